@@ -1,0 +1,13 @@
+#pragma once
+
+#include <stdexcept>
+
+namespace tiledag {
+
+/// A fault of the caller. Faults of tiledag itself are std::logic_error.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+}  // namespace tiledag

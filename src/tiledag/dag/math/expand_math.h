@@ -1,0 +1,11 @@
+#pragma once
+
+#include <tiledag/dag/flat_graph.h>
+
+namespace tiledag::detail {
+
+/// Replaces math, and the remainder of floats, by their definitions in the other primitives.
+/// Only f64 functions that C's <math.h> has are left.
+FlatGraph expand_math(const FlatGraph& graph);
+
+}  // namespace tiledag::detail

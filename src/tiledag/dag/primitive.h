@@ -1,0 +1,144 @@
+#pragma once
+
+// The primitives that every graph is made of. primitive.cpp has their table.
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+
+namespace tiledag::detail {
+
+enum class Op : uint8_t {
+  // Leaves.
+  input,     ///< immediate: the input's number
+  var,       ///< immediate: the Var's number
+  constant,  ///< immediate: the bits
+  domain,    ///< stands for the shape that a call's inputs broadcast to; its elements are false
+
+  // Arithmetic. Integers wrap, and nothing traps.
+  neg,
+  abs,
+  sqrt,
+  round,  ///< to a whole number, keeping the sign of zero; mode: Round
+  add,
+  sub,
+  mul,
+  div,  ///< integers truncate; x / 0 is 0
+  rem,  ///< has the sign of the dividend, as C's % and fmod; integer x % 0 is 0
+  min,  ///< NaN if either is; -0 is below +0
+  max,
+  fma,  ///< a * b + c, rounded once
+  bit_not,
+  bit_and,
+  bit_or,
+  bit_xor,
+  shl,      ///< the count has the value's dtype; outside [0, width) it gives 0
+  shr,      ///< likewise, but a signed value is filled with its sign
+  compare,  ///< mode: Cmp
+  select,   ///< mask ? a : b; mode: Branch
+
+  // Conversions, to the node's dtype.
+  cast,       ///< mode: Round, never NONE; integers saturate; to boolean is x != 0
+  wrap_cast,  ///< between integers: keeps the low bits
+  bitcast,
+
+  // Math, which expand_math defines in the primitives above.
+  exp,
+  exp2,
+  expm1,
+  log,
+  log2,
+  log10,
+  log1p,
+  sin,
+  cos,
+  tan,
+  asin,
+  acos,
+  atan,
+  atan2,
+  sinh,
+  cosh,
+  tanh,
+  asinh,
+  acosh,
+  atanh,
+  erf,
+  erfc,
+  erfinv,
+  sigmoid,
+  rsqrt,
+  pow,
+  random_bits,  ///< (u64 seed, u64 index) gives that u32 of the seed's Philox 4x32-10 stream
+
+  // Primitives that see more than one element. Where they have axes, the immediate is an AxisSet.
+  reduce_sum,  ///< mode: Reduced
+  reduce_prod,
+  reduce_max,
+  reduce_min,
+  unsqueeze,  ///< inserts axes of extent 1, numbered as in the result
+  broadcast,  ///< the first operand, broadcast with the shape of the second
+  extent,     ///< rank 0: the count of the operand's elements along the axes; mode: Reduced
+  iota,       ///< in the operand's shape, the row-major index along the axes; none means all
+};
+
+/// A select's hint to the back ends. It never changes a result.
+enum class Branch : uint8_t {
+  either,
+  rare,  ///< the mask is seldom true, so what only `a` needs is worth skipping
+};
+
+/// Where a reduction gets its axes, and what becomes of them.
+enum class Reduced : uint8_t {
+  keep,  ///< its own axes, which stay with extent 1
+  drop,  ///< its own axes, which leave the shape
+  call,  ///< the call's axes and keepdim
+};
+
+enum class TypeRule : uint8_t {
+  leaf,       ///< any dtype
+  any,        ///< operands and result share any dtype
+  number,     ///< ... any but boolean
+  floating,   ///< ... a float
+  integer,    ///< ... an integer
+  bitwise,    ///< ... an integer or boolean
+  compare,    ///< operands share any dtype; boolean result
+  select,     ///< a boolean, then two of the result's dtype
+  cast,       ///< any to any
+  wrap_cast,  ///< integer to integer
+  bitcast,    ///< between dtypes of one size, boolean aside
+  random,     ///< u64 operands; u32 result
+  first,      ///< the result has the first operand's dtype
+  index,      ///< any operand; i64 result
+};
+
+enum class ShapeRule : uint8_t { leaf, elementwise, reduce, unsqueeze, broadcast, extent, iota };
+
+/// What a node's mode means.
+enum class ModeKind : uint8_t { none, round, compare, branch, reduced };
+
+struct Primitive {
+  Op op;
+  std::string_view name;
+  int arity;
+  TypeRule type_rule;
+  ShapeRule shape_rule;
+  ModeKind mode_kind;
+  /// About how many machine instructions it takes, for f32.
+  int cost;
+};
+
+std::span<const Primitive> primitives();
+const Primitive& primitive(Op op);
+std::optional<Op> find_primitive(std::string_view name);
+
+/// The names of a kind's modes, by number.
+std::span<const std::string_view> mode_names(ModeKind kind);
+
+constexpr bool is_math(Op op) { return op >= Op::exp && op <= Op::random_bits; }
+constexpr bool is_reduction(Op op) { return op >= Op::reduce_sum && op <= Op::reduce_min; }
+/// The elementwise primitive that a reduction repeats.
+Op combiner_of(Op reduction);
+
+}  // namespace tiledag::detail

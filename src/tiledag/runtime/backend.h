@@ -1,0 +1,48 @@
+#pragma once
+
+// What the runtime needs of a back end: to plan a region, show its code, and launch it.
+
+#include <memory>
+#include <string>
+
+#include <tiledag/runtime/plan.h>
+#include <tiledag/tiling/region.h>
+#include <tiledag/tiling/schedule_kind.h>
+
+namespace tiledag::detail {
+
+/// Compiled code with one call's numbers. It shares the ownership of the code.
+class Launcher {
+ public:
+  virtual ~Launcher() = default;
+  /// Takes an address for each of the region's operands, and the bits of each of its scalars.
+  /// This is the warm path: it takes no lock, does not allocate, and does not wait for a GPU.
+  virtual void launch(void* const* operands, const uint64_t* scalars, void* stream) const = 0;
+};
+
+class PlannedRegion {
+ public:
+  virtual ~PlannedRegion() = default;
+  /// The runtime adds the loop nest and the bytes moved to the details.
+  virtual Plan::Step describe() const = 0;
+  /// One of the back end's own stages.
+  virtual std::string inspect(Stage stage) const = 0;
+  /// Finds or compiles the code. A back end that has no device only fills the caches, and gives
+  /// null.
+  virtual std::unique_ptr<Launcher> compile() const = 0;
+};
+
+/// Back ends live as long as the process.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+  /// Such as "cpu (znver4, AVX-512)" or "sm_90".
+  virtual std::string name() const = 0;
+  /// How many pieces a reduction with few groups should be cut into; see Region::pieces. The
+  /// answer decides the order of a sum, so it must not depend on threads or addresses.
+  virtual int64_t reduction_pieces(const Region& region, const Overrides& overrides) const = 0;
+  /// Plans, and generates nothing yet.
+  virtual std::unique_ptr<PlannedRegion> plan(Region region, const Overrides& overrides) const = 0;
+};
+
+}  // namespace tiledag::detail

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+
+namespace tiledag::detail {
+
+/// The process's compiled code, by a key that names all that it was compiled for. `make` runs once
+/// for a key, however many threads ask, and not under the cache's lock. The least recently used
+/// entries are dropped; their code lives on while someone holds it.
+std::shared_ptr<const void> cached_code(const std::string& key,
+                                        const std::function<std::shared_ptr<const void>()>& make);
+
+/// A back end calls this whenever it really runs its compiler.
+void count_compile();
+int64_t compile_count();
+
+}  // namespace tiledag::detail

@@ -1,0 +1,29 @@
+#pragma once
+
+// What planners and code generators ask of a region's graph, before or after it is lowered.
+
+#include <span>
+#include <vector>
+
+#include <tiledag/dag/flat_graph.h>
+
+namespace tiledag::detail {
+
+/// About how many machine instructions one element takes.
+int64_t instruction_cost(const Node& node);
+int64_t instruction_cost(const FlatGraph& graph);
+
+/// For each node, whether it depends on an input that is marked, other than through a reduction.
+std::vector<bool> varying_nodes(const FlatGraph& graph, const std::vector<bool>& varying_inputs);
+
+/// The most bytes of one element's varying values that are needed at once.
+int64_t live_bytes(const FlatGraph& graph, const std::vector<bool>& varying);
+
+/// For each node, how many passes over the reduced elements must end before it is known. So a
+/// reduction of phase p accumulates during pass p - 1, counted from 0.
+std::vector<int> reduction_phases(const FlatGraph& graph);
+
+/// For each node, the rare select whose first arm alone needs it (the innermost), or -1.
+std::vector<NodeId> rare_owners(const FlatGraph& graph);
+
+}  // namespace tiledag::detail
