@@ -1,0 +1,20 @@
+#pragma once
+
+// A region's graph and a schedule in, CUDA C++ out.
+
+#include <string>
+
+#include <tiledag/dag/flat_graph.h>
+#include <tiledag/tiling/gpu/gpu_schedule.h>
+
+namespace tiledag::detail {
+
+struct CudaSource {
+  std::string text;   ///< C++17 that includes no header, and needs no option but the architecture
+  std::string entry;  ///< the name of its extern "C" kernel
+};
+
+/// `graph` is a Region's, not lowered. `architecture` is the one that NVRTC will compile for.
+CudaSource emit_cuda(const FlatGraph& graph, const GpuSchedule& schedule, int architecture);
+
+}  // namespace tiledag::detail

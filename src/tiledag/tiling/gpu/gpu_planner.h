@@ -1,0 +1,39 @@
+#pragma once
+
+// A Region and a target in, a schedule and one call's numbers out.
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <tiledag/tiling/gpu/gpu_schedule.h>
+#include <tiledag/tiling/gpu/gpu_target.h>
+#include <tiledag/tiling/region.h>
+
+namespace tiledag::detail {
+
+/// The kernel's parameters are, in order: one for each operand's address, one for each scalar (the
+/// low bytes of its bits), and the Tiling struct. So a launch points at what it was given, and at
+/// `tiling`. Grids and blocks have one dimension, and all shared memory is static.
+struct GpuPlan {
+  GpuSchedule schedule;
+  std::string reason;
+  std::vector<std::pair<std::string, std::string>> details;
+  uint32_t blocks = 1;
+  uint32_t threads = 1;
+  std::vector<uint8_t> tiling;
+};
+
+/// No kernel has more parameters than this.
+inline constexpr size_t kMaxGpuParameters = 1024;
+
+/// Reads each operand's `misalignment`. Throws IllegalSchedule for a forced schedule that cannot
+/// run the region, and Error where the parameters pass the target's limit.
+GpuPlan plan_for_gpu(const Region& region, const GpuTarget& target, const Overrides& overrides);
+
+/// See Backend::reduction_pieces.
+int64_t gpu_reduction_pieces(const Region& region, const GpuTarget& target,
+                             const Overrides& overrides);
+
+}  // namespace tiledag::detail
