@@ -1,0 +1,283 @@
+#include <tiledag/runtime/disk_cache.h>
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <ctime>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include <tiledag/dag/fail.h>
+#include <tiledag/dag/layout.h>
+#include <tiledag/runtime/file_descriptor.h>
+#include <tiledag/runtime/this_library.h>
+
+namespace tiledag::detail {
+namespace {
+
+// An entry is the file tiledag-HASH.kernel: a checksum of the rest, the key's length, the key, and
+// the bytes. It is written as tiledag-RANDOM.partial, and then renamed. Nothing is synced: what a
+// crash leaves half written fails its checksum.
+constexpr std::string_view kEntryPrefix = "tiledag-";
+constexpr std::string_view kWholeSuffix = ".kernel";
+constexpr std::string_view kPartialSuffix = ".partial";
+constexpr size_t kNameDigits = 16;
+
+// The tally grows by a byte for each block that is stored. So any process learns from one fstat,
+// and with no lock, when a share of the limit has been added and the folder needs a trim.
+constexpr const char* kTallyName = "tiledag-tally";
+constexpr int64_t kDiskBlock = 4096;
+constexpr int64_t kTrimsPerLimit = 8;
+
+uint64_t digest(std::string_view bytes) { return std::hash<std::string_view>()(bytes); }
+
+std::string word_bytes(uint64_t word) {
+  return {reinterpret_cast<const char*>(&word), sizeof word};
+}
+
+std::string entry_name(uint64_t number, std::string_view suffix) {
+  return fmt::format("{}{:0{}x}{}", kEntryPrefix, number, kNameDigits, suffix);
+}
+
+bool is_entry_name(std::string_view name) {
+  if (!name.starts_with(kEntryPrefix)) return false;
+  name.remove_prefix(kEntryPrefix.size());
+  if (name.find_first_not_of("0123456789abcdef") != kNameDigits) return false;
+  name.remove_prefix(kNameDigits);
+  return name == kWholeSuffix || name == kPartialSuffix;
+}
+
+std::string fresh_partial_name() {
+  static std::atomic<uint64_t> count = 0;
+  timespec now;
+  clock_gettime(CLOCK_REALTIME, &now);
+  return entry_name(digest(fmt::format("{} {} {} {}", getpid(), count++, now.tv_sec, now.tv_nsec)),
+                    kPartialSuffix);
+}
+
+bool only_user_writes(const struct stat& file) {
+  return file.st_uid == geteuid() && (file.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+}
+
+// Entries are code that will be run. All access goes through the descriptor that was checked, so
+// the folder cannot be swapped for another afterwards.
+FileDescriptor open_trusted_folder(const std::string& path) {
+  FileDescriptor folder(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  struct stat status;
+  if (!folder || fstat(folder.get(), &status) != 0 || !only_user_writes(status)) {
+    return FileDescriptor();
+  }
+  return folder;
+}
+
+// O_NONBLOCK keeps a pipe under an entry's name from hanging the caller.
+FileDescriptor open_in_folder(const FileDescriptor& folder, const char* name, int flags) {
+  return FileDescriptor(
+      openat(folder.get(), name, flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, S_IRUSR | S_IWUSR));
+}
+
+void make_private_folders(const std::string& path) {
+  for (size_t end = 0; end != std::string::npos;) {
+    end = path.find('/', end + 1);
+    mkdir(path.substr(0, end).c_str(), S_IRWXU);
+  }
+}
+
+// Gives the file's new size, or nothing.
+std::optional<int64_t> append_whole(const FileDescriptor& file, std::string_view bytes) {
+  struct stat status;
+  if (!file || fstat(file.get(), &status) != 0) return std::nullopt;
+  const uint64_t size = status.st_size + bytes.size();
+  // A write past this limit would not fail, but kill the process.
+  rlimit limit;
+  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur) return std::nullopt;
+  while (!bytes.empty()) {
+    const ssize_t written = write(file.get(), bytes.data(), bytes.size());
+    if (written < 0 && errno == EINTR) continue;
+    if (written <= 0) return std::nullopt;
+    bytes.remove_prefix(written);
+  }
+  return size;
+}
+
+struct ListedEntry {
+  std::string name;
+  int64_t bytes;
+  std::pair<time_t, long> last_use;
+};
+
+std::vector<ListedEntry> list_entries(const FileDescriptor& folder) {
+  std::vector<ListedEntry> entries;
+  const int own = openat(folder.get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (own < 0) return entries;
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(fdopendir(own), closedir);
+  if (!listing) {
+    close(own);
+    return entries;
+  }
+  while (const dirent* item = readdir(listing.get())) {
+    struct stat file;
+    if (is_entry_name(item->d_name) &&
+        fstatat(folder.get(), item->d_name, &file, AT_SYMLINK_NOFOLLOW) == 0 &&
+        !S_ISDIR(file.st_mode)) {
+      entries.push_back({item->d_name,
+                         round_up(file.st_size, kDiskBlock),
+                         {file.st_mtim.tv_sec, file.st_mtim.tv_nsec}});
+    }
+  }
+  return entries;
+}
+
+CacheUsage usage_of(const std::vector<ListedEntry>& entries) {
+  CacheUsage usage = {.entries = std::ssize(entries)};
+  for (const ListedEntry& entry : entries) usage.bytes += entry.bytes;
+  return usage;
+}
+
+void drop_least_recent(const FileDescriptor& folder, int64_t bytes_to_keep) {
+  std::vector<ListedEntry> entries = list_entries(folder);
+  int64_t bytes = usage_of(entries).bytes;
+  std::ranges::sort(entries, {}, &ListedEntry::last_use);
+  for (const ListedEntry& entry : entries) {
+    if (bytes <= bytes_to_keep) break;
+    unlinkat(folder.get(), entry.name.c_str(), 0);
+    bytes -= entry.bytes;
+  }
+}
+
+// A trim leaves room for all that can be added before the next one.
+void tally_and_trim(const FileDescriptor& folder, int64_t added_bytes, int64_t limit) {
+  const int64_t room = limit / kTrimsPerLimit;
+  const std::optional<int64_t> blocks =
+      append_whole(open_in_folder(folder, kTallyName, O_WRONLY | O_APPEND | O_CREAT),
+                   std::string(ceil_div(added_bytes, kDiskBlock), '.'));
+  if (blocks && *blocks <= room / kDiskBlock) return;
+  unlinkat(folder.get(), kTallyName, 0);
+  drop_least_recent(folder, limit - room);
+}
+
+std::string_view cache_variable(const char* name) {
+  const char* value = secure_getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+}  // namespace
+
+DiskCache DiskCache::from_environment() {
+  const std::string_view chosen = cache_variable("TILEDAG_CACHE_DIR");
+  if (!chosen.empty()) return DiskCache(std::string(chosen));
+  const std::string_view caches = cache_variable("XDG_CACHE_HOME");
+  if (caches.starts_with('/')) return DiskCache(fmt::format("{}/tiledag", caches));
+  const std::string_view home = cache_variable("HOME");
+  return DiskCache(home.starts_with('/') ? fmt::format("{}/.cache/tiledag", home) : "");
+}
+
+bool DiskCache::is_enabled() { return cache_variable("TILEDAG_CACHE") != "0"; }
+
+std::string DiskCache::problem() const {
+  if (path_.empty()) return "there is no home folder: set TILEDAG_CACHE_DIR";
+  // A folder that is missing will be made in the nearest one that is not.
+  std::string nearest = path_;
+  struct stat status;
+  while (stat(nearest.c_str(), &status) != 0) {
+    if (errno != ENOENT || nearest == "." || nearest == "/") {
+      return fmt::format("{}: {}: set TILEDAG_CACHE_DIR to another", nearest, std::strerror(errno));
+    }
+    const size_t slash = nearest.rfind('/');
+    nearest = slash == std::string::npos ? "." : nearest.substr(0, std::max<size_t>(slash, 1));
+  }
+  if (!S_ISDIR(status.st_mode)) {
+    return fmt::format("{} is not a folder: set TILEDAG_CACHE_DIR to one", nearest);
+  }
+  if (nearest == path_ && !only_user_writes(status)) {
+    return fmt::format("other users can write to {}, so it is not trusted: {}", path_,
+                       status.st_uid == geteuid() ? "run chmod go-w on it"
+                                                  : "set TILEDAG_CACHE_DIR to a folder of yours");
+  }
+  if (access(nearest.c_str(), W_OK | X_OK) != 0) {
+    return fmt::format("{} is read-only: set TILEDAG_CACHE_DIR to another folder", nearest);
+  }
+  return {};
+}
+
+CacheUsage DiskCache::usage() const { return usage_of(list_entries(open_trusted_folder(path_))); }
+
+std::optional<std::string> DiskCache::load(const std::string& key) const {
+  const FileDescriptor folder = open_trusted_folder(path_);
+  if (!folder) return std::nullopt;
+  const FileDescriptor file =
+      open_in_folder(folder, entry_name(digest(key), kWholeSuffix).c_str(), O_RDONLY);
+  struct stat status;
+  if (!file || fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode) ||
+      !only_user_writes(status) || status.st_size > limit_) {
+    return std::nullopt;
+  }
+  std::string entry(status.st_size, '\0');
+  if (read(file.get(), entry.data(), entry.size()) != status.st_size) return std::nullopt;
+
+  const std::string heading = word_bytes(key.size()) + key;
+  if (entry.size() < sizeof(uint64_t) + heading.size()) return std::nullopt;
+  const std::string_view body = std::string_view(entry).substr(sizeof(uint64_t));
+  if (!body.starts_with(heading) || !entry.starts_with(word_bytes(digest(body)))) {
+    return std::nullopt;
+  }
+  futimens(file.get(), nullptr);  // the time of an entry is that of its last use
+  return std::string(body.substr(heading.size()));
+}
+
+void DiskCache::store(const std::string& key, const std::string& bytes) const {
+  const std::string body = word_bytes(key.size()) + key + bytes;
+  const std::string entry = word_bytes(digest(body)) + body;
+  if (path_.empty() || std::ssize(entry) > limit_ / kTrimsPerLimit) return;
+  FileDescriptor folder = open_trusted_folder(path_);
+  if (!folder) {
+    make_private_folders(path_);
+    folder = open_trusted_folder(path_);
+    if (!folder) return;
+  }
+
+  const std::string partial = fresh_partial_name();
+  const std::string whole = entry_name(digest(key), kWholeSuffix);
+  const FileDescriptor file = open_in_folder(folder, partial.c_str(), O_WRONLY | O_CREAT | O_EXCL);
+  if (!file) return;
+  if (append_whole(file, entry) &&
+      renameat(folder.get(), partial.c_str(), folder.get(), whole.c_str()) == 0) {
+    tally_and_trim(folder, std::ssize(entry), limit_);
+  } else {
+    unlinkat(folder.get(), partial.c_str(), 0);
+  }
+}
+
+CacheUsage DiskCache::clear() const {
+  const FileDescriptor folder(open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!folder && errno == ENOENT) return {};
+  if (!folder) fail("cannot open the cache {}: {}", path_, std::strerror(errno));
+  const std::vector<ListedEntry> entries = list_entries(folder);
+  for (const ListedEntry& entry : entries) {
+    if (unlinkat(folder.get(), entry.name.c_str(), 0) != 0 && errno != ENOENT) {
+      fail("cannot delete {}/{}: {}", path_, entry.name, std::strerror(errno));
+    }
+  }
+  unlinkat(folder.get(), kTallyName, 0);
+  return usage_of(entries);
+}
+
+std::string cached_bytes(const std::string& key, const std::function<std::string()>& compile) {
+  if (!DiskCache::is_enabled() || build_identity().empty()) return compile();
+  const DiskCache cache = DiskCache::from_environment();
+  const std::string full_key = word_bytes(build_identity().size()) + build_identity() + key;
+  if (std::optional<std::string> bytes = cache.load(full_key)) return std::move(*bytes);
+  std::string bytes = compile();
+  cache.store(full_key, bytes);
+  return bytes;
+}
+
+}  // namespace tiledag::detail
