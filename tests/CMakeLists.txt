@@ -1,3 +1,10 @@
+# Registers a test, with a cache folder of the build's own in place of the user's.
+function(tiledag_register_test name)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES
+    ENVIRONMENT_MODIFICATION TILEDAG_CACHE_DIR=set:${PROJECT_BINARY_DIR}/test-cache)
+endfunction()
+
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cuda_sim/CMakeLists.txt)
   find_package(GTest CONFIG QUIET)
   add_subdirectory(cuda_sim)
@@ -12,18 +19,20 @@ endif()
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(tiledag_test_support STATIC ${support_sources})
-tiledag_compile_options(tiledag_test_support)
+tiledag_compile_options(tiledag_test_support -Og)
 target_include_directories(tiledag_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tiledag_test_support
   PUBLIC tiledag::tiledag fmt::fmt GTest::gmock rapidcheck ${CMAKE_DL_LIBS})
 
-# Makes the program NAME_test of the calling folder's sources, and a test that runs it.
+# Makes the program NAME_test of the calling folder's sources, and a test that runs it. Tests take
+# longer to optimise than to run; a second argument, such as -O2, is for those that do not.
 function(tiledag_add_test name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  tiledag_filter_sources(sources)
   add_executable(${name}_test ${sources})
-  tiledag_compile_options(${name}_test)
-  target_link_libraries(${name}_test PRIVATE tiledag_test_support)
-  add_test(NAME ${name} COMMAND ${name}_test)
+  tiledag_compile_options(${name}_test ${ARGN} -O0)
+  target_link_libraries(${name}_test PRIVATE tiledag_test_support tiledag_dlpack)
+  tiledag_register_test(${name} ${name}_test)
 endfunction()
 
 file(GLOB lists CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)

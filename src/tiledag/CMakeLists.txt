@@ -1,20 +1,40 @@
+include(${PROJECT_SOURCE_DIR}/cmake/Operators.cmake)
+
 add_library(tiledag SHARED)
 add_library(tiledag::tiledag ALIAS tiledag)
 tiledag_compile_options(tiledag)
-target_include_directories(tiledag PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>)
-target_link_libraries(tiledag PRIVATE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
+target_include_directories(tiledag PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>
+                                          $<BUILD_INTERFACE:${TILEDAG_GENERATED_DIR}>
+                                          $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(tiledag PRIVATE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS} tiledag_dlpack)
 target_compile_options(tiledag PRIVATE -fno-semantic-interposition)
 set_target_properties(tiledag PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS dag/*.cpp tiling/*.cpp codegen/*.cpp runtime/*.cpp ops/*.cpp)
+set(has_llvm false)
 if(TILEDAG_LLVM)
-  list(FILTER sources EXCLUDE REGEX "/runtime/cpu/without_llvm\\.cpp$")
-  target_link_libraries(tiledag PRIVATE $<BUILD_INTERFACE:tiledag_llvm>)
-else()
-  list(FILTER sources EXCLUDE REGEX "/(codegen/cpu|runtime/cpu/jit)/[^/]*$")
+  set(has_llvm true)
+  target_link_libraries(tiledag PRIVATE tiledag_llvm)
 endif()
-target_sources(tiledag PRIVATE ${sources})
+configure_file(build_config.h.in ${TILEDAG_GENERATED_DIR}/tiledag/build_config.h @ONLY)
 
-# PyTorch, Triton and Numba bring their own LLVM, so none of ours may be visible.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS dag/*.cpp tiling/*.cpp codegen/*.cpp runtime/*.cpp ops/*.cpp)
+tiledag_filter_sources(sources)
+tiledag_generate_operators(${TILEDAG_GENERATED_DIR} operator_sources)
+target_sources(tiledag PRIVATE ${sources} ${operator_sources})
+
+# PyTorch, Triton and Numba bring their own LLVM, so none of ours may be visible. The build ID is
+# part of the disk cache's keys.
 target_link_options(tiledag PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
-                                    LINKER:--as-needed LINKER:--gc-sections)
+                                    LINKER:--as-needed LINKER:--gc-sections LINKER:--build-id)
+
+# The library looks beside itself for NVRTC and nvdisasm, here as after it is installed.
+file(CREATE_LINK ${TILEDAG_DEPS_DIR} ${PROJECT_BINARY_DIR}/tiledag-deps SYMBOLIC)
+
+# Ascend's header paths, for operator files that were written against them.
+add_library(tiledag_ascend INTERFACE)
+add_library(tiledag::ascend ALIAS tiledag_ascend)
+set_target_properties(tiledag_ascend PROPERTIES EXPORT_NAME ascend)
+target_link_libraries(tiledag_ascend INTERFACE tiledag)
+target_include_directories(tiledag_ascend INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src/ascend>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/tiledag-ascend>)

@@ -1,0 +1,26 @@
+# What `cmake --install` writes, and the package that find_package(tiledag) reads.
+
+include(CMakePackageConfigHelpers)
+
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/tiledag)
+install(TARGETS tiledag tiledag_ascend EXPORT tiledag)
+install(EXPORT tiledag NAMESPACE tiledag:: FILE tiledagConfig.cmake DESTINATION ${package_dir})
+write_basic_package_version_file(${PROJECT_BINARY_DIR}/package/tiledagConfigVersion.cmake
+                                 COMPATIBILITY SameMinorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/package/tiledagConfigVersion.cmake DESTINATION ${package_dir})
+
+install(CODE "
+  set(source_root \"${PROJECT_SOURCE_DIR}/src\")
+  set(generated_root \"${TILEDAG_GENERATED_DIR}\")
+  set(include_dir \"${CMAKE_INSTALL_INCLUDEDIR}\")
+  include(\"${CMAKE_CURRENT_LIST_DIR}/InstallHeaders.cmake\")")
+
+# NVRTC and nvdisasm, where they came from wheels. The library looks for them beside itself.
+foreach(folder lib bin)
+  install(DIRECTORY ${TILEDAG_DEPS_DIR}/${folder} DESTINATION ${CMAKE_INSTALL_LIBDIR}/tiledag-deps
+          USE_SOURCE_PERMISSIONS OPTIONAL)
+endforeach()
+
+if(TILEDAG_CLI)
+  install(TARGETS tiledag_cli)
+endif()
