@@ -1,0 +1,104 @@
+// Sends each node to the definition that it needs.
+
+#include <tiledag/dag/lower.h>
+#include <tiledag/dag/lowering/arithmetic.h>
+#include <tiledag/dag/lowering/casts.h>
+#include <tiledag/dag/lowering/narrow_floats.h>
+#include <tiledag/dag/math/expand_math.h>
+
+namespace tiledag::detail {
+namespace numerics {
+namespace {
+
+class NodeLowering {
+ public:
+  NodeLowering(Builder& builder, const Node& node, NativeOps native)
+      : builder_(builder), node_(node), native_(native) {}
+
+  Expr result() const {
+    if (primitive(node_.op).shape_rule != ShapeRule::elementwise) return unchanged();
+    switch (node_.op) {
+      case Op::select:
+      case Op::bitcast:
+      case Op::wrap_cast: return unchanged();
+      case Op::cast: return lower_cast(operand(0), node_.dtype, rounding(), native_);
+      default: break;
+    }
+    const DType dtype = operand(0).dtype();
+    if (dtype == DType::boolean) return of_booleans();
+    if (is_integer(dtype)) return of_integers();
+    return is_narrow_float(dtype) ? of_narrow_floats() : of_floats();
+  }
+
+ private:
+  Expr unchanged() const { return {builder_, builder_.add(node_)}; }
+  Expr operand(size_t i) const { return {builder_, node_.args[i]}; }
+  Round::Mode rounding() const { return static_cast<Round::Mode>(node_.mode); }
+
+  Expr of_booleans() const {
+    switch (node_.op) {
+      case Op::max: return operand(0) | operand(1);
+      case Op::min: return operand(0) & operand(1);
+      case Op::compare:
+        return compare_booleans(operand(0), operand(1), static_cast<Cmp::Mode>(node_.mode));
+      default: return unchanged();
+    }
+  }
+
+  Expr of_integers() const {
+    switch (node_.op) {
+      case Op::abs: return is_signed(node_.dtype) ? unchanged() : operand(0);
+      case Op::fma: return operand(0) * operand(1) + operand(2);
+      case Op::div:
+      case Op::rem: return lower_division(node_.op, operand(0), operand(1));
+      case Op::shl:
+      case Op::shr: return lower_shift(node_.op, operand(0), operand(1));
+      default: return unchanged();
+    }
+  }
+
+  Expr of_floats() const {
+    if (node_.op == Op::round) return lower_round(operand(0), rounding());
+    if (node_.op != Op::min && node_.op != Op::max) return unchanged();
+    const bool is_native = node_.dtype == DType::f32 ? native_.f32_min_max : native_.f64_min_max;
+    return is_native ? unchanged() : lower_min_max(node_.op, operand(0), operand(1));
+  }
+
+  Expr of_narrow_floats() const {
+    const uint64_t sign = format_of(operand(0).dtype()).sign_bit();
+    if (node_.op == Op::neg) return flip_sign(operand(0), sign);
+    if (node_.op == Op::abs) return bitcast(as_unsigned(operand(0)) & (sign - 1), node_.dtype);
+    if (node_.op == Op::fma) return narrow_fma();
+
+    // f32 has over twice the digits, so rounding to it first changes no sum, product, quotient or
+    // square root.
+    Node wide = node_;
+    for (NodeId& arg : wide.args) arg = widen_to_f32({builder_, arg}, native_).id();
+    if (node_.op != Op::compare) wide.dtype = DType::f32;
+    const Expr result = NodeLowering(builder_, wide, native_).result();
+    return lower_cast(result, node_.dtype, Round::RINT, native_);
+  }
+
+  Expr narrow_fma() const {
+    // The product must be exact, and that of two bf16 may leave the range of f32.
+    const DType wide = node_.dtype == DType::bf16 ? DType::f64 : DType::f32;
+    const auto widened = [&](size_t i) { return cast(widen_to_f32(operand(i), native_), wide); };
+    const Expr sum = add_to_odd(widened(0) * widened(1), widened(2));
+    return lower_cast(sum, node_.dtype, Round::RINT, native_);
+  }
+
+  Builder& builder_;
+  Node node_;
+  NativeOps native_;
+};
+
+}  // namespace
+}  // namespace numerics
+
+FlatGraph lower(const FlatGraph& graph, NativeOps native) {
+  return rewrite(expand_math(graph), [native](Builder& builder, const Node& node) {
+    return numerics::NodeLowering(builder, node, native).result().id();
+  });
+}
+
+}  // namespace tiledag::detail

@@ -1,0 +1,13 @@
+#pragma once
+
+// Conversions between f32 and the floats that are narrower, in lowered primitives.
+
+#include <tiledag/dag/lower.h>
+#include <tiledag/dag/math/expr.h>
+
+namespace tiledag::detail::numerics {
+
+Expr widen_to_f32(Expr narrow, NativeOps native);
+Expr narrow_from_f32(Expr x, DType to, Round::Mode mode, NativeOps native);
+
+}  // namespace tiledag::detail::numerics

@@ -1,0 +1,83 @@
+// erf, its complement and its inverse.
+
+#include <cmath>
+#include <numbers>
+
+#include <tiledag/dag/math/coefficients.h>
+#include <tiledag/dag/math/functions.h>
+
+namespace tiledag::detail::numerics {
+namespace {
+
+/// exp(-a^2) / erfc(a)
+Expr erfc_divisor(Expr a, Coefficients coefficients) {
+  return fma(a, polynomial(a / (a + 2), coefficients), 1);
+}
+
+Expr erfc_of_magnitude(Expr a) {
+  // This much of ln(2) has an exact product with n, so the square is never rounded at full size.
+  constexpr double kShortLn2 = 0x1.62e4p-1;
+  // The power of two is kept normal, and what is held back is applied last.
+  constexpr int kHeldBack = 32;
+  const WholeNumber n = nearest_whole(a * a, -std::numbers::log2e, kExponentBias + kHeldBack);
+  const Expr t = fma(n.value, kShortLn2 - std::numbers::ln2, fma(-a, a, n.value * -kShortLn2));
+  const Expr scaled = exp_near_zero(t) / erfc_divisor(a, kErfc) * power_of_two(n.biased);
+  return scaled * std::ldexp(1.0, -kHeldBack);
+}
+
+/// Where erfinv(x) / x changes from a polynomial in w = -log(1 - x^2) to one in sqrt(w).
+constexpr double kErfinvTailStart = 5;
+
+/// Of |x| >= 1.
+Expr erfinv_at_edge(Expr x) { return select(abs(x) == 1, x * INFINITY, NAN); }
+
+// f32's polynomials give seven digits, and one step of fourth order gives the rest.
+Expr erfinv_f64(Expr x) {
+  const Expr a = abs(x);
+  const Expr w = -emit(Op::log, {fma(-a, a, 1)});
+  const Expr root = sqrt(w);
+  const Expr tail =
+      select(root < 4, polynomial(root - 3, kErfinvTail), polynomial(root - 5, kErfinvFarTail));
+  const Expr y = a * select_rare(w > kErfinvTailStart, tail, polynomial(w, kErfinv));
+
+  const Expr miss = select(a < 0.5, a - emit(Op::erf, {y}), emit(Op::erfc, {y}) - (1 - a));
+  const Expr step = miss * (0.5 / std::numbers::inv_sqrtpi) * emit(Op::exp, {y * y});
+  const Expr third_order = fma(y * y, 4.0 / 3, 1.0 / 3);
+  const Expr refined = fma(step, fma(step, fma(step, third_order, y), 1), y);
+  return select(a >= 1, erfinv_at_edge(x), with_sign_of(x, refined));
+}
+
+}  // namespace
+
+Expr erf(Expr x, Precision precision) {
+  if (precision == Precision::fast) {
+    const Expr bounded = at_most(at_least(x, -4), 4);
+    const Expr t = bounded * bounded;
+    const Expr ratio = bounded * polynomial(t, kFastErf) / polynomial(t, kFastErfDivisor);
+    return at_most(at_least(ratio, -1), 1);
+  }
+  // The fourth root of erfc is tame enough for a polynomial, which saves an exp.
+  const Expr a = at_most(abs(x), 4);
+  const Expr root = polynomial(a - 1, kErfTail);
+  const Expr square = root * root;
+  const Expr near_zero = fma(a, polynomial(a * a, kErf), a);
+  return with_sign_of(x, select(a < 1, near_zero, fma(-square, square, 1)));
+}
+
+Expr erfc(Expr x, Precision precision) {
+  const Expr a = at_most(abs(x), 10.1);
+  const Expr tail = precision == Precision::fast
+                        ? exp(-(a * a), precision) / erfc_divisor(a, kFastErfc)
+                        : erfc_of_magnitude(a);
+  return select(x < 0, 2 - tail, tail);
+}
+
+Expr erfinv(Expr x) {
+  if (x.dtype() == DType::f64) return erfinv_f64(x);
+  const Expr gap = fma(-x, x, 1);
+  const Expr w = -log_of_normal(gap);
+  const Expr tail = select(gap > 0, x * polynomial(sqrt(w) - 3, kErfinvTail), erfinv_at_edge(x));
+  return select_rare(gap < std::exp(-kErfinvTailStart), tail, x * polynomial(w, kErfinv));
+}
+
+}  // namespace tiledag::detail::numerics

@@ -1,0 +1,66 @@
+#pragma once
+
+// The definitions of math. Operands are f32, unless a comment says otherwise.
+
+#include <tiledag/dag/math/series.h>
+
+namespace tiledag::detail::numerics {
+
+// exponential.cpp
+Expr exp(Expr x, Precision precision);
+Expr exp2(Expr x, Precision precision);
+Expr expm1(Expr x);
+/// Also of f64.
+Expr sigmoid(Expr x, Precision precision);
+Expr sinh(Expr x);
+Expr cosh(Expr x);
+Expr tanh(Expr x, Precision precision);
+/// exp(t), for |t| <= ln(2) / 2.
+Expr exp_near_zero(Expr t);
+
+// logarithm.cpp
+Expr log(Expr x, Precision precision);
+Expr log2(Expr x, Precision precision);
+Expr log10(Expr x, Precision precision);
+Expr log1p(Expr x);
+Expr asinh(Expr x);
+Expr acosh(Expr x);
+Expr atanh(Expr x);
+/// log(x), for a normal and positive x.
+Expr log_of_normal(Expr x);
+
+/// 2^exponent * (1 + fraction), where the second factor is within sqrt(2) of 1.
+struct BinaryParts {
+  Expr exponent;
+  Expr fraction;
+};
+/// Of a finite and positive x.
+BinaryParts binary_parts(Expr x);
+
+// trigonometric.cpp
+Expr sin(Expr x);
+Expr cos(Expr x);
+Expr tan(Expr x);
+Expr asin(Expr x);
+Expr acos(Expr x);
+Expr atan(Expr x);
+Expr atan2(Expr y, Expr x);
+
+// error_function.cpp
+Expr erf(Expr x, Precision precision);
+Expr erfc(Expr x, Precision precision);
+/// Also of f64.
+Expr erfinv(Expr x);
+
+// power.cpp
+/// Also of f64 and integers.
+Expr pow(Expr x, Expr y);
+
+// remainder.cpp
+Expr fmod(Expr x, Expr y);
+
+// philox.cpp
+/// Of u64.
+Expr random_bits(Expr seed, Expr index);
+
+}  // namespace tiledag::detail::numerics

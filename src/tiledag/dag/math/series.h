@@ -1,0 +1,50 @@
+#pragma once
+
+// The tools that the f32 functions share.
+
+#include <cstdint>
+#include <span>
+
+#include <tiledag/dag/math/expr.h>
+
+namespace tiledag::detail::numerics {
+
+/// Whether a function meets the exact mode's error bound, or only the fast mode's.
+enum class Precision : uint8_t { full, fast };
+
+/// From the lowest power up.
+using Coefficients = std::span<const float>;
+
+/// A constant as the sum of two f32, the second of which is what rounding took from the first.
+struct SplitConstant {
+  constexpr explicit SplitConstant(double value)
+      : high(static_cast<float>(value)), low(static_cast<float>(value - high)) {}
+  float high;
+  float low;
+};
+
+Expr polynomial(Expr t, Coefficients coefficients);
+/// x + x^3 P(x^2), which keeps the sign of a zero.
+Expr odd_series(Expr x, Coefficients coefficients);
+
+/// A whole number below 2^22, in the two forms that range reduction needs.
+struct WholeNumber {
+  Expr value;
+  /// A u32 whose low 22 bits are those of the value plus a bias.
+  Expr biased;
+};
+/// The whole number nearest to x * factor.
+WholeNumber nearest_whole(Expr x, double factor, int bias);
+
+inline constexpr int kMantissaBits = format_of(DType::f32).mantissa_bits;
+inline constexpr int kExponentBias = format_of(DType::f32).bias();
+
+/// 2^n for a normal result, where `biased` holds n + kExponentBias.
+Expr power_of_two(Expr biased);
+/// x * 2^n, with overflow and gradual underflow, where `biased` holds n + 2 * kExponentBias.
+Expr scale_by_power_of_two(Expr x, Expr biased);
+
+/// `magnitude`, which is not negative, with the sign of `x`.
+Expr with_sign_of(Expr x, Expr magnitude);
+
+}  // namespace tiledag::detail::numerics
