@@ -1,0 +1,31 @@
+#include "instructions/decode.h"
+
+namespace cuda_sim {
+namespace {
+
+using OpcodeIndex = std::unordered_map<std::string_view, void (*)(Statement&)>;
+
+// The first family to name an opcode has it.
+OpcodeIndex index_opcodes(std::initializer_list<Opcodes> families) {
+  OpcodeIndex index;
+  for (const Opcodes family : families) {
+    for (const Opcode& opcode : family) index.emplace(opcode.name, opcode.decode);
+  }
+  return index;
+}
+
+}  // namespace
+
+void decode(Statement& statement) {
+  static const OpcodeIndex kForFloats = index_opcodes({float_opcodes()});
+  static const OpcodeIndex kOthers =
+      index_opcodes({integer_opcodes(), bit_opcodes(), compare_opcodes(), convert_opcodes(),
+                     memory_opcodes(), warp_opcodes()});
+  const OpcodeIndex& index =
+      kForFloats.contains(statement.opcode()) && statement.is_float() ? kForFloats : kOthers;
+  const auto found = index.find(statement.opcode());
+  statement.require(found != index.end());
+  found->second(statement);
+}
+
+}  // namespace cuda_sim

@@ -1,0 +1,114 @@
+#include "machine/request.h"
+
+#include "fault.h"
+
+namespace cuda_sim {
+
+Request::Request(Warp& warp, const Instruction& instruction, int bytes)
+    : warp_(warp),
+      memories_(*warp.memories),
+      base_(warp[instruction.input(0)]),
+      offset_(instruction.offset),
+      mode_(instruction.mode),
+      bytes_(bytes) {}
+
+Space Request::resolve(int lane) {
+  warp_.blamed_lane = lane;
+  u64& address = addresses_[lane] = zero_extend(base_[lane] + offset_, mode_.from.bits);
+  if ((address & (bytes_ - 1)) != 0) {
+    fail(kMisalignedAddress, "misaligned: ", bytes_, " bytes at ", Hex{address});
+  }
+  if (mode_.space == Space::kParam && address >= kLocalBase) return Space::kCallParam;
+  if (mode_.space != Space::kGeneric) return mode_.space;
+  const Space space = space_of_generic(address);
+  if (space != Space::kGlobal) address -= kWindow;
+  return space;
+}
+
+Allocation& Request::allocation_at(u64 address) {
+  if (recent_ != nullptr && recent_->holds(address, bytes_)) return *recent_;
+  recent_ = &memories_.global.holding(address, bytes_);
+  if (recent_->device != memories_.device) {
+    fail(kIllegalAddress, Hex{address}, " is on device ", recent_->device,
+         ", and the kernel runs on device ", memories_.device);
+  }
+  return *recent_;
+}
+
+uint8_t* Request::local_at(int lane, u64 address) {
+  const u64 frame_bytes = warp_.frames.size() / kWarpSize;
+  const u64 offset = address - kLocalBase;
+  if (offset >= frame_bytes || offset + bytes_ > frame_bytes) {
+    fail(kIllegalAddress, "out of bounds: ", bytes_, " bytes at offset ",
+         static_cast<int64_t>(offset), " of ", frame_bytes, " bytes of local memory");
+  }
+  return &warp_.frames[lane * frame_bytes + offset];
+}
+
+const uint8_t* Request::read(int lane) {
+  const Space space = resolve(lane);
+  const u64 address = addresses_[lane];
+  switch (space) {
+    case Space::kShared:
+      shared_lanes_ |= 1U << lane;
+      return memories_.shared.read(address, bytes_, warp_.index * kWarpSize + lane, mode_.strong);
+    case Space::kLocal: local_bytes_ += bytes_; return local_at(lane, address);
+    case Space::kCallParam: return local_at(lane, address);
+    case Space::kParam: {
+      const u64 offset = address - kParamBase;
+      if (offset >= memories_.params.size() || offset + bytes_ > memories_.params.size()) {
+        fail(kIllegalAddress, "out of bounds: ", bytes_, " bytes at offset ",
+             static_cast<int64_t>(offset), " of ", memories_.params.size(), " bytes of parameters");
+      }
+      return &memories_.params[offset];
+    }
+    default: {
+      const Allocation& allocation = allocation_at(address);
+      allocation.check_readable(address, bytes_);
+      if (allocation.owner != Allocation::kModuleConstant) global_lanes_ |= 1U << lane;
+      return allocation.data_at(address);
+    }
+  }
+}
+
+void Request::write(int lane, const uint8_t* value) {
+  const Space space = resolve(lane);
+  const u64 address = addresses_[lane];
+  switch (space) {
+    case Space::kShared:
+      shared_lanes_ |= 1U << lane;
+      memories_.shared.write(address, value, bytes_, warp_.index * kWarpSize + lane, mode_.strong);
+      break;
+    case Space::kLocal: local_bytes_ += bytes_; [[fallthrough]];
+    case Space::kCallParam: std::copy_n(value, bytes_, local_at(lane, address)); break;
+    case Space::kParam: fail(kIllegalAddress, "a kernel's parameters are read-only");
+    default: {
+      Allocation& allocation = allocation_at(address);
+      if (allocation.owner == Allocation::kModuleConstant) {
+        fail(kIllegalAddress, "constant memory is read-only");
+      }
+      allocation.write(address, value, bytes_);
+      global_lanes_ |= 1U << lane;
+    }
+  }
+}
+
+void Request::count_shared() {
+  if (shared_lanes_ == 0) return;
+  ++warp_.counters->shared_requests;
+  warp_.counters->shared_bank_conflicts += bank_conflicts(addresses_, shared_lanes_, bytes_);
+}
+
+void Request::count_loads() {
+  if (global_lanes_ != 0) memories_.loads.count(addresses_, global_lanes_, bytes_);
+  warp_.counters->local_load_bytes += local_bytes_;
+  count_shared();
+}
+
+void Request::count_stores() {
+  if (global_lanes_ != 0) memories_.stores.count(addresses_, global_lanes_, bytes_);
+  warp_.counters->local_store_bytes += local_bytes_;
+  count_shared();
+}
+
+}  // namespace cuda_sim

@@ -1,0 +1,51 @@
+// One memory instruction of one warp: finds each lane's bytes, checks them, and counts the cost.
+#pragma once
+
+#include <span>
+
+#include "machine/global_memory.h"
+#include "machine/shared_memory.h"
+#include "machine/traffic.h"
+#include "machine/warp.h"
+
+namespace cuda_sim {
+
+// All the memory that a launch can reach.
+struct Memories {
+  GlobalMemory& global;
+  int device;
+  std::span<const uint8_t> params;
+  SharedMemory shared;
+  SectorCounter loads, stores;
+};
+
+class Request {
+ public:
+  // The instruction's first input is the base address, `mode.from` is its type, and each lane moves
+  // `bytes` bytes.
+  Request(Warp& warp, const Instruction& instruction, int bytes);
+
+  const uint8_t* read(int lane);
+  void write(int lane, const uint8_t* value);
+  void count_loads();
+  void count_stores();
+
+ private:
+  Space resolve(int lane);
+  Allocation& allocation_at(u64 address);
+  uint8_t* local_at(int lane, u64 address);
+  void count_shared();
+
+  Warp& warp_;
+  Memories& memories_;
+  const Lanes& base_;
+  const u64 offset_;
+  const Mode mode_;
+  const int bytes_;
+  Allocation* recent_ = nullptr;
+  LaneAddresses addresses_;
+  LaneMask global_lanes_ = 0, shared_lanes_ = 0;
+  u64 local_bytes_ = 0;
+};
+
+}  // namespace cuda_sim

@@ -1,0 +1,118 @@
+#include "machine/shared_memory.h"
+
+#include <algorithm>
+
+#include "fault.h"
+
+namespace cuda_sim {
+
+SharedMemory::SharedMemory(const Kernel& kernel, uint32_t dynamic_bytes, int warps)
+    : of_warps_(warps), warps_(warps) {
+  u64 total = 0;
+  for (const Kernel::Range& variable : kernel.shared) {
+    regions_.push_back({variable.start, regions_.empty() ? dynamic_bytes : variable.size, total});
+    total += regions_.back().size;
+  }
+  data_.resize(total);
+  histories_.resize(total);
+}
+
+void SharedMemory::sync_lanes(int warp, LaneMask lanes) {
+  of_lanes_.resize(warps_ * kWarpSize);
+  Knowledge* threads = &of_lanes_[warp * kWarpSize];
+  Knowledge joint{};
+  ++now_;
+  if (lanes != kAllLanes) {
+    for_each_lane(lanes, [&](int lane) {
+      for (int i = 0; i < kWarpSize; ++i) joint[i] = std::max(joint[i], threads[lane][i]);
+    });
+  }
+  for_each_lane(lanes, [&](int lane) { joint[lane] = now_; });
+  for_each_lane(lanes, [&](int lane) { threads[lane] = joint; });
+}
+
+SharedMemory::Knowledge SharedMemory::arrive(int warp) {
+  Knowledge knowledge = of_warps_[warp];
+  knowledge[warp] = ++now_;
+  return knowledge;
+}
+
+void SharedMemory::learn(int warp, const Knowledge& knowledge) {
+  for (int i = 0; i < warps_; ++i) of_warps_[warp][i] = std::max(of_warps_[warp][i], knowledge[i]);
+}
+
+u64 SharedMemory::locate(u64 address, int bytes) const {
+  // Rounded, so that an address just below a variable is blamed on it.
+  const u64 index = ((address + (1 << (kSharedStrideLog2 - 2))) >> kSharedStrideLog2) - 1;
+  if (index >= regions_.size()) {
+    fail(kIllegalAddress, "out of bounds: ", Hex{address}, " is in no shared variable");
+  }
+  const Region& region = regions_[index];
+  if (address < region.start || address + bytes > region.start + region.size) {
+    fail(kIllegalAddress, "out of bounds: ", bytes, " bytes at offset ",
+         static_cast<int64_t>(address - region.start), " of a ", region.size,
+         "-byte shared variable");
+  }
+  return region.storage + (address - region.start);
+}
+
+SharedMemory::Access SharedMemory::stamp(int thread, bool strong) const {
+  return {now_, static_cast<u64>(thread), strong};
+}
+
+bool SharedMemory::ordered(Access earlier, int thread) const {
+  const auto other = static_cast<int>(earlier.thread);
+  if (earlier.time < everyone_synced_ || other == thread) return true;
+  if (earlier.time < of_warps_[thread / kWarpSize][other / kWarpSize]) return true;
+  return other / kWarpSize == thread / kWarpSize && !of_lanes_.empty() &&
+         earlier.time < of_lanes_[thread][other % kWarpSize];
+}
+
+void SharedMemory::check(Access earlier, const char* did, Access current, u64 address) const {
+  if (ordered(earlier, static_cast<int>(current.thread)) || (earlier.strong && current.strong)) {
+    return;
+  }
+  fail(kLaunchFailed, "shared-memory race: thread ", u64{earlier.thread}, " ", did, " byte ",
+       address - regions_[(address >> kSharedStrideLog2) - 1].start,
+       " of the variable, with no barrier since");
+}
+
+const uint8_t* SharedMemory::read(u64 address, int bytes, int thread, bool strong) {
+  const u64 at = locate(address, bytes);
+  const Access current = stamp(thread, strong);
+  for (int i = 0; i < bytes; ++i) {
+    History& history = histories_[at + i];
+    if (history.write.time < block_start_) {
+      fail(kIllegalAddress, "unwritten memory: byte ",
+           address + i - regions_[(address >> kSharedStrideLog2) - 1].start,
+           " of the shared variable was never written");
+    }
+    if (history.write.time >= everyone_synced_) check(history.write, "wrote", current, address + i);
+    if (history.read.time >= everyone_synced_ && history.read.thread != current.thread &&
+        (history.other_read.time < everyone_synced_ ||
+         history.other_read.thread / kWarpSize == current.thread / kWarpSize)) {
+      history.other_read = history.read;
+    }
+    history.read = current;
+  }
+  return &data_[at];
+}
+
+void SharedMemory::write(u64 address, const uint8_t* value, int bytes, int thread, bool strong) {
+  const u64 at = locate(address, bytes);
+  const Access current = stamp(thread, strong);
+  for (int i = 0; i < bytes; ++i) {
+    History& history = histories_[at + i];
+    if (history.write.time >= everyone_synced_ && data_[at + i] != value[i]) {
+      check(history.write, "wrote", current, address + i);
+    }
+    if (history.read.time >= everyone_synced_) {
+      check(history.read, "read", current, address + i);
+      check(history.other_read, "read", current, address + i);
+    }
+    history.write = current;
+    data_[at + i] = value[i];
+  }
+}
+
+}  // namespace cuda_sim
