@@ -3,7 +3,11 @@
 // All that tiledag offers. Names in tiledag::detail are not part of it.
 
 #include <tiledag/dag/error.h>
+#include <tiledag/dag/functions.h>
 #include <tiledag/dag/graph.h>
+#include <tiledag/dag/types/dag.h>
 #include <tiledag/dag/value.h>
+#include <tiledag/runtime/compile.h>
+#include <tiledag/runtime/fuse.h>
 #include <tiledag/runtime/kernel.h>
 #include <tiledag/runtime/tensor.h>

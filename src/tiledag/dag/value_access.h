@@ -18,6 +18,7 @@ struct ValueAccess {
   static bool is_number(const Value& value) { return value.is_number_; }
   /// Null for a number that is written in the source.
   static Builder* builder(const Value& value) { return value.builder_; }
+  static Scalar literal(const Value& value) { return value.number_; }
   /// The value as it is held, with no conversion. Throws Error if it is another builder's.
   static NodeId node(Builder& builder, const Value& value);
 };
@@ -35,6 +36,9 @@ Builder& builder_of(std::initializer_list<Value> operands);
 /// The dtype that operands are promoted to, and the one that such a dtype is computed in.
 DType promoted_dtype(std::initializer_list<Value> operands);
 constexpr DType compute_dtype(DType dtype) { return is_narrow_float(dtype) ? DType::f32 : dtype; }
+
+/// The node of an operand in the dtype that it is computed in. Integers wrap.
+NodeId operand_node(Builder& builder, const Value& value, DType dtype);
 
 /// An elementwise primitive on promoted operands. Where it needs floats, integers become f32.
 Value apply(Op op, std::initializer_list<Value> operands, int mode = 0);

@@ -1,0 +1,86 @@
+#pragma once
+
+// The whole of the DAG language: a DAG type, and the way from it to a Graph.
+
+#include <array>
+#include <type_traits>
+
+#include <tiledag/dag/types/bind.h>
+
+// An Ascend file reopens Ops::Base::Vec and Ops::Base::Placeholder, so those cannot be aliases of
+// ours. Ours are aliases of them instead, so that a file may use both Ops::Base and tiledag.
+#if __has_include(<tiledag_ascend/namespaces.h>)
+#include <tiledag_ascend/namespaces.h>
+namespace tiledag {
+namespace Vec = ::Ops::Base::Vec;
+namespace Placeholder = ::Ops::Base::Placeholder;
+}  // namespace tiledag
+#else
+namespace tiledag {
+namespace Vec = detail::vec;
+namespace Placeholder = detail::placeholder;
+}  // namespace tiledag
+#endif
+
+namespace tiledag {
+
+/// The outputs of a DAG: Binds of Vec::CopyOut, in any order.
+template <class... CopyOuts>
+struct Elems {};
+
+enum class MemLevel : uint8_t { LEVEL_0, LEVEL_1, LEVEL_2 };
+
+/// Ascend's hint on buffering. Here values live in registers, so it changes nothing.
+template <MemLevel kLevel = MemLevel::LEVEL_0, bool kUnused = false>
+struct MemOptCfg {};
+
+namespace detail {
+
+constexpr Problem check_outputs(std::span<const Step* const> copy_outs) {
+  for (const Step* copy_out : copy_outs) {
+    if (copy_out->type.role != Role::stored) return Problem::not_a_copy_out;
+  }
+  for (uint64_t number = 0; number < copy_outs.size(); ++number) {
+    bool is_stored = false;
+    for (const Step* copy_out : copy_outs) is_stored |= copy_out->operands[0]->immediate == number;
+    if (!is_stored) return Problem::output_numbers;
+  }
+  return copy_outs.empty() ? Problem::not_a_copy_out : Problem::none;
+}
+
+template <class Outputs>
+struct OutputList {
+  static constexpr std::array<const Step*, 0> kSteps = {};
+  using Fault = IllTyped<Problem::not_a_copy_out, Outputs>;
+};
+
+template <class... CopyOuts>
+struct OutputList<Elems<CopyOuts...>> {
+  static constexpr std::array<const Step*, sizeof...(CopyOuts)> kSteps = {
+      &DefinitionOf<CopyOuts>::kStep...};
+  using Fault = typename FirstFault<typename DefinitionOf<CopyOuts>::Fault...,
+                                    IllTyped<check_outputs(kSteps), Elems<CopyOuts...>>>::Type;
+};
+
+}  // namespace detail
+
+/// A whole DAG. Using one checks all that its outputs need. Order and Config change no result.
+template <class Outputs, class Order = void, class Config = MemOptCfg<>>
+struct DAGSch : private detail::OutputList<Outputs>::Fault {
+  using OutputSteps = detail::OutputList<Outputs>;
+};
+
+/// The flat form of a DAGSch, or of a struct's member OpDag, which then takes the struct's name.
+template <class Dag>
+Graph graph_of(const GraphOptions& options = {}) {
+  constexpr const char* kSignature = detail::signature_of<Dag>();
+  if constexpr (requires { typename Dag::OpDag; }) {
+    return detail::lower_steps(Dag::OpDag::OutputSteps::kSteps, kSignature, options);
+  } else if constexpr (requires { typename Dag::OutputSteps; }) {
+    return detail::lower_steps(Dag::OutputSteps::kSteps, kSignature, options);
+  } else {
+    static_assert(std::is_void_v<Dag*>, "tiledag: a DAG is a DAGSch, or has one as its OpDag");
+  }
+}
+
+}  // namespace tiledag

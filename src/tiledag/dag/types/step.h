@@ -1,0 +1,123 @@
+#pragma once
+
+// What a DAG type leaves in a program: one constant Step for each Bind, placeholder and constant.
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include <tiledag/dag/graph.h>
+#include <tiledag/dag/graph_options.h>
+#include <tiledag/dag/primitive.h>
+#include <tiledag/dag/value.h>
+
+namespace tiledag::detail {
+
+/// How a step is checked and lowered.
+enum class Form : uint8_t {
+  input,
+  output,
+  var,
+  constant,
+  copy_in,
+  copy_out,
+  copy,
+  primitive,
+  formula,
+  own,  ///< a formula of the user's
+  convert,
+  compare,
+  select,
+  fused_mul_add,
+  axpy,
+  reduce,
+  reduce_truth,  ///< Any and All
+  iota,
+  uniform,
+};
+
+/// The element types that a node is defined on.
+enum class Takes : uint8_t { anything, numbers, floats, integers };
+
+/// Why a Bind is ill-typed. ill_typed.h says each in words.
+enum class Problem : uint8_t {
+  none,
+  not_a_node,
+  device_code,
+  element_type,
+  mode,
+  operand_count,
+  not_an_operand,
+  operand_type,
+  mask_as_data,
+  data_as_mask,
+  not_an_input,
+  not_an_output,
+  no_scalar,
+  not_a_copy_out,
+  output_numbers,
+};
+
+/// A node, or a leaf, as data.
+struct NodeSpec {
+  Form form = Form::primitive;
+  int arity = 1;
+  DType operand = DType::f32;
+  DType result = DType::f32;
+  Op op = Op::constant;
+  int mode = 0;
+  Value (*formula)(const Value* operands) = nullptr;
+  Problem problem = Problem::none;
+  /// A user's node that names no result type has its operands'.
+  bool keeps_type = false;
+};
+
+/// What a step is to the node that uses it.
+enum class Role : uint8_t {
+  invalid,
+  tensor,
+  packed,  ///< a boolean placeholder of uint1_t
+  number,  ///< a scalar as Ascend has it: a constant, a Var, a scalar input, or made of those alone
+  spread,  ///< a scalar that has been through Duplicate or a copy
+  stored,  ///< a CopyOut
+};
+
+struct StepType {
+  Role role = Role::invalid;
+  DType dtype = DType::f32;
+
+  constexpr bool is_scalar() const { return role == Role::number || role == Role::spread; }
+  constexpr bool is_mask() const { return dtype == DType::boolean; }
+};
+
+struct Step {
+  NodeSpec node;
+  StepType type;
+  /// What the node's scalar operands are converted to.
+  DType working = DType::f32;
+  std::span<const Step* const> operands = {};
+  /// A placeholder's number, or a constant's bits as a Scalar of node.operand holds them.
+  uint64_t immediate = 0;
+};
+
+/// Whether an Axpy is written (s, a, b). Where a or b is a scalar too, s is the one not spread.
+constexpr bool scale_comes_first(StepType first, StepType last) {
+  return first.is_scalar() &&
+         (!last.is_scalar() || (first.role == Role::number && last.role == Role::spread));
+}
+
+/// The graph of well-typed CopyOuts. `signature` is signature_of the DAG's type, which names it
+/// where the options do not.
+Graph lower_steps(std::span<const Step* const> copy_outs, std::string_view signature,
+                  const GraphOptions& options);
+
+/// A text that spells out T, in the compiler's own way.
+template <class T>
+consteval const char* signature_of() {
+  return __PRETTY_FUNCTION__;
+}
+
+/// A type as it is written, less its namespaces and a last ::OpDag.
+std::string short_type_name(std::string_view type);
+
+}  // namespace tiledag::detail

@@ -1,0 +1,129 @@
+#pragma once
+
+// The type rule of a Bind. It reports a problem as a value, since an unused Bind may have one.
+
+#include <span>
+
+#include <tiledag/dag/types/step.h>
+
+namespace tiledag::detail {
+
+struct Typing {
+  Problem problem = Problem::none;
+  StepType type = {};
+  DType working = DType::f32;
+};
+
+constexpr bool takes(Takes kind, DType dtype) {
+  switch (kind) {
+    case Takes::numbers: return dtype != DType::boolean;
+    case Takes::floats: return is_float(dtype);
+    case Takes::integers: return is_integer(dtype);
+    default: return true;
+  }
+}
+
+/// Whether a node of uint8_t works on masks too.
+constexpr bool passes_masks(const NodeSpec& node) {
+  switch (node.form) {
+    case Form::copy_in:
+    case Form::copy_out:
+    case Form::copy:
+    case Form::select:
+    case Form::reduce_truth: return true;
+    case Form::primitive: return node.op >= Op::bit_not && node.op <= Op::bit_xor;
+    default: return false;
+  }
+}
+
+/// The operand that sets the type: the first tensor, else the first scalar. A user's node looks
+/// past masks, and a node of uint8_t looks for one.
+constexpr const Step* leading_operand(std::span<const Step* const> values, bool prefers_masks) {
+  const Step* best = nullptr;
+  int best_rank = -1;
+  for (const Step* value : values) {
+    const int preferred = value->type.is_mask() == prefers_masks ? 1 : 0;
+    const int is_tensor = value->type.is_scalar() ? 0 : 1;
+    const int rank = prefers_masks ? 2 * is_tensor + preferred : 2 * preferred + is_tensor;
+    if (rank > best_rank) {
+      best = value;
+      best_rank = rank;
+    }
+  }
+  return best;
+}
+
+constexpr DType working_dtype(const NodeSpec& node, std::span<const Step* const> values) {
+  if (node.form == Form::own) return leading_operand(values, false)->type.dtype;
+  if (node.operand == DType::u8 && passes_masks(node) &&
+      leading_operand(values, true)->type.is_mask()) {
+    return DType::boolean;
+  }
+  return node.operand;
+}
+
+/// Whether each operand is the kind of thing that its place takes.
+constexpr Problem check_places(const NodeSpec& node, std::span<const Step* const> operands) {
+  if (node.form == Form::copy_out && operands[0]->node.form != Form::output) {
+    return Problem::not_an_output;
+  }
+  for (const Step* operand : operands.subspan(node.form == Form::copy_out ? 1 : 0)) {
+    if (operand->type.role == Role::invalid || operand->type.role == Role::stored ||
+        operand->node.form == Form::output) {
+      return Problem::not_an_operand;
+    }
+  }
+  if (node.form == Form::copy_in && operands[0]->node.form != Form::input &&
+      !operands[0]->type.is_scalar()) {
+    return Problem::not_an_input;
+  }
+  if (node.form == Form::select && !operands[0]->type.is_scalar() && !operands[0]->type.is_mask()) {
+    return Problem::data_as_mask;
+  }
+  if (node.form == Form::axpy && !operands[0]->type.is_scalar() && !operands[2]->type.is_scalar()) {
+    return Problem::no_scalar;
+  }
+  return Problem::none;
+}
+
+constexpr Problem check_tensor(const NodeSpec& node, DType working, StepType operand) {
+  if (operand.is_scalar() || operand.dtype == working || node.form == Form::own) {
+    return Problem::none;
+  }
+  if (working == DType::boolean && operand.dtype == DType::u8) return Problem::data_as_mask;
+  return operand.is_mask() ? Problem::mask_as_data : Problem::operand_type;
+}
+
+constexpr Role result_role(const NodeSpec& node, std::span<const Step* const> operands) {
+  if (node.form == Form::copy_out) return Role::stored;
+  if (node.form == Form::reduce || node.form == Form::reduce_truth || node.form == Form::iota ||
+      node.form == Form::uniform) {
+    return Role::tensor;
+  }
+  Role role = node.form == Form::copy || node.form == Form::copy_in ? Role::spread : Role::number;
+  for (const Step* operand : operands) {
+    if (!operand->type.is_scalar()) return Role::tensor;
+    if (operand->type.role == Role::spread) role = Role::spread;
+  }
+  return role;
+}
+
+constexpr Typing type_of_bind(const NodeSpec& node, std::span<const Step* const> operands) {
+  if (node.problem != Problem::none) return {node.problem};
+  if (operands.size() != static_cast<size_t>(node.arity)) return {Problem::operand_count};
+  if (const Problem problem = check_places(node, operands); problem != Problem::none) {
+    return {problem};
+  }
+  const auto values = operands.subspan(node.form == Form::select ? 1 : 0);
+  const DType working = working_dtype(node, values);
+  for (const Step* value : values) {
+    const Problem problem = check_tensor(node, working, value->type);
+    if (problem != Problem::none) return {problem};
+  }
+  const bool keeps_type =
+      node.keeps_type || (passes_masks(node) && node.form != Form::reduce_truth);
+  return {
+      Problem::none, {result_role(node, operands), keeps_type ? working : node.result}, working};
+}
+
+}  // namespace tiledag::detail
