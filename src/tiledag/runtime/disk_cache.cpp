@@ -8,7 +8,6 @@
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
-#include <cstdlib>
 #include <cstring>
 #include <ctime>
 #include <memory>
@@ -18,7 +17,7 @@
 #include <tiledag/dag/fail.h>
 #include <tiledag/dag/layout.h>
 #include <tiledag/runtime/file_descriptor.h>
-#include <tiledag/runtime/this_library.h>
+#include <tiledag/runtime/process.h>
 
 namespace tiledag::detail {
 namespace {
@@ -164,23 +163,18 @@ void tally_and_trim(const FileDescriptor& folder, int64_t added_bytes, int64_t l
   drop_least_recent(folder, limit - room);
 }
 
-std::string_view cache_variable(const char* name) {
-  const char* value = secure_getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 }  // namespace
 
 DiskCache DiskCache::from_environment() {
-  const std::string_view chosen = cache_variable("TILEDAG_CACHE_DIR");
-  if (!chosen.empty()) return DiskCache(std::string(chosen));
-  const std::string_view caches = cache_variable("XDG_CACHE_HOME");
+  const std::string chosen = environment_value("TILEDAG_CACHE_DIR");
+  if (!chosen.empty()) return DiskCache(chosen);
+  const std::string caches = environment_value("XDG_CACHE_HOME");
   if (caches.starts_with('/')) return DiskCache(fmt::format("{}/tiledag", caches));
-  const std::string_view home = cache_variable("HOME");
+  const std::string home = environment_value("HOME");
   return DiskCache(home.starts_with('/') ? fmt::format("{}/.cache/tiledag", home) : "");
 }
 
-bool DiskCache::is_enabled() { return cache_variable("TILEDAG_CACHE") != "0"; }
+bool DiskCache::is_enabled() { return environment_value("TILEDAG_CACHE") != "0"; }
 
 std::string DiskCache::problem() const {
   if (path_.empty()) return "there is no home folder: set TILEDAG_CACHE_DIR";

@@ -1,6 +1,5 @@
-#include <tiledag/runtime/this_library.h>
+#include <tiledag/runtime/process.h>
 
-#include <dlfcn.h>
 #include <link.h>
 #include <sys/stat.h>
 
@@ -63,6 +62,11 @@ std::string identify_build() {
 }
 
 }  // namespace
+
+std::string environment_value(const char* name) {
+  const char* value = secure_getenv(name);
+  return value == nullptr ? "" : value;
+}
 
 std::string library_path_of(const void* address) {
   Dl_info library;

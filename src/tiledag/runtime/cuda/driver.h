@@ -1,0 +1,43 @@
+#pragma once
+
+// NVIDIA's driver, loaded when it is first needed. It is never unloaded, and nothing of it is
+// destroyed at exit, so tensors and kernels may be static.
+
+#include <string>
+
+#include <tiledag/runtime/cuda/cuda_version.h>
+#include <tiledag/runtime/cuda/driver_api.h>
+
+namespace tiledag::detail {
+
+class CudaDriver : public cu::Api {
+ public:
+  /// Throws Error, saying what to do, unless there is a driver that is new enough and has a GPU.
+  static const CudaDriver& get();
+
+  const std::string& path() const { return path_; }
+  CudaVersion version() const { return version_; }
+  int gpu_count() const { return gpu_count_; }
+
+  /// Throws Error for a failure. `action` completes "cannot ...".
+  void check(cu::Result result, const char* action) const {
+    if (result != cu::kSuccess) fail_with(result, action);
+  }
+  /// The error's name and meaning, and what to do about it.
+  std::string explain(cu::Result result) const;
+
+ private:
+  CudaDriver();
+  [[noreturn]] void fail_with(cu::Result result, const char* action) const;
+
+  std::string path_;
+  CudaVersion version_;
+  int gpu_count_ = 0;
+};
+
+inline cu::Stream as_stream(void* stream) { return static_cast<cu::Stream>(stream); }
+inline cu::Address as_address(const void* pointer) {
+  return reinterpret_cast<cu::Address>(pointer);
+}
+
+}  // namespace tiledag::detail

@@ -1,0 +1,90 @@
+#include <tiledag/runtime/cuda/loaded_kernel.h>
+
+#include <tiledag/dag/fail.h>
+
+namespace tiledag::detail {
+namespace {
+
+// The modules of one GPU that nothing will launch again.
+class RetiredModules {
+ public:
+  explicit RetiredModules(Device device) : driver_(Gpu::get(device).driver) {}
+
+  void add(cu::Module module) {
+    const std::lock_guard lock(mutex_);
+    modules_.push_back(module);
+    has_any_ = true;
+  }
+
+  // The driver lets a module's running kernels end before it unloads it.
+  void unload_all() {
+    if (!has_any_) return;
+    const RelaxedCapture relaxed(driver_);
+    const std::lock_guard lock(mutex_);
+    for (const cu::Module module : modules_) driver_.unload_module(module);
+    modules_.clear();
+    has_any_ = false;
+  }
+
+ private:
+  const CudaDriver& driver_;
+  std::mutex mutex_;
+  std::vector<cu::Module> modules_;
+  std::atomic<bool> has_any_ = false;
+};
+
+cu::Module load_image(const Gpu& gpu, const CudaImage& image) {
+  char log[2048] = {};
+  cu::Module module = nullptr;
+  const auto load = [&](const std::string& code) {
+    cu::JitOption options[] = {cu::kErrorLog, cu::kErrorLogBytes};
+    void* values[] = {log, reinterpret_cast<void*>(sizeof log - 1)};
+    log[0] = '\0';
+    return gpu.driver.load_module(&module, code.c_str(), std::size(options), options, values);
+  };
+  cu::Result result = image.cubin.empty() ? cu::kNoBinaryForGpu : load(image.cubin);
+  if (result == cu::kNoBinaryForGpu) result = load(image.ptx);
+  if (result != cu::kSuccess) {
+    fail("cannot load a kernel on {}: {}{}{}", to_string(gpu.device), gpu.driver.explain(result),
+         log[0] == '\0' ? "" : "\n", +log);
+  }
+  return module;
+}
+
+}  // namespace
+
+LoadedKernel::LoadedKernel(const Gpu& gpu, const CudaImage& image, const std::string& entry)
+    : gpu_(gpu) {
+  RetiredModules& retired = for_gpu<RetiredModules>(gpu.device);
+  const ContextScope scope(gpu);
+  const RelaxedCapture relaxed(gpu.driver);
+  module_ = load_image(gpu, image);
+  const cu::Result result = gpu.driver.get_function(&function_, module_, entry.c_str());
+  if (result != cu::kSuccess) retired.add(module_);
+  gpu.driver.check(result, "load a kernel");
+}
+
+LoadedKernel::~LoadedKernel() {
+  if (!was_captured_) for_gpu<RetiredModules>(gpu_.device).add(module_);
+}
+
+void LoadedKernel::launch(uint32_t blocks, uint32_t threads, void** parameters,
+                          void* stream) const {
+  const ContextScope scope(gpu_);
+  const cu::Stream queue = as_stream(stream);
+  if (!was_captured_) {
+    // The default stream cannot be captured, so the driver need not be asked about it again.
+    const bool is_first = !has_run_;
+    if ((queue != nullptr || is_first) && gpu_.is_capturing(queue)) {
+      was_captured_ = true;
+    } else if (is_first) {
+      has_run_ = true;
+      for_gpu<RetiredModules>(gpu_.device).unload_all();
+    }
+  }
+  gpu_.driver.check(
+      gpu_.driver.launch(function_, blocks, 1, 1, threads, 1, 1, 0, queue, parameters, nullptr),
+      "launch a kernel");
+}
+
+}  // namespace tiledag::detail

@@ -1,0 +1,243 @@
+#include <tiledag/runtime/cuda/nvrtc.h>
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string_view>
+
+#include <tiledag/dag/fail.h>
+#include <tiledag/runtime/code_cache.h>
+#include <tiledag/runtime/cuda/toolkit_search.h>
+#include <tiledag/runtime/disk_cache.h>
+#include <tiledag/runtime/process.h>
+
+namespace tiledag::detail {
+namespace {
+
+constexpr CudaVersion kFirstWithOwnCache = {12, 9};
+
+std::string_view nvrtc_wheel(int major) {
+  return major == 12 ? "nvidia-cuda-nvrtc-cu12" : "nvidia-cuda-nvrtc";
+}
+
+void check_nvrtc(rtc::Result result) {
+  if (result == rtc::kOutOfMemory) fail("NVRTC ran out of memory");
+  if (result != rtc::kSuccess) {
+    internal_error(fmt::format("NVRTC gave error {}", static_cast<unsigned>(result)));
+  }
+}
+
+std::string fetch_from(rtc::Program program, rtc::Result (*get_size)(rtc::Program, size_t*),
+                       rtc::Result (*get)(rtc::Program, char*)) {
+  size_t size = 0;
+  check_nvrtc(get_size(program, &size));
+  std::string bytes(size, '\0');
+  if (size > 0) check_nvrtc(get(program, bytes.data()));
+  return bytes;
+}
+
+std::string without_terminator(std::string text) {
+  text.resize(std::strlen(text.c_str()));
+  return text;
+}
+
+// The PTX and the log are text, so a zero byte can end each.
+std::string pack_image(const CudaImage& image) {
+  return image.ptx + '\0' + image.log + '\0' + image.cubin;
+}
+
+CudaImage unpack_image(const std::string& bytes) {
+  CudaImage image;
+  image.ptx = bytes.c_str();
+  image.log = bytes.c_str() + image.ptx.size() + 1;
+  image.cubin = bytes.substr(image.ptx.size() + image.log.size() + 2);
+  return image;
+}
+
+// ptxas reports on each function, in phrases such as "Used 24 registers".
+int total_before(const std::string& log, std::string_view unit) {
+  int total = 0;
+  for (size_t at = log.find(unit); at != std::string::npos; at = log.find(unit, at + 1)) {
+    const size_t digits = log.find_last_not_of("0123456789", at - 1) + 1;
+    total += static_cast<int>(std::strtol(log.c_str() + digits, nullptr, 10));
+  }
+  return total;
+}
+
+}  // namespace
+
+KernelResources resources_of(const CudaImage& image) {
+  return {.registers = total_before(image.log, " registers"),
+          .stack_bytes = total_before(image.log, " bytes stack frame"),
+          .spilled_bytes = total_before(image.log, " bytes spill stores")};
+}
+
+bool NvrtcAbilities::supports(int architecture) const {
+  return std::ranges::binary_search(architectures, architecture);
+}
+
+// A cubin runs on the later GPUs of its generation, under any driver of NVRTC's major release. PTX
+// runs on every later GPU, but only under a driver as new as NVRTC.
+CodeChoice choose_code(const NvrtcAbilities& nvrtc, CudaVersion driver, int gpu_architecture) {
+  if (driver.major < nvrtc.version.major) {
+    fail(
+        "the driver supports CUDA {}, and cannot load what NVRTC {} makes: update the driver, or "
+        "run pip install {}",
+        driver.text(), nvrtc.version.text(), nvrtc_wheel(driver.major));
+  }
+  const auto later = std::ranges::upper_bound(nvrtc.architectures, gpu_architecture);
+  if (later == nvrtc.architectures.begin()) {
+    fail("NVRTC {} no longer compiles for sm_{}: set TILEDAG_NVRTC to an older one",
+         nvrtc.version.text(), gpu_architecture);
+  }
+  const int architecture = later[-1];
+  const bool cubin = architecture / 10 == gpu_architecture / 10;
+  if (!cubin && driver < nvrtc.version) {
+    fail(
+        "NVRTC {} makes no cubin for sm_{}, and the driver, of CUDA {}, is too old for its PTX: "
+        "update the driver",
+        nvrtc.version.text(), gpu_architecture, driver.text());
+  }
+  return {architecture, cubin};
+}
+
+Nvrtc::Nvrtc(void* library) {
+#define TILEDAG_ROW(member, official, parameters)                                        \
+  if (!find_symbol(library, #official, api_.member)) {                                   \
+    fail("the library that was loaded as NVRTC has no {}: tiledag needs NVRTC 12 or 13", \
+         #official);                                                                     \
+  }
+  TILEDAG_NVRTC_FUNCTIONS(TILEDAG_ROW)
+#undef TILEDAG_ROW
+  path_ = library_path_of(reinterpret_cast<const void*>(api_.compile));
+
+  CudaVersion& version = abilities_.version;
+  check_nvrtc(api_.get_version(&version.major, &version.minor));
+  if (version < kOldestCuda) {
+    fail("{} is NVRTC {}, but tiledag needs {} or later: run pip install {}", path_, version.text(),
+         kOldestCuda.text(), nvrtc_wheel(kNewestCudaMajor));
+  }
+  int count = 0;
+  check_nvrtc(api_.count_architectures(&count));
+  abilities_.architectures.resize(count);
+  check_nvrtc(api_.get_architectures(abilities_.architectures.data()));
+  std::ranges::sort(abilities_.architectures);
+
+  // NVRTC does not give its patch level, but the size of its file tells those apart.
+  struct stat file = {};
+  stat(path_.c_str(), &file);
+  identity_ = fmt::format("NVRTC {} of {} bytes", version.text(), file.st_size);
+
+  // NVRTC opens its built-ins by name alone, which finds them if they are loaded already.
+  const std::string builtins =
+      fmt::format("{}/libnvrtc-builtins.so.{}", path_.substr(0, path_.rfind('/')), version.text());
+  dlopen(builtins.c_str(), RTLD_LAZY);
+}
+
+const Nvrtc* Nvrtc::of_release(int major) {
+  static std::mutex mutex;
+  static auto& loaded = *new std::map<int, const Nvrtc*>();
+  const std::lock_guard lock(mutex);
+  const Nvrtc*& nvrtc = loaded[major];
+  if (nvrtc != nullptr) return nvrtc;
+
+  // The bare name comes first: it finds the copy that the process has loaded already.
+  const std::string name = fmt::format("libnvrtc.so.{}", major);
+  void* library = dlopen(name.c_str(), RTLD_LAZY);
+  if (library == nullptr) {
+    for (const std::string& path : find_toolkit_files(name)) {
+      library = dlopen(path.c_str(), RTLD_LAZY);
+      if (library != nullptr) break;
+    }
+  }
+  if (library != nullptr) nvrtc = new Nvrtc(library);
+  return nvrtc;
+}
+
+const Nvrtc* Nvrtc::named_by_environment() {
+  static const Nvrtc* const nvrtc = []() -> const Nvrtc* {
+    const std::string path = environment_value("TILEDAG_NVRTC");
+    if (path.empty()) return nullptr;
+    void* const library = dlopen(path.c_str(), RTLD_LAZY);
+    if (library == nullptr) {
+      fail("cannot load the NVRTC that TILEDAG_NVRTC names ({}): correct or unset it", dlerror());
+    }
+    return new Nvrtc(library);
+  }();
+  return nvrtc;
+}
+
+const Nvrtc& Nvrtc::get(int driver_major) {
+  if (const Nvrtc* named = named_by_environment()) return *named;
+  const int best = std::clamp(driver_major, kOldestCuda.major, kNewestCudaMajor);
+  if (const Nvrtc* nvrtc = of_release(best)) return *nvrtc;
+  for (int major = kNewestCudaMajor; major >= kOldestCuda.major; --major) {
+    if (const Nvrtc* nvrtc = major == best ? nullptr : of_release(major)) return *nvrtc;
+  }
+  fail(
+      "NVRTC, which compiles CUDA kernels, was not found: run pip install {}, or set CUDA_HOME to "
+      "a CUDA toolkit, or TILEDAG_NVRTC to the path of libnvrtc.so",
+      nvrtc_wheel(best));
+}
+
+const Nvrtc* Nvrtc::find(int driver_major) {
+  try {
+    return &get(driver_major);
+  } catch (const Error&) {
+    return nullptr;
+  }
+}
+
+CudaImage Nvrtc::compile(const std::string& source, CodeChoice choice) const {
+  if (!abilities_.supports(choice.architecture)) {
+    std::string known;
+    for (const int architecture : abilities_.architectures) {
+      if (architecture >= kOldestArchitecture) known += fmt::format(" sm_{}", architecture);
+    }
+    fail("NVRTC {} does not compile for sm_{}, but for{}", abilities_.version.text(),
+         choice.architecture, known);
+  }
+  std::vector<std::string> options = {
+      fmt::format("--gpu-architecture={}_{}", choice.cubin ? "sm" : "compute", choice.architecture),
+      "--std=c++17"};
+  if (choice.cubin) options.emplace_back("--ptxas-options=--verbose");
+  // Its own cache would load the driver, and keep a second copy of everything.
+  if (abilities_.version >= kFirstWithOwnCache) options.emplace_back("--no-cache");
+
+  std::string key = identity_;
+  for (const std::string& option : options) key += " " + option;
+  key += "\n" + source;
+  return unpack_image(cached_bytes(key, [&] { return pack_image(run(source, options)); }));
+}
+
+CudaImage Nvrtc::run(const std::string& source, const std::vector<std::string>& options) const {
+  rtc::Program program = nullptr;
+  check_nvrtc(api_.create(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr));
+  const std::unique_ptr<rtc::Program, decltype(api_.destroy)> owner(&program, api_.destroy);
+
+  std::vector<const char*> arguments;
+  arguments.reserve(options.size());
+  for (const std::string& option : options) arguments.push_back(option.c_str());
+  count_compile();
+  const rtc::Result result =
+      api_.compile(program, static_cast<int>(arguments.size()), arguments.data());
+  const std::string log = without_terminator(fetch_from(program, api_.log_size, api_.get_log));
+  if (result == rtc::kNoBuiltins) {
+    fail("{} needs libnvrtc-builtins.so.{} beside it: install NVRTC again\n{}", path_,
+         abilities_.version.text(), log);
+  }
+  if (result != rtc::kSuccess && result != rtc::kOutOfMemory) {
+    internal_error(fmt::format("NVRTC {} refused a kernel:\n{}", abilities_.version.text(), log));
+  }
+  check_nvrtc(result);
+  return {.ptx = without_terminator(fetch_from(program, api_.ptx_size, api_.get_ptx)),
+          .cubin = fetch_from(program, api_.cubin_size, api_.get_cubin),
+          .log = log};
+}
+
+}  // namespace tiledag::detail
