@@ -1,0 +1,94 @@
+#pragma once
+
+// What the kernels of all schedules share: the signature, the Tiling, offsets, loads and stores.
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include <tiledag/codegen/cuda/code_writer.h>
+#include <tiledag/codegen/cuda/formulas.h>
+#include <tiledag/codegen/cuda/source_names.h>
+#include <tiledag/tiling/gpu/gpu_schedule.h>
+
+namespace tiledag::detail::gpu {
+
+/// A kernel's variables are an operand's name with a suffix, which its other names never have:
+/// x_ptr, x_lanes, x_once, x_tile, x_staged, x_rows, x_bit and x_byte.
+class KernelWriter {
+ public:
+  /// `graph` is lowered.
+  KernelWriter(const FlatGraph& graph, const GpuSchedule& schedule, int architecture);
+
+  size_t input_count() const { return graph.inputs.size(); }
+  size_t operand_count() const { return schedule.operands.size(); }
+  const GpuOperand& operand(size_t index) const { return schedule.operands[index]; }
+  const std::string& name(size_t index) const { return names.operands[index]; }
+  DType dtype(size_t index) const;
+  std::string_view type(size_t index) const;
+
+  /// The structs Tiling and Place, and the constants that all schedules have.
+  void define_types();
+  /// Defines a function from an element's number along the axes [begin, end) to its Place.
+  void define_locator(std::string_view function, int begin, int end);
+  void open_kernel();
+
+  /// An operand's member of a Place.
+  std::string offset(size_t index, std::string_view place) const;
+  std::string stride(size_t index, int axis) const;
+  /// Adds `coordinate` steps along an axis to an offset.
+  std::string advance(size_t index, std::string offset, std::string_view coordinate,
+                      int axis) const;
+  /// One element, which may be assigned to.
+  std::string element(size_t index, std::string_view offset) const;
+
+  /// Each moves an array of lanes that run along `axis`, if `inside` is empty or holds.
+  void load(size_t index, std::string_view lanes, std::string_view offset, int axis,
+            std::string_view inside = {});
+  void store(size_t index, std::string_view lanes, std::string_view offset, int axis,
+             std::string_view inside = {});
+
+  /// Calls a formula. `variable` is not asked for Vars.
+  void call(const Formula& formula, const std::function<std::string(NodeId)>& variable,
+            const std::vector<std::string>& results);
+  std::string var(NodeId id) const { return names.vars[graph[id].immediate] + "_arg"; }
+
+  const FlatGraph& graph;
+  const GpuSchedule& schedule;
+  const int architecture;
+  const SourceNames names;
+  CodeWriter code;
+
+ private:
+  std::string address(size_t index, std::string_view offset) const;
+  bool has_place(size_t index) const;
+};
+
+/// The one formula of an elementwise kernel, and the part of it that a thread computes only once.
+class ElementFormula {
+ public:
+  /// Defines the device functions.
+  explicit ElementFormula(KernelWriter& kernel);
+
+  /// Whether a thread reads one element of this operand for all of its work.
+  bool is_once(size_t index) const;
+  /// Reads those elements, at the Place `place` where they have one, and computes what follows.
+  void compute_invariants(std::string_view place);
+  /// Declares the other operands' arrays of lanes.
+  void declare_lanes();
+  /// Applies the formula to vector `k` of those arrays.
+  void apply_to_vector();
+  /// Applies it to the elements that `element` gives for each operand.
+  void apply(const std::function<std::string(size_t)>& element);
+
+ private:
+  KernelWriter& kernel_;
+  Formula formula_;
+  Formula invariants_;
+};
+
+void write_elementwise_kernel(KernelWriter& kernel);
+void write_transposed_kernel(KernelWriter& kernel);
+void write_reduction_kernel(KernelWriter& kernel);
+
+}  // namespace tiledag::detail::gpu

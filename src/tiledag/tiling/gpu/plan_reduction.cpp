@@ -1,0 +1,255 @@
+// The three reduction schedules. A team of threads shares a group of reduced elements. Vectors run
+// along the group (inner), or across adjacent groups (outer and short).
+//
+// Addresses only decide how a vector is split into accesses, so a sum's order never depends on
+// them.
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include <tiledag/dag/layout.h>
+#include <tiledag/tiling/gpu/plan_draft.h>
+#include <tiledag/tiling/graph_analysis.h>
+
+namespace tiledag::detail::gpu {
+namespace {
+
+constexpr int64_t kMaxShortGroup = 16;
+constexpr int64_t kMaxTeam = 512;
+// Enough threads for each multiprocessor to keep memory busy.
+constexpr int64_t kBusyThreads = 1024;
+// A piece must be worth the second kernel that combines it with the others.
+constexpr int64_t kLeastPieceSteps = 4;
+constexpr int64_t kLeastSplitElements = 1 << 16;
+
+/// Puts the kept axes first, and the axis that most bytes run along last among its own sort.
+/// Each sort gets at least one axis. Returns whether that axis is reduced.
+bool sort_axes(PlanDraft& draft) {
+  const Region& region = draft.region;
+  int favourite = draft.favourite_axis(std::vector<bool>(draft.operand_count(), true));
+  if (favourite < 0) favourite = static_cast<int>(draft.rank()) - 1;
+  std::vector<int> order;
+  for (const bool reduced : {false, true}) {
+    const size_t begin = order.size();
+    for (int axis = 0; axis < static_cast<int>(draft.rank()); ++axis) {
+      if (region.is_reduced(axis) == reduced && axis != favourite) order.push_back(axis);
+    }
+    if (region.is_reduced(favourite) == reduced) order.push_back(favourite);
+    if (order.size() == begin) order.push_back(-1);
+    if (!reduced) draft.schedule.kept_axes = static_cast<int>(order.size());
+  }
+  draft.order_axes(order);
+  return region.is_reduced(favourite);
+}
+
+/// How often a kernel goes over each group.
+int pass_count(const Region& region) {
+  const std::vector<int> phases = reduction_phases(region.graph);
+  int passes = 1;
+  for (size_t output = 0; output < region.graph.outputs.size(); ++output) {
+    const bool is_full = region.varies_along(region.input_count() + output, region.reduced);
+    passes = std::max(passes, phases[region.graph.outputs[output].value] + (is_full ? 1 : 0));
+  }
+  return passes;
+}
+
+class ReductionShaper {
+ public:
+  /// Chooses all that does not depend on addresses.
+  explicit ReductionShaper(PlanDraft& draft) : draft_(draft), schedule_(draft.schedule) {
+    const bool runs_along_groups = sort_axes(draft);
+    last_kept_ = schedule_.kept_axes - 1;
+    last_ = draft.rank() - 1;
+    groups_ = draft.count(0, last_kept_ + 1);
+    elements_ = draft.count(last_kept_ + 1, draft.rank());
+    schedule_.in_pieces = draft.region.pieces > 1;
+    wants_resident_ =
+        pass_count(draft.region) > 1 && !schedule_.in_pieces && !draft.overrides.as_if_huge;
+
+    const bool can_be_short = elements_ <= kMaxShortGroup && !schedule_.in_pieces;
+    const std::optional<ScheduleKind> forced = draft.overrides.forced(true);
+    if (forced == ScheduleKind::short_reduce && !can_be_short) throw IllegalSchedule(*forced);
+    if (forced == ScheduleKind::outer_reduce && groups_ == 1) throw IllegalSchedule(*forced);
+    schedule_.kind = forced                                         ? *forced
+                     : !runs_along_groups && groups_ > 1            ? ScheduleKind::outer_reduce
+                     : can_be_short && groups_ > 1 && suits_short() ? ScheduleKind::short_reduce
+                                                                    : ScheduleKind::inner_reduce;
+    if (schedule_.kind == ScheduleKind::inner_reduce) shape_inner();
+    if (schedule_.kind == ScheduleKind::outer_reduce) shape_outer();
+    if (schedule_.kind == ScheduleKind::short_reduce) shape_short();
+    schedule_.threads = std::max(schedule_.threads, schedule_.team * schedule_.abreast);
+  }
+
+  bool is_inner() const { return schedule_.kind == ScheduleKind::inner_reduce; }
+  size_t vector_axis() const { return is_inner() ? last_ : last_kept_; }
+  int64_t groups() const { return groups_; }
+  int64_t elements() const { return elements_; }
+  /// The elements of one group that a vector holds.
+  int64_t depth() const { return is_inner() ? schedule_.width : 1; }
+  /// The elements of one group that a team takes at a time.
+  int64_t step() const { return depth() * schedule_.team * schedule_.unroll; }
+  /// The blocks of one piece.
+  int64_t blocks() const {
+    return ceil_div(is_inner() ? groups_ : groups_ / schedule_.width,
+                    schedule_.threads / schedule_.team);
+  }
+
+ private:
+  /// Groups of several whole vectors are better coalesced by a team.
+  bool suits_short() const {
+    PlanDraft trial = draft_;
+    trial.run_vectors_along(last_);
+    const int width = trial.full_width();
+    return last_ == last_kept_ + 1 && trial.can_hold(elements_) &&
+           (elements_ % width != 0 || elements_ <= 2 * width);
+  }
+
+  /// Whether vectors stay aligned from group to group, although they do not divide one.
+  bool can_be_ragged(int width) const {
+    if (last_ != last_kept_ + 1 || elements_ < width) return false;
+    for (size_t operand = 0; operand < draft_.operand_count(); ++operand) {
+      if (!draft_.is_plain(operand) || draft_.stride(operand, last_) != 1) continue;
+      for (size_t axis = 0; axis < last_; ++axis) {
+        if (draft_.stride(operand, axis) % width != 0) return false;
+      }
+    }
+    return true;
+  }
+
+  /// Sizes the team, given how many teams there are and how many vectors each has to take.
+  void choose_team(int64_t teams, int64_t vectors, int64_t least, int64_t most) {
+    const int unroll = draft_.best_unroll();
+    const int64_t one_step = power_above(ceil_div(vectors, unroll));
+    const int64_t to_fill_gpu =
+        power_above(ceil_div(draft_.target.multiprocessors * kBusyThreads, teams));
+    int64_t team = std::min(std::max(least, to_fill_gpu), one_step);
+    if (wants_resident_) team = std::max(one_step, std::min<int64_t>(2, vectors));
+    team = std::min(team, draft_.overrides.as_if_huge ? 2 : most);
+
+    const int64_t each = ceil_div(vectors, team);
+    schedule_.team = static_cast<int>(team);
+    schedule_.resident =
+        wants_resident_ && !schedule_.ragged && draft_.can_hold(each * schedule_.width);
+    schedule_.unroll =
+        static_cast<int>(schedule_.resident ? each : std::min<int64_t>(unroll, power_above(each)));
+  }
+
+  void shape_inner() {
+    draft_.run_vectors_along(last_);
+    const int width = draft_.full_width();
+    schedule_.ragged = draft_.extent(last_) % width != 0 && can_be_ragged(width);
+    schedule_.width = schedule_.ragged ? width : dividing(width, last_);
+    choose_team(
+        groups_, elements_ / schedule_.width, kWarp,
+        wants_resident_ || groups_ < draft_.target.multiprocessors ? kMaxTeam : schedule_.threads);
+  }
+
+  void shape_outer() {
+    draft_.run_vectors_along(last_kept_);
+    schedule_.width = dividing(draft_.full_width(), last_kept_);
+    // Narrower, a block reaches further down its groups, and may hold them whole.
+    const int64_t most_abreast = wants_resident_ && schedule_.width > 1 ? kWarp / 4 : kWarp;
+    schedule_.abreast = static_cast<int>(
+        std::min(most_abreast, power_above(draft_.extent(last_kept_) / schedule_.width)));
+    choose_team(groups_ / schedule_.width, elements_, kWarp / schedule_.abreast,
+                (wants_resident_ ? kMaxTeam : schedule_.threads) / schedule_.abreast);
+  }
+
+  void shape_short() {
+    draft_.run_vectors_along(last_kept_);
+    for (size_t operand = 0; operand < draft_.operand_count(); ++operand) {
+      if (draft_.is_plain(operand) && last_ == last_kept_ + 1 &&
+          draft_.stride(operand, last_) == 1 && draft_.stride(operand, last_kept_) == elements_) {
+        schedule_.operands[operand].access = GpuAccess::interleaved;
+      }
+    }
+    int width = dividing(draft_.full_width(), last_kept_);
+    // The fewer groups a thread has, the closer its neighbours' accesses are.
+    while (width > 1 && (!draft_.can_hold(width * elements_) ||
+                         width / 2 * elements_ % (4 * draft_.full_width()) == 0)) {
+      width /= 2;
+    }
+    schedule_.width = width;
+    schedule_.unroll = static_cast<int>(elements_);
+    schedule_.resident = true;
+  }
+
+  int dividing(int width, size_t axis) const {
+    return static_cast<int>(std::min<int64_t>(width, power_dividing(draft_.extent(axis))));
+  }
+
+  PlanDraft& draft_;
+  GpuSchedule& schedule_;
+  size_t last_kept_ = 0;
+  size_t last_ = 0;
+  int64_t groups_ = 0;
+  int64_t elements_ = 0;
+  bool wants_resident_ = false;
+};
+
+std::string reduction_reason(const GpuSchedule& schedule, int64_t elements, int64_t pieces) {
+  std::string reason =
+      schedule.kind == ScheduleKind::inner_reduce
+          ? fmt::format("vectors run along groups of {} elements", elements)
+      : schedule.kind == ScheduleKind::outer_reduce
+          ? fmt::format("the inner axis is kept, so each lane has a group of {}", elements)
+          : fmt::format("groups of {} are too short to share, so each lane has one", elements);
+  if (schedule.resident && schedule.kind != ScheduleKind::short_reduce) {
+    reason += "; a group stays in registers between passes";
+  }
+  if (pieces > 1) reason += fmt::format("; groups are few, so each is cut in {} pieces", pieces);
+  return reason;
+}
+
+}  // namespace
+
+int64_t choose_pieces(PlanDraft draft) {
+  const ReductionShaper shaper(draft);
+  if (draft.schedule.kind == ScheduleKind::short_reduce) return 1;
+  if (draft.overrides.as_if_huge) return shaper.elements() >= 8 ? 3 : 1;
+  const int64_t threads = shaper.blocks() * draft.schedule.threads;
+  const int64_t busy = draft.target.multiprocessors * kBusyThreads;
+  if (draft.schedule.resident || 2 * threads > busy ||
+      shaper.groups() * shaper.elements() < kLeastSplitElements) {
+    return 1;
+  }
+  // Several waves of blocks, so that the last one's idle multiprocessors cost little.
+  return std::clamp<int64_t>(shaper.elements() / (shaper.step() * kLeastPieceSteps), 1,
+                             8 * busy / threads);
+}
+
+GpuPlan plan_reduction(PlanDraft draft) {
+  const ReductionShaper shaper(draft);
+  GpuSchedule& schedule = draft.schedule;
+  const int64_t pieces = draft.region.pieces;
+  const AxisMask along = AxisMask{1} << shaper.vector_axis();
+  for (size_t operand = 0; operand < draft.operand_count(); ++operand) {
+    const GpuAccess access = schedule.operands[operand].access;
+    if (access == GpuAccess::contiguous) draft.align(operand, schedule.width, along);
+    if (access == GpuAccess::interleaved) {
+      draft.align(operand, schedule.width * shaper.elements(), along | along << 1);
+    }
+  }
+
+  const int64_t whole = shaper.elements() - shaper.elements() % shaper.depth();
+  draft.add_index("groups", shaper.groups());
+  draft.add_index("elements", whole);
+  if (schedule.ragged) draft.add_index("ragged_end", shaper.elements());
+  if (schedule.in_pieces) {
+    draft.add_divisor("piece_blocks", shaper.blocks());
+    draft.add_index("piece_elements", round_up(ceil_div(whole, pieces), shaper.step()));
+    for (size_t output = draft.region.input_count(); output < draft.operand_count(); ++output) {
+      draft.add_index("piece_stride", draft.region.operands[output].piece_stride,
+                      static_cast<int>(output));
+    }
+  }
+  draft.add_extents(0, schedule.kept_axes);
+  draft.add_extents(schedule.kept_axes, draft.rank());
+  std::string reason = reduction_reason(schedule, shaper.elements(), pieces);
+  const int64_t blocks = shaper.blocks() * pieces;
+  const int threads = schedule.threads;
+  return std::move(draft).finish(std::move(reason), blocks, threads);
+}
+
+}  // namespace tiledag::detail::gpu
