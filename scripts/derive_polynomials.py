@@ -153,8 +153,8 @@ def comment(text: str) -> str:
 def derive(fit: Fit) -> str:
     samples = sample(fit)
     numerator, denominator = remez(fit, samples)
-    numerator = round_coefficients(numerator, samples)
     denominator = [to_f32(c) for c in denominator]
+    numerator = round_coefficients(numerator, samples)
     worst = max(map(abs, errors_of(samples, numerator, denominator)))
     low, high = fit.interval
     text = comment(f"{fit.formula}, for t in [{low:.4g}, {high:.4g}]. Error {worst:.1e}.")
@@ -170,6 +170,15 @@ def pieces(number: Any, widths: list[int]) -> Vector:
         result.append(float(mp.floor(number / unit) * unit))
         number -= result[-1]
     return result
+
+
+def fixed_pieces(fraction: Any) -> Vector:
+    """Five runs of 28 bits after the point, then the rest."""
+    result = []
+    for run in range(1, 6):
+        result.append(float(mp.ldexp(mp.floor(mp.ldexp(fraction, 28 * run)), -28 * run)))
+        fraction -= result[-1]
+    return [*result, float(fraction)]
 
 
 def odd_series(name: str, function: str, end: float, terms: int) -> Fit:
@@ -204,19 +213,8 @@ def logarithm(name: str, least: float, terms: int) -> Fit:
     return Fit(name, formula, interval, terms, mp.log1p, lambda t: t, lambda t: t * t)
 
 
-def erfc_divisor(name: str, terms: int) -> Fit:
-    def x(t: Any) -> Any:
-        return 3 * t / (1 - t)
-
-    return Fit(
-        name,
-        "exp(-x^2) / erfc(x) = 1 + x P(t), with t = x / (x + 3)",
-        (0, 10.1 / 13.1),
-        terms,
-        whole=lambda t: mp.exp(-(x(t) ** 2)) / mp.erfc(x(t)),
-        known=lambda t: 1,
-        factor=x,
-    )
+def scaled_erfc(t: Any) -> Any:
+    return mp.exp(t * t) * mp.erfc(t)
 
 
 def erfinv_ratio(w: Any) -> Any:
@@ -227,7 +225,8 @@ def erfinv_ratio(w: Any) -> Any:
 def fits() -> list[Fit]:
     # Each interval has room for the rounding of the reduction before it.
     half_ln2, quarter_pi = 0.3467, 0.792
-    ln2_f32, two_over_ln2 = to_f32(float(mp.ln2)), 2 / mp.ln2
+    ln2_f32, sqrt_pi_f32 = to_f32(math.log(2)), to_f32(math.sqrt(math.pi))
+    two_over_ln2 = 2 / mp.ln2
     # fmt: off
     return [
         Fit("Exp", "exp(t) = 1 + t + t^2 P(t)", (-half_ln2, half_ln2), 5,
@@ -253,15 +252,18 @@ def fits() -> list[Fit]:
         odd_series("Atan", "atan", 1, 9),
         odd_series("Sinh", "sinh", 1, 4),
         odd_series("Tanh", "tanh", 0.75, 5),
-        odd_ratio("FastTanh", "tanh", 6.5, 3, 4),
+        odd_ratio("FastTanh", "tanh", 6.5, 4, 4),
         odd_series("Atanh", "atanh", 0.5, 6),
         Fit("Erf", "erf(x) = x + x P(t), with t = x^2", (0, 1), 6,
             lambda t: mp.erf(mp.sqrt(t)) / mp.sqrt(t), known=lambda t: 1),
         Fit("ErfTail", "erf(1 + t) = 1 - P(t)^4", (0, 3), 9, lambda t: mp.erfc(1 + t) ** 0.25,
             scale=lambda t: mp.erf(1 + t) / (4 * mp.erfc(1 + t) ** 0.75)),
         odd_ratio("FastErf", "erf", 3.3, 4, 4),
-        erfc_divisor("Erfc", 9),
-        erfc_divisor("FastErfc", 6),
+        Fit("Erfc", "exp(-t^2) / erfc(t) = 1 + t (c + P(t) / Divisor(t)), with c the f32 nearest to "
+            "sqrt(pi)", (0, 10.1), 4, lambda t: 1 / scaled_erfc(t),
+            known=lambda t: 1 + t * sqrt_pi_f32, factor=lambda t: t, denominator_terms=5),
+        Fit("FastErfc", "erfc(t) = exp(-t^2) P(t) / Divisor(t)", (0, 10.1), 4, scaled_erfc,
+            denominator_terms=5),
         Fit("Erfinv", "erfinv(x) = x P(t), with t = -log(1 - x^2)", (0, 5), 10, erfinv_ratio),
         Fit("ErfinvTail", "erfinv(x) = x P(t), with t = sqrt(-log(1 - x^2)) - 3", (-0.77, 1), 9,
             lambda t: erfinv_ratio((t + 3) ** 2)),
@@ -290,15 +292,6 @@ def header() -> str:
             "}  // namespace tiledag::detail::numerics\n",
         ]
     )
-
-
-def fixed_pieces(fraction: Any) -> Vector:
-    """Five runs of 28 bits after the point, then the rest."""
-    result = []
-    for run in range(1, 6):
-        result.append(float(mp.ldexp(mp.floor(mp.ldexp(fraction, 28 * run)), -28 * run)))
-        fraction -= result[-1]
-    return [*result, float(fraction)]
 
 
 def main() -> int:

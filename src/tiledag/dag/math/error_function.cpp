@@ -9,11 +9,6 @@
 namespace tiledag::detail::numerics {
 namespace {
 
-/// exp(-a^2) / erfc(a)
-Expr erfc_divisor(Expr a, Coefficients coefficients) {
-  return fma(a, polynomial(a / (a + 2), coefficients), 1);
-}
-
 Expr erfc_of_magnitude(Expr a) {
   // This much of ln(2) has an exact product with n, so the square is never rounded at full size.
   constexpr double kShortLn2 = 0x1.62e4p-1;
@@ -21,7 +16,9 @@ Expr erfc_of_magnitude(Expr a) {
   constexpr int kHeldBack = 32;
   const WholeNumber n = nearest_whole(a * a, -std::numbers::log2e, kExponentBias + kHeldBack);
   const Expr t = fma(n.value, kShortLn2 - std::numbers::ln2, fma(-a, a, n.value * -kShortLn2));
-  const Expr scaled = exp_near_zero(t) / erfc_divisor(a, kErfc) * power_of_two(n.biased);
+  // As one ratio of polynomials, the divisor would take on all their rounding errors.
+  const Expr slope = 1 / std::numbers::inv_sqrtpi + ratio(a, kErfc, kErfcDivisor);
+  const Expr scaled = exp_near_zero(t) / fma(a, slope, 1) * power_of_two(n.biased);
   return scaled * std::ldexp(1.0, -kHeldBack);
 }
 
@@ -50,12 +47,7 @@ Expr erfinv_f64(Expr x) {
 }  // namespace
 
 Expr erf(Expr x, Precision precision) {
-  if (precision == Precision::fast) {
-    const Expr bounded = at_most(at_least(x, -4), 4);
-    const Expr t = bounded * bounded;
-    const Expr ratio = bounded * polynomial(t, kFastErf) / polynomial(t, kFastErfDivisor);
-    return at_most(at_least(ratio, -1), 1);
-  }
+  if (precision == Precision::fast) return saturating_ratio(x, 4, kFastErf, kFastErfDivisor);
   // The fourth root of erfc is tame enough for a polynomial, which saves an exp.
   const Expr a = at_most(abs(x), 4);
   const Expr root = polynomial(a - 1, kErfTail);
@@ -67,7 +59,7 @@ Expr erf(Expr x, Precision precision) {
 Expr erfc(Expr x, Precision precision) {
   const Expr a = at_most(abs(x), 10.1);
   const Expr tail = precision == Precision::fast
-                        ? exp(-(a * a), precision) / erfc_divisor(a, kFastErfc)
+                        ? exp(-(a * a), precision) * ratio(a, kFastErfc, kFastErfcDivisor)
                         : erfc_of_magnitude(a);
   return select(x < 0, 2 - tail, tail);
 }

@@ -13,8 +13,6 @@ using std::numbers::log2e;
 
 constexpr SplitConstant kSplitLn2(std::numbers::ln2);
 
-Expr clamped(Expr x, double low, double high) { return at_most(at_least(x, low), high); }
-
 /// x - n ln(2). The first step is exact.
 Expr minus_ln2_times(Expr n, Expr x) { return fma(n, -kSplitLn2.low, fma(n, -kSplitLn2.high, x)); }
 
@@ -99,11 +97,7 @@ Expr cosh(Expr x) {
 }
 
 Expr tanh(Expr x, Precision precision) {
-  if (precision == Precision::fast) {
-    const Expr bounded = clamped(x, -7, 7);
-    const Expr t = bounded * bounded;
-    return clamped(bounded * polynomial(t, kFastTanh) / polynomial(t, kFastTanhDivisor), -1, 1);
-  }
+  if (precision == Precision::fast) return saturating_ratio(x, 8, kFastTanh, kFastTanhDivisor);
   // 1 - 2 / (exp(2a) + 1) damps the error of exp, so a short polynomial and a plain reduction do.
   const Expr a = at_most(abs(x), 10);
   const WholeNumber n = nearest_whole(a, 2 * log2e, kExponentBias);

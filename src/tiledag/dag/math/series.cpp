@@ -10,6 +10,15 @@ Expr polynomial(Expr t, Coefficients coefficients) {
   return sum;
 }
 
+Expr ratio(Expr t, Coefficients numerator, Coefficients denominator) {
+  return polynomial(t, numerator) / polynomial(t, denominator);
+}
+
+Expr saturating_ratio(Expr x, double end, Coefficients numerator, Coefficients denominator) {
+  const Expr bounded = clamped(x, -end, end);
+  return clamped(bounded * ratio(bounded * bounded, numerator, denominator), -1, 1);
+}
+
 Expr odd_series(Expr x, Coefficients coefficients) {
   // For either zero the cube is +0, and a negative P makes the product -0, which changes no sum.
   const bool negates = coefficients.front() > 0;

@@ -23,7 +23,13 @@ struct SplitConstant {
   float low;
 };
 
+/// Keeps NaN.
+inline Expr clamped(Expr x, double low, double high) { return at_most(at_least(x, low), high); }
+
 Expr polynomial(Expr t, Coefficients coefficients);
+Expr ratio(Expr t, Coefficients numerator, Coefficients denominator);
+/// x P(x^2) / Q(x^2), held within [-1, 1]. The ratio must have passed 1 at `end`.
+Expr saturating_ratio(Expr x, double end, Coefficients numerator, Coefficients denominator);
 /// x + x^3 P(x^2), which keeps the sign of a zero.
 Expr odd_series(Expr x, Coefficients coefficients);
 
