@@ -7,6 +7,7 @@
 #include <tiledag/dag/graph.h>
 #include <tiledag/dag/types/dag.h>
 #include <tiledag/dag/value.h>
+#include <tiledag/ops/library.h>
 #include <tiledag/runtime/compile.h>
 #include <tiledag/runtime/fuse.h>
 #include <tiledag/runtime/kernel.h>

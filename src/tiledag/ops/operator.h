@@ -1,0 +1,61 @@
+#pragma once
+
+// A library operator at run time. The C++ functions, the command line and Python all call this.
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include <tiledag/dag/graph.h>
+#include <tiledag/dag/value.h>
+#include <tiledag/runtime/kernel.h>
+
+namespace tiledag::detail {
+
+/// Attribute i is the DAG's Var i. Where that Var is an integer, the value must be in its range.
+struct Attribute {
+  std::string_view name;
+  Scalar default_value;
+};
+
+struct Signature {
+  std::string_view name;
+  std::string_view summary;
+  std::span<const std::string_view> inputs;
+  std::span<const std::string_view> outputs;
+  std::span<const Attribute> attributes;
+  std::span<const DType> dtypes;  ///< the inputs share one of these
+};
+
+/// Every call gives all the attributes.
+class Operator {
+ public:
+  /// Gives the graph for one of the signature's dtypes, without a lock once it is made.
+  using GraphForDType = const Graph& (*)(DType);
+
+  Operator(const Signature& signature, GraphForDType graph_for);
+
+  const Signature& signature() const { return signature_; }
+  /// Takes the attributes as its Vars, and leaves them unchecked.
+  const Kernel& kernel() const { return kernel_; }
+  /// Throws Error for values that do not suit inputs of this dtype.
+  void check_attributes(DType dtype, List<Scalar> attributes) const;
+
+  std::vector<Tensor> call(List<Tensor> inputs, List<Scalar> attributes,
+                           const CallOptions& options) const;
+  void call_into(List<Tensor> outputs, List<Tensor> inputs, List<Scalar> attributes,
+                 const CallOptions& options) const;
+  /// Joins the graph that is being built. An attribute that is known only at run time cannot be
+  /// checked, and saturates.
+  std::vector<Value> trace(List<Value> inputs, List<Value> attributes) const;
+
+ private:
+  Signature signature_;
+  GraphForDType graph_for_;
+  Kernel kernel_;
+};
+
+/// Null if the library has none of that name.
+const Operator* find_operator(std::string_view name);
+
+}  // namespace tiledag::detail
