@@ -10,11 +10,6 @@ file(RELATIVE_PATH lib_to_include ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_F
 set_property(SOURCE installation.cpp PROPERTY COMPILE_DEFINITIONS
   TILEDAG_SOURCE_DIR="${PROJECT_SOURCE_DIR}" TILEDAG_LIB_TO_INCLUDE="${lib_to_include}")
 
-if(NOT EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/main.cpp)
-  add_library(tiledag_cli INTERFACE)
-  return()
-endif()
-
 # CLI11 is slow to optimise, and runs once.
 add_executable(tiledag_cli main.cpp)
 tiledag_compile_options(tiledag_cli -O0)

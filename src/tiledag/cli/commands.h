@@ -1,0 +1,31 @@
+#pragma once
+
+// The program's commands. Each prints to stdout, and throws Error for input that it refuses.
+
+#include <string>
+#include <vector>
+
+namespace tiledag::detail {
+
+/// The words of a command line. A command reads only its own.
+struct Request {
+  std::string stage;
+  std::string op;
+  std::vector<std::string> operands;
+  std::vector<std::string> outputs;
+  std::vector<std::string> settings;
+  std::string device = "cpu";
+  std::string target;
+  bool json = false;
+};
+
+void list_command();
+void run_command(const Request& request);
+void explain_command(const Request& request);
+void emit_command(const Request& request);
+void bench_command(const Request& request);
+/// Whether kernels run rightly on the CPU and on each GPU that is usable.
+bool doctor_command();
+void cache_clear_command();
+
+}  // namespace tiledag::detail

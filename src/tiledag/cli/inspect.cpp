@@ -1,0 +1,72 @@
+// The commands that show something, and run nothing.
+
+#include <tiledag/cli/arguments.h>
+#include <tiledag/cli/commands.h>
+#include <tiledag/cli/invocation.h>
+#include <tiledag/cli/json.h>
+#include <tiledag/dag/flat_graph.h>
+#include <tiledag/ops/registry.h>
+
+namespace tiledag::detail {
+namespace {
+
+SpecList describe_all(const std::vector<std::string>& operands) {
+  SpecList specs;
+  for (const std::string& operand : operands) specs.push_back(describe(parse_spec(operand)));
+  return specs;
+}
+
+void print_lines(const std::string& text) {
+  fmt::print("{}{}", text, text.empty() || text.ends_with('\n') ? "" : "\n");
+}
+
+Json plan_json(const FlatGraph& graph, const SpecList& inputs, const Plan& plan) {
+  Json steps = Json::array();
+  for (const Plan::Step& step : plan.steps) {
+    Json details = Json::object();
+    for (const auto& [name, value] : step.details) {
+      // Users' operands may share a name, and no fact may be lost to that.
+      std::string key = name;
+      while (details.contains(key)) key += '\'';
+      details[key] = value;
+    }
+    steps.push_back({{"schedule", step.schedule}, {"reason", step.reason}, {"details", details}});
+  }
+  return {{"operator", graph.name},
+          {"inputs", operands_json(graph.inputs, inputs)},
+          {"outputs", operands_json(graph.outputs, plan.outputs)},
+          {"target", plan.target},
+          {"schedule", plan.schedule},
+          {"reason", plan.reason},
+          {"steps", steps}};
+}
+
+}  // namespace
+
+void list_command() {
+  for (const Operator& op : library_operators()) {
+    const Signature& signature = op.signature();
+    fmt::print("{}\n    {}\n    dtypes: {}\n", prototype(signature), signature.summary,
+               comma_list(signature.dtypes));
+  }
+}
+
+void explain_command(const Request& request) {
+  const Invocation call(request.op, request.settings);
+  const SpecList inputs = describe_all(request.operands);
+  const Graph graph = call.graph(inputs);
+  const Plan plan = call.kernel().plan(inputs, request.target, call.options());
+  if (request.json) return print_json(plan_json(graph.flat(), inputs, plan));
+  print_lines(describe_call(graph, inputs, plan.outputs));
+  print_lines(tiledag::to_string(plan));
+}
+
+void emit_command(const Request& request) {
+  const Stage stage = parse_stage(request.stage);
+  const Invocation call(request.op, request.settings);
+  const SpecList inputs = describe_all(request.operands);
+  call.graph(inputs);
+  print_lines(call.kernel().inspect(stage, inputs, request.target, call.options()));
+}
+
+}  // namespace tiledag::detail

@@ -1,0 +1,131 @@
+#include <tiledag/cli/invocation.h>
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include <tiledag/cli/arguments.h>
+#include <tiledag/cli/dag_header.h>
+#include <tiledag/dag/fail.h>
+#include <tiledag/dag/flat_graph.h>
+#include <tiledag/dag/layout.h>
+
+namespace tiledag::detail {
+namespace {
+
+/// Where FILE ends in FILE.h:TYPE. Both may have colons of their own.
+std::optional<size_t> header_name_end(const std::string& op) {
+  for (size_t colon = op.find(':'); colon != std::string::npos; colon = op.find(':', colon + 1)) {
+    const std::string_view file = std::string_view(op).substr(0, colon);
+    for (const std::string_view extension : {".h", ".hpp", ".hh", ".hxx", ".cuh"}) {
+      if (file.ends_with(extension)) return colon;
+    }
+  }
+  return std::nullopt;
+}
+
+Graph graph_of_argument(const std::string& op) {
+  if (op.ends_with(".tdg")) return Graph::load(op);
+  if (const std::optional<size_t> end = header_name_end(op)) {
+    return graph_from_header(op.substr(0, *end), op.substr(*end + 1));
+  }
+  if (op.ends_with(".h")) fail("{}: name the DAG type too, as in '{}:MyOp<float>::OpDag'", op, op);
+  if (op.find('/') != std::string::npos && access(op.c_str(), F_OK) == 0) return Graph::load(op);
+  fail("'{}' is not an operator of `tiledag list`, a .tdg file or FILE.h:TYPE", op);
+}
+
+bool reads_call_axes(const Node& node) {
+  return primitive(node.op).mode_kind == ModeKind::reduced &&
+         static_cast<Reduced>(node.mode) == Reduced::call;
+}
+
+template <class Operand>
+std::string describe_operands(const std::vector<Operand>& operands, const SpecList& specs) {
+  std::string text;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    text += fmt::format("{}{} {}", i == 0 ? "" : ", ", operands[i].name,
+                        describe_tensor(specs[i].dtype, specs[i].shape));
+  }
+  return text;
+}
+
+}  // namespace
+
+Invocation::Invocation(const std::string& op, const std::vector<std::string>& settings)
+    : kernel_(load(op)) {
+  for (const std::string& setting : settings) {
+    const size_t equals = setting.find('=');
+    try {
+      if (equals == std::string::npos) fail("a setting is NAME=VALUE");
+      apply_setting(setting.substr(0, equals), setting.substr(equals + 1));
+    } catch (const Error& error) {
+      fail("{}: --set {}: {}", name_, setting, error.what());
+    }
+  }
+}
+
+Kernel Invocation::load(const std::string& op) {
+  library_operator_ = find_operator(op);
+  if (library_operator_ != nullptr) {
+    name_ = op;
+    for (const Attribute& attribute : library_operator_->signature().attributes) {
+      vars_.push_back({std::string(attribute.name), attribute.default_value});
+    }
+    return library_operator_->kernel();
+  }
+  const Graph graph = graph_of_argument(op);
+  name_ = graph.flat().name;
+  for (const GraphVar& var : graph.flat().vars) vars_.push_back({var.name, {}});
+  takes_axes_ = std::ranges::any_of(graph.flat().nodes, reads_call_axes);
+  return Kernel(graph);
+}
+
+Invocation::Var* Invocation::find_var(const std::string& name) {
+  for (size_t i = 0; i < vars_.size(); ++i) {
+    if (name == std::to_string(i)) return &vars_[i];
+  }
+  const auto named = std::ranges::find(vars_, name, &Var::name);
+  return named == vars_.end() ? nullptr : &*named;
+}
+
+void Invocation::apply_setting(const std::string& name, const std::string& value) {
+  if (takes_axes_ && name == "axes") {
+    options_.axes = parse_integers(value, ',');
+  } else if (takes_axes_ && name == "keepdim") {
+    const Scalar keepdim = parse_scalar(value);
+    if (is_float(keepdim.dtype()) || keepdim.bits() > 1) fail("keepdim is true or false");
+    options_.keepdim = keepdim.bits() != 0;
+  } else if (Var* var = find_var(name)) {
+    var->value = parse_scalar(value);
+  } else {
+    std::string known = takes_axes_ ? "axes, keepdim" : "";
+    for (size_t i = 0; i < vars_.size(); ++i) {
+      known += fmt::format("{}{} (or {})", known.empty() ? "" : ", ", vars_[i].name, i);
+    }
+    fail("there is no '{}' to set; it takes {}", name, known.empty() ? "no settings" : known);
+  }
+}
+
+Graph Invocation::graph(const SpecList& inputs) const {
+  Graph graph = kernel_.graph(inputs);
+  if (library_operator_ != nullptr) library_operator_->check_attributes(inputs[0].dtype, vars());
+  return graph;
+}
+
+std::vector<Scalar> Invocation::vars(std::optional<Scalar> otherwise) const {
+  std::vector<Scalar> values;
+  for (size_t i = 0; i < vars_.size(); ++i) {
+    const std::optional<Scalar> value = vars_[i].value ? vars_[i].value : otherwise;
+    if (!value) fail("{}: Var {} has no value; give it one with --set {}=VALUE", name_, i, i);
+    values.push_back(*value);
+  }
+  return values;
+}
+
+std::string describe_call(const Graph& graph, const SpecList& inputs, const SpecList& outputs) {
+  const FlatGraph& flat = graph.flat();
+  return fmt::format("{}({}) -> {}", flat.name, describe_operands(flat.inputs, inputs),
+                     describe_operands(flat.outputs, outputs));
+}
+
+}  // namespace tiledag::detail

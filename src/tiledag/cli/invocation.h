@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <tiledag/ops/operator.h>
+#include <tiledag/runtime/kernel.h>
+
+namespace tiledag::detail {
+
+/// An OP of the command line, with what --set gave it.
+class Invocation {
+ public:
+  /// `op` is a library operator's name, a .tdg file or FILE.h:TYPE. Each setting is NAME=VALUE.
+  Invocation(const std::string& op, const std::vector<std::string>& settings);
+
+  const Kernel& kernel() const { return kernel_; }
+  const CallOptions& options() const { return options_; }
+
+  /// Checks the settings against such inputs, and gives the graph that runs on them.
+  Graph graph(const SpecList& inputs) const;
+  /// The value of each Var. One that has no value takes `otherwise`, or else is an Error.
+  std::vector<Scalar> vars(std::optional<Scalar> otherwise = {}) const;
+
+ private:
+  struct Var {
+    std::string name;
+    std::optional<Scalar> value;
+  };
+
+  Kernel load(const std::string& op);
+  void apply_setting(const std::string& name, const std::string& value);
+  Var* find_var(const std::string& name);
+
+  std::string name_;
+  std::vector<Var> vars_;
+  const Operator* library_operator_ = nullptr;
+  bool takes_axes_ = false;
+  CallOptions options_;
+  Kernel kernel_;  ///< last, since load sets the others
+};
+
+/// Such as "threshold_grad_v2_d(grad f32[4,3], x f32[3]) -> dx f32[4,3]".
+std::string describe_call(const Graph& graph, const SpecList& inputs, const SpecList& outputs);
+
+}  // namespace tiledag::detail

@@ -1,0 +1,71 @@
+#include <deque>
+#include <filesystem>
+#include <set>
+
+#include <tiledag/cli/arguments.h>
+#include <tiledag/cli/commands.h>
+#include <tiledag/cli/invocation.h>
+#include <tiledag/cli/npy.h>
+#include <tiledag/dag/fail.h>
+#include <tiledag/dag/flat_graph.h>
+
+namespace tiledag::detail {
+namespace {
+
+void check_output_paths(const FlatGraph& graph, const std::vector<std::string>& paths) {
+  if (paths.size() != graph.outputs.size()) {
+    fail("{}: needs one -o for each output, which makes {}, but was given {}", graph.name,
+         graph.outputs.size(), paths.size());
+  }
+  namespace fs = std::filesystem;
+  std::set<fs::path> files;
+  for (const std::string& path : paths) {
+    std::error_code error;  // whatever it is, opening the file will report it
+    if (fs::is_character_file(path, error)) continue;  // /dev/null may take several
+    const fs::path file = fs::weakly_canonical(fs::absolute(path, error), error);
+    if (!error && !files.insert(file).second) {
+      fail("{}: two outputs would both be written to {}", graph.name, path);
+    }
+  }
+}
+
+Tensor read_input(const std::string& operand) {
+  const Spec spec = parse_spec(operand);
+  const auto* file = std::get_if<ArrayFile>(&spec);
+  if (file == nullptr) fail("{}: run needs a .npy file, not only a shape", operand);
+  return read_npy(file->path, file->view);
+}
+
+/// No file takes its name until all are on the disk.
+void write_all(const std::vector<std::string>& paths, const std::vector<Tensor>& tensors) {
+  std::deque<PendingFile> files;
+  for (const std::string& path : paths) files.emplace_back(path);
+  for (size_t i = 0; i < files.size(); ++i) {
+    write_npy(files[i], tensors[i]);
+    files[i].close();
+  }
+  for (PendingFile& file : files) file.commit();
+}
+
+}  // namespace
+
+void run_command(const Request& request) {
+  const Device device = parse_device(request.device);
+  const Invocation call(request.op, request.settings);
+  const std::vector<Scalar> vars = call.vars();
+  std::vector<Tensor> inputs;
+  inputs.reserve(request.operands.size());
+  for (const std::string& operand : request.operands) inputs.push_back(read_input(operand));
+  const Graph graph = call.graph(inputs);
+  check_output_paths(graph.flat(), request.outputs);
+  if (inputs.empty() && device.is_cuda()) {
+    fail("{}: a kernel runs where its inputs are, and this one has none", graph.flat().name);
+  }
+
+  for (Tensor& input : inputs) input = input.to(device);
+  std::vector<Tensor> outputs = call.kernel()(inputs, vars, call.options());
+  for (Tensor& output : outputs) output = output.to(Device::cpu());
+  write_all(request.outputs, outputs);
+}
+
+}  // namespace tiledag::detail
