@@ -1,0 +1,149 @@
+"""A run's results as a table, as JSON and as a chart."""
+
+import json
+import statistics
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from first_call import STARTER, FirstCalls
+from measure import CPP_CALLS, Result
+from timing import Timing
+
+TITLES = {
+    "tiledag": "tiledag",
+    "eager": "eager",
+    "inductor": "Inductor",
+    "xla": "XLA",
+    "roofline": "roofline",
+}
+COLOURS = {"tiledag": "#0b62c4", "eager": "#e8a33d", "inductor": "#c4572b", "xla": "#7a9a6b"}
+# More than this for one call means that a contestant maps new memory each time.
+TOLERATED_PAGE_FAULTS = 16
+
+
+def _cell(timing: Timing, unit: float = 1e-6) -> str:
+    value = timing.median / unit
+    digits = 0 if value >= 100 else 1 if value >= 10 else 2
+    return f"{value:.{digits}f} ±{timing.spread:.0%}"
+
+
+class Table:
+    """Markdown, a row at a time, so that it also shows a run's progress."""
+
+    def __init__(self, peers: Sequence[str]) -> None:
+        self._names = ["tiledag", *peers, "roofline"]
+        self._columns = [("#", 4), ("workload", 46), *((TITLES[name], 11) for name in self._names)]
+        self._columns += [("x best peer", 11)] * bool(peers) + [("of roofline", 11)]
+
+    def _line(self, cells: Sequence[str]) -> str:
+        padded = [
+            cell.ljust(width) if column < 2 else cell.rjust(width)
+            for column, (cell, (_, width)) in enumerate(zip(cells, self._columns, strict=True))
+        ]
+        return f"| {' | '.join(padded)} |"
+
+    def head(self) -> str:
+        titles = self._line([title for title, _ in self._columns])
+        rule = self._line(["-" * width for _, width in self._columns])
+        note = "Microseconds for one call: the median, ± half the distance between the quartiles."
+        return f"{note}\n\n{titles}\n{rule}"
+
+    def row(self, result: Result) -> str:
+        cells = [result.workload.key, str(result.workload)]
+        cells += [_cell(result.timings[name]) for name in self._names]
+        if result.best_peer:
+            cells.append(f"{result.speed_against(result.best_peer):.2f}")
+        return self._line([*cells, f"{result.speed_against('roofline'):.0%}"])
+
+
+def summary(results: Sequence[Result]) -> Iterator[str]:
+    speeds = {r.workload.key: r.speed_against(r.best_peer) for r in results if r.best_peer}
+    if speeds:
+        worst = min(speeds, key=lambda key: speeds[key])
+        mean = statistics.geometric_mean(speeds.values())
+        yield (
+            f"Against the best peer: geometric mean {mean:.2f},"
+            f" lowest {speeds[worst]:.2f} (workload {worst})."
+        )
+    for result in results:
+        timings = result.timings
+        for name, timing in timings.items():
+            if name in CPP_CALLS:
+                eager = timings.get("eager")
+                share = f", {timing.median / eager.median:.3f} of eager's time" if eager else ""
+                form = "into a given output" if CPP_CALLS[name] else "with a new output"
+                yield f"A warm call from C++, {form}: {_cell(timing, 1e-9)} ns{share}."
+            faults = statistics.median(timing.page_faults)
+            if faults > TOLERATED_PAGE_FAULTS:
+                yield f"Workload {result.workload.key}: {name} has {faults:.0f} page faults a call."
+
+
+def first_call_summary(calls: FirstCalls) -> Iterator[str]:
+    xla = calls.pooled("xla")
+    for how, title in (("compiled", "compiled"), ("cached", "from the disk cache")):
+        if timing := calls.pooled(how):
+            share = f", 1/{xla.median / timing.median:.1f} of XLA's" if xla else ""
+            starter = _cell(calls.kernels[STARTER.key][how], 1e-3)
+            yield (
+                f"First call of a new kernel, {title}: {_cell(timing, 1e-3)} ms{share}"
+                f" (a process's first kernel: {starter} ms)."
+            )
+    if xla:
+        yield f"First call of a new kernel in XLA: {_cell(xla, 1e-3)} ms."
+
+
+def _timings_json(timings: dict[str, Timing]) -> dict[str, Any]:
+    return {
+        name: {"median_seconds": timing.median, "spread": timing.spread, **vars(timing)}
+        for name, timing in timings.items()
+    }
+
+
+def write_json(
+    path: Path, setting: dict[str, Any], results: Sequence[Result], calls: FirstCalls
+) -> None:
+    workloads = [
+        {
+            "key": result.workload.key,
+            "workload": str(result.workload),
+            "bytes": result.bytes,
+            "best_peer": result.best_peer,
+            "roofline_stores": result.roofline_stores,
+            "timings": _timings_json(result.timings),
+        }
+        for result in results
+    ]
+    first_calls = {key: _timings_json(timings) for key, timings in calls.kernels.items()}
+    document = {**setting, "workloads": workloads, "first_calls": first_calls}
+    path.write_text(json.dumps(document, indent=1) + "\n")
+
+
+def write_chart(path: Path, title: str, results: Sequence[Result]) -> None:
+    """Each contestant's speed, against that of the best peer."""
+    from matplotlib.figure import Figure
+
+    def speeds(name: str) -> list[float]:
+        return [
+            r.timings[r.best_peer or "roofline"].median / r.timings[name].median for r in results
+        ]
+
+    names = [name for name in COLOURS if name in results[0].timings]
+    figure = Figure(figsize=(10, 1.5 + 0.45 * len(results)), layout="constrained")
+    axes = figure.subplots()
+    rows = range(len(results))
+    height = 0.8 / len(names)
+    for index, name in enumerate(names):
+        places = [row - 0.4 + (index + 0.5) * height for row in rows]
+        bars = axes.barh(places, speeds(name), height, color=COLOURS[name], label=TITLES[name])
+        if name == "tiledag":
+            axes.bar_label(bars, fmt="%.2f", padding=2, fontsize=8)
+    axes.scatter(speeds("roofline"), rows, s=400, marker="|", color="black", label="roofline")
+    axes.axvline(1, color="grey", linewidth=0.5)
+    axes.set_xlim(0, 1.25 * max(1, *speeds("tiledag")))
+    axes.set_yticks(rows, [f"{result.workload}  ({result.workload.key})" for result in results])
+    axes.set_ylim(len(results) - 0.5, -0.5)
+    axes.set_xlabel(f"speed, where the {'best peer' if results[0].best_peer else 'roofline'} is 1")
+    axes.set_title(title, fontsize=10)
+    figure.legend(loc="outside lower center", ncols=len(names) + 1, frameon=False, markerscale=0.5)
+    figure.savefig(path, dpi=110)
