@@ -4,6 +4,7 @@ project(tiledag VERSION 0.1.0 DESCRIPTION "A fusion compiler for CPUs and NVIDIA
 option(TILEDAG_LLVM "Compile CPU kernels with LLVM; without it they are interpreted" ON)
 option(TILEDAG_CLI "Build the tiledag program" ${PROJECT_IS_TOP_LEVEL})
 option(TILEDAG_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(TILEDAG_REQUIRE_ALL_TESTS "Stop, rather than leave out tests whose tools are missing" OFF)
 option(TILEDAG_UNITY "Compile each folder's sources together, which makes a clean build quick" ON)
 option(TILEDAG_WERROR "Treat warnings as errors" OFF)
 set(TILEDAG_DEPS_DIR ${PROJECT_SOURCE_DIR}/.deps CACHE PATH "Where files from wheels are kept")
