@@ -15,6 +15,7 @@ class Builder {
   explicit Builder(std::string name);
 
   /// Each declares the next input, Var or output. An empty name becomes in0, var0 or out0.
+  /// An ignored input has no node, and gives -1.
   NodeId input(DType dtype, std::string name = {}, InputKind kind = InputKind::tensor);
   NodeId var(DType dtype, std::string name = {});
   void output(NodeId value, std::string name = {}, bool packed = false);

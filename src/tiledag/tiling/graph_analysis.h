@@ -24,6 +24,7 @@ int64_t live_bytes(const FlatGraph& graph, const std::vector<bool>& varying);
 std::vector<int> reduction_phases(const FlatGraph& graph);
 
 /// For each node, the rare select whose first arm alone needs it (the innermost), or -1.
+/// Leaves and reductions have none.
 std::vector<NodeId> rare_owners(const FlatGraph& graph);
 
 }  // namespace tiledag::detail

@@ -1,0 +1,41 @@
+#include <tiledag/dag/flat_graph.h>
+
+#include <tiledag/dag/fail.h>
+
+namespace tiledag::detail {
+
+FlatGraph prune(FlatGraph graph) {
+  std::vector<bool> needed(graph.nodes.size());
+  for (const GraphOutput& output : graph.outputs) needed[output.value] = true;
+  for (NodeId id = graph.size(); id-- > 0;) {
+    if (!needed[id]) continue;
+    for (const NodeId arg : graph[id].args) needed[arg] = true;
+  }
+
+  std::vector<NodeId> moved(graph.nodes.size());
+  NodeId kept = 0;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (!needed[id]) continue;
+    Node node = graph[id];
+    for (NodeId& arg : node.args) arg = moved[arg];
+    moved[id] = kept;
+    graph.nodes[kept++] = node;
+  }
+  graph.nodes.resize(kept);
+  for (GraphOutput& output : graph.outputs) output.value = moved[output.value];
+  return graph;
+}
+
+void check_limits(const FlatGraph& graph) {
+  const auto check = [&](size_t count, size_t limit, std::string_view what) {
+    if (count > limit) {
+      fail("{}: a graph has at most {} {}, but this one has {}", graph.name, limit, what, count);
+    }
+  };
+  if (graph.outputs.empty()) fail("{}: a graph needs at least one output", graph.name);
+  check(graph.inputs.size() + graph.outputs.size(), kMaxOperands, "tensor operands");
+  check(graph.vars.size(), kMaxVars, "Vars");
+  check(graph.nodes.size(), kMaxNodes, "nodes");
+}
+
+}  // namespace tiledag::detail

@@ -1,0 +1,120 @@
+#include <tiledag/dag/primitive.h>
+
+#include <tiledag/dag/fail.h>
+
+namespace tiledag::detail {
+namespace {
+
+constexpr Primitive kPrimitives[] = {
+    {Op::input, "input", 0, TypeRule::leaf, ShapeRule::leaf, ModeKind::none, 1},
+    {Op::var, "var", 0, TypeRule::leaf, ShapeRule::leaf, ModeKind::none, 0},
+    {Op::constant, "constant", 0, TypeRule::leaf, ShapeRule::leaf, ModeKind::none, 0},
+    {Op::domain, "domain", 0, TypeRule::leaf, ShapeRule::leaf, ModeKind::none, 0},
+    {Op::neg, "neg", 1, TypeRule::number, ShapeRule::elementwise, ModeKind::none, 1},
+    {Op::abs, "abs", 1, TypeRule::number, ShapeRule::elementwise, ModeKind::none, 1},
+    {Op::sqrt, "sqrt", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 6},
+    {Op::round, "round", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::round, 1},
+    {Op::add, "add", 2, TypeRule::number, ShapeRule::elementwise, ModeKind::none, 1},
+    {Op::sub, "sub", 2, TypeRule::number, ShapeRule::elementwise, ModeKind::none, 1},
+    {Op::mul, "mul", 2, TypeRule::number, ShapeRule::elementwise, ModeKind::none, 1},
+    {Op::div, "div", 2, TypeRule::number, ShapeRule::elementwise, ModeKind::none, 5},
+    {Op::rem, "rem", 2, TypeRule::number, ShapeRule::elementwise, ModeKind::none, 60},
+    {Op::min, "min", 2, TypeRule::any, ShapeRule::elementwise, ModeKind::none, 3},
+    {Op::max, "max", 2, TypeRule::any, ShapeRule::elementwise, ModeKind::none, 3},
+    {Op::fma, "fma", 3, TypeRule::number, ShapeRule::elementwise, ModeKind::none, 1},
+    {Op::bit_not, "bit_not", 1, TypeRule::bitwise, ShapeRule::elementwise, ModeKind::none, 1},
+    {Op::bit_and, "bit_and", 2, TypeRule::bitwise, ShapeRule::elementwise, ModeKind::none, 1},
+    {Op::bit_or, "bit_or", 2, TypeRule::bitwise, ShapeRule::elementwise, ModeKind::none, 1},
+    {Op::bit_xor, "bit_xor", 2, TypeRule::bitwise, ShapeRule::elementwise, ModeKind::none, 1},
+    {Op::shl, "shl", 2, TypeRule::integer, ShapeRule::elementwise, ModeKind::none, 1},
+    {Op::shr, "shr", 2, TypeRule::integer, ShapeRule::elementwise, ModeKind::none, 1},
+    {Op::compare, "compare", 2, TypeRule::compare, ShapeRule::elementwise, ModeKind::compare, 1},
+    {Op::select, "select", 3, TypeRule::select, ShapeRule::elementwise, ModeKind::branch, 1},
+    {Op::cast, "cast", 1, TypeRule::cast, ShapeRule::elementwise, ModeKind::round, 3},
+    {Op::wrap_cast, "wrap_cast", 1, TypeRule::wrap_cast, ShapeRule::elementwise, ModeKind::none, 1},
+    {Op::bitcast, "bitcast", 1, TypeRule::bitcast, ShapeRule::elementwise, ModeKind::none, 0},
+    {Op::exp, "exp", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 30},
+    {Op::exp2, "exp2", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 30},
+    {Op::expm1, "expm1", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 30},
+    {Op::log, "log", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 30},
+    {Op::log2, "log2", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 30},
+    {Op::log10, "log10", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 30},
+    {Op::log1p, "log1p", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 30},
+    {Op::sin, "sin", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 30},
+    {Op::cos, "cos", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 30},
+    {Op::tan, "tan", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 30},
+    {Op::asin, "asin", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 30},
+    {Op::acos, "acos", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 30},
+    {Op::atan, "atan", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 30},
+    {Op::atan2, "atan2", 2, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 30},
+    {Op::sinh, "sinh", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 30},
+    {Op::cosh, "cosh", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 30},
+    {Op::tanh, "tanh", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 30},
+    {Op::asinh, "asinh", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 30},
+    {Op::acosh, "acosh", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 30},
+    {Op::atanh, "atanh", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 30},
+    {Op::erf, "erf", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 30},
+    {Op::erfc, "erfc", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 30},
+    {Op::erfinv, "erfinv", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 30},
+    {Op::sigmoid, "sigmoid", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 30},
+    {Op::rsqrt, "rsqrt", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 10},
+    {Op::pow, "pow", 2, TypeRule::number, ShapeRule::elementwise, ModeKind::none, 80},
+    {Op::random_bits, "random_bits", 2, TypeRule::random, ShapeRule::elementwise, ModeKind::none, 100},
+    {Op::reduce_sum, "reduce_sum", 1, TypeRule::number, ShapeRule::reduce, ModeKind::reduced, 1},
+    {Op::reduce_prod, "reduce_prod", 1, TypeRule::number, ShapeRule::reduce, ModeKind::reduced, 1},
+    {Op::reduce_max, "reduce_max", 1, TypeRule::any, ShapeRule::reduce, ModeKind::reduced, 3},
+    {Op::reduce_min, "reduce_min", 1, TypeRule::any, ShapeRule::reduce, ModeKind::reduced, 3},
+    {Op::unsqueeze, "unsqueeze", 1, TypeRule::first, ShapeRule::unsqueeze, ModeKind::none, 0},
+    {Op::broadcast, "broadcast", 2, TypeRule::first, ShapeRule::broadcast, ModeKind::none, 0},
+    {Op::extent, "extent", 1, TypeRule::index, ShapeRule::extent, ModeKind::reduced, 0},
+    {Op::iota, "iota", 1, TypeRule::index, ShapeRule::iota, ModeKind::none, 2},
+};
+
+constexpr bool rows_follow_the_enumeration() {
+  int number = 0;
+  for (const Primitive& row : kPrimitives) {
+    if (static_cast<int>(row.op) != number++) return false;
+  }
+  return true;
+}
+static_assert(rows_follow_the_enumeration());
+
+constexpr std::string_view kRoundNames[] = {"none",  "rint",  "floor", "ceil", "round", "trunc", "odd"};
+constexpr std::string_view kCompareNames[] = {"lt", "gt", "eq", "le", "ge", "ne"};
+constexpr std::string_view kBranchNames[] = {"either", "rare"};
+constexpr std::string_view kReducedNames[] = {"keep", "drop", "call"};
+
+}  // namespace
+
+std::span<const Primitive> primitives() { return kPrimitives; }
+
+const Primitive& primitive(Op op) { return kPrimitives[static_cast<int>(op)]; }
+
+std::optional<Op> find_primitive(std::string_view name) {
+  for (const Primitive& row : kPrimitives) {
+    if (row.name == name) return row.op;
+  }
+  return std::nullopt;
+}
+
+std::span<const std::string_view> mode_names(ModeKind kind) {
+  switch (kind) {
+    case ModeKind::round: return kRoundNames;
+    case ModeKind::compare: return kCompareNames;
+    case ModeKind::branch: return kBranchNames;
+    case ModeKind::reduced: return kReducedNames;
+    default: return {};
+  }
+}
+
+Op combiner_of(Op reduction) {
+  switch (reduction) {
+    case Op::reduce_sum: return Op::add;
+    case Op::reduce_prod: return Op::mul;
+    case Op::reduce_max: return Op::max;
+    case Op::reduce_min: return Op::min;
+    default: internal_error("not a reduction");
+  }
+}
+
+}  // namespace tiledag::detail

@@ -1,0 +1,80 @@
+#include <tiledag/tiling/graph_analysis.h>
+
+#include <algorithm>
+
+namespace tiledag::detail {
+
+int64_t instruction_cost(const Node& node) { return primitive(node.op).cost; }
+
+int64_t instruction_cost(const FlatGraph& graph) {
+  auto cost = static_cast<int64_t>(graph.outputs.size());
+  for (const Node& node : graph.nodes) cost += instruction_cost(node);
+  return cost;
+}
+
+std::vector<bool> varying_nodes(const FlatGraph& graph, const std::vector<bool>& varying_inputs) {
+  std::vector<bool> varying;
+  varying.reserve(graph.nodes.size());
+  for (const Node& node : graph.nodes) {
+    if (node.op == Op::input) {
+      varying.push_back(varying_inputs[node.immediate]);
+    } else {
+      varying.push_back(!is_reduction(node.op) &&
+                        std::ranges::any_of(node.args, [&](NodeId arg) { return varying[arg]; }));
+    }
+  }
+  return varying;
+}
+
+int64_t live_bytes(const FlatGraph& graph, const std::vector<bool>& varying) {
+  std::vector<bool> live(graph.nodes.size());
+  int64_t bytes = 0;
+  const auto need = [&](NodeId id) {
+    if (varying[id] && !live[id]) bytes += size_of(graph[id].dtype);
+    live[id] = true;
+  };
+  for (const GraphOutput& output : graph.outputs) need(output.value);
+  int64_t most = bytes;
+  for (NodeId id = graph.size(); id-- > 0;) {
+    if (!live[id]) continue;
+    if (varying[id]) bytes -= size_of(graph[id].dtype);
+    for (const NodeId arg : graph[id].args) need(arg);
+    most = std::max(most, bytes);
+  }
+  return most;
+}
+
+std::vector<int> reduction_phases(const FlatGraph& graph) {
+  std::vector<int> phases;
+  phases.reserve(graph.nodes.size());
+  for (const Node& node : graph.nodes) {
+    int phase = 0;
+    for (const NodeId arg : node.args) phase = std::max(phase, phases[arg]);
+    phases.push_back(phase + (is_reduction(node.op) ? 1 : 0));
+  }
+  return phases;
+}
+
+std::vector<NodeId> rare_owners(const FlatGraph& graph) {
+  constexpr NodeId kUnused = -2;
+  std::vector<NodeId> owners(graph.nodes.size(), kUnused);
+  // An owner comes after what it owns, so walking up from the earlier of two meets their common one.
+  const auto use = [&](NodeId id, NodeId scope) {
+    NodeId other = owners[id] == kUnused ? scope : owners[id];
+    while (scope != other && scope >= 0 && other >= 0) {
+      NodeId& earlier = scope < other ? scope : other;
+      earlier = owners[earlier];
+    }
+    owners[id] = scope == other ? scope : -1;
+  };
+  for (const GraphOutput& output : graph.outputs) use(output.value, -1);
+  for (NodeId id = graph.size(); id-- > 0;) {
+    const Node& node = graph[id];
+    if (owners[id] == kUnused || node.args.size() == 0 || is_reduction(node.op)) owners[id] = -1;
+    const bool is_rare = node.op == Op::select && static_cast<Branch>(node.mode) == Branch::rare;
+    for (size_t i = 0; i < node.args.size(); ++i) use(node.args[i], is_rare && i == 1 ? id : owners[id]);
+  }
+  return owners;
+}
+
+}  // namespace tiledag::detail

@@ -1,0 +1,134 @@
+#include <tiledag/tiling/region.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <tuple>
+
+#include <tiledag/dag/layout.h>
+
+namespace tiledag::detail {
+namespace {
+
+/// The operands in memory, those whose layout matters most first. Stores cost the most, but a
+/// reduction's time goes into its large operands.
+std::vector<size_t> by_influence(const Region& region) {
+  std::vector<size_t> order;
+  for (size_t i = 0; i < region.operands.size(); ++i) {
+    if (region.operands[i].storage != Storage::index) order.push_back(i);
+  }
+  const auto weight = [&](size_t i) {
+    const bool leads =
+        region.is_output(i) && (region.reduced == 0 || region.varies_along(i, region.reduced));
+    return std::tuple(leads, region.operand_bytes(i), -static_cast<int64_t>(i));
+  };
+  std::ranges::sort(order, [&](size_t a, size_t b) { return weight(a) > weight(b); });
+  return order;
+}
+
+/// The axes of more than one element, outermost first.
+std::vector<size_t> axis_order(const Region& region, const std::vector<size_t>& operands) {
+  // The first operand that moves along both axes decides; with none, they keep their order.
+  const auto compare = [&](size_t a, size_t b) {
+    for (const size_t operand : operands) {
+      const int64_t x = std::abs(region.operands[operand].strides[a]);
+      const int64_t y = std::abs(region.operands[operand].strides[b]);
+      if (x != 0 && y != 0 && x != y) return x > y ? 1 : -1;
+    }
+    return 0;
+  };
+  std::vector<size_t> order;
+  for (size_t axis = 0; axis < region.rank(); ++axis) {
+    if (region.extents[axis] == 1) continue;
+    size_t place = order.size();
+    for (size_t before = order.size(); before-- > 0;) {
+      const int outer = compare(axis, order[before]);
+      if (outer < 0) break;
+      if (outer > 0) place = before;
+    }
+    order.insert(order.begin() + static_cast<ptrdiff_t>(place), axis);
+  }
+  return order;
+}
+
+void flip_backward_axes(Region& region, const std::vector<size_t>& operands) {
+  for (size_t axis = 0; axis < region.rank(); ++axis) {
+    const auto leader = std::ranges::find_if(
+        operands, [&](size_t operand) { return region.operands[operand].strides[axis] != 0; });
+    if (leader == operands.end() || region.operands[*leader].strides[axis] > 0) continue;
+    for (Operand& operand : region.operands) {
+      operand.offset += (region.extents[axis] - 1) * operand.strides[axis];
+      operand.strides[axis] = -operand.strides[axis];
+    }
+  }
+}
+
+}  // namespace
+
+bool Region::varies_along(size_t operand, AxisMask axes) const {
+  for (size_t axis = 0; axis < rank(); ++axis) {
+    if (has_axis(axes, axis) && operands[operand].strides[axis] != 0) return true;
+  }
+  return false;
+}
+
+int64_t Region::kept_count() const { return count_along(extents, ~reduced); }
+
+int64_t Region::reduced_count() const { return count_along(extents, reduced); }
+
+int64_t Region::operand_bytes(size_t operand) const {
+  const Operand& of = operands[operand];
+  if (of.storage == Storage::index) return 0;
+  int64_t count = of.piece_stride != 0 ? pieces : 1;
+  for (size_t axis = 0; axis < rank(); ++axis) {
+    if (of.strides[axis] != 0) count *= extents[axis];
+  }
+  return of.packed ? ceil_div(count, 8) : count * size_of(of.dtype);
+}
+
+int64_t Region::bytes_moved() const {
+  int64_t bytes = 0;
+  for (size_t operand = 0; operand < operands.size(); ++operand) {
+    if (__builtin_add_overflow(bytes, operand_bytes(operand), &bytes)) return INT64_MAX;
+  }
+  return bytes;
+}
+
+void canonicalize(Region& region) {
+  // A packed mask is addressed by its place in the loop, so it alone sets the order.
+  std::vector<size_t> operands = by_influence(region);
+  if (std::ranges::any_of(region.operands, &Operand::packed)) {
+    std::erase_if(operands, [&](size_t operand) { return !region.operands[operand].packed; });
+  }
+  flip_backward_axes(region, operands);
+
+  Dims extents;
+  AxisMask reduced = 0;
+  std::vector<Dims> strides(region.operands.size());
+  for (const size_t axis : axis_order(region, operands)) {
+    const int64_t extent = region.extents[axis];
+    bool merges =
+        !extents.empty() && has_axis(reduced, extents.size() - 1) == region.is_reduced(axis);
+    for (size_t i = 0; merges && i < strides.size(); ++i) {
+      const int64_t stride = region.operands[i].strides[axis];
+      merges = strides[i].back() - stride == stride * (extent - 1);
+    }
+    if (!merges) {
+      if (region.is_reduced(axis)) reduced |= AxisMask{1} << extents.size();
+      extents.push_back(1);
+      for (Dims& of_operand : strides) of_operand.push_back(0);
+    }
+    const size_t last = extents.size() - 1;
+    extents[last] *= extent;
+    for (size_t i = 0; i < strides.size(); ++i) strides[i][last] = region.operands[i].strides[axis];
+  }
+  if (extents.empty()) {
+    extents = {1};
+    std::ranges::fill(strides, Dims{1});
+  }
+
+  region.extents = extents;
+  region.reduced = reduced;
+  for (size_t i = 0; i < strides.size(); ++i) region.operands[i].strides = strides[i];
+}
+
+}  // namespace tiledag::detail
