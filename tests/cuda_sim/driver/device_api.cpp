@@ -70,7 +70,7 @@ int device_attribute(int attribute, int device) {
       {/*MAX_SHARED_MEMORY_PER_BLOCK_OPTIN*/ 97, gpu.shared_bytes_per_block()},
       {/*MAX_BLOCKS_PER_MULTIPROCESSOR*/ 106, gpu.blocks_per_multiprocessor},
       {/*RESERVED_SHARED_MEMORY_PER_BLOCK*/ 111, gpu.reserved_shared_bytes()},
-      {/*MEMORY_POOLS_SUPPORTED*/ 115, 1}};
+      {/*MEMORY_POOLS_SUPPORTED*/ 115, driver().settings.pools ? 1 : 0}};
   for (const auto& [known, value] : attributes) {
     if (known == attribute) return value;
   }

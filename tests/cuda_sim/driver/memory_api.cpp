@@ -19,7 +19,12 @@ Allocation& allocate(Context& context, size_t bytes) {
   return allocation;
 }
 
+void require_pools() {
+  if (!driver().settings.pools) fail(kNotSupported);
+}
+
 u64 allocate_on_stream(Stream& stream, Pool& pool, size_t bytes) {
+  require_pools();
   if (bytes == 0) return 0;
   if (stream.capture && stream.capture->invalidated) fail(kCaptureInvalidated);
   Allocation& allocation = allocate(context_of_device(pool.device), bytes);
@@ -232,6 +237,7 @@ CUDA_SIM_EXPORT cuMemAllocFromPoolAsync(u64* address, size_t bytes, Pool* pool, 
 CUDA_SIM_EXPORT cuMemFreeAsync(u64 address, void* handle) {
   return api(__func__, [&] {
     Stream& stream = stream_at(handle);
+    require_pools();
     if (address == 0) return;
     Allocation& allocation = allocation_to_free(address);
     if (stream.capture) {
@@ -301,15 +307,22 @@ CUDA_SIM_EXPORT cuPointerGetAttributes(unsigned count, const int* attributes, vo
 }
 
 CUDA_SIM_EXPORT cuDeviceGetDefaultMemPool(Pool** pool, int device) {
-  return api(__func__, [&] { output(pool) = context_of_device(device).pool; });
+  return api(__func__, [&] {
+    require_pools();
+    output(pool) = context_of_device(device).pool;
+  });
 }
 
 CUDA_SIM_EXPORT cuDeviceGetMemPool(Pool** pool, int device) {
-  return api(__func__, [&] { output(pool) = context_of_device(device).pool; });
+  return api(__func__, [&] {
+    require_pools();
+    output(pool) = context_of_device(device).pool;
+  });
 }
 
 CUDA_SIM_EXPORT cuMemPoolCreate(Pool** pool, const PoolProperties* properties) {
   return api(__func__, [&] {
+    require_pools();
     const PoolProperties& wanted = output(properties);
     if (wanted.allocation_type != 1 || wanted.location_type != 1) {
       fail(kInvalidValue, "a pool must be of pinned memory on a device");

@@ -29,7 +29,8 @@ Driver::Driver()
                static_cast<int>(setting("TILEDAG_SIM_DEVICES", 1)),
                static_cast<int>(setting("TILEDAG_SIM_DRIVER_VERSION", 13000)),
                setting("TILEDAG_SIM_MEMORY", u64{16} << 30),
-               setting("TILEDAG_SIM_STEP_LIMIT", u64{1} << 28)} {}
+               setting("TILEDAG_SIM_STEP_LIMIT", u64{1} << 28),
+               setting("TILEDAG_SIM_POOLS", 1) != 0} {}
 
 Driver& driver() {
   // Never destroyed, since the caller's static objects may release their resources later.

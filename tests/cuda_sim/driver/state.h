@@ -26,6 +26,7 @@ constexpr Dim3 kLargestBlock{1024, 1024, 64}, kLargestGrid{0x7FFF'FFFF, 65535, 6
 struct Settings {
   int arch, devices, driver_version;
   u64 memory_bytes, step_limit;
+  bool pools;
 };
 
 // The limits of a typical device of one compute capability.

@@ -78,7 +78,11 @@ Handler from_float(Statement& s, Mode& mode) {
   }
   s.require(mode.type.is_float());
   const int rounding = s.take_any({"rn", "rz", "rm", "rp", "rna"});
-  s.require(rounding >= 0 || (mode.type.bits >= mode.from.bits && mode.type.kind != Type::kTf32));
+  // A rounding mode is required where bits may be lost, and refused where none can be.
+  const bool narrows =
+      mode.type.bits < mode.from.bits || mode.type.kind == Type::kTf32 || mode.from.bits == 8;
+  const bool changes_kind = mode.type.kind != mode.from.kind;
+  s.require(narrows ? rounding >= 0 : rounding < 0 || changes_kind);
   mode.rounding = static_cast<Rounding>(std::max(rounding, 0));
   if (mode.type.count == 2 && mode.from == kF32) {
     return lanewise([](Mode m, u64 high, u64 low) {
@@ -103,11 +107,37 @@ Handler from_float(Statement& s, Mode& mode) {
   return lanewise([](Mode m, u64 a) { return converted(m, source_value(m, a)); });
 }
 
+bool is_valid_conversion(const Mode& mode) {
+  const Type to = mode.type, from = mode.from;
+  const bool nearest = mode.rounding == Rounding::kNearestEven;
+  const bool nearest_or_zero = nearest || mode.rounding == Rounding::kTowardZero;
+  const bool plain = !mode.ftz && !mode.saturate;
+  if (to.bits < 8 || from.bits < 8 || from.kind == Type::kTf32) return false;
+  if (to.is_float() && to.bits == 8) {
+    return plain && nearest && mode.finite && (from == kF32 || from.element() == kF16);
+  }
+  if (from.count == 2)
+    return plain && nearest && !mode.finite && from.bits == 8 && to.element() == kF16 &&
+           to.count == 2;
+  if (to.kind == Type::kTf32) {
+    return plain && from == kF32 &&
+           (nearest_or_zero || (mode.rounding == Rounding::kNearestAway && !mode.relu));
+  }
+  if (to.count == 2 || mode.relu || mode.finite) {
+    return plain && nearest_or_zero && from == kF32 && to.is_float() && to.bits == 16;
+  }
+  if (mode.rounding == Rounding::kNearestAway || (mode.ftz && to != kF32 && from != kF32))
+    return false;
+  if (to == kBf16 || from == kBf16) return !mode.saturate && to.bits > 8 && from.bits > 8;
+  if (!mode.saturate || to.is_float() || from.is_float()) return true;
+  return lowest_of(to) > lowest_of(from) || highest_of(to) < highest_of(from);
+}
+
 int lowest_sm_for(const Mode& mode) {
   const auto involves = [&](Type::Kind kind) {
     return mode.type.kind == kind || mode.from.kind == kind;
   };
-  if (involves(Type::kE4m3) || involves(Type::kE5m2)) return involves(Type::kBrain) ? 100 : 89;
+  if (involves(Type::kE4m3) || involves(Type::kE5m2)) return 89;
   if (involves(Type::kTf32)) {
     return mode.rounding == Rounding::kNearestAway ? 80 : mode.finite ? 100 : 90;
   }
@@ -139,9 +169,9 @@ void decode_cvt(Statement& s) {
   mode.saturate = s.take("sat");
   mode.finite = s.take("satfinite");
   mode.relu = s.take("relu");
-  s.require(mode.type.bits >= 8 && mode.from.bits >= 8);
-  s.require(mode.finite || !mode.type.is_float() || mode.type.bits > 8);
+
   const Handler run = mode.from.is_float() ? from_float(s, mode) : from_integer(s, mode);
+  s.require(is_valid_conversion(mode));
   s.require_sm(lowest_sm_for(mode));
   Statement::Slots inputs{s.source(1, mode.from)};
   if (mode.type.count > mode.from.count) inputs.push_back(s.source(2, mode.from));

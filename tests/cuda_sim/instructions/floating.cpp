@@ -16,8 +16,12 @@ Mode float_mode(Statement& s) {
   const Type type = mode.type;
   s.require(type.kind == Type::kIeee || type.kind == Type::kBrain);
   if (type.kind == Type::kBrain) s.require_sm(80);
-  if (type.bytes() == 8 && type.count == 2) s.require_sm(100);
-  mode.ftz = s.take("ftz");
+  const std::string_view name = s.opcode();
+  if (type.bytes() == 8 && type.count == 2) {
+    s.require(name == "add" || name == "sub" || name == "mul" || name == "fma");
+    s.require_sm(100);
+  }
+  mode.ftz = (type.kind != Type::kBrain || name == "ex2") && s.take("ftz");
   return mode;
 }
 
@@ -85,13 +89,13 @@ void decode_float_arithmetic(Statement& s) {
   const std::optional<Rounding> rounding = s.take_rounding();
   s.require(rounding || mode.variant != kFma);
   mode.rounding = rounding.value_or(Rounding::kNearestEven);
-  mode.saturate = s.take("sat");
+  mode.saturate = mode.type.bytes() < 8 && s.take("sat");
   if (mode.type.bits == 16) {
     s.require(mode.rounding == Rounding::kNearestEven);
     mode.relu = mode.variant == kFma && s.take("relu");
     if (mode.relu) s.require_sm(80);
     if (mode.type.kind == Type::kBrain) {
-      s.require(!mode.ftz && !mode.saturate);
+      s.require(!mode.saturate);
       if (mode.variant != kFma) s.require_sm(90);
     }
     emit_through_double(s, mode, mode.variant == kFma ? 3 : 2,
@@ -147,6 +151,9 @@ void decode_approximation(Statement& s) {
   s.require(s.take("approx"));
   s.require(mode.type == kF32 || (mode.type.bits == 16 && (name == "ex2" || name == "tanh")) ||
             (mode.type == kF64 && (name == "rsqrt" || (name == "rcp" && mode.ftz))));
+  s.require(name != "tanh" || !mode.ftz);
+  if (mode.type.bits == 16 && name == "ex2")
+    s.require(mode.ftz == (mode.type.kind == Type::kBrain));
   if (mode.type.kind == Type::kBrain) s.require_sm(90);
   while (kFunctions[mode.variant].first != name) ++mode.variant;
   if (mode.type == kF64 && mode.ftz) {

@@ -28,11 +28,10 @@ template <class F>
   if (lanes != kAllLanes) {
     return for_each_lane(lanes, [&](int lane) { result[lane] = compute(lane); });
   }
-  // Slots are the same or disjoint, so the lanes are independent.
-#if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC ivdep
-#endif
-  for (int lane = 0; lane < kWarpSize; ++lane) result[lane] = compute(lane);
+  // The result may be an operand too, so the loop vectorises only by way of a copy.
+  Lanes computed;
+  for (int lane = 0; lane < kWarpSize; ++lane) computed[lane] = compute(lane);
+  result = computed;
 }
 
 // `F` is a lambda without captures, from a Mode and one to four u64 operands to a result.

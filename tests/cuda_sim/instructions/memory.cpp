@@ -22,9 +22,21 @@ void run_load(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   };
   Request request(warp, instruction, count * sizeof(T));
   const bool uniform = instruction.mode.variant == 1;
-  const uint8_t* shared_by_all = uniform ? request.read(std::countr_zero(lanes)) : nullptr;
+  if (const uint8_t* bytes =
+          uniform ? request.read(std::countr_zero(lanes)) : request.read_stretch(lanes)) {
+    const int stride = uniform ? 0 : count;
+    for (int i = 0; i < count; ++i) {
+      Lanes& values = warp[instruction.slots[i]];
+      if (uniform && lanes == kAllLanes) {
+        values.fill(element(bytes, i));
+      } else {
+        for_each_lane(lanes, [&](int lane) { values[lane] = element(bytes, lane * stride + i); });
+      }
+    }
+    return;
+  }
   for_each_lane(lanes, [&](int lane) {
-    const uint8_t* bytes = uniform ? shared_by_all : request.read(lane);
+    const uint8_t* bytes = request.read(lane);
     for (int i = 0; i < count; ++i) warp[instruction.slots[i]][lane] = element(bytes, i);
   });
   request.count_loads();
@@ -33,12 +45,19 @@ void run_load(Warp& warp, const Instruction& instruction, LaneMask lanes) {
 template <class T>
 void run_store(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   const int count = instruction.operands - 1;
+  std::array<T, 8 * kWarpSize> packed;
+  for (int i = 0; i < count; ++i) {
+    const Lanes& values = warp[instruction.input(1 + i)];
+    for (int lane = 0; lane < kWarpSize; ++lane)
+      packed[lane * count + i] = static_cast<T>(values[lane]);
+  }
   Request request(warp, instruction, count * sizeof(T));
+  if (uint8_t* bytes = request.write_stretch(lanes)) {
+    std::memcpy(bytes, packed.data(), sizeof(T) * count * kWarpSize);
+    return;
+  }
   for_each_lane(lanes, [&](int lane) {
-    std::array<T, 8> values;
-    for (int i = 0; i < count; ++i)
-      values[i] = static_cast<T>(warp[instruction.input(1 + i)][lane]);
-    request.write(lane, reinterpret_cast<const uint8_t*>(values.data()));
+    request.write(lane, reinterpret_cast<const uint8_t*>(&packed[lane * count]));
   });
   request.count_stores();
 }

@@ -158,12 +158,14 @@ class Executor {
     run.warp->index = index;
     ThreadPlace place{
         launch_.grid, launch_.block, block_index_, {}, 0, launch_.dynamic_shared_bytes};
-    for (int lane = 0; lane < kWarpSize; ++lane) {
-      place.thread = index * kWarpSize + lane;
-      place.thread_index = thread_indices_[place.thread];
-      for (const auto& [slot, read, axis] : kernel_.specials) {
-        (*run.warp)[slot][lane] = read(place, axis);
+    for (const auto& [slot, read, axis, uniform] : kernel_.specials) {
+      Lanes& values = (*run.warp)[slot];
+      for (int lane = 0; lane < (uniform ? 1 : kWarpSize); ++lane) {
+        place.thread = index * kWarpSize + lane;
+        place.thread_index = thread_indices_[place.thread];
+        values[lane] = read(place, axis);
       }
+      if (uniform) values.fill(u64{values[0]});
     }
   }
 

@@ -25,6 +25,14 @@ u64 first_mismatch(const uint8_t* states, u64 count, uint8_t mask, uint8_t wante
 
 }  // namespace
 
+bool Allocation::is_readable(u64 address, u64 bytes) const {
+  return first_mismatch(states_at(address), bytes, kWritten | kPoisoned, kWritten) == bytes;
+}
+
+bool Allocation::is_unpoisoned(u64 address, u64 bytes) const {
+  return first_mismatch(states_at(address), bytes, kPoisoned, 0) == bytes;
+}
+
 void Allocation::check_unpoisoned(u64 address, u64 bytes) const {
   const u64 bad = first_mismatch(states_at(address), bytes, kPoisoned, 0);
   if (bad == bytes) return;

@@ -31,6 +31,8 @@ struct Allocation {
   uint8_t* data_at(u64 address) const { return data.get() + (address - start); }
   uint8_t* states_at(u64 address) const { return states.get() + (address - start); }
 
+  bool is_readable(u64 address, u64 bytes) const;
+  bool is_unpoisoned(u64 address, u64 bytes) const;
   void check_readable(u64 address, u64 bytes) const;
   void check_unpoisoned(u64 address, u64 bytes) const;
   void mark_written(u64 address, u64 bytes);

@@ -1,5 +1,7 @@
 #include "machine/request.h"
 
+#include <algorithm>
+
 #include "fault.h"
 
 namespace cuda_sim {
@@ -91,6 +93,37 @@ void Request::write(int lane, const uint8_t* value) {
       global_lanes_ |= 1U << lane;
     }
   }
+}
+
+Allocation* Request::find_stretch(LaneMask lanes) {
+  if (lanes != kAllLanes || mode_.space > Space::kGlobal || mode_.from != kU64) return nullptr;
+  u64 stray = 0;
+  for (int lane = 0; lane < kWarpSize; ++lane)
+    stray |= base_[lane] - base_[0] - static_cast<u64>(lane * bytes_);
+  const u64 start = addresses_[0] = base_[0] + offset_;
+  if (stray != 0 || (start & (bytes_ - 1)) != 0) return nullptr;
+  Allocation* allocation = memories_.global.find(start);
+  const bool usable = allocation != nullptr && allocation->holds(start, kWarpSize * bytes_) &&
+                      allocation->device == memories_.device &&
+                      allocation->owner != Allocation::kModuleConstant;
+  return usable ? allocation : nullptr;
+}
+
+const uint8_t* Request::read_stretch(LaneMask lanes) {
+  const Allocation* allocation = find_stretch(lanes);
+  if (allocation == nullptr || !allocation->is_readable(addresses_[0], kWarpSize * bytes_))
+    return nullptr;
+  memories_.loads.count_stretch(addresses_[0], bytes_);
+  return allocation->data_at(addresses_[0]);
+}
+
+uint8_t* Request::write_stretch(LaneMask lanes) {
+  Allocation* allocation = find_stretch(lanes);
+  if (allocation == nullptr || !allocation->is_unpoisoned(addresses_[0], kWarpSize * bytes_))
+    return nullptr;
+  std::fill_n(allocation->states_at(addresses_[0]), kWarpSize * bytes_, Allocation::kWritten);
+  memories_.stores.count_stretch(addresses_[0], bytes_);
+  return allocation->data_at(addresses_[0]);
 }
 
 void Request::count_shared() {

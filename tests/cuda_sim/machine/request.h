@@ -27,11 +27,16 @@ class Request {
 
   const uint8_t* read(int lane);
   void write(int lane, const uint8_t* value);
+  // The same for all lanes at once, if they cover one stretch of global memory in order and it is
+  // free of faults. Otherwise these give null, and the lanes must be taken one by one.
+  const uint8_t* read_stretch(LaneMask lanes);
+  uint8_t* write_stretch(LaneMask lanes);
   void count_loads();
   void count_stores();
 
  private:
   Space resolve(int lane);
+  Allocation* find_stretch(LaneMask lanes);
   Allocation& allocation_at(u64 address);
   uint8_t* local_at(int lane, u64 address);
   void count_shared();

@@ -60,6 +60,13 @@ SharedMemory::Access SharedMemory::stamp(int thread, bool strong) const {
   return {now_, static_cast<u64>(thread), strong};
 }
 
+// A thread's strong access must not hide its own plain one, which others could still race with.
+void SharedMemory::record(Access& latest, Access current) {
+  if (latest.time == current.time && latest.thread == current.thread)
+    current.strong &= latest.strong;
+  latest = current;
+}
+
 bool SharedMemory::ordered(Access earlier, int thread) const {
   const auto other = static_cast<int>(earlier.thread);
   if (earlier.time < everyone_synced_ || other == thread) return true;
@@ -93,7 +100,7 @@ const uint8_t* SharedMemory::read(u64 address, int bytes, int thread, bool stron
          history.other_read.thread / kWarpSize == current.thread / kWarpSize)) {
       history.other_read = history.read;
     }
-    history.read = current;
+    record(history.read, current);
   }
   return &data_[at];
 }
@@ -110,7 +117,7 @@ void SharedMemory::write(u64 address, const uint8_t* value, int bytes, int threa
       check(history.read, "read", current, address + i);
       check(history.other_read, "read", current, address + i);
     }
-    history.write = current;
+    record(history.write, current);
     data_[at + i] = value[i];
   }
 }

@@ -43,6 +43,7 @@ class SharedMemory {
 
   u64 locate(u64 address, int bytes) const;
   Access stamp(int thread, bool strong) const;
+  static void record(Access& latest, Access current);
   bool ordered(Access earlier, int thread) const;
   void check(Access earlier, const char* did, Access current, u64 address) const;
 

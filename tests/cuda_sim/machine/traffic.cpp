@@ -33,11 +33,28 @@ void SectorCounter::add_to_block(u64 sector, uint32_t used) {
   entry.used |= used;
 }
 
-void SectorCounter::count(const LaneAddresses& addresses, LaneMask lanes, int bytes) {
+void SectorCounter::count_request(int lanes, int bytes) {
   const int width = std::countr_zero(static_cast<unsigned>(bytes));
   ++totals_.requests;
   ++totals_.requests_by_width[width];
-  totals_.bytes_by_width[width] += std::popcount(lanes) * bytes;
+  totals_.bytes_by_width[width] += lanes * bytes;
+}
+
+void SectorCounter::count_stretch(u64 start, int bytes) {
+  count_request(kWarpSize, bytes);
+  totals_.bytes_used += kWarpSize * bytes;
+  const u64 last = start + kWarpSize * bytes - 1;
+  for (u64 sector = start / 32; sector <= last / 32; ++sector) {
+    uint32_t used = ~0U;
+    if (sector == start / 32) used &= ~0U << start % 32;
+    if (sector == last / 32) used &= ~0U >> (31 - last % 32);
+    ++totals_.sectors;
+    add_to_block(sector, used);
+  }
+}
+
+void SectorCounter::count(const LaneAddresses& addresses, LaneMask lanes, int bytes) {
+  count_request(std::popcount(lanes), bytes);
 
   std::array<u64, kWarpSize> sectors;
   std::array<uint32_t, kWarpSize> used;

@@ -18,6 +18,9 @@ class SectorCounter {
   void start_block();
   void count(const LaneAddresses& addresses, LaneMask lanes, int bytes);
 
+  // A whole warp, whose lanes follow one another from `start`.
+  void count_stretch(u64 start, int bytes);
+
  private:
   struct Entry {
     u64 sector = 0;
@@ -25,6 +28,7 @@ class SectorCounter {
     uint32_t block = 0;  // entries of earlier blocks are vacant
   };
 
+  void count_request(int lanes, int bytes);
   Entry& entry_for(u64 sector);
   void add_to_block(u64 sector, uint32_t used);
 

@@ -232,7 +232,8 @@ class Assembler {
       if (added) {
         entry->second = emitter_.fresh();
         const int axis = name.ends_with(".y") ? 1 : name.ends_with(".z") ? 2 : 0;
-        kernel_.specials.push_back({entry->second, read, axis});
+        const bool uniform = !name.starts_with("%tid") && !name.starts_with("%lane");
+        kernel_.specials.push_back({entry->second, read, axis, uniform});
       }
       return register_operand(entry->second, 32, false);
     }

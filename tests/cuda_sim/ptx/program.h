@@ -144,6 +144,7 @@ struct Kernel {
     Slot slot;
     uint32_t (*read)(const ThreadPlace&, int axis);
     int axis;
+    bool uniform;  // the same for all of a warp
   };
 
   std::string name;
