@@ -128,7 +128,7 @@ bool is_valid_conversion(const Mode& mode) {
   }
   if (mode.rounding == Rounding::kNearestAway || (mode.ftz && to != kF32 && from != kF32))
     return false;
-  if (to == kBf16 || from == kBf16) return !mode.saturate && to.bits > 8 && from.bits > 8;
+  if (to == kBf16 || from == kBf16) return !mode.saturate;
   if (!mode.saturate || to.is_float() || from.is_float()) return true;
   return lowest_of(to) > lowest_of(from) || highest_of(to) < highest_of(from);
 }

@@ -33,6 +33,12 @@ Mode integer_mode(Statement& s, bool may_be_packed = false) {
   return {.type = type};
 }
 
+Mode signed_mode(Statement& s) {
+  const Mode mode = integer_mode(s);
+  s.require(mode.type.is_signed());
+  return mode;
+}
+
 // Outputs: the result and the carry. Inputs: a, b and the carry. Variant 1 subtracts.
 void add_with_carry(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   const int bits = instruction.mode.type.bits;
@@ -119,7 +125,7 @@ void decode_integer_division(Statement& s) {
 void decode_integer_extreme(Statement& s) {
   Mode mode = integer_mode(s, true);
   mode.variant = s.opcode() == "max" ? 1 : 0;
-  mode.relu = s.take("relu");
+  mode.relu = mode.type.is_signed() && mode.type.bytes() == 4 && s.take("relu");
   if (mode.relu) s.require_sm(90);
   constexpr auto kChoose = [](Mode m, u64 a, u64 b, u64) {
     const u64 chosen = is_less(m.type, a, b) == (m.variant == 1) ? b : a;
@@ -130,11 +136,11 @@ void decode_integer_extreme(Statement& s) {
 
 void decode_integer_abs(Statement& s) {
   s.emit_simple(lanewise([](Mode m, u64 a) { return is_less(m.type, a, 0) ? 0 - a : a; }),
-                integer_mode(s), 1);
+                signed_mode(s), 1);
 }
 
 void decode_integer_neg(Statement& s) {
-  s.emit_simple(lanewise([](Mode, u64 a) { return 0 - a; }), integer_mode(s), 1);
+  s.emit_simple(lanewise([](Mode, u64 a) { return 0 - a; }), signed_mode(s), 1);
 }
 
 void decode_sad(Statement& s) {

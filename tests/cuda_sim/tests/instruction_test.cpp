@@ -154,6 +154,7 @@ TEST_F(Instructions, ConversionsRoundOnceAndSaturate) {
          {"cvt.rpi.s32.f32 %r0, 0f00000001", 1},
          {"cvt.rpi.ftz.s32.f32 %r0, 0f00000001", 0},
          {"cvt.rni.f32.f32 %r0, -0.5", 0x80000000},
+         {"mov.b16 %h1, 0x4380; { .reg.b8 b; cvt.rzi.s8.bf16 b, %h1; mov.b16 %h0, {b, 0}; }", 0x7f},
          {"cvt.sat.u8.s32 %r0, 300", 255},
          {"cvt.sat.s16.u32 %h0, -1", 0x7fff},
          {"cvt.s32.s8 %r0, 0x180", 0xffffff80},
