@@ -27,6 +27,35 @@ class Value {
 
   DType dtype() const { return dtype_; }
 
+  // Friends, so that they are no candidates for two SmallFloats, which convert to Values.
+  friend Value operator-(const Value& a);
+  friend Value operator+(const Value& a, const Value& b);
+  friend Value operator-(const Value& a, const Value& b);
+  friend Value operator*(const Value& a, const Value& b);
+  /// True division: integers give f32.
+  friend Value operator/(const Value& a, const Value& b);
+
+  friend Value operator~(const Value& a);
+  friend Value operator&(const Value& a, const Value& b);
+  friend Value operator|(const Value& a, const Value& b);
+  friend Value operator^(const Value& a, const Value& b);
+  friend Value operator<<(const Value& a, const Value& count);
+  friend Value operator>>(const Value& a, const Value& count);
+
+  /// A number is first rounded to a float tensor's dtype, and is compared exactly with an
+  /// integer's.
+  friend Value operator<(const Value& a, const Value& b);
+  friend Value operator>(const Value& a, const Value& b);
+  friend Value operator==(const Value& a, const Value& b);
+  friend Value operator<=(const Value& a, const Value& b);
+  friend Value operator>=(const Value& a, const Value& b);
+  friend Value operator!=(const Value& a, const Value& b);
+
+  /// Both operands are always evaluated. Anything but 0 is true.
+  friend Value operator!(const Value& a);
+  friend Value operator&&(const Value& a, const Value& b);
+  friend Value operator||(const Value& a, const Value& b);
+
  private:
   friend struct detail::ValueAccess;
 
@@ -36,33 +65,6 @@ class Value {
   DType dtype_;
   bool is_number_ = true;
 };
-
-Value operator-(const Value& a);
-Value operator+(const Value& a, const Value& b);
-Value operator-(const Value& a, const Value& b);
-Value operator*(const Value& a, const Value& b);
-/// True division: integers give f32.
-Value operator/(const Value& a, const Value& b);
-
-Value operator~(const Value& a);
-Value operator&(const Value& a, const Value& b);
-Value operator|(const Value& a, const Value& b);
-Value operator^(const Value& a, const Value& b);
-Value operator<<(const Value& a, const Value& count);
-Value operator>>(const Value& a, const Value& count);
-
-/// A number is first rounded to a float tensor's dtype, and is compared exactly with an integer's.
-Value operator<(const Value& a, const Value& b);
-Value operator>(const Value& a, const Value& b);
-Value operator==(const Value& a, const Value& b);
-Value operator<=(const Value& a, const Value& b);
-Value operator>=(const Value& a, const Value& b);
-Value operator!=(const Value& a, const Value& b);
-
-/// Both operands are always evaluated. Anything but 0 is true.
-Value operator!(const Value& a);
-Value operator&&(const Value& a, const Value& b);
-Value operator||(const Value& a, const Value& b);
 
 inline Value& operator+=(Value& a, const Value& b) { return a = a + b; }
 inline Value& operator-=(Value& a, const Value& b) { return a = a - b; }

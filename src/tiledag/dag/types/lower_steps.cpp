@@ -198,8 +198,16 @@ class StepLowering {
 /// An alias leaves no trace in a type, so a plain DAGSch has no name of its own.
 std::string name_from_signature(std::string_view signature) {
   const size_t start = signature.find("T = ") + 4;
-  const std::string name = short_type_name(signature.substr(start, signature.rfind(']') - start));
-  return name.starts_with("DAGSch<") ? "dag" : name;
+  std::string name = short_type_name(signature.substr(start, signature.rfind(']') - start));
+  if (name.starts_with("DAGSch<")) return "dag";
+  // SmallFloat<bf16, unsigned short> becomes bf16.
+  constexpr std::string_view kSmallFloat = "SmallFloat<";
+  for (size_t at = 0; (at = name.find(kSmallFloat, at)) != std::string::npos;) {
+    const size_t comma = name.find(',', at);
+    if (comma == std::string::npos) break;
+    name.erase(comma, name.find('>', comma) + 1 - comma).erase(at, kSmallFloat.size());
+  }
+  return name;
 }
 
 }  // namespace
@@ -219,6 +227,7 @@ std::string short_type_name(std::string_view type) {
       type.remove_prefix(1);
       continue;
     }
+    if (type.starts_with(" >")) continue;
     name += type[0];
     const bool is_in_clangs_anonymous = name.ends_with("(anonymous ");
     if (type[0] == '<' || type[0] == ',' || (type[0] == ' ' && !is_in_clangs_anonymous)) {
