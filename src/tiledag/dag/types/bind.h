@@ -101,9 +101,9 @@ Leaf<kForm, kRole, kDType, kImmediate, kWritten>* definition_of(
     const Leaf<kForm, kRole, kDType, kImmediate, kWritten>*);
 Leaf<Form::constant, Role::invalid, DType::f32, 0>* definition_of(const volatile void*);
 
+// A class, so that the compiler resolves the overloads once for each operand.
 template <class Operand>
 struct Lookup {
-  static_assert((requires { sizeof(Operand); }) || true);  // a friend is declared with its class
   using Type = std::remove_pointer_t<decltype(definition_of(std::add_pointer_t<Operand>()))>;
 };
 template <class Operand>
