@@ -67,7 +67,9 @@ std::string concat(const Parts&... parts) {
   return text.str();
 }
 
+// Parts are passed by value, so that a hot caller need not keep them in memory.
 template <class... Parts>
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
 [[noreturn, gnu::cold, gnu::noinline]] void fail(Result result, Parts... parts) {
   throw Fault{result, concat(parts...)};
 }

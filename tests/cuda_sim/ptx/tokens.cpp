@@ -146,19 +146,20 @@ u64 Literal::as(Type type) const {
 Literal read_literal(Cursor& cursor) {
   const bool negative = cursor.accept("-");
   const std::string_view word = cursor.next();
-  const char* end = word.data() + word.size() - (word.ends_with('U') ? 1 : 0);
+  const char* begin = &word.front();
+  const char* end = begin + word.size() - (word.ends_with('U') ? 1 : 0);
   const char prefix = word.size() > 2 && word[0] == '0' ? static_cast<char>(word[1] | 0x20) : ' ';
   Literal literal;
   std::from_chars_result parsed{};
   if (prefix == 'x' || prefix == 'f' || prefix == 'd' || prefix == 'b') {
     literal.float_bits = prefix == 'f' ? 32 : prefix == 'd' ? 64 : 0;
-    parsed = std::from_chars(word.data() + 2, end, literal.bits, prefix == 'b' ? 2 : 16);
+    parsed = std::from_chars(begin + 2, end, literal.bits, prefix == 'b' ? 2 : 16);
   } else if (word.find('.') != std::string_view::npos) {
     double value = 0;
-    parsed = std::from_chars(word.data(), end, value);
+    parsed = std::from_chars(begin, end, value);
     literal = {std::bit_cast<u64>(value), 64};
   } else {
-    parsed = std::from_chars(word.data(), end, literal.bits, word[0] == '0' ? 8 : 10);
+    parsed = std::from_chars(begin, end, literal.bits, word[0] == '0' ? 8 : 10);
   }
   if (parsed.ec != std::errc() || parsed.ptr != end) cursor.reject("bad number '", word, "'");
   if (negative) {

@@ -22,11 +22,17 @@ void Simulator::SetUp() {
 
 void Simulator::TearDown() { tiledag_sim_reset(); }
 
+int nvrtc_version() {
+  int major = 0, minor = 0;
+  nvrtcVersion(&major, &minor);
+  return 100 * major + minor;
+}
+
 std::string compile(const std::string& source, int arch) {
   const std::string target = "-arch=compute_" + std::to_string(arch);
   std::vector<const char*> options{target.c_str(), "-std=c++17", "-lineinfo", "-I" CUDA_INCLUDE_DIR,
                                    "-I" CUDA_INCLUDE_DIR "/cccl"};
-  if (CUDA_VERSION >= 13000) options.push_back("--no-cache");
+  if (nvrtc_version() >= 1300) options.push_back("--no-cache");
   const std::string text = "#define KERNEL extern \"C\" __global__ void\n" + source;
   nvrtcProgram program = nullptr;
   nvrtcCreateProgram(&program, text.c_str(), "test.cu", 0, nullptr, nullptr);

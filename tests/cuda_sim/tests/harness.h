@@ -25,6 +25,8 @@ class Simulator : public testing::Test {
   void TearDown() override;
 };
 
+int nvrtc_version();  // 1208 for 12.8
+
 // CUDA C++ to PTX, by NVRTC. KERNEL stands for `extern "C" __global__ void`.
 std::string compile(const std::string& source, int arch = 90);
 

@@ -17,7 +17,7 @@ namespace {
 using Toolkit = Simulator;
 
 // Before NVRTC 12.8 there is no Blackwell target, which has a compiler of its own.
-constexpr int kNewestArch = CUDA_VERSION >= 12080 ? 120 : 90;
+int newest_arch() { return nvrtc_version() >= 1208 ? 120 : 90; }
 
 TEST_F(Toolkit, CubSortsScansAndReduces) {
   CUmodule module = load(compile(R"(
@@ -118,7 +118,7 @@ TEST_F(Toolkit, NarrowFloatsAgreeWithTheHeadersHostCode) {
     NARROW_FLOAT_CASES(ON_HOST)
   }
   const Buffer device_xs(xs), device_ys(ys);
-  for (const int arch : {75, 90, kNewestArch}) {
+  for (const int arch : {75, 90, newest_arch()}) {
     const Buffer<int> out(expected.size());
     ASSERT_OK(run(function(load(compile(source + "}", arch))), {64, 256}, device_xs.address,
                   device_ys.address, out.address));
@@ -137,7 +137,8 @@ TEST_F(Toolkit, NarrowFloatsAgreeWithTheHeadersHostCode) {
   X(u + v)                                                                           \
   X(u - v)                                                                           \
   X(u* v)                                                                            \
-  X(a / T(b | 2)) X(a % T(b | 2)) X(a / 7) X(a % 10) X(u << v % W) X(a >> v % W)     \
+  X(a / T(b | 2))                                                                    \
+  X(a % T(b | 2)) X(a / 7) X(a % 10) X(u << v % W) X(a >> v % W)                     \
       X(u << v % W | u >> (W - v % W) % W) X(a < b ? a : b) X(a > b ? u - v : v - u) \
           X((a & ~b) ^ (a >> 3 & 0x1F)) X(static_cast<signed char>(a >> 4))          \
               X((u & 0xFF00FF00) >> 8 | (v & 0x00FF00FF) << 8)                       \
@@ -161,13 +162,13 @@ void check_integers(const std::string& type) {
   const auto draw = [&] { return static_cast<T>(static_cast<int64_t>(random()) >> random() % 64); };
   for (int i = 0; i < 500; ++i) {
     const T a = draw(), b = draw();
-    const auto u = static_cast<uint64_t>(a),
-               v = static_cast<uint64_t>(b);  // NOLINT(bugprone-signed-char-misuse)
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse)
+    const auto u = static_cast<uint64_t>(a), v = static_cast<uint64_t>(b);
     in.insert(in.end(), {a, b});
     INTEGER_CASES(ON_HOST)
   }
   const Buffer device_in(in);
-  for (const int arch : {75, kNewestArch}) {
+  for (const int arch : {75, newest_arch()}) {
     const Buffer<T> out(expected.size());
     ASSERT_OK(
         run(function(load(compile(source + "}", arch))), {1, 500}, device_in.address, out.address));
@@ -288,7 +289,7 @@ void check_libdevice(const std::string& type, int arch) {
 
 TEST_F(Toolkit, LibdeviceDoublesAreWithinTheirPublishedError) {
   check_libdevice<double>("double", 75);
-  check_libdevice<double>("double", kNewestArch);
+  check_libdevice<double>("double", newest_arch());
 }
 
 TEST_F(Toolkit, LibdeviceFloatsAreWithinTheirPublishedError) {
