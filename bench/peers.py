@@ -1,5 +1,6 @@
 """PyTorch eager, Inductor and XLA, each at its best. Each is imported only if it is used."""
 
+import ctypes
 import functools
 import os
 import sys
@@ -8,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -58,15 +60,17 @@ class Eager:
 
 class Inductor(Eager):
     def __init__(self, threads: int) -> None:
-        # A PyTorch from conda-forge keeps SLEEF here, where the host compiler does not look.
-        for variable, folder in (("CPATH", "include"), ("LIBRARY_PATH", "lib")):
-            paths = [os.environ.get(variable), str(Path(sys.prefix, folder))]
-            os.environ[variable] = os.pathsep.join(filter(None, paths))
         super().__init__(threads)
         from torch._inductor import config, cpu_vec_isa
 
         config.compile_threads = 1  # idle workers would share the cores with what is timed
-        instruction_set = cpu_vec_isa.pick_vec_isa()
+        # conda-forge's PyTorch has SLEEF in a library apart. Inductor links neither its kernels to
+        # that, nor the probe for vector instructions that it runs in another process.
+        sleef = Path(sys.prefix, "lib", "libsleef.so.3")
+        if sleef.exists():
+            ctypes.CDLL(str(sleef), ctypes.RTLD_GLOBAL)
+        with mock.patch.dict(os.environ, {"LD_PRELOAD": str(sleef)} if sleef.exists() else {}):
+            instruction_set = cpu_vec_isa.pick_vec_isa()
         if not instruction_set:
             raise SystemExit("Inductor cannot build vector code here, so it would be no fair peer")
         self.version += f", {instruction_set}"
