@@ -18,6 +18,10 @@ void print_fact(std::string_view name, const std::string& text) {
   fmt::print("{:<13}{}\n", name, text);
 }
 
+void print_part(std::string_view name, bool found, const std::string& text) {
+  print_fact(name, found ? text : "missing: " + text);
+}
+
 std::string describe_usage(CacheUsage usage) {
   return fmt::format("{} {}, {:.1f} MiB", usage.entries, usage.entries == 1 ? "kernel" : "kernels",
                      static_cast<double>(usage.bytes) / (1 << 20));
@@ -61,13 +65,13 @@ void report_cache() {
 
 bool doctor_command() {
   print_fact("tiledag", fmt::format("{}, {}", kVersion, library_file()));
-  print_fact("LLVM", kHasLlvm ? "built in" : "not built in, so calls on the CPU are interpreted");
+  print_part("LLVM", kHasLlvm, kHasLlvm ? "built in" : "calls on the CPU are interpreted");
   bool is_well = report_device(Device::cpu(), "");
 
   const CudaReport cuda = cuda_report();
-  print_fact("NVRTC", cuda.nvrtc.text);
-  print_fact("nvdisasm", cuda.nvdisasm.text);
-  print_fact("CUDA driver", cuda.driver.text);
+  print_part("NVRTC", cuda.nvrtc.found, cuda.nvrtc.text);
+  print_part("nvdisasm", cuda.nvdisasm.found, cuda.nvdisasm.text);
+  print_part("CUDA driver", cuda.driver.found, cuda.driver.text);
   for (size_t index = 0; index < cuda.gpus.size(); ++index) {
     const GpuReport& gpu = cuda.gpus[index];
     const Device device = Device::cuda(static_cast<int>(index));

@@ -1,0 +1,41 @@
+"""Small .tdg files. Each function writes one, and gives its name."""
+
+from pathlib import Path
+
+OP = "threshold_grad_v2_d"
+
+
+def write(name, *lines):
+    Path(f"{name}.tdg").write_text("\n".join(["tiledag 1", f'graph "{name}"', *lines, "end\n"]))
+    return f"{name}.tdg"
+
+
+def identity(dtype):
+    return write("identity", f'input 0 "x" {dtype}', f"%0: {dtype} = input 0", 'output 0 "y" %0')
+
+
+def echo_var(dtype):
+    """Gives its Var as a tensor of rank 0."""
+    return write("echo", f'var 0 "value" {dtype}', f"%0: {dtype} = var 0", 'output 0 "y" %0')
+
+
+def negated_and_absolute():
+    return write(
+        "two",
+        'input 0 "x" f32',
+        "%0: f32 = input 0",
+        "%1: f32 = neg %0",
+        "%2: f32 = abs %0",
+        'output 0 "negated" %1',
+        'output 1 "absolute" %2',
+    )
+
+
+def total():
+    return write(
+        "total",
+        'input 0 "x" f32',
+        "%0: f32 = input 0",
+        "%1: f32 = reduce_sum.call %0",
+        'output 0 "y" %1',
+    )
