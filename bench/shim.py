@@ -99,7 +99,8 @@ class Job:
         return batch
 
     def roofline(self, threads: int, streaming: bool) -> Batch:
-        streams = (_Stream * len(self._arrays))(*((a.ctypes.data, a.nbytes) for a in self._arrays))
+        each = [_Stream(array.ctypes.data, array.nbytes) for array in self._arrays]
+        streams = (_Stream * len(each))(*each)
         threads = max(1, min(threads, self.bytes // ROOFLINE_BYTES_PER_THREAD))
 
         def batch(calls: int) -> float:
