@@ -94,6 +94,7 @@ std::string integer_expression(const Node& node, const ArgTexts& args) {
     case Op::add: return wrapped("+");
     case Op::sub: return wrapped("-");
     case Op::mul: return wrapped("*");
+    case Op::fma: return narrowed(fmt::format("{} * {} + {}", widened(0), widened(1), widened(2)));
     case Op::shl: return narrowed(fmt::format("{} << {}", widened(0), args[1]));
     case Op::shr: return infix(">>");
     case Op::div: return infix("/");

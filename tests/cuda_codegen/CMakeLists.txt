@@ -1,0 +1,3 @@
+tiledag_add_test(cuda_codegen)
+add_dependencies(cuda_codegen_test tiledag_cuda_sim)
+target_compile_definitions(cuda_codegen_test PRIVATE SIMULATED_DRIVER="$<TARGET_FILE:tiledag_cuda_sim>")
