@@ -124,7 +124,7 @@ TEST_F(GpuReductions, IntegersAreSummedFromStridedViews) {
 
 TEST_F(GpuReductions, PiecesAddUpToTheWhole) {
   for (const auto& [extents, reduced] :
-       {std::pair<Dims, AxisMask>({100'003}, 0b1), {{2000, 40}, 0b01}, {{3, 40'000}, 0b10}}) {
+       {std::pair<Dims, AxisMask>({100'003}, 0b1), {{2000, 40}, 0b01}, {{3, 70'000}, 0b10}}) {
     const Region whole = sum_region(dense_layout(f32, extents), extents, reduced);
     const Region region = in_pieces(whole);
     ASSERT_GT(region.pieces, 1) << to_string(extents);

@@ -1,5 +1,6 @@
+#include <tiledag/codegen/cuda/element_formula.h>
+
 #include <tiledag/codegen/cuda/expression.h>
-#include <tiledag/codegen/cuda/kernel_writer.h>
 #include <tiledag/tiling/graph_analysis.h>
 
 namespace tiledag::detail::gpu {

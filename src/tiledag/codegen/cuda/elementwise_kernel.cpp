@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <tiledag/codegen/cuda/kernel_writer.h>
+#include <tiledag/codegen/cuda/element_formula.h>
 
 namespace tiledag::detail::gpu {
 namespace {

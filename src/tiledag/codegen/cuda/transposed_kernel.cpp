@@ -1,7 +1,7 @@
 // The kernel of the transposed schedule. Rows run along the last axis, and columns along the one
 // before it.
 
-#include <tiledag/codegen/cuda/kernel_writer.h>
+#include <tiledag/codegen/cuda/element_formula.h>
 
 namespace tiledag::detail::gpu {
 namespace {

@@ -21,7 +21,7 @@ constexpr int64_t kMaxHeldBytes = 256;
 constexpr int64_t kMaxLanesInFlight = 32;
 constexpr int kMaxOperandBytes = 4 * kVectorBytes;
 // Work beyond this hides the latency by itself, and more copies of it only take time to compile.
-constexpr int64_t kUnrolledCost = 1536;
+constexpr int64_t kUnrolledCost = 1024;
 constexpr int64_t kMaxSpelledCost = 4096;
 
 bool needs_wide_index(const Region& region) {
