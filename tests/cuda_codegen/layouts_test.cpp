@@ -35,6 +35,15 @@ TEST_F(GpuLayouts, FlatTakesEveryLengthAndAlignment) {
   }
 }
 
+TEST_F(GpuLayouts, AMisalignedVectorThatEndsATensorReadsNothingPastIt) {
+  for (const DType dtype : {u8, f16, f32}) {
+    // One input for each misalignment, and no element left over.
+    std::vector<Layout> inputs;
+    for (int shift = 1; shift < 16 / size_of(dtype); ++shift) inputs.push_back({dtype, {1}, shift});
+    expect_schedule(ScheduleKind::flat, {128}, inputs, {{f32, {1}}});
+  }
+}
+
 TEST_F(GpuLayouts, AnOutputMayBeAnInput) {
   const auto in_place = [](const Dims& strides) {
     return Layout{.strides = strides, .in_place = true};

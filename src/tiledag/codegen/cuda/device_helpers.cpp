@@ -87,7 +87,10 @@ __device__ __forceinline__ void load(T (&lanes)[N], const T* from, bool inside =
   using Part =
       Chunk<T, widest_access(kAlignment, kOffset + kFirst * sizeof(T), (N - kFirst) * sizeof(T))>;
   Part part = {};
-  if (inside) part.bits = *reinterpret_cast<const typename Part::Bits*>(from + kFirst);
+  // If the compiler saw the parts side by side, it could load them as one, past the tensor's end.
+  i64 first = kFirst;
+  if constexpr (kOffset != 0) asm("" : "+l"(first));
+  if (inside) part.bits = *reinterpret_cast<const typename Part::Bits*>(from + first);
   #pragma unroll
   for (int i = 0; i < Part::kLanes; ++i) lanes[kFirst + i] = part.lanes[i];
   if constexpr (kFirst + Part::kLanes < N) {
