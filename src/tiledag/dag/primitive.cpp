@@ -54,7 +54,7 @@ constexpr Primitive kPrimitives[] = {
     {Op::acosh, "acosh", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 40},
     {Op::atanh, "atanh", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 40},
     {Op::erf, "erf", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 25},
-    {Op::erfc, "erfc", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 40},
+    {Op::erfc, "erfc", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 35},
     {Op::erfinv, "erfinv", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 29},
     {Op::sigmoid, "sigmoid", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 25},
     {Op::rsqrt, "rsqrt", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 11},

@@ -16,10 +16,11 @@ Expr erfc_of_magnitude(Expr a) {
   constexpr int kHeldBack = 32;
   const WholeNumber n = nearest_whole(a * a, -std::numbers::log2e, kExponentBias + kHeldBack);
   const Expr t = fma(n.value, kShortLn2 - std::numbers::ln2, fma(-a, a, n.value * -kShortLn2));
-  // As one ratio of polynomials, the divisor would take on all their rounding errors.
-  const Expr slope = 1 / std::numbers::inv_sqrtpi + ratio(a, kErfc, kErfcDivisor);
-  const Expr scaled = exp_near_zero(t) / fma(a, slope, 1) * power_of_two(n.biased);
-  return scaled * std::ldexp(1.0, -kHeldBack);
+  // exp(t) / (1 + a sqrt(pi) + a P / Q), with one division. Q's rounding errors all but cancel.
+  const Expr q = polynomial(a, kErfcDivisor);
+  const Expr slope = fma(q, 1 / std::numbers::inv_sqrtpi, polynomial(a, kErfc));
+  const Expr quotient = fma(q * t, expm1_over_argument(t), q) / fma(a, slope, q);
+  return quotient * power_of_two(n.biased) * std::ldexp(1.0, -kHeldBack);
 }
 
 /// Where erfinv(x) / x changes from a polynomial in w = -log(1 - x^2) to one in sqrt(w).

@@ -16,12 +16,11 @@ constexpr SplitConstant kSplitLn2(std::numbers::ln2);
 /// x - n ln(2). The first step is exact.
 Expr minus_ln2_times(Expr n, Expr x) { return fma(n, -kSplitLn2.low, fma(n, -kSplitLn2.high, x)); }
 
-Expr expm1_over_argument(Expr t) { return fma(polynomial(t, kExp), t, 1); }
-
 /// exp(x) * 2^shift, for |x| < 170.
 Expr scaled_exp(Expr x, int shift) {
   const WholeNumber n = nearest_whole(x, log2e, 2 * kExponentBias + shift);
-  return scale_by_power_of_two(exp_near_zero(minus_ln2_times(n.value, x)), n.biased);
+  const Expr t = minus_ln2_times(n.value, x);
+  return scale_by_power_of_two(fma(expm1_over_argument(t), t, 1), n.biased);
 }
 
 /// exp(|x|) / 2, which is finite wherever sinh and cosh are.
@@ -38,7 +37,7 @@ Expr fast_exp2(Expr x) {
 
 }  // namespace
 
-Expr exp_near_zero(Expr t) { return fma(expm1_over_argument(t), t, 1); }
+Expr expm1_over_argument(Expr t) { return fma(polynomial(t, kExp), t, 1); }
 
 // There is no rare path, since masked logits make -inf a common argument.
 Expr exp(Expr x, Precision precision) {

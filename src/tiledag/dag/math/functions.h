@@ -15,8 +15,8 @@ Expr sigmoid(Expr x, Precision precision);
 Expr sinh(Expr x);
 Expr cosh(Expr x);
 Expr tanh(Expr x, Precision precision);
-/// exp(t), for |t| <= ln(2) / 2.
-Expr exp_near_zero(Expr t);
+/// (exp(t) - 1) / t, for |t| <= ln(2) / 2.
+Expr expm1_over_argument(Expr t);
 
 // logarithm.cpp
 Expr log(Expr x, Precision precision);
