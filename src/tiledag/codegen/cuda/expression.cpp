@@ -166,7 +166,7 @@ std::string literal(uint64_t bits, DType dtype) {
   const int64_t value = is_signed(dtype) ? sign_extend(bits, dtype) : static_cast<int64_t>(bits);
   const bool is_small =
       value <= kLargestDecimal && value >= (is_signed(dtype) ? -kLargestDecimal : 0);
-  const std::string digits = is_small ? fmt::format("{}", value) : fmt::format("{:#x}", bits);
+  std::string digits = is_small ? fmt::format("{}", value) : fmt::format("{:#x}", bits);
   if (dtype == DType::u32) return digits + "u";
   if (dtype == DType::u64) return digits + "ull";
   if (dtype == DType::i32 && value >= 0) return digits;

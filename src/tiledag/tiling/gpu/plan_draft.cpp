@@ -27,16 +27,16 @@ constexpr int64_t kMaxSpelledCost = 4096;
 bool needs_wide_index(const Region& region) {
   int64_t elements = 1;
   for (const int64_t extent : region.extents) elements *= extent;
-  return elements > kMaxNarrowIndex ||
-         std::ranges::any_of(region.operands, [&](const Operand& operand) {
-           // In doubles, since the strides of an index operand answer to no memory.
-           double reach = std::abs(static_cast<double>(operand.piece_stride * region.pieces));
-           for (size_t axis = 0; axis < region.rank(); ++axis) {
-             reach += std::abs(static_cast<double>(operand.strides[axis])) *
-                      static_cast<double>(region.extents[axis] - 1);
-           }
-           return reach > kMaxNarrowIndex;
-         });
+  if (elements > kMaxNarrowIndex) return true;
+  return std::ranges::any_of(region.operands, [&](const Operand& operand) {
+    // In doubles, since the strides of an index operand answer to no memory.
+    double reach = std::abs(static_cast<double>(operand.piece_stride * region.pieces));
+    for (size_t axis = 0; axis < region.rank(); ++axis) {
+      reach += std::abs(static_cast<double>(operand.strides[axis])) *
+               static_cast<double>(region.extents[axis] - 1);
+    }
+    return reach > kMaxNarrowIndex;
+  });
 }
 
 bool may_alias(const Region& region, size_t index) {
