@@ -24,10 +24,11 @@ if(NOT GTest_FOUND OR NOT rapidcheck_FOUND)
   return()
 endif()
 
-file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+file(GLOB_RECURSE support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(tiledag_test_support STATIC ${support_sources})
 tiledag_compile_options(tiledag_test_support -Og)
 target_include_directories(tiledag_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+add_dependencies(tiledag_test_support tiledag_cuda_sim)
 target_link_libraries(tiledag_test_support
   PUBLIC tiledag::tiledag fmt::fmt GTest::gmock rapidcheck ${CMAKE_DL_LIBS})
 

@@ -17,6 +17,14 @@ int64_t count_along(const Dims& shape, AxisMask axes) {
   return count;
 }
 
+Dims strides_along(const Dims& shape, AxisMask axes) {
+  Dims strides = shape;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    strides[axis] = has_axis(axes, axis) ? count_along(shape, axes & ~all_axes(axis + 1)) : 0;
+  }
+  return strides;
+}
+
 AxisSet AxisSet::of(const Dims& axes, std::string_view who) {
   AxisSet set;
   for (const int64_t axis : axes) {

@@ -16,6 +16,9 @@ constexpr AxisMask all_axes(size_t rank) { return (AxisMask{1} << rank) - 1; }
 /// The product of a shape's extents along some of its axes.
 int64_t count_along(const Dims& shape, AxisMask axes);
 
+/// Row-major strides over some of a shape's axes, and 0 along the others.
+Dims strides_along(const Dims& shape, AxisMask axes);
+
 /// Axes of a tensor whose rank is not known yet; negative ones count from the end. The empty set
 /// means all. `bits` is what a node keeps as its immediate: bit i for axis i, bit 15 + i for -i.
 struct AxisSet {

@@ -1,7 +1,5 @@
 #include <tiledag/dag/interpreter.h>
 
-#include <utility>
-
 #include <tiledag/dag/element.h>
 #include <tiledag/dag/evaluate.h>
 #include <tiledag/dag/fail.h>
@@ -28,17 +26,14 @@ ElementBits broadcast_to(const ElementBits& bits, const Dims& from, const Dims& 
 
 /// For each element of `shape`, its row-major index along `axes`.
 ElementBits indices_along(const Dims& shape, AxisMask axes) {
-  Dims strides = filled_dims(shape.size(), 0);
-  int64_t stride = 1;
-  for (size_t axis = shape.size(); axis-- > 0;) {
-    if (has_axis(axes, axis)) strides[axis] = std::exchange(stride, stride * shape[axis]);
-  }
   ElementBits indices;
-  for_each_offset(shape, strides, [&](int64_t index) { indices.push_back(index); });
+  for_each_offset(shape, strides_along(shape, axes),
+                  [&](int64_t index) { indices.push_back(index); });
   return indices;
 }
 
-ElementBits reduce_floats(const Node& node, const ElementBits& operand, const ElementBits& groups, size_t count) {
+ElementBits reduce_floats(const Node& node, const ElementBits& operand, const ElementBits& groups,
+                          size_t count) {
   const bool is_sum = node.op == Op::reduce_sum;
   std::vector<long double> totals(count, is_sum ? 0 : 1);
   for (size_t i = 0; i < operand.size(); ++i) {
@@ -47,13 +42,15 @@ ElementBits reduce_floats(const Node& node, const ElementBits& operand, const El
   }
   ElementBits result;
   for (const long double total : totals) {
-    result.push_back(node.dtype == DType::f32 ? std::bit_cast<uint32_t>(static_cast<float>(total))
-                                              : std::bit_cast<uint64_t>(static_cast<double>(total)));
+    result.push_back(node.dtype == DType::f32
+                         ? std::bit_cast<uint32_t>(static_cast<float>(total))
+                         : std::bit_cast<uint64_t>(static_cast<double>(total)));
   }
   return result;
 }
 
-ElementBits reduce_elements(const Node& node, const ElementBits& operand, const Dims& shape, size_t count) {
+ElementBits reduce_elements(const Node& node, const ElementBits& operand, const Dims& shape,
+                            size_t count) {
   // Reducing one element gives that very element, -0 too.
   if (operand.size() == count) return operand;
   const ElementBits groups = indices_along(shape, ~static_cast<AxisMask>(node.immediate));
@@ -83,7 +80,8 @@ ElementBits pack_bits(const ElementBits& bits) {
 
 class Interpreter {
  public:
-  Interpreter(const ShapedGraph& shaped, std::span<const Elements> inputs, std::span<const uint64_t> vars)
+  Interpreter(const ShapedGraph& shaped, std::span<const Elements> inputs,
+              std::span<const uint64_t> vars)
       : shaped_(shaped), graph_(shaped.graph), inputs_(inputs), vars_(vars) {}
 
   std::vector<Elements> run() {
@@ -116,7 +114,8 @@ class Interpreter {
     switch (node.op) {
       case Op::input: {
         const ElementBits& bits = inputs_[node.immediate].bits;
-        return graph_.inputs[node.immediate].kind == InputKind::packed ? unpack_bits(bits, count) : bits;
+        return graph_.inputs[node.immediate].kind == InputKind::packed ? unpack_bits(bits, count)
+                                                                       : bits;
       }
       case Op::var: return {vars_[node.immediate]};
       case Op::constant: return {node.immediate};
@@ -127,7 +126,8 @@ class Interpreter {
       case Op::iota: return indices_along(shape, node.immediate);
       default: break;
     }
-    if (is_reduction(node.op)) return reduce_elements(node, values_[node.args[0]], operand_shape(), count);
+    if (is_reduction(node.op))
+      return reduce_elements(node, values_[node.args[0]], operand_shape(), count);
     return compute_elementwise(node, shape, count);
   }
 
@@ -159,7 +159,8 @@ Elements read_elements(const void* data, DType dtype, const Dims& shape, const D
   Elements elements = {dtype, shape, {}};
   elements.bits.reserve(element_count(shape));
   for_each_offset(shape, strides, [&](int64_t offset) {
-    elements.bits.push_back(load_element(static_cast<const char*>(data) + offset * size_of(dtype), dtype));
+    elements.bits.push_back(
+        load_element(static_cast<const char*>(data) + offset * size_of(dtype), dtype));
   });
   return elements;
 }
@@ -167,7 +168,8 @@ Elements read_elements(const void* data, DType dtype, const Dims& shape, const D
 void write_elements(const Elements& elements, void* data, const Dims& strides) {
   const uint64_t* next = elements.bits.data();
   for_each_offset(elements.shape, strides, [&](int64_t offset) {
-    store_element(static_cast<char*>(data) + offset * size_of(elements.dtype), elements.dtype, *next++);
+    store_element(static_cast<char*>(data) + offset * size_of(elements.dtype), elements.dtype,
+                  *next++);
   });
 }
 

@@ -28,11 +28,13 @@ std::vector<bool> reduced_nodes(const FlatGraph& graph) {
     const Node& node = graph[id];
     reduced[id] = is_reduction(node.op);
     if (reduced[id] || node.op == Op::extent) continue;
-    const InputKind kind = node.op == Op::input ? graph.inputs[node.immediate].kind : InputKind::ignored;
+    const InputKind kind =
+        node.op == Op::input ? graph.inputs[node.immediate].kind : InputKind::ignored;
     full[id] = node.op == Op::domain || kind == InputKind::packed ||
                (kind == InputKind::tensor && feeds_reduction[id]) ||
                std::ranges::any_of(node.args, [&](NodeId arg) { return full[arg]; });
-    reduced[id] = !full[id] && std::ranges::any_of(node.args, [&](NodeId arg) { return reduced[arg]; });
+    reduced[id] =
+        !full[id] && std::ranges::any_of(node.args, [&](NodeId arg) { return reduced[arg]; });
   }
   return reduced;
 }
@@ -77,7 +79,8 @@ class ShapeInference {
 
   ShapedGraph run() && {
     if (!call_.axes.empty() && std::ranges::none_of(graph_.nodes, takes_call_axes)) {
-      fail("{}: the axes {} were given, but no reduction takes them", graph_.name, to_string(call_.axes));
+      fail("{}: the axes {} were given, but no reduction takes them", graph_.name,
+           to_string(call_.axes));
     }
     const bool needs_domain =
         graph_.common_shape || std::ranges::any_of(graph_.nodes, [&](const Node& node) {
@@ -103,9 +106,8 @@ class ShapeInference {
       domain = broadcast_shapes(domain.value_or(Dims()), call_.inputs[i]);
       for (size_t other = 0; !domain; ++other) {
         if (graph_.inputs[other].kind != InputKind::tensor || reduced[other]) continue;
-        broadcast(call_.inputs[other], call_.inputs[i], [&](int side) {
-          return describe_input(side == 0 ? other : i);
-        });
+        broadcast(call_.inputs[other], call_.inputs[i],
+                  [&](int side) { return describe_input(side == 0 ? other : i); });
       }
     }
     if (domain) return *domain;
@@ -181,10 +183,11 @@ class ShapeInference {
       case ShapeRule::elementwise:
       case ShapeRule::broadcast: return add_elementwise(node);
       case ShapeRule::unsqueeze: return add_unsqueeze(node);
-      case ShapeRule::reduce: return add_reduction(with_explicit_axes(node));
+      case ShapeRule::reduce:
+        if (!takes_call_axes(node)) check_has_elements(with_explicit_axes(node));
+        return add_reduction(with_explicit_axes(node));
       case ShapeRule::extent: return add(with_explicit_axes(node), {});
-      case ShapeRule::iota:
-        return add(with_explicit_axes(node), Dims(shapes_[node.args[0]]));
+      case ShapeRule::iota: return add(with_explicit_axes(node), Dims(shapes_[node.args[0]]));
     }
     internal_error("unknown shape rule");
   }
@@ -212,7 +215,8 @@ class ShapeInference {
       node.args[0] = filled(node.args[0]);
       node.mode = static_cast<uint8_t>(call_.keepdim ? Reduced::keep : Reduced::drop);
       axes = AxisSet::of(call_.axes, graph_.name);
-      if (graph_.common_shape && !call_.keepdim) dropped_ = axes.resolve(domain_.size(), graph_.name);
+      if (graph_.common_shape && !call_.keepdim)
+        dropped_ = axes.resolve(domain_.size(), graph_.name);
     }
     node.immediate = axes.resolve(shapes_[node.args[0]].size(), graph_.name);
     return node;
@@ -223,7 +227,10 @@ class ShapeInference {
     if (dropped_ == 0) return value;
     const size_t rank = shapes_[value].size() + std::popcount(dropped_);
     if (rank < domain_.size()) return value;
-    return add_unsqueeze({Op::unsqueeze, builder_.dtype(value), {value}, 0,
+    return add_unsqueeze({Op::unsqueeze,
+                          builder_.dtype(value),
+                          {value},
+                          0,
                           uint64_t{dropped_} << (rank - domain_.size())});
   }
 
@@ -238,6 +245,16 @@ class ShapeInference {
     }
     node.immediate = inserted;
     return add(node, shape);
+  }
+
+  /// Ascend's reductions give the identity of no elements; the builder's amax and amin refuse.
+  void check_has_elements(const Node& node) const {
+    const bool picks_one = node.op == Op::reduce_max || node.op == Op::reduce_min;
+    if (picks_one && node.dtype != DType::boolean &&
+        count_along(shapes_[node.args[0]], node.immediate) == 0) {
+      fail("{}: {} of no elements has no value, and a reduced axis of {} is empty", graph_.name,
+           primitive(combiner_of(node.op)).name, describe_value(node.args[0]));
+    }
   }
 
   NodeId add_reduction(Node node) {
@@ -255,7 +272,8 @@ class ShapeInference {
     if (node.dtype == dtype) return add(node, shape);
 
     // The wider type's identity saturates to the narrower's; but a sum or product wraps.
-    const bool wraps = is_integer(dtype) && (node.op == Op::reduce_sum || node.op == Op::reduce_prod);
+    const bool wraps =
+        is_integer(dtype) && (node.op == Op::reduce_sum || node.op == Op::reduce_prod);
     node.args[0] = add_elementwise({Op::cast, node.dtype, node.args});
     NodeId result = add(node, shape);
     if (dtype == DType::boolean) result = add_elementwise({Op::cast, DType::u8, {result}});

@@ -9,6 +9,9 @@ namespace tiledag::detail {
 
 struct TensorAccess {
   static void* address(const Tensor& tensor) { return tensor.data_; }
+  static int misalignment(const Tensor& tensor) {
+    return static_cast<int>(reinterpret_cast<uintptr_t>(tensor.data_) % 16);
+  }
   /// What keeps the memory alive; null for a view.
   static const std::shared_ptr<void>& owner(const Tensor& tensor) { return tensor.owner_; }
   static Tensor with_owner(Tensor view, std::shared_ptr<void> owner) {

@@ -1,0 +1,100 @@
+#include <tiledag/codegen/cpu/accumulator.h>
+
+#include <tiledag/dag/evaluate.h>
+
+namespace tiledag::detail {
+
+Accumulator::Accumulator(const Ir& ir, const Node& reduction, bool has_segments)
+    : ir_(ir),
+      op_(reduction.op),
+      dtype_(reduction.dtype),
+      has_segments_(has_segments),
+      widens_(has_segments && op_ == Op::reduce_sum && dtype_ == DType::f32),
+      compensates_(has_segments && op_ == Op::reduce_sum && dtype_ == DType::f64) {}
+
+bool Accumulator::picks_float() const {
+  return is_float(dtype_) && (op_ == Op::reduce_max || op_ == Op::reduce_min);
+}
+
+// The maximum of floats is taken on integers that have their order, with -0 below +0. NaNs lie
+// beyond both infinities there, so all are shifted until those of the losing end wrap around.
+IrValue Accumulator::flip_negatives(IrValue bits) const {
+  IrValue sign = ir_.binary(LLVMAShr, bits, ir_.constant_like(bits, bits_of(dtype_) - 1));
+  return ir_.binary(LLVMXor, bits, ir_.binary(LLVMLShr, sign, ir_.constant_like(bits, 1)));
+}
+
+IrValue Accumulator::nan_shift(IrValue like) const {
+  const uint64_t nans = format_of(dtype_).mantissa_mask();
+  return ir_.constant_like(like, op_ == Op::reduce_max ? 0 - nans : nans);
+}
+
+IrValue Accumulator::encode(IrValue values) const {
+  if (!picks_float()) return values;
+  IrValue bits = ir_.bitcast(values, ir_.integer_type(bits_of(dtype_), Ir::lanes_of(values)));
+  return ir_.add(flip_negatives(bits), nan_shift(bits));
+}
+
+IrValue Accumulator::join(IrValue a, IrValue b) const {
+  switch (op_) {
+    case Op::reduce_sum: return ir_.binary(is_float(dtype_) ? LLVMFAdd : LLVMAdd, a, b);
+    case Op::reduce_prod: return ir_.binary(is_float(dtype_) ? LLVMFMul : LLVMMul, a, b);
+    case Op::reduce_max:
+      return ir_.intrinsic(is_unsigned(dtype_) ? "llvm.umax" : "llvm.smax", {a, b});
+    default: return ir_.intrinsic(is_unsigned(dtype_) ? "llvm.umin" : "llvm.smin", {a, b});
+  }
+}
+
+IrValue Accumulator::empty_partial(int lanes) const {
+  return encode(ir_.constant(dtype_, reduction_identity(op_, dtype_), lanes));
+}
+
+IrValue Accumulator::take(IrValue partial, IrValue values, IrValue repeats) const {
+  if (repeats != nullptr && (op_ == Op::reduce_sum || op_ == Op::reduce_prod)) {
+    values = ir_.select(repeats, empty_partial(Ir::lanes_of(values)), values);
+  }
+  return join(partial, encode(values));
+}
+
+Accumulator::Total Accumulator::empty_total(int lanes) const {
+  if (widens_ || compensates_)
+    return Total(compensates_ ? 2 : 1, ir_.constant(DType::f64, 0, lanes));
+  return {empty_partial(lanes)};
+}
+
+// Knuth's two-sum gives the rounding error of an addition exactly.
+Accumulator::Total Accumulator::add_exactly(const Total& total, IrValue value) const {
+  const auto minus = [&](IrValue a, IrValue b) { return ir_.binary(LLVMFSub, a, b); };
+  IrValue sum = join(total[0], value);
+  IrValue taken = minus(sum, total[0]);
+  return {sum, join(total[1], join(minus(total[0], minus(sum, taken)), minus(value, taken)))};
+}
+
+Accumulator::Total Accumulator::absorb(const Total& total, IrValue partial) const {
+  if (!has_segments_) return {partial};
+  if (compensates_) return add_exactly(total, partial);
+  return {
+      join(total[0], widens_ ? ir_.convert(LLVMFPExt, partial, LLVMTypeOf(total[0])) : partial)};
+}
+
+Accumulator::Total Accumulator::folded(Total total) const {
+  for (int half = Ir::lanes_of(total[0]) / 2; half > 0; half /= 2) {
+    const auto low = [&](size_t i) { return ir_.slice(total[i], 0, half); };
+    const auto high = [&](size_t i) { return ir_.slice(total[i], half, half); };
+    total = compensates_ ? add_exactly({low(0), join(low(1), high(1))}, high(0))
+                         : Total{join(low(0), high(0))};
+  }
+  return total;
+}
+
+IrValue Accumulator::result(const Total& total) const {
+  IrType type = ir_.type_of(dtype_, Ir::lanes_of(total[0]));
+  if (picks_float())
+    return ir_.bitcast(flip_negatives(ir_.sub(total[0], nan_shift(total[0]))), type);
+  if (widens_) return ir_.convert(LLVMFPTrunc, total[0], type);
+  if (!compensates_) return total[0];
+  // An infinite sum leaves NaN as its correction.
+  IrValue has_correction = LLVMBuildFCmp(ir_.builder(), LLVMRealORD, total[1], total[1], "");
+  return ir_.select(has_correction, join(total[0], total[1]), total[0]);
+}
+
+}  // namespace tiledag::detail

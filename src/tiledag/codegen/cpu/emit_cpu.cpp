@@ -1,0 +1,88 @@
+#include <tiledag/codegen/cpu/emit_cpu.h>
+
+#include <algorithm>
+
+#include <tiledag/codegen/cpu/passes.h>
+#include <tiledag/codegen/cpu/row.h>
+#include <tiledag/codegen/cpu/staging.h>
+#include <tiledag/dag/lower.h>
+
+namespace tiledag::detail {
+namespace {
+
+NativeOps native_ops(const CpuTarget& target) {
+  // AVX-512's conversion to bf16 flushes subnormals, and x86's min and max drop NaN.
+  return {.f16_conversions = target.instructions != InstructionSet::sse2,
+          .f32_min_max = !target.is_x86(),
+          .f64_min_max = !target.is_x86()};
+}
+
+void emit_elementwise(const Frame& frame) {
+  const Ir& ir = frame.ir;
+  std::vector<size_t> outputs;
+  std::vector<NodeId> wanted;
+  for (size_t i = frame.graph.inputs.size(); i < frame.operand_count(); ++i) {
+    outputs.push_back(i);
+    wanted.push_back(frame.node_of(i));
+  }
+  const Scope outermost = frame.outermost_scope();
+  const Staging staging(frame);
+  // Staged, the short rows of a tile are one long row.
+  const int short_row = frame.schedule.row_length;
+
+  frame.for_each_unit([&](const Tile& tile) {
+    staging.copy_in(tile);
+    ir.count_to("row", short_row > 0 ? ir.i64(1) : tile.rows, [&](IrValue row) {
+      const std::vector<IrValue> addresses = frame.row_addresses(tile, row);
+      Scope scope = outermost;
+      frame.provide_scalars(scope, CpuAccess::per_row, addresses);
+      scope.compute_ready_part_of(wanted);
+      Row(frame, addresses)
+          .loop(scope, short_row > 0 ? ir.mul(tile.rows, short_row) : tile.columns, outputs, true,
+                {});
+    });
+    staging.copy_out(tile);
+  });
+}
+
+}  // namespace
+
+std::string cpu_entry_name(const FlatGraph& graph) {
+  constexpr size_t kLongestName = 64;
+  std::string name = "tiledag_" + graph.name.substr(0, kLongestName);
+  const auto is_foreign = [](char c) {
+    return (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && (c < '0' || c > '9');
+  };
+  std::ranges::replace_if(name, is_foreign, '_');
+  return name;
+}
+
+IrModule emit_cpu(const FlatGraph& graph, const CpuSchedule& schedule, const CpuTarget& target,
+                  MathLibrary math) {
+  FlatGraph lowered = lower(graph, native_ops(target));
+  // LLVM quotes any name, but cannot hold a null character.
+  const auto make_printable = [](auto& operands) {
+    for (auto& operand : operands) std::ranges::replace(operand.name, '\0', '_');
+  };
+  make_printable(lowered.inputs);
+  make_printable(lowered.vars);
+  make_printable(lowered.outputs);
+
+  const std::string name = cpu_entry_name(graph);
+  IrModule module(name);
+  Ir ir(module, name, target);
+  const Frame frame(ir, lowered, schedule, math);
+  switch (schedule.kind) {
+    case ScheduleKind::inner_reduce: emit_inner_reduction(frame); break;
+    case ScheduleKind::outer_reduce:
+    case ScheduleKind::short_reduce: emit_outer_reduction(frame); break;
+    default: emit_elementwise(frame);
+  }
+  // Streaming stores are not ordered with the ordinary one that tells other threads of them.
+  if (std::ranges::any_of(schedule.operands, &CpuOperand::streams))
+    ir.intrinsic("llvm.x86.sse.sfence", {});
+  ir.finish();
+  return module;
+}
+
+}  // namespace tiledag::detail

@@ -1,0 +1,68 @@
+#pragma once
+
+// What every part of a CPU kernel works with: its arguments, and the walk over its tiles.
+
+#include <functional>
+#include <vector>
+
+#include <tiledag/codegen/cpu/scope.h>
+#include <tiledag/tiling/cpu/cpu_schedule.h>
+
+namespace tiledag::detail {
+
+/// A place in the walk.
+struct Tile {
+  std::vector<IrValue> addresses;  ///< of each operand's first element here
+  IrValue rows;
+  IrValue columns;
+  IrValue first_column;
+  IrValue piece;
+};
+
+class Frame {
+ public:
+  /// `graph` is lowered.
+  Frame(const Ir& ir, const FlatGraph& graph, const CpuSchedule& schedule, MathLibrary math);
+
+  const Ir& ir;
+  const FlatGraph& graph;
+  const CpuSchedule& schedule;
+
+  size_t operand_count() const { return schedule.operands.size(); }
+  bool is_output(size_t operand) const { return operand >= graph.inputs.size(); }
+  CpuAccess access(size_t operand) const { return schedule.operands[operand].access; }
+  /// The node that an operand is read into or written from; -1 for an input that nothing uses.
+  NodeId node_of(size_t operand) const { return nodes_[operand]; }
+  DType dtype_of(size_t operand) const;
+  const std::string& name_of(size_t operand) const;
+
+  IrValue word(size_t index, std::string_view name) const;
+  IrValue stride(size_t operand, int axis) const;
+  IrValue buffer(size_t operand) const;
+  /// The operands' addresses in one of a tile's rows.
+  std::vector<IrValue> row_addresses(const Tile& tile, IrValue row) const;
+
+  /// Knows the constants, the scalars, the uniform operands, and all that follows from them alone.
+  Scope outermost_scope() const;
+  IrValue load_scalar(size_t operand, IrValue address) const;
+  /// Reads one element of each input that has this access.
+  void provide_scalars(Scope& scope, CpuAccess access, const std::vector<IrValue>& addresses) const;
+
+  /// The units that this call of the kernel is to run.
+  void for_each_unit(const std::function<void(const Tile&)>& body) const;
+  /// The segments of a unit of a reduction; of a piece, there may be none.
+  void for_each_segment(const Tile& unit, const std::function<void(const Tile&)>& body) const;
+
+ private:
+  void walk(const Tile& outer, int first_axis, int end_axis, IrValue begin, IrValue end,
+            const std::function<void(const Tile&)>& body) const;
+  Tile enter(Tile tile, int axis, IrValue coordinate) const;
+  IrValue axis_word(int axis, CpuTiling::AxisWord which) const;
+
+  MathLibrary math_;
+  CpuTiling layout_;
+  std::vector<NodeId> nodes_;
+  Tile origin_;
+};
+
+}  // namespace tiledag::detail

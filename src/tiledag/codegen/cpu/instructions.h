@@ -1,0 +1,29 @@
+#pragma once
+
+// The instructions of each primitive of a lowered graph.
+//
+// Without mask registers, a vector of booleans is held as integers of all ones or zeros, as wide
+// as whatever was compared. That is how the processor holds it; as i1, LLVM would repack it often.
+
+#include <span>
+
+#include <tiledag/codegen/cpu/ir.h>
+#include <tiledag/dag/flat_graph.h>
+
+namespace tiledag::detail {
+
+/// Whether f64 math calls SLEEF's vector functions, or libm once for each lane.
+enum class MathLibrary : uint8_t { libm, sleef };
+
+/// `operand_dtype` is the last operand's. All operands have the same lanes.
+IrValue emit_primitive(const Ir& ir, const Node& node, DType operand_dtype,
+                       std::span<const IrValue> operands, MathLibrary math);
+
+/// The boolean in the form that suits values of `bits`.
+IrValue mask_for(const Ir& ir, IrValue mask, int bits);
+IrValue mask_of_bytes(const Ir& ir, IrValue bytes);
+IrValue bytes_of_mask(const Ir& ir, IrValue mask);
+/// An i1: whether any lane is true.
+IrValue any_lane(const Ir& ir, IrValue mask);
+
+}  // namespace tiledag::detail

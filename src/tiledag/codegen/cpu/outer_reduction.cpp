@@ -1,0 +1,136 @@
+// A reduction in which each lane has a group. A unit is a block of columns. It is walked a few rows
+// at a time, so that memory is read in long runs, and the totals wait in scratch memory.
+
+#include <map>
+
+#include <tiledag/codegen/cpu/accumulator.h>
+#include <tiledag/codegen/cpu/passes.h>
+#include <tiledag/codegen/cpu/row.h>
+
+namespace tiledag::detail {
+namespace {
+
+class OuterReduction {
+ public:
+  explicit OuterReduction(const Frame& frame)
+      : frame_(frame), ir_(frame.ir), lanes_(frame.schedule.lanes), passes_(plan_passes(frame)) {
+    for (const Pass& pass : passes_.in_order) {
+      for (const NodeId id : pass.reductions) slots_.emplace(id, static_cast<int>(slots_.size()));
+    }
+  }
+
+  void emit() const {
+    const Scope outermost = frame_.outermost_scope();
+    frame_.for_each_unit([&](const Tile& unit) {
+      for (size_t pass = 0; pass < passes_.in_order.size(); ++pass)
+        emit_pass(pass, unit, outermost);
+      if (passes_.group_outputs.empty()) return;
+      const Row row(frame_, unit.addresses);
+      for_each_step(unit, [&](IrValue at, IrValue due) {
+        Scope group = group_scope(outermost, passes_.in_order.size(), unit, at, due);
+        row.write(group, passes_.group_outputs, at);
+      });
+    });
+  }
+
+ private:
+  void for_each_step(const Tile& tile,
+                     const std::function<void(IrValue at, IrValue due)>& body) const {
+    ir_.step_over("step", tile.columns, lanes_, body);
+  }
+
+  Accumulator arithmetic(NodeId id) const {
+    return {ir_, frame_.graph[id], frame_.schedule.has_segments};
+  }
+
+  /// Totals are kept by where a step is due, so one that overlaps has totals of its own.
+  IrValue total_address(NodeId id, size_t part, IrValue like, IrValue due) const {
+    constexpr int64_t kPartBytes = kReductionScratchBytes / 2;
+    const int64_t start =
+        slots_.at(id) * kReductionScratchBytes + static_cast<int64_t>(part) * kPartBytes;
+    return ir_.offset(ir_.parameter(Ir::scratch),
+                      ir_.add(ir_.mul(pitch_, start), ir_.mul(due, Ir::element_bits(like) / 8)));
+  }
+
+  Accumulator::Total load_total(NodeId id, IrValue due) const {
+    Accumulator::Total total = arithmetic(id).empty_total(lanes_);
+    for (size_t i = 0; i < total.size(); ++i)
+      total[i] = ir_.load(LLVMTypeOf(total[i]), total_address(id, i, total[i], due));
+    return total;
+  }
+
+  void store_total(NodeId id, const Accumulator::Total& total, IrValue due) const {
+    for (size_t i = 0; i < total.size(); ++i)
+      ir_.store(total[i], total_address(id, i, total[i], due));
+  }
+
+  /// Knows what one step's groups have before a pass: their own inputs, and the earlier results.
+  Scope group_scope(const Scope& outermost, size_t pass, const Tile& tile, IrValue at,
+                    IrValue due) const {
+    Scope scope = outermost.nested(lanes_);
+    Row(frame_, tile.addresses).read_group_inputs(scope, at);
+    for (size_t earlier = 0; earlier < pass; ++earlier) {
+      for (const NodeId id : passes_.in_order[earlier].reductions)
+        scope.provide(id, arithmetic(id).result(load_total(id, due)));
+    }
+    return scope;
+  }
+
+  void emit_pass(size_t number, const Tile& unit, const Scope& outermost) const {
+    const Pass& pass = passes_.in_order[number];
+    if (frame_.schedule.has_segments && !pass.reductions.empty()) {
+      for_each_step(unit, [&](IrValue, IrValue due) {
+        for (const NodeId id : pass.reductions)
+          store_total(id, arithmetic(id).empty_total(lanes_), due);
+      });
+    }
+    frame_.for_each_segment(unit, [&](const Tile& segment) {
+      for_each_step(segment, [&](IrValue at, IrValue due) {
+        Scope group = group_scope(outermost, number, segment, at, due);
+        group.compute_ready_part_of(pass.wanted);
+        const std::vector<Ir::Variable> partials = emit_rows(pass, segment, group, at);
+        for (size_t i = 0; i < partials.size(); ++i) {
+          const NodeId id = pass.reductions[i];
+          store_total(id, arithmetic(id).absorb(load_total(id, due), ir_.get(partials[i])), due);
+        }
+      });
+    });
+  }
+
+  std::vector<Ir::Variable> emit_rows(const Pass& pass, const Tile& segment, const Scope& group,
+                                      IrValue at) const {
+    std::vector<Ir::Variable> partials;
+    partials.reserve(pass.reductions.size());
+    for (const NodeId id : pass.reductions)
+      partials.push_back(ir_.variable(arithmetic(id).empty_partial(lanes_), "partial"));
+    ir_.count_to("row", segment.rows, [&](IrValue number) {
+      const std::vector<IrValue> addresses = frame_.row_addresses(segment, number);
+      const Row row(frame_, addresses);
+      Scope values = group;
+      frame_.provide_scalars(values, CpuAccess::per_row, addresses);
+      row.read(values, at);
+      values.compute(pass.wanted);
+      for (size_t i = 0; i < partials.size(); ++i) {
+        const NodeId id = pass.reductions[i];
+        ir_.set(partials[i],
+                arithmetic(id).take(ir_.get(partials[i]),
+                                    values.stored_form(frame_.graph[id].args[0]), nullptr));
+      }
+      row.write(values, pass.outputs, at);
+    });
+    return partials;
+  }
+
+  const Frame& frame_;
+  const Ir& ir_;
+  int lanes_;
+  Passes passes_;
+  std::map<NodeId, int> slots_;
+  IrValue pitch_ = frame_.word(CpuTiling::pitch, "pitch");
+};
+
+}  // namespace
+
+void emit_outer_reduction(const Frame& frame) { OuterReduction(frame).emit(); }
+
+}  // namespace tiledag::detail

@@ -1,0 +1,164 @@
+#include <tiledag/codegen/cpu/row.h>
+
+#include <algorithm>
+
+namespace tiledag::detail {
+
+Row::Row(const Frame& frame, std::vector<IrValue> addresses)
+    : frame_(frame), ir_(frame.ir), lanes_(frame.schedule.lanes), addresses_(std::move(addresses)) {
+  for (size_t i = 0; i < frame.operand_count(); ++i) {
+    const CpuOperand& operand = frame.schedule.operands[i];
+    const int size =
+        operand.is_index && !is_staged(operand.access) ? 1 : size_of(frame.dtype_of(i));
+    switch (operand.access) {
+      case CpuAccess::strided:
+        strides_.push_back(frame.stride(i, frame.schedule.column_axis));
+        break;
+      case CpuAccess::reversed: strides_.push_back(ir_.i64(-size)); break;
+      case CpuAccess::spaced: strides_.push_back(ir_.i64(size * operand.step)); break;
+      default: strides_.push_back(ir_.i64(size));
+    }
+  }
+}
+
+IrValue Row::address(size_t operand, IrValue at) const {
+  return ir_.offset(addresses_[operand], ir_.mul(at, strides_[operand]));
+}
+
+IrValue Row::load(size_t operand, IrValue at) const {
+  const CpuOperand& how = frame_.schedule.operands[operand];
+  const DType dtype = frame_.dtype_of(operand);
+  const int size = size_of(dtype);
+  IrType vector = ir_.type_of(dtype, lanes_);
+  IrValue first = address(operand, at);
+  if (how.is_index && !is_staged(how.access)) {
+    return ir_.add(ir_.splat(ir_.address_bits(first), lanes_),
+                   ir_.mul(ir_.lane_numbers(64, lanes_), ir_.splat(strides_[operand], lanes_)));
+  }
+  if (lanes_ == 1) return ir_.load(vector, first);
+
+  std::vector<IrValue> parts;
+  switch (how.access) {
+    case CpuAccess::reversed:
+      return ir_.shuffle(ir_.load(vector, ir_.offset(first, (1 - lanes_) * size)), nullptr, lanes_,
+                         [&](int lane) { return lanes_ - 1 - lane; });
+    case CpuAccess::spaced: {
+      // The last load ends at the last element, since the gap after that may not be the tensor's.
+      const int span = (lanes_ - 1) * how.step + 1;
+      const auto start_of = [&](int part) { return std::min(part * lanes_, span - lanes_); };
+      for (int part = 0; part < how.step; ++part)
+        parts.push_back(ir_.load(vector, ir_.offset(first, start_of(part) * size)));
+      return ir_.shuffle(ir_.concatenate(parts), nullptr, lanes_, [&](int lane) {
+        const int part = lane * how.step / lanes_;
+        return part * lanes_ + lane * how.step - start_of(part);
+      });
+    }
+    case CpuAccess::strided:
+      for (int lane = 0; lane < lanes_; ++lane, first = ir_.offset(first, strides_[operand]))
+        parts.push_back(ir_.load(ir_.type_of(dtype), first));
+      return ir_.concatenate(parts);
+    default: return ir_.load(vector, first);
+  }
+}
+
+int Row::streaming_alignment(size_t operand) const {
+  return std::min(lanes_ * size_of(frame_.dtype_of(operand)), kCacheLineBytes);
+}
+
+void Row::store(size_t operand, IrValue at, IrValue value) const {
+  const CpuOperand& how = frame_.schedule.operands[operand];
+  IrValue first = address(operand, at);
+  if (how.streams) {
+    const int alignment = std::min(streaming_alignment(operand), ir_.target().vector_bytes());
+    IrValue excess = ir_.binary(LLVMAnd, ir_.address_bits(first), ir_.i64(alignment - 1));
+    ir_.when(
+        ir_.compare(LLVMIntEQ, excess, ir_.i64(0)),
+        [&] { ir_.store_streaming(value, first, alignment); }, [&] { ir_.store(value, first); },
+        Ir::Likelihood::usual);
+  } else if (how.access == CpuAccess::reversed) {
+    IrValue backward =
+        ir_.shuffle(value, nullptr, lanes_, [&](int lane) { return lanes_ - 1 - lane; });
+    ir_.store(backward, ir_.offset(first, (1 - lanes_) * size_of(frame_.dtype_of(operand))));
+  } else if (how.access == CpuAccess::strided) {
+    for (int lane = 0; lane < lanes_; ++lane, first = ir_.offset(first, strides_[operand]))
+      ir_.store(ir_.lane(value, lane), first);
+  } else {
+    ir_.store(value, first);
+  }
+}
+
+std::vector<size_t> Row::unread_inputs(const Scope& scope) const {
+  std::vector<size_t> inputs;
+  for (size_t i = 0; i < frame_.graph.inputs.size(); ++i) {
+    const NodeId node = frame_.node_of(i);
+    if (node >= 0 && !is_fixed_along_row(frame_.access(i)) && !scope.knows(node))
+      inputs.push_back(i);
+  }
+  return inputs;
+}
+
+void Row::read(Scope& scope, IrValue at) const {
+  for (const size_t i : unread_inputs(scope))
+    scope.provide(frame_.node_of(i), Ir::named(load(i, at), frame_.name_of(i)));
+}
+
+void Row::read_group_inputs(Scope& scope, IrValue at) const {
+  for (size_t i = 0; i < frame_.graph.inputs.size(); ++i) {
+    const NodeId node = frame_.node_of(i);
+    if (node < 0 || !frame_.schedule.operands[i].is_of_group || scope.knows(node)) continue;
+    const bool is_fixed = is_fixed_along_row(frame_.access(i));
+    scope.provide(node, is_fixed ? frame_.load_scalar(i, addresses_[i]) : load(i, at));
+  }
+}
+
+void Row::write(Scope& scope, const std::vector<size_t>& outputs, IrValue at) const {
+  std::vector<NodeId> nodes;
+  nodes.reserve(outputs.size());
+  for (const size_t i : outputs) nodes.push_back(frame_.node_of(i));
+  scope.compute(nodes);
+  for (const size_t i : outputs) store(i, at, scope.stored_form(frame_.node_of(i)));
+}
+
+/// The step that ends where the first streamed output is aligned starts before the row, if at all.
+IrValue Row::first_due(const std::vector<size_t>& outputs) const {
+  const auto streamed =
+      std::ranges::find_if(outputs, [&](size_t i) { return frame_.schedule.operands[i].streams; });
+  if (streamed == outputs.end()) return ir_.i64(0);
+  IrValue excess = ir_.binary(LLVMAnd, ir_.address_bits(addresses_[*streamed]),
+                              ir_.i64(streaming_alignment(*streamed) - 1));
+  return ir_.sub(ir_.i64(0), ir_.binary(LLVMUDiv, excess, strides_[*streamed]));
+}
+
+void Row::loop(const Scope& outer, IrValue columns, const std::vector<size_t>& outputs,
+               bool may_align, const Step& step) const {
+  IrValue last = ir_.sub(columns, ir_.i64(lanes_));
+  const bool has_tail = frame_.schedule.has_tail && lanes_ > 1;
+  IrValue start = may_align ? first_due(outputs) : ir_.i64(0);
+  const bool aligns = start != ir_.i64(0);
+  const auto clamped = [&](IrValue due) { return has_tail || aligns ? ir_.min(due, last) : due; };
+
+  // In place, an overlapping step must read its inputs before the step before it writes.
+  std::vector<size_t> early;
+  if (frame_.schedule.loads_ahead && has_tail && !outputs.empty()) early = unread_inputs(outer);
+  std::vector<Ir::Variable> ahead;
+  ahead.reserve(early.size());
+  for (const size_t i : early) ahead.push_back(ir_.variable(load(i, ir_.i64(0)), "ahead"));
+
+  const Ir::Variable next = ir_.variable(start, "due");
+  ir_.repeat("step", [&] {
+    IrValue due = ir_.get(next);
+    IrValue at = Ir::named(clamped(aligns ? ir_.max(due, ir_.i64(0)) : due), "column");
+    ir_.set(next, ir_.add(due, ir_.i64(lanes_)));
+    Scope scope = outer.nested(lanes_);
+    for (size_t k = 0; k < early.size(); ++k) {
+      scope.provide(frame_.node_of(early[k]), ir_.get(ahead[k]));
+      ir_.set(ahead[k], load(early[k], clamped(ir_.get(next))));
+    }
+    read(scope, at);
+    if (step) step(scope, at, due);
+    write(scope, outputs, at);
+    return ir_.compare(LLVMIntSLT, due, last);
+  });
+}
+
+}  // namespace tiledag::detail

@@ -1,0 +1,46 @@
+#pragma once
+
+// Vector loads and stores along one row of a tile, and the loop over its steps.
+
+#include <functional>
+#include <vector>
+
+#include <tiledag/codegen/cpu/frame.h>
+
+namespace tiledag::detail {
+
+class Row {
+ public:
+  Row(const Frame& frame, std::vector<IrValue> addresses);
+
+  /// Provides the inputs that move along the row and that `scope` does not know, at column `at`.
+  void read(Scope& scope, IrValue at) const;
+  /// Provides the inputs that have one element for each group of a reduction.
+  void read_group_inputs(Scope& scope, IrValue at) const;
+  /// Computes these outputs, and only then stores them.
+  void write(Scope& scope, const std::vector<size_t>& outputs, IrValue at) const;
+
+  /// `at` is the step's first column. Its first `due - at` lanes repeat the step before, but for a
+  /// loop that aligns its stores, whose steps may overlap in other ways.
+  using Step = std::function<void(Scope& scope, IrValue at, IrValue due)>;
+  /// Steps over `columns`: reads the inputs, calls `step`, and writes the outputs. The last step
+  /// ends with the row, so nothing outside is touched and there is no second copy of the formula.
+  void loop(const Scope& outer, IrValue columns, const std::vector<size_t>& outputs, bool may_align,
+            const Step& step) const;
+
+ private:
+  std::vector<size_t> unread_inputs(const Scope& scope) const;
+  IrValue address(size_t operand, IrValue at) const;
+  IrValue load(size_t operand, IrValue at) const;
+  void store(size_t operand, IrValue at, IrValue value) const;
+  int streaming_alignment(size_t operand) const;
+  IrValue first_due(const std::vector<size_t>& outputs) const;
+
+  const Frame& frame_;
+  const Ir& ir_;
+  int lanes_;
+  std::vector<IrValue> addresses_;
+  std::vector<IrValue> strides_;  ///< bytes between columns
+};
+
+}  // namespace tiledag::detail

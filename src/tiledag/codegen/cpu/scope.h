@@ -1,0 +1,44 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include <tiledag/codegen/cpu/instructions.h>
+
+namespace tiledag::detail {
+
+/// The values of a lowered graph's nodes at one place in a kernel. A nested scope starts with those
+/// of its parent, so what is computed before a loop is hoisted out of it.
+class Scope {
+ public:
+  Scope(const Ir& ir, const FlatGraph& graph, MathLibrary math);
+  Scope nested(int lanes) const;
+
+  int lanes() const { return lanes_; }
+  bool knows(NodeId id) const { return values_[id] != nullptr; }
+  /// Gives a node its value: a scalar, or this scope's lanes. Booleans are given as bytes.
+  void provide(NodeId id, IrValue value);
+  /// Emits these nodes, and those that they need.
+  void compute(std::span<const NodeId> ids);
+  /// Emits what `wanted` needs, as far as the values known so far allow.
+  void compute_ready_part_of(std::span<const NodeId> wanted);
+  /// A node in this scope's lanes, as memory holds it.
+  IrValue stored_form(NodeId id);
+
+ private:
+  std::vector<bool> missing_for(std::span<const NodeId> ids, bool with_rare_arms) const;
+  bool branches(const Node& node) const;
+  IrValue spread(NodeId id, int mask_bits) const;
+  IrValue emit(NodeId id);
+  IrValue emit_plain(const Node& node) const;
+  IrValue emit_branching(const Node& node);
+
+  const Ir* ir_;
+  const FlatGraph* graph_;
+  MathLibrary math_;
+  int lanes_ = 1;
+  int branch_depth_ = 0;
+  std::vector<IrValue> values_;
+};
+
+}  // namespace tiledag::detail

@@ -1,0 +1,30 @@
+#pragma once
+
+// Moves a tile of each staged operand between its tensor and its dense buffer.
+
+#include <vector>
+
+#include <tiledag/codegen/cpu/frame.h>
+
+namespace tiledag::detail {
+
+class Staging {
+ public:
+  /// To be made before the loop over tiles.
+  explicit Staging(const Frame& frame);
+
+  void copy_in(const Tile& tile) const;
+  void copy_out(const Tile& tile) const;
+
+ private:
+  /// What a periodic operand's buffer holds.
+  struct Filled {
+    Ir::Variable address;
+    Ir::Variable rows;
+  };
+
+  const Frame& frame_;
+  std::vector<Filled> filled_;  ///< by operand
+};
+
+}  // namespace tiledag::detail

@@ -1,0 +1,110 @@
+#include <tiledag/runtime/call_cache.h>
+
+#include <algorithm>
+#include <array>
+
+#include <tiledag/runtime/kernel_state.h>
+#include <tiledag/runtime/per_thread.h>
+#include <tiledag/runtime/tensor_access.h>
+
+namespace tiledag::detail {
+namespace {
+
+/// The inputs that start where the output does. If they differ otherwise, the call is refused
+/// later.
+uint64_t aliases_of(const Tensor& output, List<Tensor> inputs) {
+  uint64_t aliases = 0;
+  for (size_t i = 0; i < std::min(inputs.size(), kMaxOperands); ++i) {
+    if (TensorAccess::address(inputs[i]) == TensorAccess::address(output))
+      aliases |= uint64_t{1} << i;
+  }
+  return aliases;
+}
+
+/// Visits the words that decide how a call is checked, planned and compiled.
+template <class Visit>
+void for_each_word(const Call& call, Visit visit) {
+  const auto visit_tensor = [&](const Tensor& tensor, bool refuses_writes) {
+    const Device device = tensor.device();
+    const uint64_t place =
+        device.is_cuda() ? (device.index() + uint64_t{1}) << 4 | TensorAccess::misalignment(tensor)
+                         : 0;
+    visit(place << 24 | uint64_t{refuses_writes} << 16 |
+          static_cast<uint64_t>(tensor.dtype()) << 8 | tensor.shape().size());
+    for (size_t axis = 0; axis < tensor.shape().size(); ++axis) {
+      visit(tensor.shape()[axis]);
+      visit(tensor.strides()[axis]);
+    }
+  };
+  visit(call.kernel.id());
+  visit(call.inputs.size());
+  for (const Tensor& input : call.inputs) visit_tensor(input, false);
+  visit(call.vars.size() << 8 | call.options.axes.size() << 1 | uint64_t{call.options.keepdim});
+  for (const Scalar& var : call.vars) visit(static_cast<uint64_t>(var.dtype()));
+  for (const int64_t axis : call.options.axes) visit(axis);
+  visit(call.outputs != nullptr ? call.outputs->size() + 1 : 0);
+  if (call.outputs == nullptr) return;
+  for (const Tensor& output : *call.outputs) {
+    visit_tensor(output, output.is_read_only());
+    visit(aliases_of(output, call.inputs));
+  }
+}
+
+CallSpec spec_of(const Call& call) {
+  CallSpec spec = {.inputs = {call.inputs.begin(), call.inputs.end()}, .options = call.options};
+  spec.vars.emplace();
+  for (const Scalar& var : call.vars) spec.vars->push_back(var.dtype());
+  if (call.outputs == nullptr) return spec;
+  spec.outputs.emplace();
+  for (const Tensor& output : *call.outputs) {
+    spec.outputs->push_back({output, output.is_read_only(), aliases_of(output, call.inputs)});
+  }
+  return spec;
+}
+
+class CallCache {
+ public:
+  const CompiledCall& find(const Call& call) {
+    uint64_t hash = 0;
+    size_t length = 0;
+    for_each_word(call, [&](uint64_t word) {
+      hash = std::rotl(hash, 19) + word;
+      ++length;
+    });
+    Set& set = sets_[hash * 0x9e3779b97f4a7c15 >> (64 - kSetBits)];
+    for (const std::unique_ptr<Entry>& entry : set) {
+      if (!entry || entry->words.size() != length) continue;
+      const uint64_t* known = entry->words.data();
+      uint64_t difference = 0;
+      for_each_word(call, [&](uint64_t word) { difference |= word ^ *known++; });
+      if (difference == 0) return entry->compiled;
+    }
+    return insert(set, call);
+  }
+
+ private:
+  struct Entry {
+    explicit Entry(const Call& call) : compiled(call.kernel, spec_of(call)) {
+      for_each_word(call, [&](uint64_t word) { words.push_back(word); });
+    }
+    CompiledCall compiled;
+    std::vector<uint64_t> words;
+  };
+  using Set = std::array<std::unique_ptr<Entry>, 4>;
+  static constexpr int kSetBits = 9;
+
+  [[gnu::noinline]] static const CompiledCall& insert(Set& set, const Call& call) {
+    auto entry = std::make_unique<Entry>(call);
+    std::move_backward(set.begin(), set.end() - 1, set.end());
+    set[0] = std::move(entry);
+    return set[0]->compiled;
+  }
+
+  std::array<Set, 1 << kSetBits> sets_;
+};
+
+}  // namespace
+
+const CompiledCall& compiled_call(const Call& call) { return per_thread<CallCache>().find(call); }
+
+}  // namespace tiledag::detail

@@ -1,0 +1,148 @@
+#include <tiledag/runtime/compiled_call.h>
+
+#include <tiledag/dag/element.h>
+#include <tiledag/dag/fail.h>
+#include <tiledag/runtime/overlap.h>
+#include <tiledag/runtime/tensor_access.h>
+
+namespace tiledag::detail {
+namespace {
+
+/// An array on the stack. Only the kernels of a graph that was split can outgrow it.
+template <class T>
+class LocalArray {
+ public:
+  explicit LocalArray(size_t size) {
+    if (size > kMaxVars) heap_ = std::make_unique<T[]>(size);
+  }
+  T* data() { return heap_ ? heap_.get() : stack_; }
+
+ private:
+  T stack_[kMaxVars];
+  std::unique_ptr<T[]> heap_;
+};
+
+uintptr_t address_of(const Tensor& tensor) {
+  return reinterpret_cast<uintptr_t>(TensorAccess::address(tensor));
+}
+
+bool ranges_meet(const Tensor& a, Footprint of_a, const Tensor& b, Footprint of_b) {
+  return of_a.end != 0 && of_b.end != 0 && address_of(a) + of_a.begin < address_of(b) + of_b.end &&
+         address_of(b) + of_b.begin < address_of(a) + of_a.end;
+}
+
+}  // namespace
+
+CompiledCall::CompiledCall(const KernelState& kernel, const CallSpec& call)
+    : CompiledCall(plan_call(kernel, call, backend_for({}, device_of(call))), call) {}
+
+CompiledCall::CompiledCall(PlannedCall planned, const CallSpec& call)
+    : graph_(planned.graph), device_(device_of(call)), outputs_(std::move(planned.outputs)) {
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    const TensorSpec& input = call.inputs[i];
+    const bool is_read = graph_.flat().inputs[i].kind != InputKind::ignored;
+    input_footprints_.push_back(is_read ? footprint(input.shape, input.strides, input.dtype)
+                                        : Footprint());
+  }
+  for (const TensorSpec& output : outputs_)
+    output_footprints_.push_back(footprint(output.shape, output.strides, output.dtype));
+
+  constexpr int64_t kTemporaryAlignment = 256;
+  std::vector<int64_t> temporary_offsets;
+  for (const int64_t bytes : planned.partition.temporary_bytes) {
+    if (bytes > INT64_MAX - 2 * kTemporaryAlignment - temporary_bytes_) {
+      fail("{}: the size of its temporaries overflows 64 bits", graph_.flat().name);
+    }
+    temporary_offsets.push_back(temporary_bytes_);
+    temporary_bytes_ += round_up(bytes, kTemporaryAlignment);
+  }
+
+  for (size_t i = 0; i < planned.steps.size(); ++i) {
+    const Region& region = planned.partition.regions[i];
+    Step step = {planned.steps[i]->compile(), {}, region.scalars};
+    for (const Operand& operand : region.operands) {
+      int64_t offset =
+          operand.offset * (operand.storage == Storage::index ? 1 : size_of(operand.dtype));
+      if (operand.storage == Storage::temporary) offset += temporary_offsets[operand.number];
+      step.addresses.push_back({operand.storage, operand.number, offset});
+    }
+    steps_.push_back(std::move(step));
+  }
+}
+
+std::vector<Tensor> CompiledCall::new_outputs(void* stream) const {
+  std::vector<Tensor> tensors;
+  tensors.reserve(outputs_.size());
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    tensors.push_back(TensorAccess::allocate(outputs_[i], output_footprints_[i].end, stream));
+  }
+  return tensors;
+}
+
+void CompiledCall::check_overlap(List<Tensor> outputs, List<Tensor> inputs) const {
+  const FlatGraph& graph = graph_.flat();
+  for (size_t o = 0; o < outputs.size(); ++o) {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (ranges_meet(outputs[o], output_footprints_[o], inputs[i], input_footprints_[i]) &&
+          !is_same_view(outputs[o], inputs[i])) {
+        check_pair(o, outputs[o], graph.inputs[i].name, inputs[i]);
+      }
+    }
+    for (size_t other = 0; other < o; ++other) {
+      if (ranges_meet(outputs[o], output_footprints_[o], outputs[other],
+                      output_footprints_[other])) {
+        check_pair(o, outputs[o], graph.outputs[other].name, outputs[other]);
+      }
+    }
+  }
+}
+
+void CompiledCall::check_pair(size_t output, const Tensor& written, const std::string& name,
+                              const Tensor& other) const {
+  const Overlap found = find_overlap(written, other);
+  if (found == Overlap::none) return;
+  fail("{}: the output {} {} {} {} {}; an output may only be exactly an input", graph_.flat().name,
+       graph_.flat().outputs[output].name, describe_tensor(written.dtype(), written.shape()),
+       found == Overlap::some ? "overlaps" : "may overlap", name,
+       describe_tensor(other.dtype(), other.shape()));
+}
+
+uint64_t CompiledCall::var_bits(size_t number, Scalar value) const {
+  const GraphVar& var = graph_.flat().vars[number];
+  const uint64_t bits = convert(value, var.dtype);
+  const bool is_zero = bits == 0 && convert(value, DType::boolean) == 0;  // -0 too
+  if (is_float(var.dtype) || is_zero || is_representable(value.bits(), value.dtype(), var.dtype))
+    return bits;
+  fail("{}: {} is {}, which cannot hold {}", graph_.flat().name, var.name, name_of(var.dtype),
+       format_scalar(value));
+}
+
+void CompiledCall::run(List<Tensor> outputs, List<Tensor> inputs, List<Scalar> vars,
+                       void* stream) const {
+  uint64_t values[kMaxVars];
+  for (size_t i = 0; i < vars.size(); ++i) values[i] = var_bits(i, vars[i]);
+  std::shared_ptr<void> temporaries;
+  if (temporary_bytes_ > 0) temporaries = allocate(device_, temporary_bytes_, stream);
+
+  const auto base_of = [&](const Address& address) -> uintptr_t {
+    switch (address.storage) {
+      case Storage::input: return address_of(inputs[address.number]);
+      case Storage::output: return address_of(outputs[address.number]);
+      case Storage::temporary: return reinterpret_cast<uintptr_t>(temporaries.get());
+      default: return 0;
+    }
+  };
+  for (const Step& step : steps_) {
+    LocalArray<void*> addresses(step.addresses.size());
+    LocalArray<uint64_t> scalars(step.scalars.size());
+    void** next_address = addresses.data();
+    for (const Address& address : step.addresses)
+      *next_address++ = reinterpret_cast<void*>(base_of(address) + address.offset);
+    uint64_t* next_scalar = scalars.data();
+    for (const RegionScalar& scalar : step.scalars)
+      *next_scalar++ = scalar.var >= 0 ? values[scalar.var] : scalar.bits;
+    step.launcher->launch(addresses.data(), scalars.data(), stream);
+  }
+}
+
+}  // namespace tiledag::detail

@@ -1,0 +1,48 @@
+#pragma once
+
+// All that a call needs but its addresses and values.
+
+#include <memory>
+#include <vector>
+
+#include <tiledag/dag/layout.h>
+#include <tiledag/runtime/planned_call.h>
+
+namespace tiledag::detail {
+
+class CompiledCall {
+ public:
+  CompiledCall(const KernelState& kernel, const CallSpec& call);
+
+  std::vector<Tensor> new_outputs(void* stream) const;
+  /// Throws Error if an output shares memory with another operand, and is not exactly an input.
+  void check_overlap(List<Tensor> outputs, List<Tensor> inputs) const;
+  void run(List<Tensor> outputs, List<Tensor> inputs, List<Scalar> vars, void* stream) const;
+
+ private:
+  struct Address {
+    Storage storage;
+    int number;
+    int64_t offset;  ///< in bytes, but for an index
+  };
+  struct Step {
+    std::unique_ptr<Launcher> launcher;
+    std::vector<Address> addresses;
+    std::vector<RegionScalar> scalars;
+  };
+
+  CompiledCall(PlannedCall planned, const CallSpec& call);
+  uint64_t var_bits(size_t number, Scalar value) const;
+  void check_pair(size_t output, const Tensor& written, const std::string& name,
+                  const Tensor& other) const;
+
+  Graph graph_;
+  Device device_;
+  std::vector<TensorSpec> outputs_;
+  std::vector<Footprint> input_footprints_;
+  std::vector<Footprint> output_footprints_;
+  std::vector<Step> steps_;
+  int64_t temporary_bytes_ = 0;
+};
+
+}  // namespace tiledag::detail

@@ -1,0 +1,133 @@
+// The CPU back end: plans a region, and compiles it with LLVM.
+
+#include <llvm/Config/llvm-config.h>
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+
+#include <tiledag/codegen/cpu/emit_cpu.h>
+#include <tiledag/dag/fail.h>
+#include <tiledag/dag/graph_text.h>
+#include <tiledag/runtime/code_cache.h>
+#include <tiledag/runtime/cpu/cpu_backend.h>
+#include <tiledag/runtime/cpu/float_environment.h>
+#include <tiledag/runtime/cpu/jit/compiler.h>
+#include <tiledag/runtime/cpu/jit/cpu_launcher.h>
+#include <tiledag/runtime/cpu/jit/processors.h>
+#include <tiledag/runtime/cpu/thread_pool.h>
+#include <tiledag/runtime/disk_cache.h>
+
+namespace tiledag::detail {
+namespace {
+
+/// Only f64 math calls a library, and loading SLEEF takes as long as loading a cached kernel.
+MathLibrary math_library_for(const FlatGraph& graph) {
+  const bool calls = std::ranges::any_of(
+      graph.nodes, [](const Node& node) { return is_math(node.op) && node.dtype == DType::f64; });
+  return calls ? available_math_library() : MathLibrary::libm;
+}
+
+class CpuRegion : public PlannedRegion {
+ public:
+  CpuRegion(Region region, const CpuTarget& target, bool can_launch, const Overrides& overrides)
+      : region_(std::move(region)),
+        target_(target),
+        can_launch_(can_launch),
+        plan_(plan_for_cpu(region_, target, overrides)) {}
+
+  Plan::Step describe() const override {
+    Plan::Step step = {std::string(schedule_name(plan_.schedule.kind)), plan_.reason,
+                       describe_cpu_plan(region_, plan_)};
+    step.details.emplace_back(
+        "threads", std::to_string(std::min<int64_t>(plan_.useful_threads, thread_count())));
+    return step;
+  }
+
+  std::string inspect(Stage stage) const override {
+    std::string dtypes;
+    for (size_t i = 0; i < region_.operands.size(); ++i) {
+      dtypes += fmt::format("{}{}",
+                            i == region_.input_count() ? " -> "
+                            : i == 0                   ? ""
+                                                       : ", ",
+                            name_of(region_.operands[i].dtype));
+    }
+    return fmt::format("{} {} ({}): {} schedule, {} lanes, for {}\n{}",
+                       stage == Stage::llvm ? ";"
+                       : target_.is_x86()   ? "#"
+                                            : "//",
+                       cpu_entry_name(region_.graph), dtypes, schedule_name(plan_.schedule.kind),
+                       plan_.schedule.lanes, target_.name(),
+                       generate(stage == Stage::llvm ? CodeForm::ir : CodeForm::assembly));
+  }
+
+  std::unique_ptr<Launcher> compile() const override {
+    const std::string key =
+        fmt::format("LLVM " LLVM_VERSION_STRING " {} {} math {}\n{}\n{}", target_.processor,
+                    target_.features, static_cast<int>(math_library_for(region_.graph)),
+                    plan_.schedule.key(), print_graph(region_.graph));
+    const auto object = [&] {
+      return cached_bytes(key, [&] {
+        count_compile();
+        return generate(CodeForm::object);
+      });
+    };
+    if (!can_launch_) {
+      object();
+      return nullptr;
+    }
+    const auto code = cached_code(key, [&] {
+      return std::make_shared<const LoadedCode>(object(), cpu_entry_name(region_.graph));
+    });
+    return make_cpu_launcher(std::static_pointer_cast<const LoadedCode>(code), plan_);
+  }
+
+ private:
+  std::string generate(CodeForm form) const {
+    const DefaultFloatEnvironment environment;  // constants are folded on this thread
+    return compile_module(
+        emit_cpu(region_.graph, plan_.schedule, target_, math_library_for(region_.graph)), target_,
+        form);
+  }
+
+  Region region_;
+  const CpuTarget& target_;
+  bool can_launch_;
+  CpuPlan plan_;
+};
+
+class JitBackend : public Backend {
+ public:
+  JitBackend(CpuTarget target, bool can_launch)
+      : target_(std::move(target)), can_launch_(can_launch) {}
+
+  std::string name() const override { return fmt::format("cpu ({})", target_.name()); }
+  int64_t reduction_pieces(const Region& region, const Overrides& overrides) const override {
+    return cpu_reduction_pieces(region, target_, overrides);
+  }
+  std::unique_ptr<PlannedRegion> plan(Region region, const Overrides& overrides) const override {
+    return std::make_unique<CpuRegion>(std::move(region), target_, can_launch_, overrides);
+  }
+
+ private:
+  CpuTarget target_;
+  bool can_launch_;
+};
+
+}  // namespace
+
+const Backend& cpu_backend() {
+  static const Backend* const backend = new JitBackend(host_target(), true);
+  return *backend;
+}
+
+const Backend& cpu_backend(std::string_view processor) {
+  static std::mutex mutex;
+  static auto* const backends = new std::map<std::string, JitBackend>;
+  const std::lock_guard lock(mutex);
+  return backends->try_emplace(std::string(processor), named_target(processor), false)
+      .first->second;
+}
+
+}  // namespace tiledag::detail

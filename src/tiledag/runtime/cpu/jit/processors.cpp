@@ -1,0 +1,80 @@
+#include <tiledag/runtime/cpu/jit/processors.h>
+
+#include <llvm-c/Core.h>
+#include <llvm-c/TargetMachine.h>
+#include <llvm/ADT/SmallVector.h>
+#include <llvm/ADT/StringRef.h>
+#include <llvm/TargetParser/AArch64TargetParser.h>
+#include <llvm/TargetParser/X86TargetParser.h>
+
+#include <cstdlib>
+
+#include <tiledag/dag/fail.h>
+#include <tiledag/runtime/cpu/jit/llvm_support.h>
+#include <tiledag/runtime/cpu/machine.h>
+
+namespace tiledag::detail {
+namespace {
+
+#if defined(__x86_64__)
+constexpr bool kHostIsX86 = true;
+#else
+constexpr bool kHostIsX86 = false;
+#endif
+
+bool lists(const std::string& features, std::string_view feature) {
+  return ("," + features + ",").find(fmt::format(",{},", feature)) != std::string::npos;
+}
+
+InstructionSet x86_instructions(const std::string& features) {
+  if (lists(features, "+avx512bw") && lists(features, "+avx512vl") && lists(features, "+avx512dq"))
+    return InstructionSet::avx512;
+  const bool is_v3 =
+      lists(features, "+avx2") && lists(features, "+fma") && lists(features, "+f16c");
+  return is_v3 ? InstructionSet::avx2 : InstructionSet::sse2;
+}
+
+CpuTarget lesser_target(const CpuTarget& host, std::string_view processor) {
+  CpuTarget lesser = named_target(processor);
+  if (lesser.is_x86() != host.is_x86() || lesser.instructions > host.instructions) {
+    fail("TILEDAG_CPU names {}, whose code this machine ({}) cannot run", lesser.name(),
+         host.name());
+  }
+  // Even so it may have an extension that the host lacks; of two mentions, the later one holds.
+  for (llvm::StringRef rest = host.features; !rest.empty();) {
+    const auto [feature, others] = rest.split(',');
+    if (feature.starts_with("-"))
+      lesser.features += (lesser.features.empty() ? "" : ",") + feature.str();
+    rest = others;
+  }
+  return lesser;
+}
+
+}  // namespace
+
+CpuTarget named_target(std::string_view processor) {
+  CpuTarget target = {std::string(processor), "", InstructionSet::neon};
+  if (llvm::X86::parseArchX86(target.processor, /*Only64Bit=*/true) != llvm::X86::CK_None) {
+    llvm::SmallVector<llvm::StringRef> features;
+    llvm::X86::getFeaturesForCPU(target.processor, features, /*NeedPlus=*/true);
+    for (const llvm::StringRef feature : features)
+      target.features += (target.features.empty() ? "" : ",") + feature.str();
+    target.instructions = x86_instructions(target.features);
+  } else if (!llvm::AArch64::parseCpu(target.processor)) {
+    fail(
+        "unknown processor '{}': use one of LLVM's names, such as x86-64-v3, znver4 or neoverse-n1",
+        processor);
+  }
+  return target;
+}
+
+CpuTarget host_target() {
+  CpuTarget target = {take_message(LLVMGetHostCPUName()), take_message(LLVMGetHostCPUFeatures())};
+  target.instructions = kHostIsX86 ? x86_instructions(target.features) : InstructionSet::neon;
+  if (const char* lesser = std::getenv("TILEDAG_CPU"); lesser != nullptr && *lesser != '\0')
+    target = lesser_target(target, lesser);
+  read_cache_sizes(target);
+  return target;
+}
+
+}  // namespace tiledag::detail

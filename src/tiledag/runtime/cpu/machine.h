@@ -1,0 +1,15 @@
+#pragma once
+
+// What the operating system says of this machine.
+
+#include <tiledag/tiling/cpu/cpu_target.h>
+
+namespace tiledag::detail {
+
+/// Fills in the sizes of the caches, where they can be found.
+void read_cache_sizes(CpuTarget& target);
+
+/// TILEDAG_NUM_THREADS, or else the cores that the affinity mask and the cgroup's quota allow.
+int configured_threads();
+
+}  // namespace tiledag::detail

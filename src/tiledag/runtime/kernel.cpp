@@ -1,0 +1,62 @@
+#include <tiledag/runtime/kernel.h>
+
+#include <tiledag/runtime/call_cache.h>
+#include <tiledag/runtime/kernel_state.h>
+#include <tiledag/runtime/plan_report.h>
+
+namespace tiledag {
+namespace {
+
+constexpr CallOptions kNoOptions;
+
+detail::CallSpec described_call(const SpecList& inputs, const CallOptions& options = {}) {
+  return {.inputs = inputs, .options = options};
+}
+
+}  // namespace
+
+Kernel::Kernel(const Graph& graph)
+    : Kernel(detail::traced_kernel(
+          [graph](std::span<const DType>, std::span<const DType>) { return graph; })) {}
+
+const CallOptions& Kernel::no_options() { return kNoOptions; }
+
+std::vector<Tensor> Kernel::operator()(List<Tensor> inputs, List<Scalar> vars,
+                                       const CallOptions& options) const {
+  const detail::CompiledCall& call =
+      detail::compiled_call({*state_, nullptr, inputs, vars, options});
+  std::vector<Tensor> outputs = call.new_outputs(options.stream);
+  call.run(outputs, inputs, vars, options.stream);
+  return outputs;
+}
+
+void Kernel::into(List<Tensor> outputs, List<Tensor> inputs, List<Scalar> vars,
+                  const CallOptions& options) const {
+  const detail::CompiledCall& call =
+      detail::compiled_call({*state_, &outputs, inputs, vars, options});
+  call.check_overlap(outputs, inputs);
+  call.run(outputs, inputs, vars, options.stream);
+}
+
+Plan Kernel::plan(const SpecList& inputs, const Target& target, const CallOptions& options) const {
+  const detail::CallSpec call = described_call(inputs, options);
+  return detail::report_plan(*state_, call, detail::backend_for(target, detail::device_of(call)));
+}
+
+void Kernel::prepare(const SpecList& inputs, const Target& target,
+                     const CallOptions& options) const {
+  const detail::CallSpec call = described_call(inputs, options);
+  const detail::Backend& backend = detail::backend_for(target, detail::device_of(call));
+  for (const auto& step : detail::plan_call(*state_, call, backend).steps) step->compile();
+}
+
+std::string Kernel::inspect(Stage stage, const SpecList& inputs, const Target& target,
+                            const CallOptions& options) const {
+  return detail::report_stage(*state_, described_call(inputs, options), stage, target);
+}
+
+Graph Kernel::graph(const SpecList& inputs) const {
+  return detail::checked_graph(*state_, described_call(inputs));
+}
+
+}  // namespace tiledag

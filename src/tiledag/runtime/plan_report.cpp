@@ -1,0 +1,94 @@
+#include <tiledag/runtime/plan_report.h>
+
+#include <algorithm>
+
+#include <tiledag/dag/fail.h>
+#include <tiledag/dag/layout.h>
+
+namespace tiledag {
+namespace detail {
+namespace {
+
+std::string describe_loops(const Region& region) {
+  std::string text;
+  for (size_t axis = 0; axis < region.rank(); ++axis) {
+    text += fmt::format("{}{}{}", axis == 0 ? "" : " x ", region.extents[axis],
+                        region.is_reduced(axis) ? " (reduced)" : "");
+  }
+  return region.pieces > 1 ? fmt::format("{}, in {} pieces", text, region.pieces) : text;
+}
+
+/// The target of a stage that only one of the back ends has.
+Target target_of_stage(Stage stage, Target target, Device device) {
+  const bool needs_gpu = stage >= Stage::cuda;
+  if (target.name.empty())
+    return needs_gpu == device.is_cuda() ? target : needs_gpu ? "sm_90" : "cpu";
+  backend_for(target, device);
+  if (needs_gpu == target.name.starts_with("sm_")) return target;
+  fail("inspect: the stages {}, but the target is {}",
+       needs_gpu ? "cuda, ptx and sass need a target such as sm_90"
+                 : "llvm and assembly need the target cpu",
+       target.name);
+}
+
+}  // namespace
+
+Plan report_plan(const KernelState& kernel, const CallSpec& call, const Backend& backend) {
+  const PlannedCall planned = plan_call(kernel, call, backend);
+  Plan plan = {backend.name(), "none", "the result has no elements", {}, planned.outputs};
+  for (size_t i = 0; i < planned.steps.size(); ++i) {
+    const Region& region = planned.partition.regions[i];
+    Plan::Step step = planned.steps[i]->describe();
+    step.details.insert(step.details.begin(), {"loops", describe_loops(region)});
+    step.details.emplace_back("bytes moved", std::to_string(region.bytes_moved()));
+    plan.steps.push_back(std::move(step));
+  }
+  if (!plan.steps.empty()) {
+    plan.schedule = plan.steps[0].schedule;
+    plan.reason = plan.steps[0].reason;
+  }
+  return plan;
+}
+
+std::string report_stage(const KernelState& kernel, const CallSpec& call, Stage stage,
+                         Target target) {
+  const Device device = device_of(call);
+  if (stage == Stage::plan)
+    return to_string(report_plan(kernel, call, backend_for(target, device)));
+  if (stage == Stage::graph) {
+    return plan_call(kernel, call, backend_for(target.name.empty() ? "cpu" : target, device))
+        .graph.text();
+  }
+  const PlannedCall planned = plan_call(
+      kernel, call, backend_for(target_of_stage(stage, std::move(target), device), device));
+  std::string text;
+  for (const auto& step : planned.steps) text += (text.empty() ? "" : "\n") + step->inspect(stage);
+  return text;
+}
+
+}  // namespace detail
+
+std::string to_string(const Plan& plan) {
+  std::string text = fmt::format("target: {}\n", plan.target);
+  for (const TensorSpec& output : plan.outputs) {
+    text +=
+        fmt::format("output: {}, strides {}\n", detail::describe_tensor(output.dtype, output.shape),
+                    to_string(output.strides));
+  }
+  if (plan.steps.empty()) text += fmt::format("no kernel: {}\n", plan.reason);
+  for (size_t i = 0; i < plan.steps.size(); ++i) {
+    const Plan::Step& step = plan.steps[i];
+    size_t width = std::string_view("schedule").size();
+    for (const auto& [name, value] : step.details) width = std::max(width, name.size());
+    const auto line = [&](const std::string& name, const std::string& value) {
+      text += fmt::format("  {:{}} {}\n", name + ":", width + 1, value);
+    };
+    text += fmt::format("kernel {} of {}\n", i + 1, plan.steps.size());
+    line("schedule", step.schedule);
+    line("reason", step.reason);
+    for (const auto& [name, value] : step.details) line(name, value);
+  }
+  return text;
+}
+
+}  // namespace tiledag

@@ -1,0 +1,180 @@
+#include <tiledag/runtime/planned_call.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include <tiledag/dag/fail.h>
+#include <tiledag/dag/layout.h>
+#include <tiledag/runtime/cpu/cpu_backend.h>
+#include <tiledag/runtime/cuda/cuda_backend.h>
+#include <tiledag/runtime/kernel_state.h>
+#include <tiledag/runtime/overlap.h>
+
+namespace tiledag::detail {
+namespace {
+
+std::string describe_operand(std::string_view name, const TensorSpec& spec) {
+  return fmt::format("{} {}", name, describe_tensor(spec.dtype, spec.shape));
+}
+
+template <class Declared>
+void check_count(const FlatGraph& graph, const std::vector<Declared>& declared, size_t given,
+                 std::string_view what) {
+  if (declared.size() == given) return;
+  std::string names;
+  for (const Declared& each : declared) names += (names.empty() ? " (" : ", ") + each.name;
+  fail("{}: takes {} {}{}{}, but was given {}", graph.name, declared.size(), what,
+       declared.size() == 1 ? "" : "s", names.empty() ? "" : names + ")", given);
+}
+
+void check_operand(const FlatGraph& graph, std::string_view name, const TensorSpec& spec,
+                   DType dtype, bool packed) {
+  // Ascend spells a bool tensor as bytes of 0 and 1.
+  const bool is_bool_as_bytes = graph.common_shape && !packed && spec.dtype == DType::boolean &&
+                                (dtype == DType::u8 || dtype == DType::i8);
+  if (spec.dtype != dtype && !is_bool_as_bytes) {
+    fail("{}: {} must be {}, but is {}", graph.name, name, name_of(dtype),
+         describe_tensor(spec.dtype, spec.shape));
+  }
+  if (!packed || element_count(spec.shape) == 0) return;
+  const Dims dense = row_major_strides(spec.shape);
+  for (size_t axis = 0; axis < dense.size(); ++axis) {
+    if (spec.shape[axis] == 1 || spec.strides[axis] == dense[axis]) continue;
+    fail("{}: {} is a packed mask, so it must be contiguous, but has the strides {}", graph.name,
+         describe_operand(name, spec), to_string(spec.strides));
+  }
+}
+
+void check_device(const FlatGraph& graph, std::string_view name, const TensorSpec& spec,
+                  Device device) {
+  if (spec.device == device) return;
+  fail(
+      "{}: all tensors must be on one device, but {} is on {} and the first is on {}; move one "
+      "with to()",
+      graph.name, describe_operand(name, spec), to_string(spec.device), to_string(device));
+}
+
+void check_given_output(const ShapedGraph& shaped, const GraphOutput& output,
+                        const GivenOutput& given) {
+  const FlatGraph& graph = shaped.graph;
+  const TensorSpec& spec = given.spec;
+  check_operand(graph, output.name, spec, stored_dtype(graph, output), output.packed);
+  const std::string described = describe_operand(output.name, spec);
+  if (const Dims shape = shaped.stored_shape(output); spec.shape != shape) {
+    fail("{}: the output {} must have the result's shape, {}", graph.name, described,
+         to_string(shape));
+  }
+  if (given.is_read_only) fail("{}: the output {} is read-only", graph.name, described);
+  if (const Overlap found = find_self_overlap(spec.shape, spec.strides); found != Overlap::none) {
+    fail("{}: the output {} with the strides {} {} itself; each element needs its own memory",
+         graph.name, described, to_string(spec.strides),
+         found == Overlap::some ? "overlaps" : "may overlap");
+  }
+}
+
+/// Dense, in the memory order of the first input that has all of that shape's elements.
+Dims new_output_strides(const FlatGraph& graph, const Dims& shape,
+                        const std::vector<TensorSpec>& inputs) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const TensorSpec& input = inputs[i];
+    if (graph.inputs[i].kind != InputKind::tensor || input.shape.size() > shape.size()) continue;
+    const size_t missing = shape.size() - input.shape.size();
+    Dims strides = filled_dims(shape.size(), 0);
+    bool is_full_size = true;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      const int64_t extent = axis < missing ? 1 : input.shape[axis - missing];
+      if (extent > 1) strides[axis] = input.strides[axis - missing];
+      is_full_size = is_full_size && extent == shape[axis] && (extent <= 1 || strides[axis] != 0);
+    }
+    if (is_full_size) return dense_strides_like(shape, strides);
+  }
+  return row_major_strides(shape);
+}
+
+}  // namespace
+
+Device device_of(const CallSpec& call) {
+  if (!call.inputs.empty()) return call.inputs[0].device;
+  return call.outputs && !call.outputs->empty() ? call.outputs->front().spec.device : Device::cpu();
+}
+
+const Backend& backend_for(const Target& target, Device device) {
+  const std::string_view name = target.name;
+  if (name.empty()) return device.is_cuda() ? cuda_backend(device) : cpu_backend();
+  if (name == "cpu") return cpu_backend();
+  if (name.starts_with("cpu:")) return cpu_backend(name.substr(4));
+  if (name.starts_with("sm_")) {
+    int architecture = 0;
+    const auto [end, error] =
+        std::from_chars(name.data() + 3, name.data() + name.size(), architecture);
+    if (error == std::errc() && end == name.data() + name.size())
+      return offline_cuda_backend(architecture);
+  }
+  fail("unknown target '{}': a target is cpu, cpu:NAME, or sm_NN such as sm_90", name);
+}
+
+Graph checked_graph(const KernelState& kernel, const CallSpec& call) {
+  if (call.inputs.size() > kMaxOperands) {
+    fail("a kernel takes at most {} tensor operands, but was given {} inputs", kMaxOperands,
+         call.inputs.size());
+  }
+  std::vector<DType> dtypes;
+  dtypes.reserve(call.inputs.size());
+  for (const TensorSpec& input : call.inputs) dtypes.push_back(input.dtype);
+  Graph checked = kernel.graph_for(dtypes, call.vars.value_or(std::vector<DType>()));
+
+  const FlatGraph& graph = checked.flat();
+  check_count(graph, graph.inputs, call.inputs.size(), "input");
+  if (call.vars) check_count(graph, graph.vars, call.vars->size(), "Var");
+  if (call.outputs) check_count(graph, graph.outputs, call.outputs->size(), "output");
+  for (size_t i = 0; i < graph.inputs.size(); ++i) {
+    const GraphInput& input = graph.inputs[i];
+    check_device(graph, input.name, call.inputs[i], device_of(call));
+    if (input.kind == InputKind::ignored) continue;
+    check_operand(graph, input.name, call.inputs[i], stored_dtype(input),
+                  input.kind == InputKind::packed);
+  }
+  return checked;
+}
+
+PlannedCall plan_call(const KernelState& kernel, const CallSpec& call, const Backend& backend) {
+  PlannedCall planned = {checked_graph(kernel, call), {}, {}, {}};
+  const FlatGraph& graph = planned.graph.flat();
+  const Device device = device_of(call);
+
+  CallShapes shapes = {{}, call.options.axes, call.options.keepdim};
+  std::vector<TensorLayout> inputs;
+  for (const TensorSpec& input : call.inputs) {
+    shapes.inputs.push_back(input.shape);
+    inputs.push_back({input.strides, input.misalignment});
+  }
+  if (call.outputs) shapes.output = call.outputs->front().spec.shape;
+  const ShapedGraph shaped = infer_shapes(graph, shapes);
+
+  std::vector<TensorLayout> outputs;
+  for (size_t i = 0; i < graph.outputs.size(); ++i) {
+    const GraphOutput& output = shaped.graph.outputs[i];
+    if (call.outputs) {
+      const GivenOutput& given = (*call.outputs)[i];
+      check_device(graph, output.name, given.spec, device);
+      check_given_output(shaped, output, given);
+      planned.outputs.push_back(given.spec);
+    } else {
+      const Dims shape = shaped.stored_shape(output);
+      planned.outputs.emplace_back(stored_dtype(shaped.graph, output), shape,
+                                   new_output_strides(graph, shape, call.inputs), device);
+    }
+    const TensorSpec& spec = planned.outputs.back();
+    outputs.push_back(
+        {spec.strides, spec.misalignment, call.outputs ? (*call.outputs)[i].aliases : 0});
+  }
+
+  planned.partition = partition(shaped, inputs, outputs, [&](const Region& region) {
+    return backend.reduction_pieces(region, kernel.overrides());
+  });
+  for (const Region& region : planned.partition.regions)
+    planned.steps.push_back(backend.plan(region, kernel.overrides()));
+  return planned;
+}
+
+}  // namespace tiledag::detail

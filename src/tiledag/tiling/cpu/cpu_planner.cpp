@@ -1,0 +1,38 @@
+#include <tiledag/tiling/cpu/cpu_planner.h>
+
+#include <fmt/core.h>
+
+#include <tiledag/tiling/cpu/walk.h>
+
+namespace tiledag::detail {
+
+CpuPlan plan_for_cpu(const Region& region, const CpuTarget& target, const Overrides& overrides) {
+  Walk walk(region, target, overrides);
+  return region.reduced != 0 ? plan_cpu_reduction(walk) : plan_cpu_elementwise(walk);
+}
+
+std::vector<std::pair<std::string, std::string>> describe_cpu_plan(const Region& region,
+                                                                   const CpuPlan& plan) {
+  const CpuSchedule& schedule = plan.schedule;
+  const CpuTiling layout(schedule.axes, schedule.operands.size());
+  const auto block_of = [&](int axis) {
+    return axis < 0 ? 1 : plan.tiling[layout.axis_word(axis, CpuTiling::block)];
+  };
+
+  std::vector<std::pair<std::string, std::string>> details;
+  for (size_t i = 0; i < region.operands.size(); ++i) {
+    const bool is_output = region.is_output(i);
+    const std::string& name = is_output ? region.graph.outputs[i - region.input_count()].name
+                                        : region.graph.inputs[i].name;
+    details.emplace_back((is_output ? "output " : "input ") + name,
+                         describe_access(schedule.operands[i]));
+  }
+  details.emplace_back("lanes", std::to_string(schedule.lanes));
+  details.emplace_back(
+      "tile", fmt::format("{} x {}", block_of(schedule.row_axis), block_of(schedule.column_axis)));
+  details.emplace_back("units of work", std::to_string(plan.units));
+  details.emplace_back("scratch bytes", std::to_string(plan.scratch_bytes));
+  return details;
+}
+
+}  // namespace tiledag::detail

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <tiledag/tiling/cpu/cpu_schedule.h>
+#include <tiledag/tiling/cpu/cpu_target.h>
+#include <tiledag/tiling/region.h>
+
+namespace tiledag::detail {
+
+struct CpuPlan {
+  CpuSchedule schedule;
+  std::string reason;
+  std::vector<int64_t> tiling;  ///< see CpuTiling
+  int64_t units = 1;
+  int64_t scratch_bytes = 0;  ///< for each thread
+  /// More threads than this would cost more to start than they save.
+  int64_t useful_threads = 1;
+};
+
+/// Throws IllegalSchedule for a forced schedule that cannot run the region.
+CpuPlan plan_for_cpu(const Region& region, const CpuTarget& target, const Overrides& overrides);
+
+int64_t cpu_reduction_pieces(const Region& region, const CpuTarget& target,
+                             const Overrides& overrides);
+
+std::vector<std::pair<std::string, std::string>> describe_cpu_plan(const Region& region,
+                                                                   const CpuPlan& plan);
+
+}  // namespace tiledag::detail

@@ -1,0 +1,48 @@
+#include <tiledag/tiling/cpu/cpu_schedule.h>
+
+#include <tiledag/dag/fail.h>
+
+namespace tiledag::detail {
+namespace {
+
+std::string_view access_text(CpuAccess access) {
+  switch (access) {
+    case CpuAccess::uniform: return "constant, read once";
+    case CpuAccess::per_group: return "one value for each group";
+    case CpuAccess::per_row: return "constant along a row";
+    case CpuAccess::contiguous: return "contiguous";
+    case CpuAccess::reversed: return "contiguous, backward";
+    case CpuAccess::spaced: return "a small stride, by shuffles";
+    case CpuAccess::strided: return "strided, by elements";
+    case CpuAccess::periodic: return "periodic, staged once";
+    case CpuAccess::repeated: return "one value for each row, staged by splats";
+    case CpuAccess::expanded: return "one value for each row, staged by shuffles";
+    case CpuAccess::padded: return "rows with gaps, staged";
+    case CpuAccess::interleaved: return "transposed, staged by shuffles";
+    case CpuAccess::scattered: return "strided, staged by elements";
+    case CpuAccess::transposed: return "transposed, staged by blocks";
+    case CpuAccess::packed: return "bits, staged as bytes";
+  }
+  internal_error("unknown access");
+}
+
+}  // namespace
+
+std::string CpuSchedule::key() const {
+  std::string text =
+      fmt::format("{}, {} lanes, axes {} {} {} {}, row {}, flags {:d}{:d}{:d}{:d}, memo {};",
+                  schedule_name(kind), lanes, axes, unit_axes, row_axis, column_axis, row_length,
+                  has_tail, loads_ahead, has_pieces, has_segments, memo_bytes);
+  for (const CpuOperand& operand : operands) {
+    text += fmt::format(" {}.{}.{:d}{:d}{:d}", static_cast<int>(operand.access), operand.step,
+                        operand.is_index, operand.is_of_group, operand.streams);
+  }
+  return text;
+}
+
+std::string describe_access(const CpuOperand& operand) {
+  return fmt::format("{}{}{}", access_text(operand.access), operand.is_index ? ", computed" : "",
+                     operand.streams ? ", streaming stores" : "");
+}
+
+}  // namespace tiledag::detail

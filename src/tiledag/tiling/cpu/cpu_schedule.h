@@ -1,0 +1,117 @@
+#pragma once
+
+// Every CPU kernel walks over tiles of rows and columns, with its vectors along the columns.
+// An operand is either accessed where it lies, or staged: moved between there and a dense buffer
+// that stays in the cache. So one copy of the formula serves every layout.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include <tiledag/tiling/schedule_kind.h>
+
+namespace tiledag::detail {
+
+enum class CpuAccess : uint8_t {
+  // Accessed where it lies.
+  uniform,    ///< one value for the whole call
+  per_group,  ///< of an inner reduction: one value for the group
+  per_row,    ///< one value along a row
+  contiguous,
+  reversed,
+  spaced,   ///< a small stride, `step`: whole vectors are read, and shuffled
+  strided,  ///< element by element
+
+  // Staged.
+  periodic,     ///< every short row is the same, so the buffer outlasts a tile
+  repeated,     ///< one value for each short row
+  expanded,     ///< the same, with adjacent values and rows so short that shuffles pay
+  padded,       ///< short rows with gaps between them
+  interleaved,  ///< short rows of a tensor that is contiguous down the columns
+  scattered,    ///< short rows of any other layout
+  transposed,   ///< contiguous down the columns: blocks are turned in registers
+  packed,       ///< bits
+};
+
+constexpr bool is_staged(CpuAccess access) { return access >= CpuAccess::periodic; }
+constexpr bool is_fixed_along_row(CpuAccess access) { return access <= CpuAccess::per_row; }
+
+struct CpuOperand {
+  CpuAccess access = CpuAccess::contiguous;
+  /// spaced: the stride. expanded and interleaved: the rows that are moved at once. transposed: the
+  /// columns that are.
+  int step = 0;
+  bool is_index = false;
+  /// Of a reduction: it has one element for each group.
+  bool is_of_group = false;
+  /// Stores go around the caches.
+  bool streams = false;
+};
+
+/// With the region's graph and the target, all that a kernel is compiled for.
+struct CpuSchedule {
+  ScheduleKind kind = ScheduleKind::flat;
+  int lanes = 1;  ///< elements in one step, which may fill several registers
+  /// The axes of the walk, outermost first. A unit of work is a point of the first `unit_axes`;
+  /// a segment of a reduction is a point of the rest.
+  int axes = 1;
+  int unit_axes = 1;
+  /// The two axes that are walked in blocks; -1 where there is none.
+  int row_axis = -1;
+  int column_axis = 0;
+  int row_length = 0;  ///< of short rows
+  /// The last step of a row may overlap the one before it.
+  bool has_tail = true;
+  /// An output is an input, so each step's loads come before the previous step's stores.
+  bool loads_ahead = false;
+  /// The first axis counts the pieces of a reduction.
+  bool has_pieces = false;
+  /// A group has several segments, whose sums are added in higher precision.
+  bool has_segments = false;
+  /// The bytes of scratch memory that each column of a reduction may use to save repeating work.
+  int memo_bytes = 0;
+  std::vector<CpuOperand> operands;
+
+  std::string key() const;
+};
+
+/// The scratch memory that each reduction has for each column of an outer or short schedule.
+inline constexpr int64_t kReductionScratchBytes = 16;
+
+std::string describe_access(const CpuOperand& operand);
+
+/// One call's numbers, as the plain array of i64 that a kernel reads.
+class CpuTiling {
+ public:
+  enum Header : uint8_t {
+    pitch,     ///< elements between the rows of a buffer
+    segments,  ///< of each group
+    kHeaderWords,
+  };
+  /// The last block of an axis takes all that is left, which is never less than a step needs.
+  enum AxisWord : uint8_t { extent, block, count, kAxisWords };
+
+  CpuTiling(int axes, size_t operands) : axes_(axes), operands_(operands) {}
+
+  size_t axis_word(int axis, AxisWord word) const {
+    return kHeaderWords + axis * kAxisWords + word;
+  }
+  /// In bytes; but in elements for an index, and 0 for bits.
+  size_t stride_word(size_t operand, int axis) const { return buffer_word(operand) + 1 + axis; }
+  /// Where in the scratch memory the operand is staged.
+  size_t buffer_word(size_t operand) const {
+    return axis_word(axes_, extent) + operand * (axes_ + 1);
+  }
+  size_t word_count() const { return buffer_word(operands_); }
+
+ private:
+  int axes_;
+  size_t operands_;
+};
+
+/// Runs the units [begin, end). Scratch memory is aligned to a cache line.
+using CpuKernelFunction = void (*)(void* const* operands, const uint64_t* scalars,
+                                   const int64_t* tiling, int64_t begin, int64_t end,
+                                   void* scratch);
+
+}  // namespace tiledag::detail

@@ -1,0 +1,267 @@
+// Chooses among the five schedules of a region that has no reduction.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <optional>
+
+#include <tiledag/dag/layout.h>
+#include <tiledag/tiling/cpu/walk.h>
+
+namespace tiledag::detail {
+namespace {
+
+constexpr int64_t kLongestShortRow = 64;
+constexpr int64_t kLongestShuffledRow = 8;
+/// Blocks are turned within 16-byte lanes, where every instruction set shuffles cheaply.
+constexpr int kTransposeBytes = 16;
+
+class ElementwisePlanner {
+ public:
+  explicit ElementwisePlanner(Walk& walk)
+      : walk_(walk),
+        region_(walk.region),
+        inner_(static_cast<int>(region_.rank()) - 1),
+        length_(region_.extents[inner_]) {}
+
+  CpuPlan plan() {
+    const ScheduleKind kind = walk_.overrides.forced(false).value_or(best());
+    if (!is_legal(kind)) throw IllegalSchedule(kind);
+    walk_.schedule.kind = kind;
+    switch (kind) {
+      case ScheduleKind::flat: return along_rows("all operands merge into one axis");
+      case ScheduleKind::rows:
+        return along_rows(
+            fmt::format("each operand is contiguous or constant along rows of {}", length_));
+      case ScheduleKind::short_rows: return short_rows();
+      case ScheduleKind::transposed: return transposed(*crossing_axis());
+      default: return general();
+    }
+  }
+
+ private:
+  template <class Test>
+  bool all_operands(Test test) const {
+    for (size_t i = 0; i < region_.operands.size(); ++i) {
+      if (region_.operands[i].storage != Storage::index && !test(i)) return false;
+    }
+    return true;
+  }
+
+  bool has_plain_rows() const {
+    return all_operands(
+        [&](size_t i) { return walk_.stride(i, inner_) == 0 || walk_.stride(i, inner_) == 1; });
+  }
+
+  bool is_dense_across_rows(size_t i) const {
+    return walk_.stride(i, inner_) == 1 && walk_.stride(i, inner_ - 1) == length_;
+  }
+
+  /// The axis along which the largest operand that jumps along the inner one is contiguous.
+  std::optional<int> crossing_axis() const {
+    std::optional<int> found;
+    int64_t most_bytes = 0;
+    for (size_t i = 0; i < region_.operands.size(); ++i) {
+      if (std::abs(walk_.stride(i, inner_)) <= 1 || region_.operand_bytes(i) <= most_bytes)
+        continue;
+      for (int axis = 0; axis < inner_; ++axis) {
+        if (walk_.stride(i, axis) != 1) continue;
+        found = axis;
+        most_bytes = region_.operand_bytes(i);
+      }
+    }
+    return found;
+  }
+
+  bool is_legal(ScheduleKind kind) const {
+    switch (kind) {
+      case ScheduleKind::flat: return inner_ == 0 && has_plain_rows();
+      case ScheduleKind::rows: return has_plain_rows();
+      case ScheduleKind::short_rows: return inner_ > 0 && length_ <= kLongestShortRow;
+      case ScheduleKind::transposed: return crossing_axis().has_value();
+      default: return true;
+    }
+  }
+
+  int longest_axis() const {
+    return static_cast<int>(std::ranges::max_element(region_.extents) - region_.extents.begin());
+  }
+
+  /// Even two axes together are too short to repay the start of a tile, and another is not.
+  bool has_tiny_tiles() const {
+    constexpr int64_t kTinyTile = 32;
+    return inner_ > 1 && length_ * region_.extents[inner_ - 1] < kTinyTile &&
+           region_.extents[longest_axis()] >= kTinyTile;
+  }
+
+  ScheduleKind best() const {
+    if (inner_ == 0) return has_plain_rows() ? ScheduleKind::flat : ScheduleKind::general;
+    const int64_t lanes = std::min(walk_.register_lanes(), 16);
+    if (has_tiny_tiles() && length_ % lanes != 0) return ScheduleKind::general;
+    if (crossing_axis() && length_ > kLongestShuffledRow) return ScheduleKind::transposed;
+    if (length_ <= kLongestShortRow && (length_ % lanes != 0 || crossing_axis())) {
+      const bool writes_densely =
+          all_operands([&](size_t i) { return !region_.is_output(i) || is_dense_across_rows(i); });
+      if (length_ < lanes || writes_densely) return ScheduleKind::short_rows;
+    }
+    if (crossing_axis()) return ScheduleKind::transposed;
+    return has_plain_rows() ? ScheduleKind::rows : ScheduleKind::general;
+  }
+
+  void access_directly(int column_axis) {
+    for (size_t i = 0; i < region_.operands.size(); ++i)
+      walk_.schedule.operands.push_back(walk_.direct_access(i, column_axis));
+  }
+
+  void add_axes_but(int row_axis, int column_axis) {
+    for (int axis = 0; axis <= inner_; ++axis) {
+      if (axis != row_axis && axis != column_axis) walk_.add_axis(axis);
+    }
+  }
+
+  CpuPlan along_rows(std::string reason) {
+    CpuSchedule& schedule = walk_.schedule;
+    access_directly(inner_);
+    schedule.lanes = walk_.lanes_for(length_);
+    // A row that its registers divide is better served by narrower steps than by an overlap.
+    while (inner_ > 0 && length_ <= kLongestShortRow && schedule.lanes > walk_.register_lanes() &&
+           length_ % schedule.lanes != 0) {
+      schedule.lanes /= 2;
+    }
+    int64_t tile = walk_.tile_elements();
+    for (size_t i = 0; i < region_.operands.size(); ++i) {
+      if (!region_.operands[i].packed) continue;
+      schedule.operands[i] = {CpuAccess::packed};
+      tile = std::min(tile, walk_.target.l1_bytes / 8);
+    }
+    add_axes_but(inner_ - 1, inner_);
+    if (inner_ > 0) schedule.row_axis = walk_.add_axis(inner_ - 1, tile / length_);
+    schedule.column_axis = walk_.add_axis(inner_, round_up(tile, kCacheLineBytes), schedule.lanes);
+    walk_.end_unit_axes();
+    return walk_.finish(std::move(reason), walk_.largest_block(schedule.column_axis));
+  }
+
+  CpuPlan general() {
+    if (!has_tiny_tiles())
+      return along_rows("an operand is neither contiguous nor constant along the inner axis");
+
+    // The short axes are walked inside each block of the long one, so its lines are used up in L1.
+    CpuSchedule& schedule = walk_.schedule;
+    const int longest = longest_axis();
+    access_directly(longest);
+    schedule.lanes = std::min(walk_.lanes_for(region_.extents[longest]), 8);
+    for (int axis = 0; axis <= inner_; ++axis) {
+      if (axis == longest) {
+        schedule.column_axis =
+            walk_.add_axis(axis, walk_.target.l1_bytes / (4 * kCacheLineBytes), schedule.lanes);
+      } else if (axis == inner_) {
+        schedule.row_axis = walk_.add_axis(axis, length_);
+      } else {
+        walk_.add_axis(axis);
+      }
+    }
+    walk_.end_unit_axes();
+    return walk_.finish(fmt::format(
+        "the inner axes are too short for a vector, so vectors gather along the axis of {}",
+        region_.extents[longest]));
+  }
+
+  CpuOperand short_row_access(size_t i) const {
+    const CpuOperand direct = walk_.direct_access(i, inner_);
+    if (direct.access == CpuAccess::uniform || is_dense_across_rows(i)) return direct;
+    const int64_t across = walk_.stride(i, inner_ - 1);
+    const int64_t along = walk_.stride(i, inner_);
+    const int group = walk_.target.vector_bytes() / size_of(region_.operands[i].dtype);
+    const bool shuffles = across == 1 && length_ <= kLongestShuffledRow &&
+                          region_.extents[inner_ - 1] >= group && !region_.is_output(i);
+    if (direct.is_index) return {CpuAccess::scattered, 0, true};
+    if (across == 0) return {CpuAccess::periodic};
+    if (shuffles) return {along == 0 ? CpuAccess::expanded : CpuAccess::interleaved, group};
+    return {along == 0   ? CpuAccess::repeated
+            : along == 1 ? CpuAccess::padded
+                         : CpuAccess::scattered};
+  }
+
+  CpuPlan short_rows() {
+    CpuSchedule& schedule = walk_.schedule;
+    const int64_t rows = region_.extents[inner_ - 1];
+    schedule.row_length = static_cast<int>(length_);
+    schedule.lanes = walk_.lanes_for(rows * length_);
+    int64_t least_rows = ceil_div(schedule.lanes, length_);
+    int64_t staged_bytes = 0;
+    for (size_t i = 0; i < region_.operands.size(); ++i) {
+      const CpuOperand operand = schedule.operands.emplace_back(short_row_access(i));
+      if (is_staged(operand.access)) staged_bytes += size_of(region_.operands[i].dtype);
+      if (operand.access == CpuAccess::expanded || operand.access == CpuAccess::interleaved) {
+        least_rows = std::max<int64_t>(least_rows, operand.step);
+      }
+    }
+    // The buffers take a quarter of L1. Whole steps of rows keep the tiles aligned as the tensor
+    // is.
+    const int64_t elements = std::min(
+        walk_.tile_elements(), walk_.target.l1_bytes / 4 / std::max<int64_t>(staged_bytes, 1));
+    add_axes_but(inner_ - 1, inner_);
+    schedule.row_axis = walk_.add_axis(
+        inner_ - 1, round_up(ceil_div(elements, length_), schedule.lanes), least_rows);
+    schedule.column_axis = walk_.add_axis(inner_, length_);
+    walk_.end_unit_axes();
+    return walk_.finish(
+        fmt::format("rows of {} do not fill whole vectors, so vectors span rows", length_),
+        length_);
+  }
+
+  CpuPlan transposed(int row_axis) {
+    CpuSchedule& schedule = walk_.schedule;
+    const int64_t rows = region_.extents[row_axis];
+    access_directly(inner_);
+    schedule.lanes = walk_.lanes_for(length_);
+    int64_t least_rows = 1;
+    int64_t least_columns = schedule.lanes;
+    int64_t crossing_bytes = 0;
+    for (size_t i = 0; i < region_.operands.size(); ++i) {
+      CpuOperand& operand = schedule.operands[i];
+      if (operand.access != CpuAccess::strided && operand.access != CpuAccess::spaced) continue;
+      const int size = size_of(region_.operands[i].dtype);
+      const int64_t side = kTransposeBytes / size;
+      crossing_bytes += size;
+      if (region_.is_output(i) || operand.is_index || walk_.stride(i, row_axis) != 1 ||
+          rows < side || length_ < side)
+        continue;
+      const int64_t columns =
+          std::min<int64_t>(walk_.target.vector_bytes() / size, std::bit_floor<uint64_t>(length_));
+      operand = {CpuAccess::transposed, static_cast<int>(columns)};
+      least_rows = std::max(least_rows, side);
+      least_columns = std::max(least_columns, columns);
+    }
+
+    // Memory is fast only in long runs, so a tile is as square, and as large, as a share of L2
+    // allows.
+    const int64_t area = walk_.overrides.as_if_huge
+                             ? 256
+                             : walk_.target.l2_bytes / 2 / std::max<int64_t>(crossing_bytes, 1);
+    const auto side = static_cast<int64_t>(uint64_t{1} << (std::bit_width<uint64_t>(area) - 1) / 2);
+    const int64_t tile_rows = std::min(rows, std::max(side, area / length_));
+    add_axes_but(row_axis, inner_);
+    schedule.row_axis = walk_.add_axis(row_axis, tile_rows, least_rows);
+    schedule.column_axis =
+        walk_.add_axis(inner_, round_up(area / tile_rows, least_columns), least_columns);
+    walk_.end_unit_axes();
+    // An odd number of blocks in a row spreads a column over the cache's sets.
+    const int64_t pitch = (ceil_div(walk_.largest_block(schedule.column_axis), 16) | 1) * 16;
+    return walk_.finish(
+        "the operands are contiguous along different axes, so tiles are turned in the cache",
+        pitch);
+  }
+
+  Walk& walk_;
+  const Region& region_;
+  int inner_;
+  int64_t length_;  ///< of the inner axis
+};
+
+}  // namespace
+
+CpuPlan plan_cpu_elementwise(Walk& walk) { return ElementwisePlanner(walk).plan(); }
+
+}  // namespace tiledag::detail

@@ -1,0 +1,171 @@
+// Chooses the axis that a reduction's vectors run along, and cuts its groups into segments.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include <tiledag/dag/layout.h>
+#include <tiledag/tiling/cpu/walk.h>
+#include <tiledag/tiling/graph_analysis.h>
+
+namespace tiledag::detail {
+namespace {
+
+// A segment is summed in order, in the values' own precision, so these bound the rounding error.
+constexpr int64_t kStepsInSegment = 16;
+constexpr int64_t kRowsInSegment = 8;
+/// With fewer reduced elements in a row than this, vectors are better run across the groups.
+constexpr int64_t kShortestReducedRow = 8;
+
+/// The innermost axis that is reduced, or that is kept; -1 if there is none.
+int innermost_axis(const Region& region, bool reduced) {
+  for (size_t axis = region.rank(); axis-- > 0;) {
+    if (region.is_reduced(axis) == reduced) return static_cast<int>(axis);
+  }
+  return -1;
+}
+
+ScheduleKind reduction_schedule(const Region& region, const Overrides& overrides) {
+  const int kept = innermost_axis(region, false);
+  const int reduced = innermost_axis(region, true);
+  const int64_t length = region.extents[reduced];
+  if (const auto forced = overrides.forced(true)) {
+    const bool is_short = length < kShortestReducedRow && reduced > kept;
+    if (*forced != ScheduleKind::inner_reduce &&
+        (kept < 0 || (*forced == ScheduleKind::short_reduce && !is_short))) {
+      throw IllegalSchedule(*forced);
+    }
+    return *forced;
+  }
+  if (kept < 0) return ScheduleKind::inner_reduce;
+  if (kept > reduced) {
+    const bool has_few_columns = region.extents[kept] < 4 && length >= kShortestReducedRow;
+    return has_few_columns ? ScheduleKind::inner_reduce : ScheduleKind::outer_reduce;
+  }
+  return length < kShortestReducedRow && region.extents[kept] > length ? ScheduleKind::short_reduce
+                                                                       : ScheduleKind::inner_reduce;
+}
+
+int64_t bytes_for_each_column(const FlatGraph& graph) {
+  return kReductionScratchBytes *
+         std::ranges::count_if(graph.nodes, [](const Node& node) { return is_reduction(node.op); });
+}
+
+int64_t outer_tile_columns(const Region& region, const CpuTarget& target,
+                           const Overrides& overrides) {
+  if (overrides.as_if_huge) return 64;
+  return std::max<int64_t>(
+      64, std::bit_floor<uint64_t>(target.l2_bytes / 4 / bytes_for_each_column(region.graph)));
+}
+
+void add_axes(Walk& walk, bool reduced, int but) {
+  for (int axis = 0; axis < static_cast<int>(walk.region.rank()); ++axis) {
+    if (walk.region.is_reduced(axis) == reduced && axis != but) walk.add_axis(axis);
+  }
+}
+
+CpuPlan plan_inner(Walk& walk) {
+  const Region& region = walk.region;
+  CpuSchedule& schedule = walk.schedule;
+  const int columns = innermost_axis(region, true);
+  const int64_t length = region.extents[columns];
+  for (size_t i = 0; i < region.operands.size(); ++i) {
+    CpuOperand& operand = schedule.operands.emplace_back(walk.direct_access(i, columns));
+    if (operand.access == CpuAccess::per_row && operand.is_of_group)
+      operand.access = CpuAccess::per_group;
+  }
+  // Each group ends by folding its lanes together, which a short one cannot repay.
+  schedule.lanes = walk.lanes_for(length);
+  while (schedule.lanes > walk.register_lanes() && length <= 64 && length < 4 * schedule.lanes)
+    schedule.lanes /= 2;
+  schedule.has_tail = length % schedule.lanes != 0;
+
+  add_axes(walk, false, -1);
+  walk.end_unit_axes();
+  add_axes(walk, true, columns);
+  const int64_t segment = (walk.overrides.as_if_huge ? 2 : kStepsInSegment) * schedule.lanes;
+  schedule.column_axis = walk.add_axis(columns, segment, schedule.lanes);
+  schedule.has_segments =
+      region.pieces > 1 || region.reduced_count() > walk.largest_block(schedule.column_axis);
+
+  // A costly value that a later pass needs again is kept, if a whole group of them fits the cache.
+  constexpr int kMemoBytes = 16;
+  const bool has_passes =
+      std::ranges::max(reduction_phases(region.graph)) > 0 && region.pieces == 1;
+  if (has_passes && length == region.reduced_count() &&
+      length * kMemoBytes <= 2 * walk.target.l2_bytes)
+    schedule.memo_bytes = kMemoBytes;
+  const int64_t pitch = round_up(length, kCacheLineBytes);
+  return walk.finish(
+      fmt::format("vectors run along a reduced axis of {}, and are folded at its end", length),
+      pitch, schedule.memo_bytes * pitch);
+}
+
+CpuPlan plan_outer(Walk& walk) {
+  const Region& region = walk.region;
+  CpuSchedule& schedule = walk.schedule;
+  const int columns = innermost_axis(region, false);
+  const int rows = innermost_axis(region, true);
+  const int64_t length = region.extents[columns];
+  const bool is_short = schedule.kind == ScheduleKind::short_reduce;
+  for (size_t i = 0; i < region.operands.size(); ++i)
+    schedule.operands.push_back(walk.direct_access(i, columns));
+  schedule.lanes = std::min(walk.lanes_for(length), (is_short ? 1 : 2) * walk.register_lanes());
+  // An overlapping step would read what the one before it has already overwritten.
+  while (schedule.loads_ahead && length % schedule.lanes != 0) schedule.lanes /= 2;
+
+  // Later passes read a tile again, so it should still be in the cache. But long runs read faster.
+  int64_t tile = outer_tile_columns(region, walk.target, walk.overrides);
+  if (region.pieces == 1)
+    tile = std::min(tile, std::max<int64_t>(is_short ? 256 : 512,
+                                            std::bit_floor<uint64_t>(walk.tile_elements() /
+                                                                     region.reduced_count())));
+  if (is_short) tile = std::min<int64_t>(tile, 512);
+  add_axes(walk, false, columns);
+  schedule.column_axis = walk.add_axis(columns, tile, schedule.lanes);
+  walk.end_unit_axes();
+  add_axes(walk, true, rows);
+  schedule.row_axis = walk.add_axis(rows, kRowsInSegment);
+  schedule.has_segments =
+      region.pieces > 1 || region.reduced_count() > walk.largest_block(schedule.row_axis);
+
+  const int64_t pitch = round_up(walk.largest_block(schedule.column_axis), kCacheLineBytes);
+  std::string reason =
+      is_short
+          ? fmt::format("reduced rows of {} do not fill a vector, so each lane takes a group",
+                        region.extents[rows])
+          : fmt::format("vectors run along a kept axis of {}, and each lane takes a group", length);
+  return walk.finish(std::move(reason), pitch, bytes_for_each_column(region.graph) * pitch);
+}
+
+}  // namespace
+
+CpuPlan plan_cpu_reduction(Walk& walk) {
+  CpuSchedule& schedule = walk.schedule;
+  schedule.kind = reduction_schedule(walk.region, walk.overrides);
+  schedule.has_pieces = walk.region.pieces > 1;
+  if (schedule.has_pieces) walk.add_axis(Walk::kPieceAxis);
+  return schedule.kind == ScheduleKind::inner_reduce ? plan_inner(walk) : plan_outer(walk);
+}
+
+int64_t cpu_reduction_pieces(const Region& region, const CpuTarget& target,
+                             const Overrides& overrides) {
+  // The count of threads must not decide a sum's order, so this aims at enough units for many.
+  constexpr int64_t kEnoughUnits = 32;
+  constexpr int64_t kElementsWorthAPiece = 32'768;
+  constexpr int64_t kShortestPiece = 128;
+  if (overrides.as_if_huge) return region.kept_count() < 100 && region.reduced_count() > 8 ? 3 : 1;
+
+  int64_t units = region.kept_count();
+  if (reduction_schedule(region, overrides) != ScheduleKind::inner_reduce) {
+    const int64_t columns = region.extents[innermost_axis(region, false)];
+    units = units / columns * ceil_div(columns, outer_tile_columns(region, target, overrides));
+  }
+  if (units >= kEnoughUnits / 2) return 1;
+  const int64_t pieces =
+      std::min({2 * kEnoughUnits / units, region.reduced_count() / kShortestPiece,
+                element_count(region.extents) / units / kElementsWorthAPiece});
+  return pieces < 2 ? 1 : std::bit_floor<uint64_t>(pieces);
+}
+
+}  // namespace tiledag::detail

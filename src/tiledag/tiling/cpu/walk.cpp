@@ -1,0 +1,160 @@
+#include <tiledag/tiling/cpu/walk.h>
+
+#include <algorithm>
+
+#include <tiledag/dag/layout.h>
+#include <tiledag/tiling/graph_analysis.h>
+
+namespace tiledag::detail {
+
+Walk::Walk(const Region& region, const CpuTarget& target, const Overrides& overrides)
+    : region(region), target(target), overrides(overrides), cost_(instruction_cost(region.graph)) {
+  const FlatGraph& graph = region.graph;
+  std::vector<bool> moving_inputs;
+  int narrowest_bytes = 8;
+  for (size_t i = 0; i < region.operands.size(); ++i) {
+    const bool moves = region.varies_along(i, all_axes(region.rank()));
+    if (!region.is_output(i)) moving_inputs.push_back(moves);
+    if (moves) narrowest_bytes = std::min(narrowest_bytes, size_of(region.operands[i].dtype));
+    schedule.loads_ahead |= region.operands[i].in_place;
+  }
+  widest_bytes_ = narrowest_bytes;
+
+  const std::vector<bool> varying = varying_nodes(graph, moving_inputs);
+  int64_t live = live_bytes(graph, varying);
+  bool has_math = false;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    if (is_reduction(node.op)) live += size_of(node.dtype);
+    if (!varying[id]) continue;
+    const bool computes_in_f32 =
+        is_narrow_float(node.dtype) && node.op != Op::input && node.op != Op::select;
+    widest_bytes_ = std::max(widest_bytes_, computes_in_f32 ? 4 : size_of(node.dtype));
+    has_math |= is_math(node.op);
+  }
+  if (has_math) live += 2 * widest_bytes_;  // the temporaries of a polynomial
+
+  // Independent registers in a step hide the latency of a formula, and share the loop's overhead.
+  // But they must not spill, and a long formula has no time to be compiled several times over.
+  constexpr int kMostLanes = 64;
+  const int most_registers = cost_ > 600 ? 1 : cost_ > 200 ? 2 : 4;
+  const int64_t register_file = int64_t{target.vector_registers()} * target.vector_bytes();
+  preferred_lanes_ = std::min(register_lanes() * most_registers, kMostLanes);
+  while (preferred_lanes_ > register_lanes() && live * preferred_lanes_ > register_file)
+    preferred_lanes_ /= 2;
+}
+
+int Walk::lanes_for(int64_t row_length) const {
+  return static_cast<int>(
+      std::min<uint64_t>(preferred_lanes_, std::bit_floor<uint64_t>(row_length)));
+}
+
+CpuOperand Walk::direct_access(size_t operand, int axis) const {
+  constexpr int64_t kMostShuffledStride = 4;
+  const bool is_index = region.operands[operand].storage == Storage::index;
+  const int64_t step = stride(operand, axis);
+  const bool is_of_group = region.reduced != 0 && !region.varies_along(operand, region.reduced);
+  const auto as = [&](CpuAccess access, int64_t spacing = 0) {
+    return CpuOperand{access, static_cast<int>(spacing), is_index, is_of_group};
+  };
+  if (!region.varies_along(operand, all_axes(region.rank()))) return as(CpuAccess::uniform);
+  if (step == 0) return as(CpuAccess::per_row);
+  if (step == 1) return as(CpuAccess::contiguous);
+  if (is_index) return as(CpuAccess::strided);
+  if (step == -1) return as(CpuAccess::reversed);
+  if (step > 1 && step <= kMostShuffledStride && !region.is_output(operand))
+    return as(CpuAccess::spaced, step);
+  return as(CpuAccess::strided);
+}
+
+int64_t Walk::tile_elements() const {
+  // Small enough to share out evenly, yet long beside the few instructions that start a tile.
+  const int64_t elements = element_count(region.extents);
+  return overrides.as_if_huge
+             ? 128
+             : std::clamp<int64_t>(std::bit_floor<uint64_t>(elements / 256), 4096, 65536);
+}
+
+int Walk::add_axis(int axis, int64_t block, int64_t least) {
+  const int64_t extent = axis == kPieceAxis ? region.pieces : region.extents[axis];
+  block = std::clamp(block, least, extent);
+  axes_.push_back({axis, extent, block, ceil_div(extent - least + 1, block)});
+  return static_cast<int>(axes_.size()) - 1;
+}
+
+int64_t Walk::largest_block(int place) const {
+  if (place < 0) return 1;
+  const Axis& axis = axes_[place];
+  return std::max(axis.block, axis.extent - (axis.count - 1) * axis.block);
+}
+
+void Walk::choose_streaming() {
+  // Streaming saves reading each line before it is written, but leaves nothing in the caches. In
+  // short runs, most lines are shared with a neighbour and must be read anyway.
+  if (!target.is_x86() || !(overrides.as_if_huge || region.bytes_moved() > target.last_level_bytes))
+    return;
+  const Axis& columns = axes_[schedule.column_axis];
+  const int64_t run = schedule.row_length > 0 ? schedule.row_length * axes_[schedule.row_axis].block
+                                              : columns.block;
+  for (size_t i = region.input_count(); i < region.operands.size(); ++i) {
+    const int size = size_of(region.operands[i].dtype);
+    CpuOperand& output = schedule.operands[i];
+    output.streams = output.access == CpuAccess::contiguous && !output.is_of_group &&
+                     !schedule.loads_ahead && schedule.lanes * size >= 16 &&
+                     (overrides.as_if_huge || run * size >= 8 * kCacheLineBytes);
+  }
+}
+
+int64_t Walk::useful_threads() const {
+  // A core retires about two vector instructions a cycle, and moves some 16 bytes beyond its L1.
+  constexpr double kCyclesWorthAThread = 12'000;
+  const auto elements = static_cast<double>(element_count(region.extents));
+  const bool gathers = std::ranges::any_of(schedule.operands, [](const CpuOperand& operand) {
+    return operand.access == CpuAccess::strided || operand.access == CpuAccess::scattered;
+  });
+  const double cycles =
+      elements * static_cast<double>(cost_) / (2 * std::min(register_lanes(), schedule.lanes)) +
+      static_cast<double>(region.bytes_moved()) / 16 + (gathers ? elements : 0);
+  return overrides.as_if_huge
+             ? INT32_MAX
+             : static_cast<int64_t>(std::clamp(cycles / kCyclesWorthAThread, 1.0, 1e9));
+}
+
+CpuPlan Walk::finish(std::string reason, int64_t pitch, int64_t reduction_scratch) {
+  schedule.axes = static_cast<int>(axes_.size());
+  choose_streaming();
+  const CpuTiling layout(schedule.axes, region.operands.size());
+  CpuPlan plan = {schedule, std::move(reason), std::vector<int64_t>(layout.word_count()), 1,
+                  reduction_scratch};
+  std::vector<int64_t>& words = plan.tiling;
+  words[CpuTiling::pitch] = pitch;
+  words[CpuTiling::segments] = 1;
+  for (int place = 0; place < schedule.axes; ++place) {
+    const Axis& axis = axes_[place];
+    words[layout.axis_word(place, CpuTiling::extent)] = axis.extent;
+    words[layout.axis_word(place, CpuTiling::block)] = axis.block;
+    words[layout.axis_word(place, CpuTiling::count)] = axis.count;
+    (place < schedule.unit_axes ? plan.units : words[CpuTiling::segments]) *= axis.count;
+  }
+
+  for (size_t i = 0; i < region.operands.size(); ++i) {
+    const Operand& operand = region.operands[i];
+    const int size = size_of(operand.dtype);
+    const int scale = operand.packed ? 0 : operand.storage == Storage::index ? 1 : size;
+    for (int place = 0; place < schedule.axes; ++place) {
+      const int source = axes_[place].source;
+      words[layout.stride_word(i, place)] =
+          (source == kPieceAxis ? operand.piece_stride : stride(i, source)) * scale;
+    }
+    if (!is_staged(schedule.operands[i].access)) continue;
+    // Staging may write up to a vector past the tile.
+    words[layout.buffer_word(i)] = plan.scratch_bytes;
+    plan.scratch_bytes +=
+        round_up(largest_block(schedule.row_axis) * pitch * size, kCacheLineBytes) +
+        kCacheLineBytes;
+  }
+  plan.useful_threads = std::min(useful_threads(), plan.units);
+  return plan;
+}
+
+}  // namespace tiledag::detail

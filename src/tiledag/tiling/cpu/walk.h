@@ -1,0 +1,63 @@
+#pragma once
+
+// What the planners of elementwise regions and of reductions share.
+
+#include <vector>
+
+#include <tiledag/tiling/cpu/cpu_planner.h>
+
+namespace tiledag::detail {
+
+/// A plan in the making.
+class Walk {
+ public:
+  static constexpr int kPieceAxis = -1;
+
+  Walk(const Region& region, const CpuTarget& target, const Overrides& overrides);
+
+  const Region& region;
+  const CpuTarget& target;
+  const Overrides& overrides;
+  CpuSchedule schedule;
+
+  int64_t stride(size_t operand, int axis) const { return region.operands[operand].strides[axis]; }
+  /// The elements of the widest varying value that one register holds.
+  int register_lanes() const { return target.vector_bytes() / widest_bytes_; }
+  /// The lanes of a step, for rows of that length: as many as the registers hold live values of.
+  int lanes_for(int64_t row_length) const;
+  /// How an operand is read or written where it lies, by vectors along `axis`.
+  CpuOperand direct_access(size_t operand, int axis) const;
+  /// The elements in a tile that is worth a thread's visit.
+  int64_t tile_elements() const;
+
+  /// Appends one of the region's axes to the walk, and gives its place there. Its last block has
+  /// at least `least` elements.
+  int add_axis(int axis, int64_t block = 1, int64_t least = 1);
+  void end_unit_axes() { schedule.unit_axes = static_cast<int>(axes_.size()); }
+  /// The size of the largest block of a walk's axis; 1 for -1.
+  int64_t largest_block(int place) const;
+
+  /// A buffer holds a tile with rows `pitch` elements apart.
+  CpuPlan finish(std::string reason, int64_t pitch = 0, int64_t reduction_scratch = 0);
+
+ private:
+  struct Axis {
+    int source;
+    int64_t extent;
+    int64_t block;
+    int64_t count;
+  };
+
+  void choose_streaming();
+  int64_t useful_threads() const;
+
+  std::vector<Axis> axes_;
+  int widest_bytes_ = 1;
+  int preferred_lanes_ = 1;
+  int64_t cost_ = 0;
+};
+
+CpuPlan plan_cpu_elementwise(Walk& walk);
+CpuPlan plan_cpu_reduction(Walk& walk);
+
+}  // namespace tiledag::detail

@@ -1,0 +1,44 @@
+#include <tiledag/tiling/region_builder.h>
+
+#include <tiledag/dag/layout.h>
+#include <tiledag/dag/simplify.h>
+
+namespace tiledag::detail {
+
+RegionBuilder::RegionBuilder(const FlatGraph& whole, const Dims& extents, AxisMask reduced)
+    : builder_(whole.name) {
+  builder_.graph().fast_math = whole.fast_math;
+  region_.extents = extents;
+  region_.reduced = reduced;
+}
+
+NodeId RegionBuilder::load(const Operand& operand, std::string name) {
+  region_.operands.push_back(operand);
+  return builder_.input(operand.dtype, std::move(name),
+                        operand.packed ? InputKind::packed : InputKind::tensor);
+}
+
+NodeId RegionBuilder::scalar(RegionScalar scalar, DType dtype, std::string name) {
+  region_.scalars.push_back(scalar);
+  return builder_.var(dtype, std::move(name));
+}
+
+void RegionBuilder::store(NodeId value, const Operand& operand, std::string name) {
+  outputs_.push_back(operand);
+  builder_.output(value, std::move(name), operand.packed);
+}
+
+Region RegionBuilder::finish() && {
+  region_.graph = simplify(builder_.graph());
+  region_.operands.insert(region_.operands.end(), outputs_.begin(), outputs_.end());
+  canonicalize(region_);
+  return std::move(region_);
+}
+
+Operand Temporaries::add(DType dtype, const Dims& shape) {
+  bytes_.push_back(byte_count(shape, dtype));
+  return {
+      .storage = Storage::temporary, .number = static_cast<int>(bytes_.size()) - 1, .dtype = dtype};
+}
+
+}  // namespace tiledag::detail

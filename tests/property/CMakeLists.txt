@@ -1,0 +1,13 @@
+tiledag_add_test(property)
+
+# The same properties for a lesser CPU, and for GPUs that lack the newer conversions.
+function(register_variant name filter setting)
+  tiledag_register_test(property_${name} ${CMAKE_COMMAND} -E env ${setting}
+                        $<TARGET_FILE:property_test> --gtest_filter=${filter})
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  register_variant(x86-64-v3 */cpu TILEDAG_CPU=x86-64-v3)
+endif()
+register_variant(sm_75 */cuda TILEDAG_SIM_ARCH=75)
+register_variant(sm_80 */cuda TILEDAG_SIM_ARCH=80)

@@ -1,0 +1,133 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include <tiledag/dag/element.h>
+#include <tiledag/dag/layout.h>
+#include <tiledag/runtime/kernel_state.h>
+
+#include "support/cases/random_case.h"
+#include "support/cases/random_graph.h"
+
+namespace tiledag::test {
+namespace {
+
+using detail::Elements;
+
+std::string first_difference(const Elements& actual, const Elements& expected) {
+  for (size_t i = 0; i < expected.bits.size(); ++i) {
+    const uint64_t a = actual.bits[i];
+    const uint64_t b = expected.bits[i];
+    if (a == b || (detail::is_nan_bits(a, actual.dtype) && detail::is_nan_bits(b, actual.dtype)))
+      continue;
+    return fmt::format("element {} is {} ({:#x}), not {} ({:#x})", i,
+                       detail::format_element(a, actual.dtype), a,
+                       detail::format_element(b, actual.dtype), b);
+  }
+  return "";
+}
+
+class CaseRunner {
+ public:
+  CaseRunner(const Case& call, Device device) : call_(call), device_(device) {
+    const detail::FlatGraph& graph = call.graph.flat();
+    std::mt19937_64 engine(call.data_seed);
+    for (size_t i = 0; i < graph.inputs.size(); ++i) {
+      const DType dtype = stored_dtype(graph.inputs[i]);
+      Elements drawn = {dtype, call.shapes[i],
+                        std::vector<uint64_t>(detail::element_count(call.shapes[i]))};
+      for (uint64_t& bits : drawn.bits) bits = random_element(dtype, engine);
+      // Read back, since elements with a stride of 0 overwrite each other.
+      GuardedTensor stored(dtype, drawn.shape, call.inputs[i], Device::cpu());
+      stored.write(drawn);
+      inputs_.push_back(stored.read());
+    }
+    std::vector<uint64_t> var_bits;
+    for (const detail::GraphVar& var : graph.vars) {
+      var_bits.push_back(random_element(var.dtype, engine));
+      vars_.push_back(detail::to_scalar(var_bits.back(), var.dtype));
+    }
+    expected_ =
+        detail::interpret(graph, inputs_, var_bits, {{}, call.options.axes, call.options.keepdim});
+  }
+
+  std::string run(const Kernel& kernel) const {
+    std::vector<GuardedTensor> inputs;
+    std::vector<GuardedTensor> outputs;
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      inputs.emplace_back(inputs_[i].dtype, inputs_[i].shape, call_.inputs[i], device_)
+          .write(inputs_[i]);
+    }
+    for (size_t i = 0; i < expected_.size(); ++i) {
+      const Dims& shape = expected_[i].shape;
+      const Arrangement arrangement = i < call_.outputs.size()
+                                          ? call_.outputs[i]
+                                          : Arrangement{detail::row_major_strides(shape)};
+      outputs.push_back(i == 0 && call_.in_place >= 0
+                            ? inputs[call_.in_place]
+                            : GuardedTensor(expected_[i].dtype, shape, arrangement, device_));
+    }
+    kernel.into(tensors_of(outputs), tensors_of(inputs), vars_, call_.options);
+
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const std::string difference = first_difference(outputs[i].read(), expected_[i]);
+      if (!difference.empty()) return fmt::format("output {}: {}", i, difference);
+      if (!outputs[i].gaps_are_intact())
+        return fmt::format("memory beside output {} was written", i);
+    }
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const bool is_output = static_cast<int>(i) == call_.in_place;
+      if (!is_output && inputs[i].read().bits != inputs_[i].bits)
+        return fmt::format("input {} was written", i);
+    }
+    return "";
+  }
+
+ private:
+  static std::vector<Tensor> tensors_of(const std::vector<GuardedTensor>& guarded) {
+    std::vector<Tensor> tensors;
+    tensors.reserve(guarded.size());
+    for (const GuardedTensor& each : guarded) tensors.push_back(each.tensor());
+    return tensors;
+  }
+
+  const Case& call_;
+  Device device_;
+  std::vector<Elements> inputs_;
+  std::vector<Scalar> vars_;
+  std::vector<Elements> expected_;
+};
+
+}  // namespace
+
+std::string check_case(const Case& call, Device device,
+                       const std::function<void(std::string_view)>& ran) {
+  const CaseRunner runner(call, device);
+  const Kernel kernel(call.graph);
+  const auto& nodes = call.graph.flat().nodes;
+  const bool reduces =
+      std::ranges::any_of(nodes, [](const detail::Node& node) { return is_reduction(node.op); });
+
+  for (int forced = -1; forced < static_cast<int>(std::size(detail::kScheduleNames)); ++forced) {
+    detail::Overrides overrides = {.as_if_huge = call.as_if_huge};
+    if (forced >= 0) overrides.schedule = static_cast<detail::ScheduleKind>(forced);
+    if (forced >= 0 && !overrides.forced(reduces)) continue;
+    const std::string_view schedule =
+        forced < 0 ? "the planner's own" : detail::kScheduleNames[forced];
+    std::string difference;
+    try {
+      difference = runner.run(detail::with_overrides(kernel, overrides));
+    } catch (const detail::IllegalSchedule&) {
+      if (forced < 0) throw;
+      continue;
+    } catch (const std::exception& error) {
+      difference = error.what();
+    }
+    if (!difference.empty())
+      return fmt::format("schedule {}: {}\n{}", schedule, difference, describe_case(call));
+    ran(schedule);
+  }
+  return "";
+}
+
+}  // namespace tiledag::test

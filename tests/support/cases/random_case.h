@@ -1,0 +1,37 @@
+#pragma once
+
+// Random calls, and their comparison with the interpreter. None of this needs GoogleTest.
+
+#include <string>
+#include <vector>
+
+#include <tiledag/runtime/kernel.h>
+#include <tiledag/tiling/schedule_kind.h>
+
+#include "support/cases/choices.h"
+#include "support/cases/guarded_tensor.h"
+
+namespace tiledag::test {
+
+struct Case {
+  Graph graph;
+  std::vector<Dims> shapes = {};  ///< of the inputs
+  std::vector<Arrangement> inputs = {};
+  std::vector<Arrangement> outputs = {};  ///< those left out are row-major
+  int in_place = -1;                      ///< the input that the first output overwrites
+  CallOptions options = {};
+  bool as_if_huge = false;
+  uint64_t data_seed = 0;
+};
+
+Case random_case(Choices& choices, bool with_reductions);
+
+std::string describe_case(const Case& call);
+
+/// Runs a case under the planner's own schedule, then under each other legal one, and compares the
+/// bits with the interpreter's. Gives the first difference, or nothing. `ran` is told of each run.
+std::string check_case(
+    const Case& call, Device device,
+    const std::function<void(std::string_view schedule)>& ran = [](std::string_view) {});
+
+}  // namespace tiledag::test
