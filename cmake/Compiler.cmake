@@ -14,7 +14,7 @@ endforeach()
 # Compiles the sources of each folder together, since most of the time goes into shared headers.
 # A large folder is cut into several groups, so that no core waits long for another.
 function(tiledag_group_sources target)
-  set(group_bytes 90000)
+  set(group_bytes 150000)
   get_target_property(sources ${target} SOURCES)
   list(FILTER sources INCLUDE REGEX "\\.cpp$")
   list(LENGTH sources count)
@@ -22,6 +22,8 @@ function(tiledag_group_sources target)
     return()
   endif()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  # GCC takes an included source for a header, where anonymous namespaces are suspect.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
   foreach(source IN LISTS sources)
     cmake_path(ABSOLUTE_PATH source OUTPUT_VARIABLE path)
     cmake_path(GET path PARENT_PATH folder)

@@ -8,7 +8,9 @@ function(tiledag_generate_operators folder sources_variable)
   set(root ${PROJECT_SOURCE_DIR}/src)
   file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${root} ${root}/tiledag/ops/*.h)
   set(count 0)
-  set(parts "")
+  foreach(variable parts sources includes declarations calls)
+    set(${variable} "")
+  endforeach()
   foreach(header IN LISTS headers)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${root}/${header})
     file(READ ${root}/${header} text)
@@ -51,10 +53,6 @@ void define_operators_@part@(std::vector<Operator>& operators) {
 ")
   endforeach()
 
-  if(parts STREQUAL "")
-    set(${sources_variable} "" PARENT_SCOPE)
-    return()
-  endif()
   file(CONFIGURE OUTPUT ${folder}/operators.cpp @ONLY CONTENT "@banner@
 #include <tiledag/ops/registry.h>
 

@@ -8,6 +8,7 @@
 #include <tiledag/cli/installation.h>
 #include <tiledag/dag/fail.h>
 #include <tiledag/ops/threshold_grad_v2_d.h>
+#include <tiledag/runtime/cpu/thread_pool.h>
 #include <tiledag/runtime/cuda/cuda_report.h>
 #include <tiledag/runtime/disk_cache.h>
 
@@ -67,6 +68,7 @@ bool doctor_command() {
   print_fact("tiledag", fmt::format("{}, {}", kVersion, library_file()));
   print_part("LLVM", kHasLlvm, kHasLlvm ? "built in" : "calls on the CPU are interpreted");
   bool is_well = report_device(Device::cpu(), "");
+  print_fact("threads", std::to_string(thread_count()));
 
   const CudaReport cuda = cuda_report();
   print_part("NVRTC", cuda.nvrtc.found, cuda.nvrtc.text);
