@@ -14,19 +14,6 @@ namespace {
 
 using detail::Elements;
 
-std::string first_difference(const Elements& actual, const Elements& expected) {
-  for (size_t i = 0; i < expected.bits.size(); ++i) {
-    const uint64_t a = actual.bits[i];
-    const uint64_t b = expected.bits[i];
-    if (a == b || (detail::is_nan_bits(a, actual.dtype) && detail::is_nan_bits(b, actual.dtype)))
-      continue;
-    return fmt::format("element {} is {} ({:#x}), not {} ({:#x})", i,
-                       detail::format_element(a, actual.dtype), a,
-                       detail::format_element(b, actual.dtype), b);
-  }
-  return "";
-}
-
 class CaseRunner {
  public:
   CaseRunner(const Case& call, Device device) : call_(call), device_(device) {
@@ -99,6 +86,19 @@ class CaseRunner {
 };
 
 }  // namespace
+
+std::string first_difference(const Elements& actual, const Elements& expected) {
+  for (size_t i = 0; i < expected.bits.size(); ++i) {
+    const uint64_t a = actual.bits[i];
+    const uint64_t b = expected.bits[i];
+    if (a == b || (detail::is_nan_bits(a, actual.dtype) && detail::is_nan_bits(b, actual.dtype)))
+      continue;
+    return fmt::format("element {} is {} ({:#x}), not {} ({:#x})", i,
+                       detail::format_element(a, actual.dtype), a,
+                       detail::format_element(b, actual.dtype), b);
+  }
+  return "";
+}
 
 std::string check_case(const Case& call, Device device,
                        const std::function<void(std::string_view)>& ran) {

@@ -28,6 +28,9 @@ Case random_case(Choices& choices, bool with_reductions);
 
 std::string describe_case(const Case& call);
 
+/// Nothing, if they have the same bits, or NaN in the same places.
+std::string first_difference(const detail::Elements& actual, const detail::Elements& expected);
+
 /// Runs a case under the planner's own schedule, then under each other legal one, and compares the
 /// bits with the interpreter's. Gives the first difference, or nothing. `ran` is told of each run.
 std::string check_case(
