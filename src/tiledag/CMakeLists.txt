@@ -23,10 +23,10 @@ tiledag_generate_operators(${TILEDAG_GENERATED_DIR} operator_sources)
 target_sources(tiledag PRIVATE ${sources} ${operator_sources})
 
 # PyTorch, Triton and Numba bring their own LLVM, so none of ours may be visible. The build ID is
-# part of the disk cache's keys.
+# part of the disk cache's keys. The library's threads never end, so it is never unloaded.
 target_link_options(tiledag PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
                                     LINKER:--as-needed LINKER:--gc-sections LINKER:--build-id
-                                    LINKER:-Bsymbolic-functions)
+                                    LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
 
 # The library looks beside itself for NVRTC and nvdisasm, here as after it is installed.
 file(CREATE_LINK ${TILEDAG_DEPS_DIR} ${PROJECT_BINARY_DIR}/tiledag-deps SYMBOLIC)

@@ -43,10 +43,12 @@ TEST(Scalars, HoldIntegersThatADoubleCannot) {
 }
 
 TEST(Evaluate, NarrowFmaRoundsOnce) {
-  // The product is half-way between two bf16, and the addend is too small for even a double to keep.
+  // The product is half-way between two bf16, and the addend is too small for even a double to
+  // keep.
   const Node fma = {Op::fma, DType::bf16, {0, 0, 0}};
   const auto with_addend = [&](double c) {
-    const uint64_t operands[] = {convert(1.0625, DType::bf16), convert(1.0625, DType::bf16), convert(c, DType::bf16)};
+    const uint64_t operands[] = {convert(1.0625, DType::bf16), convert(1.0625, DType::bf16),
+                                 convert(c, DType::bf16)};
     return to_double(evaluate(fma, DType::bf16, operands), DType::bf16);
   };
   EXPECT_EQ(with_addend(0), 1.125);

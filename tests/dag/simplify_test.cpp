@@ -34,14 +34,17 @@ TEST(Simplify, KeepsAlgebraThatIsFalseForFloats) {
   EXPECT_THAT(left_of([](const Value& x) { return x + 0.0; }), ElementsAre(Op::add));
   EXPECT_THAT(left_of([](const Value& x) { return x * 0.0; }), ElementsAre(Op::mul));
   EXPECT_THAT(left_of([](const Value& x) { return (x + 1) - 1; }), ElementsAre(Op::add, Op::sub));
-  EXPECT_THAT(left_of([](const Value& x) { return ~(x > 1); }), ElementsAre(Op::compare, Op::bit_not));
+  EXPECT_THAT(left_of([](const Value& x) { return ~(x > 1); }),
+              ElementsAre(Op::compare, Op::bit_not));
   EXPECT_THAT(left_of([](const Value& x) { return x / 3; }), ElementsAre(Op::div));
-  EXPECT_THAT(left_of([](const Value& x) { return cast(cast(x, DType::bf16), DType::f32); }), ElementsAre(Op::cast, Op::cast));
+  EXPECT_THAT(left_of([](const Value& x) { return cast(cast(x, DType::bf16), DType::f32); }),
+              ElementsAre(Op::cast, Op::cast));
 }
 
 TEST(Simplify, DropsWhatChangesNothing) {
   EXPECT_THAT(left_of([](const Value& x) { return -(-(x * 1 - 0.0)); }), ElementsAre());
-  EXPECT_THAT(left_of([](const Value& x) { return cast(cast(x, DType::f64), DType::f32); }), ElementsAre());
+  EXPECT_THAT(left_of([](const Value& x) { return cast(cast(x, DType::f64), DType::f32); }),
+              ElementsAre());
   EXPECT_THAT(left_of([](const Value& x) { return x / 4; }), ElementsAre(Op::mul));
 }
 
@@ -63,7 +66,8 @@ TEST(Simplify, NeverChangesARandomGraphsResult) {
     std::vector<Elements> inputs;
     for (const GraphInput& input : graph.inputs) {
       const int64_t count = input.kind == InputKind::packed ? kCount / 8 : kCount;
-      Elements& elements = inputs.emplace_back(Elements{stored_dtype(input), {count}, std::vector<uint64_t>(count)});
+      Elements& elements =
+          inputs.emplace_back(Elements{stored_dtype(input), {count}, std::vector<uint64_t>(count)});
       for (uint64_t& bits : elements.bits) bits = test::random_element(elements.dtype, engine);
     }
     std::vector<uint64_t> vars;
@@ -81,7 +85,8 @@ TEST(Simplify, NeverChangesARandomGraphsResult) {
 // A long double has at least 64 digits, so it holds both sides exactly.
 long double exact_value(uint64_t bits, DType dtype) {
   if (is_float(dtype)) return to_double(bits, dtype);
-  return is_signed(dtype) ? static_cast<long double>(sign_extend(bits, dtype)) : static_cast<long double>(bits);
+  return is_signed(dtype) ? static_cast<long double>(sign_extend(bits, dtype))
+                          : static_cast<long double>(bits);
 }
 
 TEST(ExactCompare, AgreesWithWideArithmeticForEveryPairOfDTypes) {
@@ -99,16 +104,18 @@ TEST(ExactCompare, AgreesWithWideArithmeticForEveryPairOfDTypes) {
       std::vector<Elements> inputs = {{left.dtype, {kCount, 1}, {}}, {right.dtype, {kCount}, {}}};
       for (int64_t i = 0; i < kCount; ++i) {
         inputs[0].bits.push_back(test::random_element(left.dtype, engine));
-        inputs[1].bits.push_back(i % 2 == 0 ? test::random_element(right.dtype, engine) : convert(inputs[0].bits[i], left.dtype, right.dtype));
+        inputs[1].bits.push_back(i % 2 == 0 ? test::random_element(right.dtype, engine)
+                                            : convert(inputs[0].bits[i], left.dtype, right.dtype));
       }
       const std::vector<Elements> results = interpret(builder.graph(), inputs);
       for (int64_t i = 0; i < kCount * kCount; ++i) {
         const long double a = exact_value(inputs[0].bits[i / kCount], left.dtype);
         const long double b = exact_value(inputs[1].bits[i % kCount], right.dtype);
-        const bool expected[] = {a < b, a > b, a == b, a <= b, a >= b, a != b};
+        const bool expected[] = {a<b, a> b, a == b, a <= b, a >= b, a != b};
         for (size_t relation = 0; relation < results.size(); ++relation) {
           if ((results[relation].bits[i] != 0) == expected[relation]) continue;
-          FAIL() << left.name << " " << a << ", " << right.name << " " << b << ", relation " << relation;
+          FAIL() << left.name << " " << a << ", " << right.name << " " << b << ", relation "
+                 << relation;
         }
       }
     }

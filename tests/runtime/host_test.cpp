@@ -25,9 +25,13 @@ thread_local int64_t allocations_of_thread = 0;
   if (void* memory = std::malloc(size)) return memory;
   throw std::bad_alloc();
 }
-[[gnu::noinline]] void* operator new(size_t size, const std::nothrow_t& /*tag*/) noexcept { return std::malloc(size); }
+[[gnu::noinline]] void* operator new(size_t size, const std::nothrow_t& /*tag*/) noexcept {
+  return std::malloc(size);
+}
 [[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, size_t /*size*/) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, size_t /*size*/) noexcept {
+  std::free(memory);
+}
 
 namespace tiledag::test {
 namespace {
@@ -45,7 +49,8 @@ bool all_are(const Tensor& tensor, float value) {
 }
 
 TEST(WarmCalls, AllocateNothingButTheirOutputs) {
-  const Kernel kernel = fuse([](const Value& x, const Value& y, const Value& scale) { return x * scale + y; });
+  const Kernel kernel =
+      fuse([](const Value& x, const Value& y, const Value& scale) { return x * scale + y; });
   for (const int64_t rows : {int64_t{8}, kEnoughForThreads}) {
     const Tensor x = tensor_of(std::vector<float>(rows * 3), {rows, 3});
     const Tensor y = filled(3, 1);
@@ -71,7 +76,8 @@ TEST(Threads, ShareOneKernelWhichIsCompiledOnce) {
       threads.emplace_back([&, i] {
         const auto value = static_cast<float>(i);
         const Tensor x = filled(kEnoughForThreads / 4, value);
-        for (int call = 0; call < 20; ++call) right[i] += all_are(kernel({x})[0], value * value + 11) ? 1 : 0;
+        for (int call = 0; call < 20; ++call)
+          right[i] += all_are(kernel({x})[0], value * value + 11) ? 1 : 0;
       });
     }
   }
@@ -96,7 +102,8 @@ TEST(Threads, DoNotChangeASum) {
   std::mt19937 engine(1);
   for (float& value : values) value = std::normal_distribution<float>()(engine);
   const Tensor x = tensor_of(values, {1024, kEnoughForThreads / 1024});
-  const Kernel kernel = fuse([](const Value& a) { return std::tuple(sum(a), sum(a, {0}), sum(a, {1})); });
+  const Kernel kernel =
+      fuse([](const Value& a) { return std::tuple(sum(a), sum(a, {0}), sum(a, {1})); });
   const auto sums = [&] {
     std::vector<std::vector<float>> all;
     for (const Tensor& result : kernel({x})) all.push_back(values_of<float>(result));
@@ -125,20 +132,23 @@ TEST(FloatSettings, OfTheCallerChangeNoResult) {
 
 TEST(LargeTensors, ReachElementsMoreThanTwoGibibytesApart) {
   constexpr int64_t kDistance = (int64_t{1} << 31) + 8;
-  void* mapping = mmap(nullptr, kDistance + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  void* mapping = mmap(nullptr, kDistance + 1, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   ASSERT_NE(mapping, MAP_FAILED);
   auto* bytes = static_cast<int8_t*>(mapping);
   bytes[0] = 3;
   bytes[kDistance] = 4;
   const Kernel twice = fuse([](const Value& x) { return x + x; });
-  EXPECT_THAT(values_of<int8_t>(twice({Tensor::view(bytes, {2}, {kDistance})})[0]), ElementsAre(6, 8));
+  EXPECT_THAT(values_of<int8_t>(twice({Tensor::view(bytes, {2}, {kDistance})})[0]),
+              ElementsAre(6, 8));
   munmap(mapping, kDistance + 1);
 }
 
 TEST(LargeTensors, HaveMoreThanTwoToTheThirtyTwoElements) {
   const std::vector<uint8_t> ones(1 << 16, 1);
   const Tensor x = Tensor::view(ones.data(), {(1 << 16) + 1, 1 << 16}, {0, 1});
-  EXPECT_THAT(values_of<int64_t>(fuse([](const Value& a) { return sum(a); })({x})[0]), ElementsAre((int64_t{1} << 32) + (1 << 16)));
+  EXPECT_THAT(values_of<int64_t>(fuse([](const Value& a) { return sum(a); })({x})[0]),
+              ElementsAre((int64_t{1} << 32) + (1 << 16)));
 }
 
 TEST(LongSums, LoseAtMostTwoBits) {
@@ -151,7 +161,8 @@ TEST(LongSums, LoseAtMostTwoBits) {
   EXPECT_THAT(values_of<float>(columns({Tensor::view(tenths.data<float>(), {kCount / 16, 16})})[0]),
               Each(testing::FloatNear(exact / 16, exact / 16 * 0x1p-22)));
   const std::vector<double> wide(kCount, 0.1);
-  EXPECT_NEAR(values_of<double>(whole({Tensor::view(wide.data(), {kCount})})[0])[0], 0.1 * kCount, 0.1 * kCount * 0x1p-51);
+  EXPECT_NEAR(values_of<double>(whole({Tensor::view(wide.data(), {kCount})})[0])[0], 0.1 * kCount,
+              0.1 * kCount * 0x1p-51);
 }
 
 }  // namespace

@@ -18,7 +18,9 @@ class CpuPlanner : public testing::Test {
     if (!detail::kHasLlvm) GTEST_SKIP() << "this build has no LLVM";
   }
 
-  static TensorSpec f32(const Dims& shape, const Dims& strides = {}) { return {DType::f32, shape, strides}; }
+  static TensorSpec f32(const Dims& shape, const Dims& strides = {}) {
+    return {DType::f32, shape, strides};
+  }
   static Kernel threshold() { return compile<ops::ThresholdGradV2DDag<float>::OpDag>(); }
   static std::string detail_of(const Plan& plan, std::string_view name) {
     for (const auto& [key, value] : plan.steps.at(0).details) {
@@ -52,7 +54,9 @@ TEST_F(CpuPlanner, PicksEachScheduleForItsLayout) {
 }
 
 TEST_F(CpuPlanner, StreamsOnlyOutputsThatLeaveTheCaches) {
-  const auto assembly = [&](int64_t count) { return threshold().inspect(Stage::assembly, {f32({count}), f32({count})}, avx2_); };
+  const auto assembly = [&](int64_t count) {
+    return threshold().inspect(Stage::assembly, {f32({count}), f32({count})}, avx2_);
+  };
   EXPECT_THAT(assembly(int64_t{1} << 26), HasSubstr("vmovnt"));
   EXPECT_THAT(assembly(int64_t{1} << 16), Not(HasSubstr("vmovnt")));
 }
@@ -71,21 +75,27 @@ TEST_F(CpuPlanner, NarrowsTheStepWhenManyValuesAreLive) {
 
 TEST_F(CpuPlanner, UsesEachProcessorsRegistersAndConversions) {
   const Kernel scale = fuse([](const Value& x) { return x * 3; });
-  const auto assembly = [&](const Target& target) { return scale.inspect(Stage::assembly, {{DType::f16, {4096}}}, target); };
+  const auto assembly = [&](const Target& target) {
+    return scale.inspect(Stage::assembly, {{DType::f16, {4096}}}, target);
+  };
   EXPECT_THAT(assembly(avx2_), testing::ContainsRegex("vcvtph2ps.*%ymm"));
   EXPECT_THAT(assembly(avx512_), testing::ContainsRegex("vcvtps2ph.*%zmm"));
-  EXPECT_THAT(assembly(neon_), testing::AllOf(HasSubstr("fcvtl"), testing::ContainsRegex("fmul.*\\.4s")));
+  EXPECT_THAT(assembly(neon_),
+              testing::AllOf(HasSubstr("fcvtl"), testing::ContainsRegex("fmul.*\\.4s")));
 }
 
 TEST_F(CpuPlanner, NeverContractsAProductAndASum) {
   const Kernel kernel = fuse([](const Value& a, const Value& b) { return a * b + a; });
-  EXPECT_THAT(kernel.inspect(Stage::assembly, {f32({99}), f32({99})}, avx512_), Not(HasSubstr("vfmadd")));
-  EXPECT_THAT(kernel.inspect(Stage::assembly, {f32({99}), f32({99})}, neon_), Not(HasSubstr("fmla")));
+  EXPECT_THAT(kernel.inspect(Stage::assembly, {f32({99}), f32({99})}, avx512_),
+              Not(HasSubstr("vfmadd")));
+  EXPECT_THAT(kernel.inspect(Stage::assembly, {f32({99}), f32({99})}, neon_),
+              Not(HasSubstr("fmla")));
 }
 
 TEST_F(CpuPlanner, DoesWorkThatIsConstantAlongARowOnce) {
   const Kernel kernel = fuse([](const Value& x, const Value& scale) { return x * sqrt(scale); });
-  const std::string assembly = kernel.inspect(Stage::assembly, {f32({100, 500}), f32({100, 1})}, avx2_);
+  const std::string assembly =
+      kernel.inspect(Stage::assembly, {f32({100, 500}), f32({100, 1})}, avx2_);
   EXPECT_THAT(assembly, testing::AllOf(HasSubstr("vsqrtss"), Not(HasSubstr("vsqrtps"))));
 }
 
@@ -95,10 +105,12 @@ TEST_F(CpuPlanner, GeneratesValidCodeForProcessorsThatAreNotAtHand) {
     const Case call = random_case(choices, seed % 3 == 0);
     SpecList inputs;
     for (size_t i = 0; i < call.shapes.size(); ++i) {
-      inputs.emplace_back(stored_dtype(call.graph.flat().inputs[i]), call.shapes[i], call.inputs[i].strides);
+      inputs.emplace_back(stored_dtype(call.graph.flat().inputs[i]), call.shapes[i],
+                          call.inputs[i].strides);
     }
     for (const Target& target : {avx512_, neon_}) {
-      EXPECT_NO_THROW(Kernel(call.graph).inspect(Stage::assembly, inputs, target, call.options)) << describe_case(call);
+      EXPECT_NO_THROW(Kernel(call.graph).inspect(Stage::assembly, inputs, target, call.options))
+          << describe_case(call);
     }
   }
 }

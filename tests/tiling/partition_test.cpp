@@ -30,7 +30,8 @@ TEST_P(Partitioning, AFullOutputSharesAReductionsKernel) {
 }
 
 TEST_P(Partitioning, ReductionsOverDifferentAxesAreSplit) {
-  const Kernel kernel = fuse([](const Value& x) { return x - sum(x, {0}, true) - sum(x, {1}, true); });
+  const Kernel kernel =
+      fuse([](const Value& x) { return x - sum(x, {0}, true) - sum(x, {1}, true); });
   EXPECT_EQ(kernel_count(kernel, {{2, 3}}), 2);
   const Tensor x = tensor<float>({1, 2, 3, 4, 5, 6}, {2, 3});
   EXPECT_THAT(values_of<float>(kernel({x})[0]), ElementsAre(-10, -11, -12, -16, -17, -18));
@@ -38,7 +39,8 @@ TEST_P(Partitioning, ReductionsOverDifferentAxesAreSplit) {
 
 TEST_P(Partitioning, AnInputOutlivesTheOutputThatOverwritesIt) {
   // The second output has another shape, so a later kernel reads x again.
-  const Kernel kernel = fuse([](const Value& x, const Value& y) { return std::tuple(x + 1, x * y); });
+  const Kernel kernel =
+      fuse([](const Value& x, const Value& y) { return std::tuple(x + 1, x * y); });
   const Tensor x = tensor<float>({1, 2});
   const Tensor products = Tensor::empty({2, 2}, DType::f32, device());
   kernel.into({x, products}, {x, tensor<float>({10, 100}, {2, 1})});
@@ -68,7 +70,8 @@ TEST_P(Partitioning, ALongGraphIsCutIntoKernelsOfBoundedSize) {
 TEST_P(Partitioning, AWholeTensorIsReducedInPieces) {
   const Kernel total = fuse([](const Value& x) { return sum(x) + 0.5; });
   EXPECT_EQ(kernel_count(total, {{1 << 20}}), 2);
-  EXPECT_THAT(values_of<float>(total({tensor(std::vector<float>(1 << 20, 1))})[0]), ElementsAre(1048576.5f));
+  EXPECT_THAT(values_of<float>(total({tensor(std::vector<float>(1 << 20, 1))})[0]),
+              ElementsAre(1048576.5f));
 }
 
 TILEDAG_ON_EACH_DEVICE(Partitioning);

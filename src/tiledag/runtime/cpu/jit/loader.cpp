@@ -75,16 +75,16 @@ Linker& process_linker() {
 
 /// Each kernel has a library of its own, so that their names never meet.
 struct LoadedCode::Linked {
-  Linked() { library.addToLinkOrder(linker.functions); }
-  ~Linked() { llvm::consumeError(linker.session.removeJITDylib(library)); }
+  Linked() { library.addToLinkOrder(process_linker().functions); }
+  ~Linked() { llvm::consumeError(process_linker().session.removeJITDylib(library)); }
 
-  Linker& linker = process_linker();
-  orc::JITDylib& library = linker.session.createBareJITDylib(std::to_string(linker.libraries++));
+  orc::JITDylib& library =
+      process_linker().session.createBareJITDylib(std::to_string(process_linker().libraries++));
 };
 
 LoadedCode::LoadedCode(const std::string& object, const std::string& entry)
     : linked_(std::make_unique<Linked>()) {
-  Linker& linker = linked_->linker;
+  Linker& linker = process_linker();
   check_llvm(
       llvm::wrap(linker.layer.add(linked_->library, llvm::MemoryBuffer::getMemBufferCopy(object))),
       "read a kernel");
