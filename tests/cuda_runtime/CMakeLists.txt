@@ -1,0 +1,11 @@
+tiledag_add_test(cuda_runtime)
+add_dependencies(cuda_runtime_test tiledag_cuda_sim)
+target_compile_definitions(cuda_runtime_test PRIVATE SIMULATED_DRIVER="$<TARGET_FILE:tiledag_cuda_sim>")
+
+if(TILEDAG_CUDA_INCLUDE_DIR)
+  target_include_directories(cuda_runtime_test SYSTEM PRIVATE ${TILEDAG_CUDA_INCLUDE_DIR})
+  set(stub ${TILEDAG_CUDA_INCLUDE_DIR}/../lib64/stubs/libcuda.so)
+  if(EXISTS ${stub})
+    target_compile_definitions(cuda_runtime_test PRIVATE STUB_DRIVER="${stub}")
+  endif()
+endif()
