@@ -12,12 +12,12 @@ function(tiledag_leave_out_tests reason)
   message(STATUS "tiledag: ${reason}, and are left out; scripts/test installs what they need")
 endfunction()
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cuda_sim/CMakeLists.txt)
-  find_package(GTest CONFIG QUIET)
-  add_subdirectory(cuda_sim)
-endif()
-
 find_package(GTest CONFIG QUIET)
+
+# These two are also built where there is no GoogleTest.
+add_subdirectory(cuda_sim)
+add_subdirectory(gpu_check)
+
 find_package(rapidcheck CONFIG QUIET)
 if(NOT GTest_FOUND OR NOT rapidcheck_FOUND)
   tiledag_leave_out_tests("the tests need GoogleTest and RapidCheck")
@@ -44,7 +44,7 @@ function(tiledag_add_test name)
 endfunction()
 
 file(GLOB lists CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
-list(REMOVE_ITEM lists cuda_sim/CMakeLists.txt)
+list(REMOVE_ITEM lists cuda_sim/CMakeLists.txt gpu_check/CMakeLists.txt)
 foreach(list ${lists})
   cmake_path(GET list PARENT_PATH folder)
   add_subdirectory(${folder})

@@ -1,0 +1,138 @@
+"""What is measured on a GPU. formulas.cpp has tiledag's side of each formula."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+Tensors = tuple[Tensor, ...]
+
+
+def threshold_grad(grad: Tensor, x: Tensor) -> Tensors:
+    return (torch.ops.aten.threshold_backward(grad, x, 1),)
+
+
+def bias_gelu(x: Tensor, bias: Tensor) -> Tensors:
+    return (F.gelu(x + bias),)
+
+
+def swiglu(a: Tensor, b: Tensor) -> Tensors:
+    return (F.silu(a) * b,)
+
+
+def logaddexp(a: Tensor, b: Tensor) -> Tensors:
+    return (torch.logaddexp(a, b),)
+
+
+def adamw(weight: Tensor, grad: Tensor, mean: Tensor, square: Tensor) -> Tensors:
+    mean = 0.9 * mean + 0.1 * grad
+    square = 0.999 * square + 0.001 * grad * grad
+    return weight * 0.99999 - 0.001 * mean / (square.sqrt() + 1e-8), mean, square
+
+
+def bias_gelu_grad(dy: Tensor, x: Tensor, bias: Tensor) -> Tensors:
+    dx = torch.ops.aten.gelu_backward(dy, x + bias)
+    return dx, dx.sum(0)
+
+
+def dequantize(x: Tensor, scale: Tensor) -> Tensors:
+    return (x * scale,)
+
+
+def sum_rows(x: Tensor) -> Tensors:
+    return (x.sum(1),)
+
+
+def sum_columns(x: Tensor) -> Tensors:
+    return (x.sum(0),)
+
+
+def rms_norm(x: Tensor, weight: Tensor) -> Tensors:
+    return (F.rms_norm(x, x.shape[-1:], weight, 1e-6),)
+
+
+def softmax(x: Tensor) -> Tensors:
+    return (x.softmax(-1),)
+
+
+@dataclass(frozen=True)
+class Input:
+    dtype: torch.dtype
+    shape: tuple[int, ...]
+    transposed: bool = False
+    positive: bool = False
+
+    def random(self, device: str) -> Tensor:
+        shape = self.shape[::-1] if self.transposed else self.shape
+        if self.dtype.is_floating_point:
+            values = (2 * torch.randn(shape, device=device)).to(self.dtype)
+        else:
+            values = torch.randint(-128, 128, shape, device=device, dtype=self.dtype)
+        values = values.abs() if self.positive else values
+        return values.T if self.transposed else values
+
+
+@dataclass(frozen=True)
+class Workload:
+    formula: Callable[..., Tensors]
+    inputs: list[Input]
+
+    @property
+    def name(self) -> str:
+        shapes = (
+            f"[{','.join(map(str, each.shape))}]{'.T' if each.transposed else ''}"
+            for each in self.inputs
+        )
+        dtype = DTYPE_NAMES[self.inputs[0].dtype]
+        return f"{self.formula.__name__} {dtype} {' '.join(dict.fromkeys(shapes))}"
+
+    @property
+    def share_of_copy(self) -> float:
+        """The target, as a share of a device copy's bandwidth."""
+        return 0.8 if any(each.transposed for each in self.inputs) else 0.9
+
+
+DTYPE_NAMES = {
+    torch.float32: "f32",
+    torch.float16: "f16",
+    torch.bfloat16: "bf16",
+    torch.int8: "i8",
+}
+
+
+def workloads(small: bool) -> list[Workload]:
+    """Each moves 256 MB or more, far beyond any cache, unless it is small for a rehearsal."""
+    f32, f16, bf16, i8 = DTYPE_NAMES
+
+    def long(extent: int) -> int:
+        return max(extent >> 12, 8) if small else extent
+
+    flat = (long(1 << 26),)
+    rows = long(1 << 16)
+    triples = long(1 << 24)
+    side = 128 if small else 8192
+    matrix = Input(bf16, (rows, 1024))
+    bias = Input(bf16, (1024,))
+    return [
+        Workload(threshold_grad, [Input(f32, flat)] * 2),
+        Workload(threshold_grad, [Input(bf16, flat)] * 2),
+        Workload(threshold_grad, [Input(f16, flat)] * 2),
+        Workload(threshold_grad, [Input(i8, (long(1 << 27),))] * 2),
+        Workload(threshold_grad, [Input(f32, (rows, 1024)), Input(f32, (1024,))]),
+        Workload(threshold_grad, [Input(f32, (triples, 3)), Input(f32, (3,))]),
+        Workload(threshold_grad, [Input(f32, (triples, 3)), Input(f32, (triples, 1))]),
+        Workload(threshold_grad, [Input(f32, (long(4096), 256, 7, 7)), Input(f32, (256, 1, 1))]),
+        Workload(threshold_grad, [Input(f32, (side, side)), Input(f32, (side, side), True)]),
+        Workload(bias_gelu, [matrix, bias]),
+        Workload(swiglu, [Input(f16, flat)] * 2),
+        Workload(logaddexp, [Input(f32, flat)] * 2),
+        Workload(adamw, [Input(f32, flat)] * 3 + [Input(f32, flat, positive=True)]),
+        Workload(bias_gelu_grad, [matrix, matrix, bias]),
+        Workload(dequantize, [Input(i8, (long(32768), 4096)), Input(bf16, (long(32768), 1))]),
+        Workload(sum_rows, [Input(f32, (long(16384), 4096))]),
+        Workload(sum_columns, [Input(f32, (long(16384), 4096))]),
+        Workload(rms_norm, [matrix, bias]),
+        Workload(softmax, [Input(f32, (long(1 << 19), 128))]),
+    ]
