@@ -54,7 +54,7 @@ NodeId expand_node(Builder& builder, const Node& node, Precision precision) {
     case Op::rsqrt: return (1 / sqrt(x)).id();
     case Op::pow: return pow(x, y).id();
     case Op::random_bits: return random_bits(x, y).id();
-    default: return builder.add(node);
+    default: return from_f64_library(node.op, x, y).id();
   }
 }
 

@@ -59,6 +59,10 @@ Expr pow(Expr x, Expr y);
 // remainder.cpp
 Expr fmod(Expr x, Expr y);
 
+// f64_library.cpp
+/// A function of <math.h>, in f64. `y` is its last operand.
+Expr from_f64_library(Op op, Expr x, Expr y);
+
 // philox.cpp
 /// Of u64.
 Expr random_bits(Expr seed, Expr index);

@@ -98,9 +98,7 @@ Expr float_pow(Expr x, Expr y) {
   for (const auto& [exponent, value] : common) {
     if (y.known_bits() == convert(exponent, y.dtype())) return value;
   }
-  // C libraries disagree on whether a signalling NaN overrules these two rules.
-  Expr result = x.dtype() == DType::f64 ? select((x == 1) | (y == 0), 1, emit(Op::pow, {x, y}))
-                                        : general_pow(x, y);
+  Expr result = x.dtype() == DType::f64 ? from_f64_library(Op::pow, x, y) : general_pow(x, y);
   for (const auto& [exponent, value] : common) result = select(y == exponent, value, result);
   return result;
 }
