@@ -45,7 +45,7 @@ Options parse(std::span<char*> arguments) {
       options.fast_math = true;
     } else if (word == "--every" && i + 1 < arguments.size()) {
       const int64_t stride = std::strtoll(arguments[++i], nullptr, 10);
-      if (stride < 1 || stride > 8192) throw std::invalid_argument("N must be from 1 to 8192");
+      if (stride < 1 || stride > 2048) throw std::invalid_argument("N must be from 1 to 2048");
       options.stride = stride;
     } else if (const auto op = detail::find_primitive(word); op && is_float_function(*op)) {
       options.functions.push_back(*op);

@@ -12,7 +12,7 @@
 namespace tiledag::accuracy {
 
 /// How many inputs are run at once.
-inline constexpr uint32_t kBatch = 1 << 14;
+inline constexpr uint32_t kBatch = 1 << 16;
 
 struct Function {
   Function(detail::Op op, bool fast_math);
