@@ -1,7 +1,10 @@
 // What a kernel needs to reach the bandwidth of a copy, read from its code and from the simulator's
 // counters. Each workload is simulated at a size that gives the same code as its full size.
 
+#include <tiledag/dag/element.h>
 #include <tiledag/dag/layout.h>
+#include <tiledag/dag/simplify.h>
+#include <tiledag/ops/registry.h>
 #include <tiledag/runtime/cuda/nvrtc.h>
 
 #include "test_region.h"
@@ -18,10 +21,14 @@ constexpr int64_t kMega = 1 << 20;
 
 Values threshold_grad(const Values& in) { return {select(in[1] <= 1, 0, in[0])}; }
 
-/// The gradient and the result are dense.
+/// The library's own graph, with a threshold of 3. The gradient and the result are dense.
 Region threshold_region(DType dtype, const Dims& extents, const Dims& x_strides) {
   const Layout dense = {dtype, row_major_strides(extents)};
-  return make_region(threshold_grad, extents, {dense, {dtype, x_strides}}, {dense});
+  Region region = make_region(threshold_grad, extents, {dense, {dtype, x_strides}}, {dense});
+  const Kernel& kernel = find_operator("threshold_grad_v2_d")->kernel();
+  region.graph = simplify(kernel.graph({{dtype, extents}, {dtype, extents}}).flat());
+  region.scalars = {{.bits = convert(Scalar(3), region.graph.vars[0].dtype)}};
+  return region;
 }
 
 struct Workload {

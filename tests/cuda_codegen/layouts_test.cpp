@@ -127,7 +127,7 @@ TEST_F(GpuLayouts, MasksArePackedLowestBitFirst) {
 }
 
 TEST_F(GpuLayouts, SixtyFourOperandsWorkAtRankSixteen) {
-  // Two of the axes suffice to tell all the layouts apart; the planner never sees merged axes.
+  // Every axis has its strides in the Tiling, though few have more than one element.
   Dims extents = filled_dims(16, 1);
   extents[3] = 3;
   extents[15] = 2;
@@ -140,6 +140,17 @@ TEST_F(GpuLayouts, SixtyFourOperandsWorkAtRankSixteen) {
       make_region(weighted_sum, extents, inputs, {{i32, row_major_strides(extents)}});
   EXPECT_GT(plan_of(region, {.as_if_huge = true}).tiling.size(), 8000);
   expect_exact(region, {.as_if_huge = true});
+}
+
+TEST_F(GpuLayouts, HundredsOfOperandsWorkAtLowRank) {
+  expect_schedule(ScheduleKind::flat, {50}, std::vector<Layout>(300, {i32, {1}}), {{i32, {1}}});
+}
+
+TEST_F(GpuLayouts, OffsetsPastThirtyTwoBitsReachTheirElements) {
+  // Division by multiplication, and products of 64 bits, with no memory behind them.
+  const int64_t far = (int64_t{1} << 40) + 8;
+  const Layout index = {.dtype = i64, .strides = {far, -far / 3, 1}, .is_index = true};
+  expect_exact(make_region(weighted_sum, {7, 11, 13}, {index}, {{i64, {143, 13, 1}}}));
 }
 
 TEST_F(GpuLayouts, ARareBranchIsSkippedWhereItsMaskIsFalse) {

@@ -42,6 +42,13 @@ Dims with_first(int64_t first, const Dims& rest) {
   return all;
 }
 
+std::vector<uint64_t> scalar_bits(const Region& region) {
+  std::vector<uint64_t> bits;
+  bits.reserve(region.scalars.size());
+  for (const RegionScalar& scalar : region.scalars) bits.push_back(scalar.bits);
+  return bits;
+}
+
 /// An operand in the simulated GPU's memory.
 class Buffer {
  public:
@@ -205,7 +212,7 @@ Simulation simulate(const Region& region, const std::vector<Elements>& inputs,
 
   Simulation simulation = {};
   SIMULATOR(tiledag_sim_reset)();
-  launcher->launch(addresses.data(), nullptr, nullptr);
+  launcher->launch(addresses.data(), scalar_bits(region).data(), nullptr);
   SIMULATOR(tiledag_sim_counters)(&simulation.counters);
   EXPECT_STREQ(SIMULATOR(tiledag_sim_last_fault)(), "");
   SIMULATOR(tiledag_sim_reset)();
@@ -226,7 +233,7 @@ TiledagSimCounters expect_exact(const Region& region, const Overrides& overrides
   SCOPED_TRACE(to_string(region.extents) + " " + plan_of(region, overrides).schedule.key());
   const std::vector<Elements> inputs = small_numbers(region);
   const Simulation simulation = simulate(region, inputs, overrides);
-  const std::vector<Elements> expected = interpret(region.graph, inputs);
+  const std::vector<Elements> expected = interpret(region.graph, inputs, scalar_bits(region));
   for (size_t output = 0; output < expected.size(); ++output) {
     EXPECT_EQ(simulation.outputs[output].bits, expected[output].bits) << "output " << output;
   }
