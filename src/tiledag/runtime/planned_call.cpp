@@ -54,11 +54,10 @@ void check_device(const FlatGraph& graph, std::string_view name, const TensorSpe
       graph.name, describe_operand(name, spec), to_string(spec.device), to_string(device));
 }
 
-void check_given_output(const ShapedGraph& shaped, const GraphOutput& output,
-                        const GivenOutput& given) {
-  const FlatGraph& graph = shaped.graph;
+void check_given_output(const FlatGraph& graph, const ShapedGraph& shaped,
+                        const GraphOutput& output, const GivenOutput& given) {
   const TensorSpec& spec = given.spec;
-  check_operand(graph, output.name, spec, stored_dtype(graph, output), output.packed);
+  check_operand(graph, output.name, spec, stored_dtype(shaped.graph, output), output.packed);
   const std::string described = describe_operand(output.name, spec);
   if (const Dims shape = shaped.stored_shape(output); spec.shape != shape) {
     fail("{}: the output {} must have the result's shape, {}", graph.name, described,
@@ -157,7 +156,7 @@ PlannedCall plan_call(const KernelState& kernel, const CallSpec& call, const Bac
     if (call.outputs) {
       const GivenOutput& given = (*call.outputs)[i];
       check_device(graph, output.name, given.spec, device);
-      check_given_output(shaped, output, given);
+      check_given_output(graph, shaped, output, given);
       planned.outputs.push_back(given.spec);
     } else {
       const Dims shape = shaped.stored_shape(output);
