@@ -56,6 +56,7 @@ constexpr const Step* leading_operand(std::span<const Step* const> values, bool 
 constexpr DType working_dtype(const NodeSpec& node, std::span<const Step* const> values) {
   if (node.form == Form::own) return leading_operand(values, false)->type.dtype;
   if (node.operand != DType::u8 || !passes_masks(node)) return node.operand;
+  if (node.form == Form::copy_out) values = values.first(1);  // The placeholder decides.
   // A Select between two scalars is how a mask becomes data, even if they are written as bools.
   const StepType leading = leading_operand(values, true)->type;
   const bool makes_data = node.form == Form::select && leading.is_scalar();
