@@ -115,17 +115,20 @@ def measure(
     return moved, times
 
 
-def table_row(workload: Workload, moved: int, times: dict[str, list[float]]) -> str:
+def table_row(
+    workload: Workload, moved: int, times: dict[str, list[float]], rehearsal: bool
+) -> str:
     median = {name: statistics.median(rounds) for name, rounds in times.items()}
     ours = median["tiledag"]
     spread = (max(times["tiledag"]) - min(times["tiledag"])) / ours
     of_copy = median["copy"] / ours
     over_peers = min(median["eager"], median["inductor"]) / ours
     met = of_copy >= workload.share_of_copy and over_peers >= TIE
+    verdict = "(simulated)" if rehearsal else "met" if met else "MISSED"
     microseconds = "".join(f"{seconds * 1e6:9.0f}" for seconds in median.values())
     return (
         f"{microseconds}{spread:8.0%}{moved / ours / 1e9:7.0f}{of_copy:9.0%}{over_peers:8.2f}"
-        f"  {'met' if met else 'MISSED'}"
+        f"  {verdict}"
     )
 
 
@@ -158,7 +161,7 @@ def main() -> int:
         try:
             moved, times = measure(library, workload, "cpu" if options.rehearse else "cuda")
             results[workload.name] = {"bytes": moved, "seconds": times}
-            row = table_row(workload, moved, times)
+            row = table_row(workload, moved, times, options.rehearse)
         except RuntimeError as error:
             failures += 1
             results[workload.name] = {"error": str(error)}

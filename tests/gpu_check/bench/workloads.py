@@ -70,6 +70,8 @@ class Input:
             values = (2 * torch.randn(shape, device=device)).to(self.dtype)
         else:
             values = torch.randint(-128, 128, shape, device=device, dtype=self.dtype)
+        # Even three elements lie on both sides of the threshold, so no result is all zeros.
+        values.view(-1)[0], values.view(-1)[-1] = -2, 3
         values = values.abs() if self.positive else values
         return values.T if self.transposed else values
 
