@@ -16,7 +16,8 @@ namespace {
 class AscendFiles : public LanguageTest {};
 TILEDAG_ON_EACH_DEVICE(AscendFiles);
 
-static_assert(std::is_same_v<::half, float16_t> && std::is_same_v<Ops::Base::half, float16_t>);
+static_assert(std::is_same_v<::half, float16_t>);
+static_assert(std::is_same_v<Ops::Base::half, float16_t>);
 static_assert(Placeholder::IsInHolder<Placeholder::In12<float>>::Value &&
               Placeholder::IsInHolder<Placeholder::In3<float>>::Value &&
               !Placeholder::IsInHolder<Placeholder::Out3<float>>::Value);

@@ -69,14 +69,16 @@ std::string shorten_diagnostics(const std::string& printed) {
   constexpr size_t kMostColumns = 320;
   std::string shown;
   int lines = 0;
-  int errors = 0;
+  bool has_error = false;
   std::istringstream stream(printed);
   for (std::string line; std::getline(stream, line);) {
     if (line.starts_with("In file included from") || line.starts_with("                 from")) {
       continue;
     }
     const bool is_error = line.find(" error: ") != std::string::npos;
-    if (is_error && ++errors > 1) break;
+    // GCC says where it is before each error.
+    if (has_error && (is_error || line.find(": In ") != std::string::npos)) break;
+    has_error |= is_error;
     if (!is_error && ++lines > kMostLines) continue;
     line.resize(std::min(line.size(), 8 * kMostColumns));
     replace_all(line, "tiledag::detail::vec::", "Vec::");

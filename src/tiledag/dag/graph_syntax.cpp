@@ -15,9 +15,9 @@ constexpr std::string_view kBitsPrefix = "bits:";
 template <class Number, class... Base>
 std::optional<Number> parse_whole(std::string_view text, Base... base) {
   Number number = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, number, base...);
-  if (error != std::errc() || stop != end) return std::nullopt;
+  const auto [stop, error] =
+      std::from_chars(text.data(), text.data() + text.size(), number, base...);
+  if (error != std::errc() || stop != text.data() + text.size()) return std::nullopt;
   return number;
 }
 
