@@ -11,8 +11,9 @@ namespace tiledag::bench {
 namespace {
 
 constexpr int64_t kLine = 64;
-/// Shorter streams take turns with the longest ones, after this many lines of those.
-constexpr int64_t kLinesPerTurn = 256;
+/// Shorter streams take turns with the longest ones, with about this many lines each time. Longer
+/// turns would leave the other streams' prefetchers idle.
+constexpr int64_t kLinesPerTurn = 8;
 constexpr size_t kMaxReads = 3;
 
 enum class Store : uint8_t { none, ordinary, streaming };
@@ -112,12 +113,16 @@ class Pass {
       longest_.write = output.data;
       longest_.store = store;
     }
+    step_ = lines_;
+    for (const auto& [streams, lines] : shorter_) {
+      step_ = std::min(step_, kLinesPerTurn * lines_ / std::max<int64_t>(lines, 1));
+    }
   }
 
   void run_share(int thread, int threads) const {
     const int64_t last = lines_ * (thread + 1) / threads;
-    for (int64_t begin = lines_ * thread / threads; begin < last; begin += kLinesPerTurn) {
-      const int64_t end = std::min(begin + kLinesPerTurn, last);
+    for (int64_t begin = lines_ * thread / threads; begin < last; begin += step_) {
+      const int64_t end = std::min(begin + step_, last);
       mover_(longest_, begin, end);
       for (const auto& [streams, lines] : shorter_) {
         mover_(streams, lines * begin / lines_, lines * end / lines_);
@@ -127,6 +132,7 @@ class Pass {
 
  private:
   int64_t lines_;
+  int64_t step_;  ///< the lines of the longest streams in one turn
   Lockstep longest_;
   std::vector<std::pair<Lockstep, int64_t>> shorter_;
   Mover mover_ = widest_mover();

@@ -18,6 +18,11 @@ def test_the_threshold_is_one_unless_it_is_set(tiledag):
     assert tiledag.on_arrays(OP, grad, x, words=("--set", "threshold=0.5")).tolist() == [3, 4, 5, 6]
 
 
+def test_an_integer_threshold_is_truncated_toward_zero(tiledag):
+    grad, x = np.array([[5, 5], [-1, 0]], np.int32)
+    assert tiledag.on_arrays(OP, grad, x, words=("--set", "threshold=-1.5")).tolist() == [0, 5]
+
+
 @pytest.mark.parametrize("device", ["cpu", "cuda", "cuda:0"])
 def test_inputs_of_different_orders_are_broadcast(tiledag, device):
     if device != "cpu":

@@ -131,7 +131,7 @@ void bench_command(const Request& request) {
   // Planned first, so that a call is refused before its inputs fill the memory.
   const Graph graph = call.graph(layouts);
   const Plan plan = call.kernel().plan(layouts, call.options());
-  const std::vector<Scalar> vars = call.vars(/*otherwise=*/1);
+  const std::vector<Scalar> vars = call.vars(layouts, /*otherwise=*/1);
   std::mt19937_64 random;
   std::vector<Tensor> inputs;
   inputs.reserve(specs.size());

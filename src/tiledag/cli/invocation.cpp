@@ -108,17 +108,19 @@ void Invocation::apply_setting(const std::string& name, const std::string& value
 
 Graph Invocation::graph(const SpecList& inputs) const {
   Graph graph = kernel_.graph(inputs);
-  if (library_operator_ != nullptr) library_operator_->check_attributes(inputs[0].dtype, vars());
+  if (library_operator_ != nullptr) vars(inputs);
   return graph;
 }
 
-std::vector<Scalar> Invocation::vars(std::optional<Scalar> otherwise) const {
+std::vector<Scalar> Invocation::vars(const SpecList& inputs,
+                                     std::optional<Scalar> otherwise) const {
   std::vector<Scalar> values;
   for (size_t i = 0; i < vars_.size(); ++i) {
     const std::optional<Scalar> value = vars_[i].value ? vars_[i].value : otherwise;
     if (!value) fail("{}: Var {} has no value; give it one with --set {}=VALUE", name_, i, i);
     values.push_back(*value);
   }
+  if (library_operator_ != nullptr) library_operator_->convert_attributes(inputs[0].dtype, values);
   return values;
 }
 

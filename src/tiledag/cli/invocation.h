@@ -20,8 +20,8 @@ class Invocation {
 
   /// Checks the settings against such inputs, and gives the graph that runs on them.
   Graph graph(const SpecList& inputs) const;
-  /// The value of each Var. One that has no value takes `otherwise`, or else is an Error.
-  std::vector<Scalar> vars(std::optional<Scalar> otherwise = {}) const;
+  /// The Vars for inputs that graph() took. One with no value takes `otherwise`, or is an Error.
+  std::vector<Scalar> vars(const SpecList& inputs, std::optional<Scalar> otherwise = {}) const;
 
  private:
   struct Var {

@@ -52,11 +52,11 @@ void write_all(const std::vector<std::string>& paths, const std::vector<Tensor>&
 void run_command(const Request& request) {
   const Device device = parse_device(request.device);
   const Invocation call(request.op, request.settings);
-  const std::vector<Scalar> vars = call.vars();
   std::vector<Tensor> inputs;
   inputs.reserve(request.operands.size());
   for (const std::string& operand : request.operands) inputs.push_back(read_input(operand));
   const Graph graph = call.graph(inputs);
+  const std::vector<Scalar> vars = call.vars(inputs);
   check_output_paths(graph.flat(), request.outputs);
   if (inputs.empty() && device.is_cuda()) {
     fail("{}: a kernel runs where its inputs are, and this one has none", graph.flat().name);

@@ -46,14 +46,14 @@ struct Overloads<Definition, std::index_sequence<kOutput...>, std::index_sequenc
                  std::index_sequence<kAttribute...>> {
   auto operator()(const Repeat<Tensor, kInput>&... inputs, Repeat<Scalar, kAttribute>... attributes,
                   const CallOptions& options = {}) const {
-    return one_or_array<kOutput...>(operator_of<Definition>().call(
-        {inputs...}, with_defaults<Definition, Scalar>(attributes...), options));
+    auto all = with_defaults<Definition, Scalar>(attributes...);
+    return one_or_array<kOutput...>(operator_of<Definition>().call({inputs...}, all, options));
   }
 
   void into(const Repeat<Tensor, kOutput>&... outputs, const Repeat<Tensor, kInput>&... inputs,
             Repeat<Scalar, kAttribute>... attributes, const CallOptions& options = {}) const {
-    operator_of<Definition>().call_into({outputs...}, {inputs...},
-                                        with_defaults<Definition, Scalar>(attributes...), options);
+    auto all = with_defaults<Definition, Scalar>(attributes...);
+    operator_of<Definition>().call_into({outputs...}, {inputs...}, all, options);
   }
 
   auto operator()(const Repeat<Value, kInput>&... inputs,

@@ -76,24 +76,27 @@ Operator::Operator(const Signature& signature, GraphForDType graph_for)
         return graph_for(shared_dtype(signature, inputs));
       })) {}
 
-void Operator::check_attributes(DType dtype, List<Scalar> attributes) const {
+void Operator::convert_attributes(DType dtype, std::span<Scalar> attributes) const {
   // The kernel refuses a dtype that is not ours.
   if (!is_integer(dtype) || !takes_dtype(signature_, dtype)) return;
   const std::vector<GraphVar>& vars = graph_for_(dtype).flat().vars;
   for (size_t i = 0; i < vars.size(); ++i) {
-    check_attribute(signature_, i, attributes[i], vars[i].dtype);
+    const DType var = vars[i].dtype;
+    if (!is_integer(var)) continue;
+    check_attribute(signature_, i, attributes[i], var);
+    attributes[i] = to_scalar(convert(attributes[i], var, Round::TRUNC), var);
   }
 }
 
-std::vector<Tensor> Operator::call(List<Tensor> inputs, List<Scalar> attributes,
+std::vector<Tensor> Operator::call(List<Tensor> inputs, std::span<Scalar> attributes,
                                    const CallOptions& options) const {
-  if (!inputs.empty()) check_attributes(inputs[0].dtype(), attributes);
+  if (!inputs.empty()) convert_attributes(inputs[0].dtype(), attributes);
   return kernel_(inputs, attributes, options);
 }
 
-void Operator::call_into(List<Tensor> outputs, List<Tensor> inputs, List<Scalar> attributes,
+void Operator::call_into(List<Tensor> outputs, List<Tensor> inputs, std::span<Scalar> attributes,
                          const CallOptions& options) const {
-  if (!inputs.empty()) check_attributes(inputs[0].dtype(), attributes);
+  if (!inputs.empty()) convert_attributes(inputs[0].dtype(), attributes);
   kernel_.into(outputs, inputs, attributes, options);
 }
 

@@ -12,7 +12,8 @@
 
 namespace tiledag::detail {
 
-/// Attribute i is the DAG's Var i. Where that Var is an integer, the value must be in its range.
+/// Attribute i is the DAG's Var i. Where that Var is an integer, the value must be in its range,
+/// and is truncated.
 struct Attribute {
   std::string_view name;
   Scalar default_value;
@@ -36,14 +37,14 @@ class Operator {
   Operator(const Signature& signature, GraphForDType graph_for);
 
   const Signature& signature() const { return signature_; }
-  /// Takes the attributes as its Vars, and leaves them unchecked.
+  /// Its Vars are what convert_attributes gives.
   const Kernel& kernel() const { return kernel_; }
-  /// Throws Error for values that do not suit inputs of this dtype.
-  void check_attributes(DType dtype, List<Scalar> attributes) const;
+  /// Turns attributes, in place, into the Vars for inputs of this dtype, or throws Error.
+  void convert_attributes(DType dtype, std::span<Scalar> attributes) const;
 
-  std::vector<Tensor> call(List<Tensor> inputs, List<Scalar> attributes,
+  std::vector<Tensor> call(List<Tensor> inputs, std::span<Scalar> attributes,
                            const CallOptions& options) const;
-  void call_into(List<Tensor> outputs, List<Tensor> inputs, List<Scalar> attributes,
+  void call_into(List<Tensor> outputs, List<Tensor> inputs, std::span<Scalar> attributes,
                  const CallOptions& options) const;
   /// Joins the graph that is being built. An attribute that is known only at run time cannot be
   /// checked, and saturates.
