@@ -104,6 +104,10 @@ Bits unary_sample(DType dtype, size_t rounds) {
   for (const Real x : {127.99999, 88.72283, 89.41598, 1023.9999999, 709.7827128, 710.47586}) {
     elements.insert(elements.end(), {nearest_bits(x, dtype), nearest_bits(-x, dtype)});
   }
+  // Arguments that full sweeps show to be hard for asin, sigmoid, erfc, tanh and log2.
+  for (const Real x : {0.83841634, -1.1036048, 3.1689, 0.75748485, 1.4137272}) {
+    elements.push_back(nearest_bits(x, dtype));
+  }
   std::mt19937_64 generator(4);
   for (size_t round = 0; round < rounds; ++round) {
     const Real u = static_cast<int64_t>(generator()) * 0x1p-63L;

@@ -15,10 +15,12 @@ enum class Precision : uint8_t { full, fast };
 /// From the lowest power up.
 using Coefficients = std::span<const float>;
 
-/// A constant as the sum of two f32, the second of which is what rounding took from the first.
+/// A constant as the sum of two f32. Unless it is given, the first is the nearest.
 struct SplitConstant {
+  constexpr SplitConstant(double value, float high)
+      : high(high), low(static_cast<float>(value - high)) {}
   constexpr explicit SplitConstant(double value)
-      : high(static_cast<float>(value)), low(static_cast<float>(value - high)) {}
+      : SplitConstant(value, static_cast<float>(value)) {}
   float high;
   float low;
 };

@@ -10,7 +10,6 @@ namespace tiledag::detail::numerics {
 namespace {
 
 constexpr double kHalfPi = std::numbers::pi / 2;
-constexpr SplitConstant kSplitHalfPi(kHalfPi);
 
 /// quadrant * pi / 2 + rest, with |rest| about pi / 4 at most.
 struct Angle {
@@ -68,9 +67,10 @@ Expr tangent(const Angle& angle) {
 }
 
 /// quadrants * pi / 2 + head + head t P(t). The terms that may cancel are added first.
-Expr unfold_angle(Expr quadrants, Expr head, Expr t, Coefficients coefficients) {
-  const Expr tail = fma(head * t, polynomial(t, coefficients), quadrants * kSplitHalfPi.low);
-  return fma(quadrants, kSplitHalfPi.high, head) + tail;
+Expr unfold_angle(Expr quadrants, Expr head, Expr t, Coefficients coefficients,
+                  SplitConstant half_pi = SplitConstant(kHalfPi)) {
+  const Expr tail = fma(head * t, polynomial(t, coefficients), quadrants * half_pi.low);
+  return fma(quadrants, half_pi.high, head) + tail;
 }
 
 /// Above 1/2, asin(a) = pi / 2 - 2 asin(sqrt(t)), with this t.
@@ -86,7 +86,11 @@ Expr asin(Expr x) {
   const Expr a = abs(x);
   const Expr t = folded_square(a);
   const Expr head = select(a > 0.5, -2 * sqrt(t), a);
-  return with_sign_of(x, unfold_angle(select(a > 0.5, x.like(1), 0), head, t, kAsin));
+  // With more of pi / 2 up front, the first sum could be above 1 for a result below it, and would
+  // be rounded twice as coarsely.
+  constexpr SplitConstant kUnevenHalfPi(kHalfPi, 1.5);
+  return with_sign_of(x,
+                      unfold_angle(select(a > 0.5, x.like(1), 0), head, t, kAsin, kUnevenHalfPi));
 }
 
 Expr acos(Expr x) {
