@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mpmath import mp  # type: ignore[import-untyped]
+from mpmath import mp
 
 HEADER = Path(__file__).resolve().parent.parent / "src/tiledag/dag/math/coefficients.h"
 GRID_POINTS = 400

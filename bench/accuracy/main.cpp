@@ -19,7 +19,7 @@ namespace {
 
 using detail::Op;
 
-constexpr std::string_view kUsage =
+constexpr const char* kUsage =
     "usage: scripts/accuracy [--fast] [--every N] [FUNCTION...]\n"
     "Measures the worst error of f32 functions (by default all) over all 2^32 inputs, or over "
     "2^27\n"
@@ -113,7 +113,7 @@ int main(int argc, char** argv) {
     tiledag::accuracy::print_table(tiledag::accuracy::parse({argv + 1, argv + argc}));
     return 0;
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "%s\n%s", error.what(), tiledag::accuracy::kUsage.data());
+    std::fprintf(stderr, "%s\n%s", error.what(), tiledag::accuracy::kUsage);
     return 2;
   }
 }
