@@ -259,8 +259,8 @@ def fits() -> list[Fit]:
         Fit("ErfTail", "erf(1 + t) = 1 - P(t)^4", (0, 3), 9, lambda t: mp.erfc(1 + t) ** 0.25,
             scale=lambda t: mp.erf(1 + t) / (4 * mp.erfc(1 + t) ** 0.75)),
         odd_ratio("FastErf", "erf", 3.3, 4, 4),
-        Fit("Erfc", "exp(-t^2) / erfc(t) = 1 + t (c + P(t) / Divisor(t)), with c the f32 nearest to "
-            "sqrt(pi)", (0, 10.1), 4, lambda t: 1 / scaled_erfc(t),
+        Fit("Erfc", "exp(-t^2) / erfc(t) = 1 + t (c + P(t) / Divisor(t)), with c the f32 nearest "
+            "to sqrt(pi)", (0, 10.1), 4, lambda t: 1 / scaled_erfc(t),
             known=lambda t: 1 + t * sqrt_pi_f32, factor=lambda t: t, denominator_terms=5),
         Fit("FastErfc", "erfc(t) = exp(-t^2) P(t) / Divisor(t)", (0, 10.1), 4, scaled_erfc,
             denominator_terms=5),
@@ -284,8 +284,10 @@ def header() -> str:
     return "\n".join(
         [
             "#pragma once\n",
-            "// Written by scripts/derive_polynomials.py. Coefficients start at the lowest power. An",
-            "// error is relative to the function's result, and leaves out the rounding of each step.\n",
+            "// Written by scripts/derive_polynomials.py. Coefficients start at the lowest "
+            "power. An",
+            "// error is relative to the function's result, and leaves out the rounding of each "
+            "step.\n",
             "// clang-format off\nnamespace tiledag::detail::numerics {\n",
             *map(derive, fits()),
             *constants,

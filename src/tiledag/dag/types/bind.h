@@ -139,7 +139,8 @@ constexpr NodeSpec spec_of(std::index_sequence<kIndex...> /*operands*/) {
   } else if constexpr (requires { &Node::apply; }) {
     return {.problem = Problem::operand_count};
   } else if constexpr (requires {
-                         requires sizeof(Node) > 0 && std::is_base_of_v<DeviceCode, Node>;
+                         sizeof(Node);
+                         requires std::is_base_of_v<DeviceCode, Node>;
                        }) {
     return {.problem = Problem::device_code};
   } else {
