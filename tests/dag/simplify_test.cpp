@@ -3,11 +3,13 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <numeric>
 
 #include <tiledag/dag/element.h>
 #include <tiledag/dag/exact_compare.h>
 #include <tiledag/dag/graph_text.h>
 #include <tiledag/dag/interpreter.h>
+#include <tiledag/dag/narrow_compare.h>
 #include <tiledag/dag/value_access.h>
 #include <tiledag/tiledag.h>
 
@@ -78,6 +80,37 @@ TEST(Simplify, NeverChangesARandomGraphsResult) {
     const std::vector<Elements> after = interpret(simplify(graph), inputs, vars);
     for (size_t i = 0; i < before.size(); ++i) {
       ASSERT_EQ(test::first_difference(after[i], before[i]), "") << print_graph(graph);
+    }
+  }
+}
+
+TEST(NarrowCompare, OrdersEverySixteenBitFloatAsItsWidenedValue) {
+  const float infinity = std::numeric_limits<float>::infinity();
+  for (const DType dtype : {DType::f16, DType::bf16}) {
+    Builder builder("compare");
+    const NodeId wide = builder.cast(builder.input(dtype), DType::f32);
+    const NodeId bound = builder.var(DType::f32);
+    for (const Cmp::Mode relation : {Cmp::LT, Cmp::GT, Cmp::LE, Cmp::GE}) {
+      builder.output(builder.apply(Op::compare, {wide, bound}, relation));
+    }
+    const FlatGraph narrow = compare_in_sixteen_bits(builder.graph());
+    for (const Node& node : narrow.nodes) {
+      EXPECT_FALSE(node.op == Op::cast && narrow[node.args[0]].op == Op::input);
+    }
+    std::vector<Elements> inputs = {{dtype, {1 << 16}, std::vector<uint64_t>(1 << 16)}};
+    std::iota(inputs[0].bits.begin(), inputs[0].bits.end(), 0);
+
+    for (const float b : {0.f, -0.f, 1.f, -1.f, 0.1f, -0.1f, 0x1p-149f, -0x1p-149f, 3.4e38f,
+                          -3.4e38f, infinity, -infinity, NAN}) {
+      const uint64_t vars[] = {std::bit_cast<uint32_t>(b)};
+      const std::vector<Elements> results = interpret(narrow, inputs, vars);
+      for (const uint64_t bits : inputs[0].bits) {
+        const double a = to_double(bits, dtype);
+        const bool expected[] = {a<b, a> b, a <= b, a >= b};
+        for (size_t i = 0; i < results.size(); ++i) {
+          if ((results[i].bits[bits] != 0) != expected[i]) FAIL() << a << ", " << b << ", " << i;
+        }
+      }
     }
   }
 }

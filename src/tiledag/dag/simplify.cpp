@@ -70,7 +70,9 @@ class Simplifier {
     }
     if (const Node source = builder_->node(value); source.op == Op::select) {
       const auto is_free = [&](NodeId arm) {
-        return builder_->node(arm).op == Op::constant || exactly_as(arm, node.dtype);
+        const NodeId narrow = before_widening(arm);
+        return builder_->node(arm).op == Op::constant ||
+               (narrow != arm && holds_all(node.dtype, builder_->dtype(narrow)));
       };
       if (is_free(source.args[1]) && is_free(source.args[2])) {
         const NodeId a = cast(source.args[1], node.dtype, node.mode);
@@ -105,7 +107,8 @@ class Simplifier {
       if (const std::optional<NodeId> narrow = exactly_as(other, dtype)) {
         return builder_->apply(Op::compare, {integer, *narrow}, relation);
       }
-      if (is_uniform(other)) return compare_integer_with_number(*builder_, relation, integer, other);
+      if (is_uniform(other))
+        return compare_integer_with_number(*builder_, relation, integer, other);
     }
     return std::nullopt;
   }
@@ -134,7 +137,8 @@ class Simplifier {
         !is_representable(inverse.bits(), DType::f64, node.dtype)) {
       return std::nullopt;
     }
-    return simplified({Op::mul, node.dtype, {node.args[0], builder_->constant(node.dtype, inverse)}});
+    return simplified(
+        {Op::mul, node.dtype, {node.args[0], builder_->constant(node.dtype, inverse)}});
   }
 
   std::optional<NodeId> without_neutral_operand(const Node& node) {

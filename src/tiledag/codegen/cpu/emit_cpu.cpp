@@ -6,6 +6,7 @@
 #include <tiledag/codegen/cpu/row.h>
 #include <tiledag/codegen/cpu/staging.h>
 #include <tiledag/dag/lower.h>
+#include <tiledag/dag/narrow_compare.h>
 
 namespace tiledag::detail {
 namespace {
@@ -37,9 +38,9 @@ void emit_elementwise(const Frame& frame) {
       Scope scope = outermost;
       frame.provide_scalars(scope, CpuAccess::per_row, addresses);
       scope.compute_ready_part_of(wanted);
-      Row(frame, addresses)
-          .loop(scope, short_row > 0 ? ir.mul(tile.rows, short_row) : tile.columns, outputs, true,
-                {});
+      const Row steps(frame, addresses);
+      steps.loop(scope, short_row > 0 ? ir.mul(tile.rows, short_row) : tile.columns, outputs, true,
+                 [&](Scope&, IrValue at, IrValue) { steps.prefetch(at); });
     });
     staging.copy_out(tile);
   });
@@ -59,7 +60,7 @@ std::string cpu_entry_name(const FlatGraph& graph) {
 
 IrModule emit_cpu(const FlatGraph& graph, const CpuSchedule& schedule, const CpuTarget& target,
                   MathLibrary math) {
-  FlatGraph lowered = lower(graph, native_ops(target));
+  FlatGraph lowered = lower(compare_in_sixteen_bits(graph), native_ops(target));
   // LLVM quotes any name, but cannot hold a null character.
   const auto make_printable = [](auto& operands) {
     for (auto& operand : operands) std::ranges::replace(operand.name, '\0', '_');

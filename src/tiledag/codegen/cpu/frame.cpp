@@ -51,6 +51,10 @@ IrValue Frame::buffer(size_t operand) const {
       name_of(operand) + ".buffer");
 }
 
+IrValue Frame::prefetch_distance(size_t operand) const {
+  return word(layout_.prefetch_word(operand), "distance");
+}
+
 std::vector<IrValue> Frame::row_addresses(const Tile& tile, IrValue row) const {
   std::vector<IrValue> addresses = tile.addresses;
   for (size_t i = 0; i < operand_count(); ++i) {

@@ -39,6 +39,7 @@ class Frame {
   IrValue word(size_t index, std::string_view name) const;
   IrValue stride(size_t operand, int axis) const;
   IrValue buffer(size_t operand) const;
+  IrValue prefetch_distance(size_t operand) const;
   /// The operands' addresses in one of a tile's rows.
   std::vector<IrValue> row_addresses(const Tile& tile, IrValue row) const;
 

@@ -124,7 +124,10 @@ class InnerReduction {
     scope.compute_ready_part_of(pass.wanted);
     IrValue pitch = frame_.word(CpuTiling::pitch, "pitch");
 
+    const Row row(frame_, segment.addresses);
     const auto step = [&](Scope& values, IrValue at, IrValue due) {
+      // The first pass waits for memory itself; the second has time to spare for the next group.
+      if (number == std::min<size_t>(1, passes_.in_order.size() - 1)) row.prefetch(at);
       const auto address_of = [&](const Memo& memo) {
         IrValue column =
             ir_.mul(ir_.add(segment.first_column, at), size_of(frame_.graph[memo.node].dtype));
@@ -146,8 +149,7 @@ class InnerReduction {
       }
     };
     // Aligning the stores would move the steps, and so change the order of a sum.
-    Row(frame_, segment.addresses)
-        .loop(scope, segment.columns, pass.outputs, reductions.empty(), step);
+    row.loop(scope, segment.columns, pass.outputs, reductions.empty(), step);
   }
 
   IrValue repeated_lanes(IrValue like, IrValue at, IrValue due) const {

@@ -10,6 +10,8 @@ Row::Row(const Frame& frame, std::vector<IrValue> addresses)
     const CpuOperand& operand = frame.schedule.operands[i];
     const int size =
         operand.is_index && !is_staged(operand.access) ? 1 : size_of(frame.dtype_of(i));
+    ahead_.push_back(operand.prefetches ? ir_.offset(addresses_[i], frame.prefetch_distance(i))
+                                        : nullptr);
     switch (operand.access) {
       case CpuAccess::strided:
         strides_.push_back(frame.stride(i, frame.schedule.column_axis));
@@ -111,6 +113,15 @@ void Row::read_group_inputs(Scope& scope, IrValue at) const {
   }
 }
 
+void Row::prefetch(IrValue at) const {
+  for (size_t i = 0; i < ahead_.size(); ++i) {
+    if (ahead_[i] == nullptr) continue;
+    IrValue first = ir_.offset(ahead_[i], ir_.mul(at, strides_[i]));
+    for (int byte = 0; byte < lanes_ * size_of(frame_.dtype_of(i)); byte += kCacheLineBytes)
+      ir_.prefetch(ir_.offset(first, byte));
+  }
+}
+
 void Row::write(Scope& scope, const std::vector<size_t>& outputs, IrValue at) const {
   std::vector<NodeId> nodes;
   nodes.reserve(outputs.size());
@@ -155,7 +166,7 @@ void Row::loop(const Scope& outer, IrValue columns, const std::vector<size_t>& o
       ir_.set(ahead[k], load(early[k], clamped(ir_.get(next))));
     }
     read(scope, at);
-    if (step) step(scope, at, due);
+    step(scope, at, due);
     write(scope, outputs, at);
     return ir_.compare(LLVMIntSLT, due, last);
   });

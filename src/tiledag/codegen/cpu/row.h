@@ -17,6 +17,8 @@ class Row {
   void read(Scope& scope, IrValue at) const;
   /// Provides the inputs that have one element for each group of a reduction.
   void read_group_inputs(Scope& scope, IrValue at) const;
+  /// Asks for the lines that will be read in place of the step at `at`, some way ahead.
+  void prefetch(IrValue at) const;
   /// Computes these outputs, and only then stores them.
   void write(Scope& scope, const std::vector<size_t>& outputs, IrValue at) const;
 
@@ -40,6 +42,7 @@ class Row {
   const Ir& ir_;
   int lanes_;
   std::vector<IrValue> addresses_;
+  std::vector<IrValue> ahead_;    ///< where the prefetches of the row's first column go
   std::vector<IrValue> strides_;  ///< bytes between columns
 };
 

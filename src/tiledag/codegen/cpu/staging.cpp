@@ -129,7 +129,7 @@ class Mover {
   /// Transposes the square in each 16-byte lane, by zipping each vector with the one half-way down.
   std::vector<IrValue> turned(std::vector<IrValue> vectors) const {
     const auto side = static_cast<int>(vectors.size());
-    const int lanes = how_.step;
+    const int lanes = Ir::lanes_of(vectors[0]);
     for (int round = 1; round < side; round *= 2) {
       std::vector<IrValue> zipped(side);
       for (int i = 0; i < side; ++i) {
@@ -142,41 +142,45 @@ class Mover {
     return vectors;
   }
 
+  /// A block is a cache line square, where the tile allows, and each line of the tensor is read at
+  /// one go: with a stride that is a power of two, the lines of a block evict each other.
   void turn_blocks() const {
     const int side = 16 / size_;
     IrValue pitch = ir_.mul(frame_.word(CpuTiling::pitch, "pitch"), size_);
-    ir_.step_over("turn.columns", tile_.columns, how_.step, [&](IrValue column, IrValue) {
-      IrValue strip = ir_.offset(tensor_, ir_.mul(column, column_stride_));
-      ir_.step_over("turn.rows", tile_.rows, side, [&](IrValue row, IrValue due) {
-        IrValue block = ir_.offset(strip, ir_.mul(row, size_));
-        prefetch_next_strip(strip, due);
-        std::vector<IrValue> vectors(side);
-        for (int i = 0; i < side; ++i) {
-          std::vector<IrValue> squares;
-          for (int first = 0; first < how_.step; first += side) {
-            squares.push_back(ir_.load(Ir::with_lanes(element_, side),
-                                       ir_.offset(block, ir_.mul(column_stride_, first + i))));
+    ir_.step_over("turn.columns", tile_.columns, how_.step, [&](IrValue first_column, IrValue) {
+      ir_.step_over("turn.rows", tile_.rows, how_.step, [&](IrValue row, IrValue) {
+        IrValue block =
+            ir_.offset(buffer_, ir_.add(ir_.mul(row, pitch), ir_.mul(first_column, size_)));
+        ir_.count_to("turn.squares", ir_.i64(how_.step / side), [&](IrValue number) {
+          IrValue within = ir_.mul(number, side);
+          IrValue column = ir_.add(first_column, within);
+          IrValue lying =
+              ir_.offset(tensor_, ir_.add(ir_.mul(column, column_stride_), ir_.mul(row, size_)));
+          turn_squares(lying, ir_.offset(block, ir_.mul(within, size_)), pitch);
+          // The runs are too short for the processor to foresee the next strip's lines.
+          for (int i = 0; i < side; ++i) {
+            ir_.prefetch(ir_.offset(lying, ir_.mul(column_stride_, how_.step + i)));
           }
-          vectors[i] = ir_.concatenate(squares);
-        }
-        IrValue staged = ir_.offset(buffer_, ir_.add(ir_.mul(row, pitch), ir_.mul(column, size_)));
-        for (IrValue vector : turned(vectors)) {
-          ir_.store(vector, staged);
-          staged = ir_.offset(staged, pitch);
-        }
+        });
       });
     });
   }
 
-  /// The runs of a strip are too short for the processor to predict. Four blocks use up a line of
-  /// each column, so each asks for a quarter of the next strip's.
-  void prefetch_next_strip(IrValue strip, IrValue row) const {
-    const int share = (how_.step + 3) / 4;
-    IrValue bytes = ir_.mul(row, size_);
-    IrValue quarter = ir_.binary(LLVMAnd, ir_.binary(LLVMLShr, bytes, ir_.i64(4)), ir_.i64(3));
-    IrValue first = ir_.add(ir_.mul(quarter, share), ir_.i64(how_.step));
-    IrValue line = ir_.offset(strip, ir_.add(bytes, ir_.mul(first, column_stride_)));
-    for (int i = 0; i < share; ++i, line = ir_.offset(line, column_stride_)) ir_.prefetch(line);
+  /// Turns the 16-byte squares that lie down one block.
+  void turn_squares(IrValue lying, IrValue staged, IrValue pitch) const {
+    const int side = 16 / size_;
+    const int lanes = std::min(how_.step, ir_.target().vector_bytes() / size_);
+    for (int first = 0; first < how_.step; first += lanes) {
+      std::vector<IrValue> columns(side);
+      for (int i = 0; i < side; ++i) {
+        IrValue address = ir_.offset(ir_.offset(lying, ir_.mul(column_stride_, i)), first * size_);
+        columns[i] = ir_.load(Ir::with_lanes(element_, lanes), address);
+      }
+      const std::vector<IrValue> rows = turned(columns);
+      for (int row = 0; row < lanes; ++row, staged = ir_.offset(staged, pitch)) {
+        ir_.store(ir_.slice(rows[row % side], row / side * side, side), staged);
+      }
+    }
   }
 
   void for_each_byte(const std::function<void(IrValue bits, IrValue flags)>& body) const {
@@ -224,7 +228,8 @@ class Mover {
 
 Staging::Staging(const Frame& frame) : frame_(frame), filled_(frame.operand_count()) {
   for (size_t i = 0; i < frame.operand_count(); ++i) {
-    if (frame.access(i) != CpuAccess::periodic) continue;
+    if (!is_staged(frame.access(i)) || frame.schedule.row_length == 0 || frame.is_output(i))
+      continue;
     filled_[i] = {frame.ir.variable(frame.ir.i64(0), "filled.address"),
                   frame.ir.variable(frame.ir.i64(0), "filled.rows")};
   }
@@ -234,7 +239,7 @@ void Staging::copy_in(const Tile& tile) const {
   const Ir& ir = frame_.ir;
   for (size_t i = 0; i < frame_.graph.inputs.size(); ++i) {
     if (!is_staged(frame_.access(i)) || frame_.node_of(i) < 0) continue;
-    if (frame_.access(i) != CpuAccess::periodic) {
+    if (frame_.schedule.row_length == 0) {
       Mover(frame_, i, tile).move();
       continue;
     }

@@ -17,7 +17,7 @@ class Staging {
   void copy_out(const Tile& tile) const;
 
  private:
-  /// What a periodic operand's buffer holds.
+  /// The short rows that a buffer holds. Those of a broadcast input serve many tiles.
   struct Filled {
     Ir::Variable address;
     Ir::Variable rows;

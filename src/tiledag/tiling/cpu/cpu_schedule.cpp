@@ -34,15 +34,17 @@ std::string CpuSchedule::key() const {
                   schedule_name(kind), lanes, axes, unit_axes, row_axis, column_axis, row_length,
                   has_tail, loads_ahead, has_pieces, has_segments, memo_bytes);
   for (const CpuOperand& operand : operands) {
-    text += fmt::format(" {}.{}.{:d}{:d}{:d}", static_cast<int>(operand.access), operand.step,
-                        operand.is_index, operand.is_of_group, operand.streams);
+    text += fmt::format(" {}.{}.{:d}{:d}{:d}{:d}", static_cast<int>(operand.access), operand.step,
+                        operand.is_index, operand.is_of_group, operand.streams, operand.prefetches);
   }
   return text;
 }
 
 std::string describe_access(const CpuOperand& operand) {
   return fmt::format("{}{}{}", access_text(operand.access), operand.is_index ? ", computed" : "",
-                     operand.streams ? ", streaming stores" : "");
+                     operand.streams      ? ", streaming stores"
+                     : operand.prefetches ? ", prefetched"
+                                          : "");
 }
 
 }  // namespace tiledag::detail

@@ -23,7 +23,7 @@ enum class CpuAccess : uint8_t {
   strided,  ///< element by element
 
   // Staged.
-  periodic,     ///< every short row is the same, so the buffer outlasts a tile
+  periodic,     ///< every short row is the same
   repeated,     ///< one value for each short row
   expanded,     ///< the same, with adjacent values and rows so short that shuffles pay
   padded,       ///< short rows with gaps between them
@@ -39,13 +39,15 @@ constexpr bool is_fixed_along_row(CpuAccess access) { return access <= CpuAccess
 struct CpuOperand {
   CpuAccess access = CpuAccess::contiguous;
   /// spaced: the stride. expanded and interleaved: the rows that are moved at once. transposed: the
-  /// columns that are.
+  /// side of a block.
   int step = 0;
   bool is_index = false;
   /// Of a reduction: it has one element for each group.
   bool is_of_group = false;
   /// Stores go around the caches.
   bool streams = false;
+  /// An input whose lines are asked for ahead of their use, CpuTiling::prefetch_word bytes on.
+  bool prefetches = false;
 };
 
 /// With the region's graph and the target, all that a kernel is compiled for.
@@ -97,10 +99,11 @@ class CpuTiling {
     return kHeaderWords + axis * kAxisWords + word;
   }
   /// In bytes; but in elements for an index, and 0 for bits.
-  size_t stride_word(size_t operand, int axis) const { return buffer_word(operand) + 1 + axis; }
+  size_t stride_word(size_t operand, int axis) const { return buffer_word(operand) + 2 + axis; }
+  size_t prefetch_word(size_t operand) const { return buffer_word(operand) + 1; }
   /// Where in the scratch memory the operand is staged.
   size_t buffer_word(size_t operand) const {
-    return axis_word(axes_, extent) + operand * (axes_ + 1);
+    return axis_word(axes_, extent) + operand * (axes_ + 2);
   }
   size_t word_count() const { return buffer_word(operands_); }
 

@@ -183,6 +183,18 @@ class ElementwisePlanner {
                          : CpuAccess::scattered};
   }
 
+  /// Whether a step along an outer axis finds staged what a step along the rows would not, as with
+  /// a value for each channel of a batch of small planes. Such axes are walked inside the rows'.
+  bool keeps_buffers(int axis) const {
+    bool saves = false;
+    for (size_t i = 0; i < region_.operands.size(); ++i) {
+      if (!is_staged(walk_.schedule.operands[i].access)) continue;
+      if (walk_.stride(i, axis) != 0) return false;
+      saves = saves || walk_.stride(i, inner_ - 1) != 0;
+    }
+    return saves;
+  }
+
   CpuPlan short_rows() {
     CpuSchedule& schedule = walk_.schedule;
     const int64_t rows = region_.extents[inner_ - 1];
@@ -201,9 +213,15 @@ class ElementwisePlanner {
     // is.
     const int64_t elements = std::min(
         walk_.tile_elements(), walk_.target.l1_bytes / 4 / std::max<int64_t>(staged_bytes, 1));
-    add_axes_but(inner_ - 1, inner_);
+    const auto add_outer_axes = [&](bool keeping_buffers) {
+      for (int axis = 0; axis < inner_ - 1; ++axis) {
+        if (keeps_buffers(axis) == keeping_buffers) walk_.add_axis(axis);
+      }
+    };
+    add_outer_axes(false);
     schedule.row_axis = walk_.add_axis(
         inner_ - 1, round_up(ceil_div(elements, length_), schedule.lanes), least_rows);
+    add_outer_axes(true);
     schedule.column_axis = walk_.add_axis(inner_, length_);
     walk_.end_unit_axes();
     return walk_.finish(
@@ -228,20 +246,20 @@ class ElementwisePlanner {
       if (region_.is_output(i) || operand.is_index || walk_.stride(i, row_axis) != 1 ||
           rows < side || length_ < side)
         continue;
-      const int64_t columns =
-          std::min<int64_t>(walk_.target.vector_bytes() / size, std::bit_floor<uint64_t>(length_));
-      operand = {CpuAccess::transposed, static_cast<int>(columns)};
-      least_rows = std::max(least_rows, side);
-      least_columns = std::max(least_columns, columns);
+      const int64_t block = std::min<int64_t>(kCacheLineBytes / size,
+                                              std::bit_floor<uint64_t>(std::min(rows, length_)));
+      operand = {CpuAccess::transposed, static_cast<int>(block)};
+      least_rows = std::max(least_rows, block);
+      least_columns = std::max(least_columns, block);
     }
 
-    // Memory is fast only in long runs, so a tile is as square, and as large, as a share of L2
-    // allows.
+    // Memory is fast only in long runs, so a tile takes half of L2. It is wider than it is tall, as
+    // more of the operands lie along its rows.
     const int64_t area = walk_.overrides.as_if_huge
                              ? 256
                              : walk_.target.l2_bytes / 2 / std::max<int64_t>(crossing_bytes, 1);
     const auto side = static_cast<int64_t>(uint64_t{1} << (std::bit_width<uint64_t>(area) - 1) / 2);
-    const int64_t tile_rows = std::min(rows, std::max(side, area / length_));
+    const int64_t tile_rows = std::min(rows, std::max(side / 2, area / length_));
     add_axes_but(row_axis, inner_);
     schedule.row_axis = walk_.add_axis(row_axis, tile_rows, least_rows);
     schedule.column_axis =

@@ -90,8 +90,11 @@ CpuPlan plan_inner(Walk& walk) {
 
   // A costly value that a later pass needs again is kept, if a whole group of them fits the cache.
   constexpr int kMemoBytes = 16;
+  const bool writes_rows = std::any_of(
+      schedule.operands.begin() + static_cast<ptrdiff_t>(region.input_count()),
+      schedule.operands.end(), [](const CpuOperand& output) { return !output.is_of_group; });
   const bool has_passes =
-      std::ranges::max(reduction_phases(region.graph)) > 0 && region.pieces == 1;
+      (writes_rows || std::ranges::max(reduction_phases(region.graph)) > 1) && region.pieces == 1;
   if (has_passes && length == region.reduced_count() &&
       length * kMemoBytes <= 2 * walk.target.l2_bytes)
     schedule.memo_bytes = kMemoBytes;

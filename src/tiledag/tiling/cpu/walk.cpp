@@ -91,7 +91,8 @@ int64_t Walk::largest_block(int place) const {
 void Walk::choose_streaming() {
   // Streaming saves reading each line before it is written, but leaves nothing in the caches. In
   // short runs, most lines are shared with a neighbour and must be read anyway.
-  if (!target.is_x86() || !(overrides.as_if_huge || region.bytes_moved() > target.last_level_bytes))
+  if (!target.is_x86() ||
+      !(overrides.as_if_huge || region.bytes_moved() > target.last_level_bytes / 4 * 3))
     return;
   const Axis& columns = axes_[schedule.column_axis];
   const int64_t run = schedule.row_length > 0 ? schedule.row_length * axes_[schedule.row_axis].block
@@ -103,6 +104,22 @@ void Walk::choose_streaming() {
                      !schedule.loads_ahead && schedule.lanes * size >= 16 &&
                      (overrides.as_if_huge || run * size >= 8 * kCacheLineBytes);
   }
+}
+
+int64_t Walk::prefetch_distance(size_t operand) const {
+  const bool is_far = overrides.as_if_huge || region.operand_bytes(operand) > 2 * target.l2_bytes;
+  const CpuOperand& how = schedule.operands[operand];
+  if (!is_far || region.is_output(operand) || how.is_index || how.access != CpuAccess::contiguous)
+    return 0;
+  const int size = size_of(region.operands[operand].dtype);
+  // The processor cannot foresee the jump to a tile's next row.
+  if (schedule.kind == ScheduleKind::transposed)
+    return 2 * stride(operand, axes_[schedule.row_axis].source) * size;
+  // Nor does it fetch the next group while the later passes work from the cache.
+  if (schedule.memo_bytes > 0 && schedule.unit_axes > 0)
+    return stride(operand, axes_[schedule.unit_axes - 1].source) * size;
+  // Staging short rows interrupts the stream that it follows.
+  return schedule.kind == ScheduleKind::short_rows ? 12 * kCacheLineBytes : 0;
 }
 
 int64_t Walk::useful_threads() const {
@@ -146,6 +163,8 @@ CpuPlan Walk::finish(std::string reason, int64_t pitch, int64_t reduction_scratc
       words[layout.stride_word(i, place)] =
           (source == kPieceAxis ? operand.piece_stride : stride(i, source)) * scale;
     }
+    words[layout.prefetch_word(i)] = prefetch_distance(i);
+    plan.schedule.operands[i].prefetches = words[layout.prefetch_word(i)] != 0;
     if (!is_staged(schedule.operands[i].access)) continue;
     // Staging may write up to a vector past the tile.
     words[layout.buffer_word(i)] = plan.scratch_bytes;

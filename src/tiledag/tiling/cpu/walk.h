@@ -49,6 +49,7 @@ class Walk {
   };
 
   void choose_streaming();
+  int64_t prefetch_distance(size_t operand) const;
   int64_t useful_threads() const;
 
   std::vector<Axis> axes_;
