@@ -134,7 +134,7 @@ TEST(CudaSource, CompilesForEveryArchitectureWithItsOwnInstructions) {
     EXPECT_FALSE(image.cubin.empty());
     EXPECT_EQ(has("max.NaN.f32"), architecture >= 80);
     EXPECT_EQ(has("cvt.rn.bf16.f32"), architecture >= 80);
-    EXPECT_EQ(has("e4m3x2"), architecture >= 89);
+    EXPECT_EQ(has("e4m3x2"), architecture >= 90);
   }
 }
 

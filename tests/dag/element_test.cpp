@@ -11,6 +11,8 @@ namespace {
 
 TEST(SmallFloats, ConvertInConstantExpressions) {
   static_assert(float16_t(1).bits == 0x3c00);
+  static_assert(bfloat16_t(float16_t(1.5)).bits == 0x3fc0);
+  static_assert(float16_t(Cmp::EQ).bits == 0x4000);
   static_assert(float16_t(65520.0).bits == 0x7c00);
   static_assert(bfloat16_t(-std::numeric_limits<double>::infinity()).bits == 0xff80);
   static_assert(float8_e4m3_t(1e9).bits == 0x7e);

@@ -61,6 +61,19 @@ TEST_P(AxisNodes, AReducedValueIsUsedAtTheFullShape) {
   EXPECT_EQ(run(kernel, {x}, {}, {.axes = {0}}), "0.125 0.75 0.875 0.25 | 8 4");
 }
 
+TEST_P(AxisNodes, AnInputThatMeetsAReducedValueKeepsItsAxes) {
+  using X = Load<0, float>;
+  using Scaled = Bind<Vec::Mul<float>, Bind<Vec::ReduceSumOp<float>, X>, Load<1, float>>;
+  const Kernel alone = compile<DAGSch<Elems<Store<0, float, Scaled>>>>();
+  const Kernel in_norm =
+      compile<DAGSch<Elems<Store<0, float, Bind<Vec::Mul<float>, X, Scaled>>>>>();
+  const Tensor x = tensor_of(DType::f32, {2, 2}, {1, 2, 3, 4});
+  const Tensor gains = tensor_of(DType::f32, {2}, {1, 10});
+  EXPECT_EQ(run(in_norm, {x, gains}, {}, {.axes = {1}}), "3 60 21 280");
+  EXPECT_EQ(run(alone, {x, x}, {}, {.axes = {1}}), "3 6 21 28");
+  EXPECT_EQ(run(alone, {x, gains}, {}, {.axes = {1}}), "3 70");
+}
+
 TEST_P(AxisNodes, IotaCountsAlongItsAxis) {
   using Plus = Bind<Vec::Add<float>, Load<0, float>, Bind<Vec::Iota<float, 0>>>;
   const Kernel kernel =

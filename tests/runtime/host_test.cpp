@@ -120,13 +120,20 @@ TEST(Threads, DoNotChangeASum) {
 TEST(FloatSettings, OfTheCallerChangeNoResult) {
   const Kernel kernel = fuse([](const Value& x) { return x + 0x1p-30; });
   const Tensor x = filled(kEnoughForThreads, 1);
+  using One = MAKE_CONST(double, 1);
+  using Three = MAKE_CONST(double, 3);
+  using Third = Bind<Vec::Div<double>, One, Three>;
+  const Kernel folded =
+      compile<DAGSch<Elems<Bind<Vec::CopyOut<double>, Placeholder::Out0<double>, Third>>>>();
   std::fesetround(FE_UPWARD);
   const Tensor y = kernel({x})[0];
   const Tensor small = kernel({filled(1, 1)})[0];
+  const Tensor third = folded({})[0];
   const int mode_after = std::fegetround();
   std::fesetround(FE_TONEAREST);
   EXPECT_TRUE(all_are(y, 1));
   EXPECT_TRUE(all_are(small, 1));
+  EXPECT_EQ(*third.data<double>(), 0x1.5555555555555p-2);
   EXPECT_EQ(mode_after, FE_UPWARD);
 }
 

@@ -91,6 +91,26 @@ TEST_P(Calls, NameTheOperandAndTheRuleThatItBreaks) {
               HasSubstr("no reduction takes them"));
 }
 
+TEST_P(Calls, RefuseANumberThatWrappingWouldChange) {
+  const Tensor x = tensor<uint8_t>({200});
+  const Kernel least = fuse([](const Value& a) { return min(a, 300); });
+  const Kernel quotient = fuse([](const Value& a) { return floor_div(a, 257); });
+  EXPECT_THAT(error_of([&] { least({x}); }), HasSubstr("min of u8 cannot take the number 300"));
+  EXPECT_THAT(error_of([&] { quotient({x}); }), HasSubstr("cannot take the number 257"));
+}
+
+TEST_P(Calls, TakeNoDomainFromAReducedOutput) {
+  using Mask = Bind<Vec::CopyIn<uint8_t>, Placeholder::In0<uint1_t>>;
+  using One = MAKE_CONST(float, 1);
+  using Zero = MAKE_CONST(float, 0);
+  using Count =
+      Bind<Vec::ReduceSumOp<float>, Bind<Vec::Select<uint8_t, float, 1>, Mask, One, Zero>>;
+  const Tensor count = tensor<float>({0}, {});
+  compile<DAGSch<Elems<Bind<Vec::CopyOut<float>, Placeholder::Out0<float>, Count>>>>().into(
+      {count}, {tensor<uint8_t>({0xff, 1})});
+  EXPECT_THAT(values_of<float>(count), ElementsAre(9));
+}
+
 TEST_P(Calls, RefuseMixedDevices) {
   float element = 0;
   const Tensor elsewhere =

@@ -28,6 +28,11 @@ TEST(Tensors, RefuseLayoutsThatCannotExist) {
   EXPECT_THAT(error_of([] { Tensor::view(static_cast<float*>(nullptr), {1}); }), HasSubstr("null"));
 }
 
+TEST(Tensors, TakeExtentsOfAnyIntegerType) {
+  const std::vector<float> row(3);
+  EXPECT_EQ(to_string(Tensor::empty({2, row.size()}, DType::f32).shape()), "[2,3]");
+}
+
 TEST(Tensors, GiveTheirElementsOnlyAsWhatTheyAre) {
   const float memory[1] = {3};
   const Tensor tensor = Tensor::view(memory, {1});

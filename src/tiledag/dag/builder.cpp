@@ -6,6 +6,7 @@
 #include <tiledag/dag/element.h>
 #include <tiledag/dag/evaluate.h>
 #include <tiledag/dag/fail.h>
+#include <tiledag/dag/float_environment.h>
 
 namespace tiledag::detail {
 namespace {
@@ -207,6 +208,7 @@ NodeId Builder::bitcast(NodeId value, DType to) { return convert_with(Op::bitcas
 FlatGraph Builder::finish() && { return prune(std::move(graph_)); }
 
 FlatGraph rewrite(const FlatGraph& graph, const RewriteRule& rule) {
+  const DefaultFloatEnvironment environment;  // constants are folded on the caller's thread
   Builder builder(graph.name);
   builder.fold_constants();
   FlatGraph& result = builder.graph();

@@ -18,8 +18,17 @@ class Dims {
   using iterator = int64_t*;
   using const_iterator = const int64_t*;
 
+  /// Lets braces hold any mix of integer types, such as size_t and int.
+  struct Item {
+    template <class Integer>
+      requires(std::is_convertible_v<Integer, int64_t> && !std::is_floating_point_v<Integer>)
+    constexpr Item(Integer integer) : value(static_cast<int64_t>(integer)) {}
+    explicit constexpr operator int64_t() const { return value; }
+    int64_t value;
+  };
+
   Dims() = default;
-  Dims(std::initializer_list<int64_t> values) { append(values); }
+  Dims(std::initializer_list<Item> values) { append(values); }
   template <class Range>
     requires std::is_integral_v<std::remove_cvref_t<decltype(*std::data(std::declval<Range&>()))>>
   Dims(const Range& values) {

@@ -43,6 +43,12 @@ struct SmallFloat {
   template <class Number>
     requires std::is_arithmetic_v<Number>
   constexpr SmallFloat(Number number);
+  template <class Enum>
+    requires(std::is_enum_v<Enum> && std::is_convertible_v<Enum, int>)
+  constexpr SmallFloat(Enum number) : SmallFloat(+number) {}
+  template <DType kOther, class OtherBits>
+  constexpr SmallFloat(SmallFloat<kOther, OtherBits> other)
+      : SmallFloat(static_cast<float>(other)) {}
   constexpr operator float() const;
 
   static constexpr SmallFloat from_bits(Bits bits) { return std::bit_cast<SmallFloat>(bits); }

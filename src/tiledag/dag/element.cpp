@@ -70,7 +70,9 @@ bool holds_all(DType to, DType from) {
          format_of(to).mantissa_bits >= format_of(from).mantissa_bits;
 }
 
-bool is_nan_bits(uint64_t bits, DType dtype) { return decode(bits, dtype).kind == ExactNumber::nan; }
+bool is_nan_bits(uint64_t bits, DType dtype) {
+  return decode(bits, dtype).kind == ExactNumber::nan;
+}
 
 double to_double(uint64_t bits, DType dtype) {
   return std::bit_cast<double>(convert(bits, dtype, DType::f64));

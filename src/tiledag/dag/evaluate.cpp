@@ -79,8 +79,7 @@ double narrow_fma(double a, double b, double c) {
   const double product = a * b;
   const double sum = product + c;
   if (!std::isfinite(sum)) return sum;
-  const double error =
-      std::abs(product) >= std::abs(c) ? (product - sum) + c : (c - sum) + product;
+  const double error = std::abs(product) >= std::abs(c) ? (product - sum) + c : (c - sum) + product;
   if (error == 0 || (std::bit_cast<uint64_t>(sum) & 1) != 0) return sum;
   return std::nextafter(sum, error > 0 ? DBL_MAX : -DBL_MAX);
 }

@@ -11,6 +11,7 @@ NodeId compare_integer_with_number(Builder& builder, Cmp::Mode relation, NodeId 
     number = builder.cast(number, DType::f64);  // so that the integers' range is finite in it
   }
   if (is_narrow_float(builder.dtype(number))) number = builder.cast(number, DType::f32);
+  if (builder.dtype(number) == DType::boolean) number = builder.cast(number, DType::u8);
   const DType number_dtype = builder.dtype(number);
 
   const auto compare = [&](Cmp::Mode mode, NodeId a, NodeId b) {
@@ -33,8 +34,10 @@ NodeId compare_integer_with_number(Builder& builder, Cmp::Mode relation, NodeId 
   switch (relation) {
     case Cmp::LE: return both(compare(Cmp::LE, integer, floor), lowest(Cmp::GE));
     case Cmp::GE: return both(compare(Cmp::GE, integer, ceil), highest(Cmp::LE));
-    case Cmp::GT: return both(either(compare(Cmp::GT, integer, floor), lowest(Cmp::LT)), is_ordered);
-    case Cmp::LT: return both(either(compare(Cmp::LT, integer, ceil), highest(Cmp::GT)), is_ordered);
+    case Cmp::GT:
+      return both(either(compare(Cmp::GT, integer, floor), lowest(Cmp::LT)), is_ordered);
+    case Cmp::LT:
+      return both(either(compare(Cmp::LT, integer, ceil), highest(Cmp::GT)), is_ordered);
     default: break;
   }
   const NodeId is_in_range = both(lowest(Cmp::GE), highest(Cmp::LE));

@@ -25,6 +25,10 @@ class PromotedPair {
     return detail::value_of(builder_,
                             detail::operand_node(builder_, value, detail::compute_dtype(dtype_)));
   }
+  Value division_operand(const Value& value) const {
+    detail::check_number_fits(builder_, Op::div, value, dtype_);
+    return operand(value);
+  }
   Value result(const Value& value) const {
     const detail::NodeId node = ValueAccess::node(builder_, value);
     return are_numbers_ ? ValueAccess::number(builder_, node)
@@ -112,8 +116,8 @@ Value fmod(const Value& a, const Value& b) { return detail::apply(Op::rem, {a, b
 Value floor_div(const Value& a, const Value& b) {
   const DType dtype = detail::promoted_dtype({a, b});
   const PromotedPair pair(a, b, dtype);
-  const Value x = pair.operand(a);
-  const Value y = pair.operand(b);
+  const Value x = pair.division_operand(a);
+  const Value y = pair.division_operand(b);
   if (detail::is_float(dtype)) return pair.result(float_floor_div(x, y));
   const Value truncated = detail::apply(Op::div, {x, y});
   if (!detail::is_signed(dtype)) return pair.result(truncated);
@@ -125,8 +129,8 @@ Value floor_mod(const Value& a, const Value& b) {
   const DType dtype = detail::promoted_dtype({a, b});
   if (detail::is_unsigned(dtype)) return fmod(a, b);
   const PromotedPair pair(a, b, dtype);
-  const Value y = pair.operand(b);
-  const Value remainder = fmod(pair.operand(a), y);
+  const Value y = pair.division_operand(b);
+  const Value remainder = fmod(pair.division_operand(a), y);
   return pair.result(select(overshot_floor(remainder, y), remainder + y, remainder));
 }
 

@@ -59,7 +59,8 @@ constexpr Primitive kPrimitives[] = {
     {Op::sigmoid, "sigmoid", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 25},
     {Op::rsqrt, "rsqrt", 1, TypeRule::floating, ShapeRule::elementwise, ModeKind::none, 11},
     {Op::pow, "pow", 2, TypeRule::number, ShapeRule::elementwise, ModeKind::none, 97},
-    {Op::random_bits, "random_bits", 2, TypeRule::random, ShapeRule::elementwise, ModeKind::none, 168},
+    {Op::random_bits, "random_bits", 2, TypeRule::random, ShapeRule::elementwise, ModeKind::none,
+     168},
     {Op::reduce_sum, "reduce_sum", 1, TypeRule::number, ShapeRule::reduce, ModeKind::reduced, 1},
     {Op::reduce_prod, "reduce_prod", 1, TypeRule::number, ShapeRule::reduce, ModeKind::reduced, 1},
     {Op::reduce_max, "reduce_max", 1, TypeRule::any, ShapeRule::reduce, ModeKind::reduced, 3},
@@ -79,7 +80,8 @@ constexpr bool rows_follow_the_enumeration() {
 }
 static_assert(rows_follow_the_enumeration());
 
-constexpr std::string_view kRoundNames[] = {"none",  "rint",  "floor", "ceil", "round", "trunc", "odd"};
+constexpr std::string_view kRoundNames[] = {"none",  "rint",  "floor", "ceil",
+                                            "round", "trunc", "odd"};
 constexpr std::string_view kCompareNames[] = {"lt", "gt", "eq", "le", "ge", "ne"};
 constexpr std::string_view kBranchNames[] = {"either", "rare"};
 constexpr std::string_view kReducedNames[] = {"keep", "drop", "call"};

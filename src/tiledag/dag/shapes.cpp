@@ -14,29 +14,57 @@ bool takes_call_axes(const Node& node) {
          static_cast<Reduced>(node.mode) == Reduced::call;
 }
 
+/// Which values have the shape of the domain, and which that of a reduction's result.
+struct Levels {
+  std::vector<bool> full;
+  std::vector<bool> reduced;
+};
+
+/// An input has the full shape if a reduction or a full value needs it, or if it has too many axes
+/// for a result that has lost some. Any other may meet a result in its reduced shape, as a bias
+/// does.
+std::vector<bool> full_inputs(const FlatGraph& graph, const CallShapes& call,
+                              const Levels& levels) {
+  std::vector<bool> needed(graph.nodes.size());
+  std::vector<bool> full(graph.inputs.size());
+  size_t rank = 0;
+  for (NodeId id = graph.size(); id-- > 0;) {
+    const Node& node = graph[id];
+    if (!needed[id] && !levels.full[id] && !is_reduction(node.op)) continue;
+    for (const NodeId arg : node.args) needed[arg] = true;
+    if (node.op != Op::input || graph.inputs[node.immediate].kind != InputKind::tensor) continue;
+    full[node.immediate] = true;
+    rank = std::max(rank, call.inputs[node.immediate].size());
+  }
+  for (size_t i = 0; i < full.size(); ++i) {
+    const bool has_all_axes =
+        !call.keepdim && call.inputs[i].size() >= rank && element_count(call.inputs[i]) != 1;
+    const InputKind kind = graph.inputs[i].kind;
+    if (kind == InputKind::packed || (kind == InputKind::tensor && has_all_axes)) full[i] = true;
+  }
+  return full;
+}
+
 /// For each node, whether it has the reduced shape: it follows a reduction, and nothing of the
 /// full shape has joined it since.
-std::vector<bool> reduced_nodes(const FlatGraph& graph) {
-  std::vector<bool> feeds_reduction(graph.nodes.size());
-  for (NodeId id = graph.size(); id-- > 0;) {
-    if (!feeds_reduction[id] && !is_reduction(graph[id].op)) continue;
-    for (const NodeId arg : graph[id].args) feeds_reduction[arg] = true;
+std::vector<bool> reduced_nodes(const FlatGraph& graph, const CallShapes& call) {
+  Levels levels = {std::vector<bool>(graph.nodes.size()), std::vector<bool>(graph.nodes.size())};
+  for (std::vector<bool> before; before != levels.full;) {
+    before = levels.full;
+    const std::vector<bool> inputs = full_inputs(graph, call, levels);
+    for (NodeId id = 0; id < graph.size(); ++id) {
+      const Node& node = graph[id];
+      const auto any_operand_is = [&](const std::vector<bool>& marked) {
+        return std::ranges::any_of(node.args, [&](NodeId arg) { return marked[arg]; });
+      };
+      levels.reduced[id] = is_reduction(node.op);
+      if (is_reduction(node.op) || node.op == Op::extent) continue;
+      levels.full[id] = node.op == Op::domain || (node.op == Op::input && inputs[node.immediate]) ||
+                        any_operand_is(levels.full);
+      levels.reduced[id] = !levels.full[id] && any_operand_is(levels.reduced);
+    }
   }
-  std::vector<bool> full(graph.nodes.size());
-  std::vector<bool> reduced(graph.nodes.size());
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    const Node& node = graph[id];
-    reduced[id] = is_reduction(node.op);
-    if (reduced[id] || node.op == Op::extent) continue;
-    const InputKind kind =
-        node.op == Op::input ? graph.inputs[node.immediate].kind : InputKind::ignored;
-    full[id] = node.op == Op::domain || kind == InputKind::packed ||
-               (kind == InputKind::tensor && feeds_reduction[id]) ||
-               std::ranges::any_of(node.args, [&](NodeId arg) { return full[arg]; });
-    reduced[id] =
-        !full[id] && std::ranges::any_of(node.args, [&](NodeId arg) { return reduced[arg]; });
-  }
-  return reduced;
+  return levels.reduced;
 }
 
 /// For each input, whether only values of the reduced shape use it.
@@ -71,7 +99,7 @@ DType accumulator_dtype(DType dtype) {
 class ShapeInference {
  public:
   ShapeInference(const FlatGraph& graph, const CallShapes& call)
-      : graph_(graph), call_(call), builder_(graph.name), reduced_(reduced_nodes(graph)) {
+      : graph_(graph), call_(call), builder_(graph.name), reduced_(reduced_nodes(graph, call)) {
     builder_.graph().inputs = graph.inputs;
     builder_.graph().vars = graph.vars;
     builder_.graph().fast_math = graph.fast_math;
@@ -112,14 +140,15 @@ class ShapeInference {
     }
     if (domain) return *domain;
 
-    if (call_.output && !graph_.outputs[0].packed) return *call_.output;
+    const bool output_is_full = call_.output && !reduced_[graph_.outputs[0].value];
+    if (output_is_full && !graph_.outputs[0].packed) return *call_.output;
     for (const InputKind kind : {InputKind::packed, InputKind::ignored}) {
       for (size_t i = 0; i < graph_.inputs.size(); ++i) {
         if (graph_.inputs[i].kind != kind) continue;
         return kind == InputKind::packed ? bits_in(call_.inputs[i]) : call_.inputs[i];
       }
     }
-    return call_.output ? bits_in(*call_.output) : Dims();
+    return output_is_full ? bits_in(*call_.output) : Dims();
   }
 
   static Dims bits_in(const Dims& bytes) { return {byte_count(bytes, DType::u64)}; }

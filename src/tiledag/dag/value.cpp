@@ -4,6 +4,7 @@
 
 #include <tiledag/dag/element.h>
 #include <tiledag/dag/exact_compare.h>
+#include <tiledag/dag/fail.h>
 #include <tiledag/dag/value_access.h>
 
 namespace tiledag {
@@ -24,6 +25,7 @@ Value apply_as(DType dtype, Op op, std::initializer_list<Value> operands, int mo
   Builder& builder = builder_of(operands);
   Args args;
   for (const Value& operand : operands) {
+    check_number_fits(builder, op, operand, dtype);
     args.push_back(operand_node(builder, operand, compute_dtype(dtype)));
   }
   const NodeId node = builder.apply(op, args, mode);
@@ -36,7 +38,8 @@ DType promoted_float(std::initializer_list<Value> operands) {
   return all_numbers(operands) ? DType::f64 : DType::f32;
 }
 
-NodeId compared_with_number(Builder& builder, Cmp::Mode relation, const Value& a, const Value& number) {
+NodeId compared_with_number(Builder& builder, Cmp::Mode relation, const Value& a,
+                            const Value& number) {
   const DType dtype = a.dtype();
   if (is_float(dtype)) {
     const NodeId rounded = operand_node(builder, number, dtype);
@@ -61,7 +64,8 @@ Value compared(Cmp::Mode relation, const Value& a, const Value& b) {
     return mask(compared_with_number(builder, mirrored(relation), b, a));
   }
   if (ValueAccess::is_number(b)) return mask(compared_with_number(builder, relation, a, b));
-  if (is_integer(a.dtype()) && is_integer(b.dtype()) && is_signed(a.dtype()) != is_signed(b.dtype()) &&
+  if (is_integer(a.dtype()) && is_integer(b.dtype()) &&
+      is_signed(a.dtype()) != is_signed(b.dtype()) &&
       (a.dtype() == DType::u64 || b.dtype() == DType::u64)) {
     return mask(compared_with_number(builder, relation, a, b));  // no dtype holds both
   }
@@ -89,13 +93,25 @@ Value selected(Branch branch, const Value& mask, const Value& a, const Value& b)
                    {mask, a, b});
 }
 
-bool are_boolean(const Value& a, const Value& b) { return promoted_dtype({a, b}) == DType::boolean; }
+bool are_boolean(const Value& a, const Value& b) {
+  return promoted_dtype({a, b}) == DType::boolean;
+}
 
 }  // namespace
 
 Value apply(Op op, std::initializer_list<Value> operands, int mode) {
   const bool needs_float = primitive(op).type_rule == TypeRule::floating;
-  return apply_as(needs_float ? promoted_float(operands) : promoted_dtype(operands), op, operands, mode);
+  return apply_as(needs_float ? promoted_float(operands) : promoted_dtype(operands), op, operands,
+                  mode);
+}
+
+void check_number_fits(Builder& builder, Op op, const Value& operand, DType dtype) {
+  const bool needs_its_value = op == Op::min || op == Op::max || op == Op::div || op == Op::rem;
+  if (!needs_its_value || !is_integer(dtype) || ValueAccess::builder(operand) != nullptr) return;
+  const Scalar number = ValueAccess::literal(operand);
+  if (is_representable(number.bits(), number.dtype(), dtype)) return;
+  fail("{}: {} of {} cannot take the number {}, which that dtype cannot hold; cast to a wider one",
+       builder.graph().name, primitive(op).name, name_of(dtype), format_scalar(number));
 }
 
 Value select_rare(const Value& mask, const Value& rare, const Value& usual) {
@@ -117,9 +133,15 @@ Value operator/(const Value& a, const Value& b) {
 }
 
 Value operator~(const Value& a) { return detail::apply(detail::Op::bit_not, {a}); }
-Value operator&(const Value& a, const Value& b) { return detail::apply(detail::Op::bit_and, {a, b}); }
-Value operator|(const Value& a, const Value& b) { return detail::apply(detail::Op::bit_or, {a, b}); }
-Value operator^(const Value& a, const Value& b) { return detail::apply(detail::Op::bit_xor, {a, b}); }
+Value operator&(const Value& a, const Value& b) {
+  return detail::apply(detail::Op::bit_and, {a, b});
+}
+Value operator|(const Value& a, const Value& b) {
+  return detail::apply(detail::Op::bit_or, {a, b});
+}
+Value operator^(const Value& a, const Value& b) {
+  return detail::apply(detail::Op::bit_xor, {a, b});
+}
 
 namespace {
 
@@ -151,8 +173,12 @@ Value operator>=(const Value& a, const Value& b) { return detail::compared(Cmp::
 Value operator!=(const Value& a, const Value& b) { return detail::compared(Cmp::NE, a, b); }
 
 Value operator!(const Value& a) { return ~detail::truth_of(a); }
-Value operator&&(const Value& a, const Value& b) { return detail::truth_of(a) & detail::truth_of(b); }
-Value operator||(const Value& a, const Value& b) { return detail::truth_of(a) | detail::truth_of(b); }
+Value operator&&(const Value& a, const Value& b) {
+  return detail::truth_of(a) & detail::truth_of(b);
+}
+Value operator||(const Value& a, const Value& b) {
+  return detail::truth_of(a) | detail::truth_of(b);
+}
 
 Value select(const Value& mask, const Value& a, const Value& b) {
   return detail::selected(detail::Branch::either, mask, a, b);

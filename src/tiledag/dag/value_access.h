@@ -40,6 +40,10 @@ constexpr DType compute_dtype(DType dtype) { return is_narrow_float(dtype) ? DTy
 /// The node of an operand in the dtype that it is computed in. Integers wrap.
 NodeId operand_node(Builder& builder, const Value& value, DType dtype);
 
+/// Wrapping a number is harmless to a sum or a product. For min, max, div and rem, this throws
+/// Error if the operand is a number from the source that an integer `dtype` cannot hold.
+void check_number_fits(Builder& builder, Op op, const Value& operand, DType dtype);
+
 /// An elementwise primitive on promoted operands. Where it needs floats, integers become f32.
 Value apply(Op op, std::initializer_list<Value> operands, int mode = 0);
 

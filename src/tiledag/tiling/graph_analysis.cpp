@@ -58,7 +58,8 @@ std::vector<int> reduction_phases(const FlatGraph& graph) {
 std::vector<NodeId> rare_owners(const FlatGraph& graph) {
   constexpr NodeId kUnused = -2;
   std::vector<NodeId> owners(graph.nodes.size(), kUnused);
-  // An owner comes after what it owns, so walking up from the earlier of two meets their common one.
+  // An owner comes after what it owns, so walking up from the earlier of two meets their common
+  // one.
   const auto use = [&](NodeId id, NodeId scope) {
     NodeId other = owners[id] == kUnused ? scope : owners[id];
     while (scope != other && scope >= 0 && other >= 0) {
@@ -72,7 +73,8 @@ std::vector<NodeId> rare_owners(const FlatGraph& graph) {
     const Node& node = graph[id];
     if (owners[id] == kUnused || node.args.size() == 0 || is_reduction(node.op)) owners[id] = -1;
     const bool is_rare = node.op == Op::select && static_cast<Branch>(node.mode) == Branch::rare;
-    for (size_t i = 0; i < node.args.size(); ++i) use(node.args[i], is_rare && i == 1 ? id : owners[id]);
+    for (size_t i = 0; i < node.args.size(); ++i)
+      use(node.args[i], is_rare && i == 1 ? id : owners[id]);
   }
   return owners;
 }

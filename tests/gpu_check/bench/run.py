@@ -99,13 +99,16 @@ def measure(
     # Otherwise a formula that has been compiled for many shapes falls back to eager.
     torch.compiler.reset()
     compiled = torch.compile(workload.formula, dynamic=False, fullgraph=True)
-    compiled(*inputs)
     calls: dict[str, Call] = {
         "tiledag": ours,
         "copy": lambda: destination.copy_(source),
         "eager": lambda: workload.formula(*inputs),
-        "inductor": lambda: compiled(*inputs),
-    }
+        }
+    try:
+        compiled(*inputs)
+        calls["inductor"] = lambda: compiled(*inputs)
+    except RuntimeError as error:  # it needs Triton and Python's headers
+        print(f"Inductor is left out: {str(error).splitlines()[0]}")
     times: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(9 if device == "cuda" else 1):
         for name, call in calls.items():
@@ -122,10 +125,10 @@ def table_row(
     ours = median["tiledag"]
     spread = (max(times["tiledag"]) - min(times["tiledag"])) / ours
     of_copy = median["copy"] / ours
-    over_peers = min(median["eager"], median["inductor"]) / ours
+    over_peers = min(median["eager"], median.get("inductor", float("inf"))) / ours
     met = of_copy >= workload.share_of_copy and over_peers >= TIE
     verdict = "(simulated)" if rehearsal else "met" if met else "MISSED"
-    microseconds = "".join(f"{seconds * 1e6:9.0f}" for seconds in median.values())
+    microseconds = "".join(f"{seconds * 1e6:9.0f}" for seconds in median.values()).ljust(4 * 9)
     return (
         f"{microseconds}{spread:8.0%}{moved / ours / 1e9:7.0f}{of_copy:9.0%}{over_peers:8.2f}"
         f"  {verdict}"

@@ -143,7 +143,7 @@ NativeOps native_ops(int architecture) {
   NativeOps native;
   native.f16_conversions = true;
   native.round_to_bf16 = architecture >= 80;
-  native.round_to_e4m3 = architecture >= 89;
+  native.round_to_e4m3 = architecture >= 90;  // sm_89 has it too, but NVRTC 12.0 refuses it there
   native.f32_min_max = architecture >= 80;
   return native;
 }

@@ -1,6 +1,7 @@
 #include <tiledag/runtime/cpu/machine.h>
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <charconv>
@@ -62,6 +63,12 @@ void read_cache_sizes(CpuTarget& target) {
   }
 }
 
+void use_cores_of_process() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(getpid(), sizeof allowed, &allowed) == 0)
+    sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 int configured_threads() {
   constexpr int kMostThreads = 1024;
   if (const char* setting = std::getenv("TILEDAG_NUM_THREADS");
@@ -74,7 +81,7 @@ int configured_threads() {
          text);
   }
   cpu_set_t allowed;
-  const bool has_mask = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+  const bool has_mask = sched_getaffinity(getpid(), sizeof allowed, &allowed) == 0;
   const int64_t cores =
       has_mask ? CPU_COUNT(&allowed) : static_cast<int>(std::thread::hardware_concurrency());
   return static_cast<int>(std::clamp<int64_t>(std::min(cores, cgroup_cores()), 1, kMostThreads));

@@ -111,6 +111,7 @@ class ThreadPool {
 
   [[noreturn]] void serve(int seat) {
     pthread_setname_np(pthread_self(), "tiledag");
+    use_cores_of_process();
     std::atomic<uint32_t>& state = seats_[seat].state;
     while (true) {
       if (!spin_until([&] { return state.load(std::memory_order_relaxed) == invited; }) &&

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <tiledag/runtime/cpu/float_environment.h>
+#include <tiledag/dag/float_environment.h>
 #include <tiledag/runtime/cpu/thread_pool.h>
 #include <tiledag/runtime/per_thread.h>
 #include <tiledag/runtime/tensor_access.h>

@@ -11,7 +11,6 @@
 #include <tiledag/dag/graph_text.h>
 #include <tiledag/runtime/code_cache.h>
 #include <tiledag/runtime/cpu/cpu_backend.h>
-#include <tiledag/runtime/cpu/float_environment.h>
 #include <tiledag/runtime/cpu/jit/compiler.h>
 #include <tiledag/runtime/cpu/jit/cpu_launcher.h>
 #include <tiledag/runtime/cpu/jit/processors.h>
@@ -85,7 +84,6 @@ class CpuRegion : public PlannedRegion {
 
  private:
   std::string generate(CodeForm form) const {
-    const DefaultFloatEnvironment environment;  // constants are folded on this thread
     return compile_module(
         emit_cpu(region_.graph, plan_.schedule, target_, math_library_for(region_.graph)), target_,
         form);
