@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <tuple>
 
 #include <tiledag/dag/evaluate.h>
 #include <tiledag/dag/layout.h>
@@ -49,7 +50,9 @@ class Fusion {
       sinks.push_back({output.value, outputs[i], output.name});
     }
     place_all(sinks);
-    std::ranges::stable_sort(sinks, {}, &Sink::node);
+    std::ranges::sort(sinks, {}, [](const Sink& sink) {
+      return std::tuple(sink.node, sink.operand.storage, sink.operand.number);
+    });
 
     std::vector<Region> regions;
     for (const Group& group : grouped(sinks)) regions.push_back(build(group));

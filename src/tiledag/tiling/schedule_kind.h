@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <stdexcept>
+#include <string>
 #include <string_view>
 
 namespace tiledag::detail {
@@ -44,7 +45,8 @@ struct Overrides {
 /// Thrown by a planner for a forced schedule that cannot run the region.
 class IllegalSchedule : public std::invalid_argument {
  public:
-  explicit IllegalSchedule(ScheduleKind kind) : std::invalid_argument(schedule_name(kind).data()) {}
+  explicit IllegalSchedule(ScheduleKind kind)
+      : std::invalid_argument(std::string(schedule_name(kind))) {}
 };
 
 }  // namespace tiledag::detail
