@@ -7,6 +7,7 @@
 #include <tiledag/dag/evaluate.h>
 #include <tiledag/dag/fail.h>
 #include <tiledag/dag/float_environment.h>
+#include <tiledag/dag/graph_syntax.h>
 
 namespace tiledag::detail {
 namespace {
@@ -68,10 +69,8 @@ bool has_valid_immediate(const FlatGraph& graph, const Node& node) {
     case Op::var: return number < graph.vars.size() && graph.vars[number].dtype == node.dtype;
     case Op::constant: return number <= all_ones(node.dtype);
     case Op::domain: return number == 0 && node.dtype == DType::boolean;
-    case Op::broadcast: return number == 0;
     default:
-      return primitive(node.op).shape_rule == ShapeRule::elementwise ? number == 0
-                                                                     : number >> 2 * kMaxRank == 0;
+      return takes_axes(primitive(node.op).shape_rule) ? number >> 2 * kMaxRank == 0 : number == 0;
   }
 }
 

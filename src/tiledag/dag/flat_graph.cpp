@@ -1,17 +1,12 @@
 #include <tiledag/dag/flat_graph.h>
 
+#include <tiledag/dag/dependence.h>
 #include <tiledag/dag/fail.h>
 
 namespace tiledag::detail {
 
 FlatGraph prune(FlatGraph graph) {
-  std::vector<bool> needed(graph.nodes.size());
-  for (const GraphOutput& output : graph.outputs) needed[output.value] = true;
-  for (NodeId id = graph.size(); id-- > 0;) {
-    if (!needed[id]) continue;
-    for (const NodeId arg : graph[id].args) needed[arg] = true;
-  }
-
+  const std::vector<bool> needed = needed_nodes(graph);
   std::vector<NodeId> moved(graph.nodes.size());
   NodeId kept = 0;
   for (NodeId id = 0; id < graph.size(); ++id) {

@@ -253,7 +253,7 @@ class GraphParser {
     const Primitive& row = primitive(node.op);
     Dims axes;
     while (!line.accept(']')) axes.push_back(line.integer("an axis or ']'"));
-    if (row.mode_kind == ModeKind::reduced && node.mode == int(Reduced::call) && !axes.empty()) {
+    if (row.mode_kind == ModeKind::reduced && is_of_call(Reduced{node.mode}) && !axes.empty()) {
       fail("{}.call takes the call's axes, and has none of its own", row.name);
     }
     return AxisSet::of(axes, row.name).bits;

@@ -69,6 +69,13 @@ constexpr Primitive kPrimitives[] = {
     {Op::broadcast, "broadcast", 2, TypeRule::first, ShapeRule::broadcast, ModeKind::none, 0},
     {Op::extent, "extent", 1, TypeRule::index, ShapeRule::extent, ModeKind::reduced, 0},
     {Op::iota, "iota", 1, TypeRule::index, ShapeRule::iota, ModeKind::none, 2},
+    {Op::detach, "detach", 1, TypeRule::first, ShapeRule::replaced, ModeKind::none, 0},
+    {Op::with_slope, "with_slope", 3, TypeRule::floating, ShapeRule::replaced, ModeKind::none, 0},
+    {Op::sum_to, "sum_to", 2, TypeRule::first, ShapeRule::replaced, ModeKind::none, 0},
+    {Op::reshape_like, "reshape_like", 2, TypeRule::first, ShapeRule::replaced, ModeKind::none, 0},
+    {Op::check_shape, "check_shape", 2, TypeRule::first, ShapeRule::replaced, ModeKind::none, 0},
+    {Op::as_operand, "as_operand", 2, TypeRule::first, ShapeRule::replaced, ModeKind::none, 0},
+    {Op::as_output, "as_output", 1, TypeRule::first, ShapeRule::replaced, ModeKind::none, 0},
 };
 
 constexpr bool rows_follow_the_enumeration() {
@@ -84,7 +91,7 @@ constexpr std::string_view kRoundNames[] = {"none",  "rint",  "floor", "ceil",
                                             "round", "trunc", "odd"};
 constexpr std::string_view kCompareNames[] = {"lt", "gt", "eq", "le", "ge", "ne"};
 constexpr std::string_view kBranchNames[] = {"either", "rare"};
-constexpr std::string_view kReducedNames[] = {"keep", "drop", "call"};
+constexpr std::string_view kReducedNames[] = {"keep", "drop", "call", "call_keep"};
 
 }  // namespace
 

@@ -81,6 +81,16 @@ enum class Op : uint8_t {
   broadcast,  ///< the first operand, broadcast with the shape of the second
   extent,     ///< rank 0: the count of the operand's elements along the axes; mode: Reduced
   iota,       ///< in the operand's shape, the row-major index along the axes; none means all
+
+  // For gradients. infer_shapes replaces each, so no later pass meets one.
+  detach,      ///< its operand, to which no gradient flows
+  with_slope,  ///< (a, x, slope) gives a, whose derivative by x is greater by slope
+  // These, and all that is computed from them, have NumPy's shapes even under common_shape.
+  sum_to,        ///< the first operand, summed to the shape of the second; booleans are or-ed
+  reshape_like,  ///< the first, in the shape of the second, which differs by axes of extent 1
+  check_shape,   ///< the first, which must have the shape of the second
+  as_operand,    ///< the first as the second sees it: with the call's dropped axes, if it has them
+  as_output,     ///< its operand in the shape that an output of it has
 };
 
 /// A select's hint to the back ends. It never changes a result.
@@ -91,9 +101,10 @@ enum class Branch : uint8_t {
 
 /// Where a reduction gets its axes, and what becomes of them.
 enum class Reduced : uint8_t {
-  keep,  ///< its own axes, which stay with extent 1
-  drop,  ///< its own axes, which leave the shape
-  call,  ///< the call's axes and keepdim
+  keep,       ///< its own axes, which stay with extent 1
+  drop,       ///< its own axes, which leave the shape
+  call,       ///< the call's axes and keepdim
+  call_keep,  ///< the call's axes, which stay with extent 1
 };
 
 enum class TypeRule : uint8_t {
@@ -113,7 +124,16 @@ enum class TypeRule : uint8_t {
   index,      ///< any operand; i64 result
 };
 
-enum class ShapeRule : uint8_t { leaf, elementwise, reduce, unsqueeze, broadcast, extent, iota };
+enum class ShapeRule : uint8_t {
+  leaf,
+  elementwise,
+  reduce,
+  unsqueeze,
+  broadcast,
+  extent,
+  iota,
+  replaced,
+};
 
 /// What a node's mode means.
 enum class ModeKind : uint8_t { none, round, compare, branch, reduced };
@@ -138,6 +158,8 @@ std::span<const std::string_view> mode_names(ModeKind kind);
 
 constexpr bool is_math(Op op) { return op >= Op::exp && op <= Op::random_bits; }
 constexpr bool is_reduction(Op op) { return op >= Op::reduce_sum && op <= Op::reduce_min; }
+constexpr bool leaves_common_shape(Op op) { return op >= Op::sum_to && op <= Op::as_output; }
+constexpr bool is_of_call(Reduced mode) { return mode >= Reduced::call; }
 /// The elementwise primitive that a reduction repeats.
 Op combiner_of(Op reduction);
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include <tiledag/dag/builder.h>
+#include <tiledag/dag/call_levels.h>
+#include <tiledag/dag/dependence.h>
 #include <tiledag/dag/fail.h>
 #include <tiledag/dag/layout.h>
 
@@ -10,74 +12,7 @@ namespace tiledag::detail {
 namespace {
 
 bool takes_call_axes(const Node& node) {
-  return primitive(node.op).mode_kind == ModeKind::reduced &&
-         static_cast<Reduced>(node.mode) == Reduced::call;
-}
-
-/// Which values have the shape of the domain, and which that of a reduction's result.
-struct Levels {
-  std::vector<bool> full;
-  std::vector<bool> reduced;
-};
-
-/// An input has the full shape if a reduction or a full value needs it, or if it has too many axes
-/// for a result that has lost some. Any other may meet a result in its reduced shape, as a bias
-/// does.
-std::vector<bool> full_inputs(const FlatGraph& graph, const CallShapes& call,
-                              const Levels& levels) {
-  std::vector<bool> needed(graph.nodes.size());
-  std::vector<bool> full(graph.inputs.size());
-  size_t rank = 0;
-  for (NodeId id = graph.size(); id-- > 0;) {
-    const Node& node = graph[id];
-    if (!needed[id] && !levels.full[id] && !is_reduction(node.op)) continue;
-    for (const NodeId arg : node.args) needed[arg] = true;
-    if (node.op != Op::input || graph.inputs[node.immediate].kind != InputKind::tensor) continue;
-    full[node.immediate] = true;
-    rank = std::max(rank, call.inputs[node.immediate].size());
-  }
-  for (size_t i = 0; i < full.size(); ++i) {
-    const bool has_all_axes =
-        !call.keepdim && call.inputs[i].size() >= rank && element_count(call.inputs[i]) != 1;
-    const InputKind kind = graph.inputs[i].kind;
-    if (kind == InputKind::packed || (kind == InputKind::tensor && has_all_axes)) full[i] = true;
-  }
-  return full;
-}
-
-/// For each node, whether it has the reduced shape: it follows a reduction, and nothing of the
-/// full shape has joined it since.
-std::vector<bool> reduced_nodes(const FlatGraph& graph, const CallShapes& call) {
-  Levels levels = {std::vector<bool>(graph.nodes.size()), std::vector<bool>(graph.nodes.size())};
-  for (std::vector<bool> before; before != levels.full;) {
-    before = levels.full;
-    const std::vector<bool> inputs = full_inputs(graph, call, levels);
-    for (NodeId id = 0; id < graph.size(); ++id) {
-      const Node& node = graph[id];
-      const auto any_operand_is = [&](const std::vector<bool>& marked) {
-        return std::ranges::any_of(node.args, [&](NodeId arg) { return marked[arg]; });
-      };
-      levels.reduced[id] = is_reduction(node.op);
-      if (is_reduction(node.op) || node.op == Op::extent) continue;
-      levels.full[id] = node.op == Op::domain || (node.op == Op::input && inputs[node.immediate]) ||
-                        any_operand_is(levels.full);
-      levels.reduced[id] = !levels.full[id] && any_operand_is(levels.reduced);
-    }
-  }
-  return levels.reduced;
-}
-
-/// For each input, whether only values of the reduced shape use it.
-std::vector<bool> reduced_inputs(const FlatGraph& graph, const std::vector<bool>& reduced) {
-  std::vector<bool> at_full_shape(graph.nodes.size());
-  for (const GraphOutput& output : graph.outputs) at_full_shape[output.value] = true;
-  std::vector<bool> inputs(graph.inputs.size());
-  for (NodeId id = graph.size(); id-- > 0;) {
-    if (graph[id].op == Op::input) inputs[graph[id].immediate] = !at_full_shape[id];
-    if (!is_reduction(graph[id].op) && (reduced[id] || !at_full_shape[id])) continue;
-    for (const NodeId arg : graph[id].args) at_full_shape[arg] = true;
-  }
-  return inputs;
+  return primitive(node.op).mode_kind == ModeKind::reduced && is_of_call(Reduced{node.mode});
 }
 
 std::string describe_mismatch(const Dims& a, const Dims& b) {
@@ -99,7 +34,7 @@ DType accumulator_dtype(DType dtype) {
 class ShapeInference {
  public:
   ShapeInference(const FlatGraph& graph, const CallShapes& call)
-      : graph_(graph), call_(call), builder_(graph.name), reduced_(reduced_nodes(graph, call)) {
+      : graph_(graph), call_(call), builder_(graph.name), levels_(graph, call) {
     builder_.graph().inputs = graph.inputs;
     builder_.graph().vars = graph.vars;
     builder_.graph().fast_math = graph.fast_math;
@@ -119,15 +54,19 @@ class ShapeInference {
 
     for (NodeId id = 0; id < graph_.size(); ++id) shaped_.push_back(add_shaped(id));
     for (const GraphOutput& output : graph_.outputs) {
-      const NodeId value = shaped_[output.value];
-      builder_.output(reduced_[output.value] ? value : filled(value), output.name, output.packed);
+      builder_.output(as_output(output.value), output.name, output.packed);
     }
-    return {std::move(builder_.graph()), std::move(shapes_)};
+    const std::vector<bool> needed = needed_nodes(builder_.graph());
+    ShapedGraph result = {std::move(builder_).finish(), {}};
+    for (size_t id = 0; id < needed.size(); ++id) {
+      if (needed[id]) result.shapes.push_back(shapes_[id]);
+    }
+    return result;
   }
 
  private:
   Dims find_domain() const {
-    const std::vector<bool> reduced = reduced_inputs(graph_, reduced_);
+    const std::vector<bool>& reduced = levels_.reduced_inputs;
     std::optional<Dims> domain;
     for (size_t i = 0; i < graph_.inputs.size(); ++i) {
       if (graph_.inputs[i].kind != InputKind::tensor || reduced[i]) continue;
@@ -140,7 +79,16 @@ class ShapeInference {
     }
     if (domain) return *domain;
 
-    const bool output_is_full = call_.output && !reduced_[graph_.outputs[0].value];
+    // A backward graph is given the gradient of the output that would have had the shape.
+    for (const Node& node : graph_.nodes) {
+      if (node.op != Op::check_shape) continue;
+      const Node& given = graph_[node.args[0]];
+      const Node& output = graph_[node.args[1]];
+      if (given.op == Op::input && output.op == Op::as_output && is_filled(output.args[0])) {
+        return call_.inputs[given.immediate];
+      }
+    }
+    const bool output_is_full = call_.output && is_filled(graph_.outputs[0].value);
     if (output_is_full && !graph_.outputs[0].packed) return *call_.output;
     for (const InputKind kind : {InputKind::packed, InputKind::ignored}) {
       for (size_t i = 0; i < graph_.inputs.size(); ++i) {
@@ -201,16 +149,24 @@ class ShapeInference {
     return add_elementwise({Op::broadcast, builder_.dtype(value), {value, domain}});
   }
 
+  // These three take nodes of graph_.
+  bool is_filled(NodeId output) const { return !levels_.reduced[output] && !levels_.past[output]; }
+  NodeId as_output(NodeId id) { return is_filled(id) ? filled(shaped_[id]) : shaped_[id]; }
+  NodeId as_operand(NodeId id, NodeId user) {
+    const bool sees_full_shape =
+        !levels_.past[user] && (!levels_.reduced[user] || is_reduction(graph_[user].op));
+    return sees_full_shape && levels_.reduced[id] ? with_call_axes(shaped_[id]) : shaped_[id];
+  }
+
   NodeId add_shaped(NodeId id) {
     Node node = graph_[id];
-    const bool sees_full_shape = !reduced_[id] || is_reduction(node.op);
-    for (NodeId& arg : node.args) {
-      arg = sees_full_shape && reduced_[arg] ? with_call_axes(shaped_[arg]) : shaped_[arg];
-    }
+    for (NodeId& arg : node.args) arg = as_operand(arg, id);
+    if (takes_call_axes(node) && !levels_.past[id]) node.args[0] = filled(node.args[0]);
     switch (primitive(node.op).shape_rule) {
       case ShapeRule::leaf: return add(node, leaf_shape(node));
-      case ShapeRule::elementwise:
-      case ShapeRule::broadcast: return add_elementwise(node);
+      case ShapeRule::elementwise: return add_elementwise(node);
+      case ShapeRule::broadcast: return add_broadcast(node.args[0], node.args[1]);
+      case ShapeRule::replaced: return replacement(graph_[id], node.args);
       case ShapeRule::unsqueeze: return add_unsqueeze(node);
       case ShapeRule::reduce:
         if (!takes_call_axes(node)) check_has_elements(with_explicit_axes(node));
@@ -219,6 +175,76 @@ class ShapeInference {
       case ShapeRule::iota: return add(with_explicit_axes(node), Dims(shapes_[node.args[0]]));
     }
     internal_error("unknown shape rule");
+  }
+
+  NodeId add_broadcast(NodeId value, NodeId like) {
+    const Dims shape = broadcast_operands({value, like});
+    if (shape == shapes_[value]) return value;
+    return add({Op::broadcast, builder_.dtype(value), {value, like}}, shape);
+  }
+
+  /// `x` are the shaped operands.
+  NodeId replacement(const Node& node, const Args& x) {
+    switch (node.op) {
+      case Op::with_slope: return add_broadcast(add_broadcast(x[0], x[1]), x[2]);
+      case Op::sum_to: return summed_to(add_broadcast(x[0], x[1]), Dims(shapes_[x[1]]));
+      case Op::reshape_like: return reshaped(x[0], given_shape(graph_[node.args[1]], x[1]));
+      case Op::check_shape:
+        if (shapes_[x[0]] == shapes_[x[1]]) return x[0];
+        fail("{}: {} must have the shape of the output that it is the gradient of, which is {}",
+             graph_.name, describe_value(x[0]), to_string(shapes_[x[1]]));
+      case Op::as_operand: return as_operand(node.args[0], node.args[1]);
+      case Op::as_output: return as_output(node.args[0]);
+      default: return x[0];
+    }
+  }
+
+  /// The gradient of a scalar input has the rank that the caller gave it.
+  Dims given_shape(const Node& node, NodeId shaped) const {
+    const bool is_scalar =
+        node.op == Op::input && graph_.inputs[node.immediate].kind == InputKind::scalar;
+    return is_scalar ? call_.inputs[node.immediate] : shapes_[shaped];
+  }
+
+  NodeId without_axes(NodeId value, AxisMask axes) {
+    if (axes == 0) return value;
+    const DType dtype = builder_.dtype(value);
+    return add_reduction({dtype == DType::boolean ? Op::reduce_max : Op::reduce_sum,
+                          dtype,
+                          {value},
+                          static_cast<uint8_t>(Reduced::drop),
+                          axes});
+  }
+
+  static AxisMask unit_axes(const Dims& shape) {
+    AxisMask axes = 0;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (shape[axis] == 1) axes |= AxisMask{1} << axis;
+    }
+    return axes;
+  }
+
+  NodeId with_axes(NodeId value, AxisMask axes) {
+    return add_unsqueeze({Op::unsqueeze, builder_.dtype(value), {value}, 0, axes});
+  }
+
+  /// `shape` broadcasts to the value's.
+  NodeId summed_to(NodeId value, const Dims& shape) {
+    if (shapes_[value] == shape) return value;
+    const size_t leading = shapes_[value].size() - shape.size();
+    const AxisMask units = unit_axes(shape);
+    return with_axes(without_axes(value, all_axes(leading) | units << leading), units);
+  }
+
+  NodeId reshaped(NodeId value, const Dims& shape) {
+    if (shapes_[value] == shape) return value;
+    const NodeId squeezed = without_axes(value, unit_axes(shapes_[value]));
+    if (shapes_[squeezed].size() + std::popcount(unit_axes(shape)) == shape.size()) {
+      const NodeId result = with_axes(squeezed, unit_axes(shape));
+      if (shapes_[result] == shape) return result;
+    }
+    fail("{}: cannot reshape {} to {}: they may differ only by axes of extent 1", graph_.name,
+         describe_value(value), to_string(shape));
   }
 
   Dims leaf_shape(const Node& node) const {
@@ -241,11 +267,10 @@ class ShapeInference {
   Node with_explicit_axes(Node node) {
     AxisSet axes = {node.immediate};
     if (takes_call_axes(node)) {
-      node.args[0] = filled(node.args[0]);
-      node.mode = static_cast<uint8_t>(call_.keepdim ? Reduced::keep : Reduced::drop);
+      const bool keeps = call_.keepdim || Reduced{node.mode} == Reduced::call_keep;
+      node.mode = static_cast<uint8_t>(keeps ? Reduced::keep : Reduced::drop);
       axes = AxisSet::of(call_.axes, graph_.name);
-      if (graph_.common_shape && !call_.keepdim)
-        dropped_ = axes.resolve(domain_.size(), graph_.name);
+      if (graph_.common_shape && !keeps) dropped_ = axes.resolve(domain_.size(), graph_.name);
     }
     node.immediate = axes.resolve(shapes_[node.args[0]].size(), graph_.name);
     return node;
@@ -256,11 +281,7 @@ class ShapeInference {
     if (dropped_ == 0) return value;
     const size_t rank = shapes_[value].size() + std::popcount(dropped_);
     if (rank < domain_.size()) return value;
-    return add_unsqueeze({Op::unsqueeze,
-                          builder_.dtype(value),
-                          {value},
-                          0,
-                          uint64_t{dropped_} << (rank - domain_.size())});
+    return with_axes(value, dropped_ << (rank - domain_.size()));
   }
 
   NodeId add_unsqueeze(Node node) {
@@ -312,7 +333,7 @@ class ShapeInference {
   const FlatGraph& graph_;
   const CallShapes& call_;
   Builder builder_;
-  std::vector<bool> reduced_;
+  CallLevels levels_;
   std::vector<NodeId> shaped_;  ///< what each of graph_'s nodes became
   std::vector<Dims> shapes_;
   Dims domain_;

@@ -103,7 +103,7 @@ def measure(
         "tiledag": ours,
         "copy": lambda: destination.copy_(source),
         "eager": lambda: workload.formula(*inputs),
-        }
+    }
     try:
         compiled(*inputs)
         calls["inductor"] = lambda: compiled(*inputs)

@@ -5,6 +5,7 @@
 #include <array>
 #include <type_traits>
 
+#include <tiledag/dag/gradient.h>
 #include <tiledag/dag/types/bind.h>
 
 // An Ascend file reopens Ops::Base::Vec and Ops::Base::Placeholder, so those cannot be aliases of

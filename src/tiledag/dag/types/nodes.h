@@ -6,6 +6,7 @@
 #include <utility>
 
 #include <tiledag/dag/functions.h>
+#include <tiledag/dag/own_gradient.h>
 #include <tiledag/dag/types/placeholder.h>
 #include <tiledag/dag/types/type_rules.h>
 
@@ -181,6 +182,10 @@ TILEDAG_PRIMITIVE(Sigmoid, sigmoid, 1, floats);
 /// Every square root is correctly rounded, so the operator's own type U makes no difference.
 template <class U, class T>
 struct Sqrt0ULP : Sqrt<T> {};
+
+TILEDAG_FORMULA(Detach, tiledag::detach, anything);
+TILEDAG_FORMULA(WithGradient, tiledag::with_gradient, numbers);
+TILEDAG_FORMULA(WithSlope, tiledag::with_slope, numbers);
 
 TILEDAG_PREDICATE(IsNan, tiledag::is_nan);
 TILEDAG_PREDICATE(IsInf, tiledag::is_inf);
