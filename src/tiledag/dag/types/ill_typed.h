@@ -59,6 +59,8 @@ struct IllTyped {
                 "tiledag: DAGSch takes Elems<...> of one or more Binds of Vec::CopyOut");
   static_assert(kProblem != Problem::output_numbers,
                 "tiledag: the outputs must be numbered from 0 without a gap, and each stored once");
+  static_assert(kProblem != Problem::no_such_result,
+                "tiledag: Get takes the number of a result, and the Bind of a node that has it");
 };
 
 /// The first of the types that is not void.

@@ -111,7 +111,10 @@ class StepLowering {
   NodeId operand(const Step& step, size_t i) {
     const Step* from = step.operands[i];
     const NodeId node = lowered_[from];
-    if (!from->type.is_scalar() || (step.node.form == Form::own && from->type.is_mask())) {
+    const bool keeps_dtype =
+        step.node.form == Form::hand_written && static_cast<int>(i) >= step.node.typed_operands;
+    if (keeps_dtype || !from->type.is_scalar() ||
+        (step.node.form == Form::own && from->type.is_mask())) {
       return node;
     }
     return converted(node,
@@ -153,6 +156,12 @@ class StepLowering {
       case Form::uniform:
         return rounded_node(builder_, uniform(domain(), value_of(builder_, x[0]),
                                               value_of(builder_, x[1]), node.result));
+      case Form::hand_written:
+        // Its operands have shapes of their own.
+        builder_.graph().common_shape = false;
+        results_[&step] = node.results_formula(values_of(x));
+        return result_of(step, 0);
+      case Form::result: return result_of(*step.operands[0], node.mode);
     }
     internal_error("unknown form of step");
   }
@@ -170,12 +179,21 @@ class StepLowering {
     return by_bits ? builder_.bitcast(result, step.working) : result;
   }
 
-  NodeId lower_formula(const Step& step, const std::vector<NodeId>& operands) {
+  std::vector<Value> values_of(const std::vector<NodeId>& operands) {
     std::vector<Value> values;
     values.reserve(operands.size());
     for (const NodeId node : operands) values.push_back(value_of(builder_, node));
-    return converted(ValueAccess::node(builder_, step.node.formula(values.data())),
+    return values;
+  }
+
+  NodeId lower_formula(const Step& step, const std::vector<NodeId>& operands) {
+    return converted(ValueAccess::node(builder_, step.node.formula(values_of(operands).data())),
                      step.type.dtype);
+  }
+
+  NodeId result_of(const Step& step, int number) {
+    return converted(ValueAccess::node(builder_, results_.at(&step).at(number)),
+                     step.node.results[number]);
   }
 
   NodeId lower_conversion(const NodeSpec& node, NodeId value) {
@@ -193,6 +211,7 @@ class StepLowering {
   std::vector<NodeId> inputs_;
   std::vector<NodeId> vars_;
   std::unordered_map<const Step*, NodeId> lowered_;
+  std::unordered_map<const Step*, std::vector<Value>> results_;  ///< of hand-written nodes
 };
 
 /// An alias leaves no trace in a type, so a plain DAGSch has no name of its own.

@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <tiledag/dag/graph.h>
 #include <tiledag/dag/graph_options.h>
@@ -35,6 +36,8 @@ enum class Form : uint8_t {
   reduce_truth,  ///< Any and All
   iota,
   uniform,
+  hand_written,
+  result,  ///< one of a hand-written node's
 };
 
 /// The element types that a node is defined on.
@@ -57,7 +60,10 @@ enum class Problem : uint8_t {
   no_scalar,
   not_a_copy_out,
   output_numbers,
+  no_such_result,
 };
+
+using ResultsFormula = std::vector<Value> (*)(std::span<const Value> operands);
 
 /// A node, or a leaf, as data.
 struct NodeSpec {
@@ -71,6 +77,12 @@ struct NodeSpec {
   Problem problem = Problem::none;
   /// A user's node that names no result type has its operands'.
   bool keeps_type = false;
+
+  // Of a hand-written node.
+  ResultsFormula results_formula = nullptr;
+  int typed_operands = 0;
+  int result_count = 0;
+  DType results[3] = {};
 };
 
 /// What a step is to the node that uses it.

@@ -98,7 +98,7 @@ constexpr Problem check_tensor(const NodeSpec& node, DType working, StepType ope
 constexpr Role result_role(const NodeSpec& node, std::span<const Step* const> operands) {
   if (node.form == Form::copy_out) return Role::stored;
   if (node.form == Form::reduce || node.form == Form::reduce_truth || node.form == Form::iota ||
-      node.form == Form::uniform) {
+      node.form == Form::uniform || node.form == Form::hand_written) {
     return Role::tensor;
   }
   Role role = node.form == Form::copy || node.form == Form::copy_in ? Role::spread : Role::number;
@@ -115,7 +115,14 @@ constexpr Typing type_of_bind(const NodeSpec& node, std::span<const Step* const>
   if (const Problem problem = check_places(node, operands); problem != Problem::none) {
     return {problem};
   }
-  const auto values = operands.subspan(node.form == Form::select ? 1 : 0);
+  if (node.form == Form::result) {
+    const NodeSpec& source = operands[0]->node;
+    if (node.mode < 0 || node.mode >= source.result_count) return {Problem::no_such_result};
+    return {Problem::none, {Role::tensor, source.results[node.mode]}};
+  }
+  const auto values = node.form == Form::hand_written
+                          ? operands.first(node.typed_operands)
+                          : operands.subspan(node.form == Form::select ? 1 : 0);
   const DType working = working_dtype(node, values);
   for (const Step* value : values) {
     const Problem problem = check_tensor(node, working, value->type);

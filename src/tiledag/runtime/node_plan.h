@@ -1,0 +1,79 @@
+#pragma once
+
+// What a hand-written node tells the runtime: for one call and target, the kernels that run it.
+
+#include <array>
+#include <functional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <tiledag/codegen/cuda/node_source.h>
+#include <tiledag/tiling/cpu/cpu_target.h>
+#include <tiledag/tiling/gpu/gpu_target.h>
+#include <tiledag/tiling/node_step.h>
+#include <tiledag/tiling/schedule_kind.h>
+
+namespace tiledag::detail {
+
+class NodeFrame;
+
+struct CpuNodeKernel {
+  /// The slots that `emit` uses: the step's own, or regrouped ones.
+  std::vector<Slot> slots;
+  /// The first words of the Tiling, which `emit` asks for by name or by place.
+  std::vector<std::pair<std::string, int64_t>> numbers;
+  /// Writes the body of a CpuKernelFunction. It runs only if the code is in no cache, and then
+  /// after the planner has returned.
+  std::function<void(const NodeFrame&)> emit;
+  /// All that `emit` depends on, but for the target, the names of the numbers, and each slot's
+  /// graph, rank, and which of its strides are 0 or 1.
+  std::string key;
+
+  int64_t units = 1;
+  int64_t scratch_bytes = 0;  ///< for each thread
+  int64_t useful_threads = 1;
+};
+
+struct CudaNodeKernel : CudaNodeSource {
+  std::array<uint32_t, 3> grid = {1, 1, 1};
+  uint32_t shared_bytes = 0;  ///< dynamic
+};
+
+/// The first words of a workspace, in which kernels may report a fault of the caller's.
+using FaultWords = std::array<int64_t, 4>;
+
+template <class NodeKernel>
+struct NodePlan {
+  std::string schedule;
+  std::string reason;
+  std::vector<std::pair<std::string, std::string>> details = {};
+  /// Each ends before the next begins.
+  std::vector<NodeKernel> kernels = {};
+  /// Memory of the device for this launch, aligned to 256 bytes. It starts with any contents.
+  int64_t workspace_bytes = 0;
+  /// If set, a launch waits for the last kernel, and calls this, which may throw Error.
+  std::function<void(const FaultWords&)> check_faults = {};
+};
+
+using CpuNodePlan = NodePlan<CpuNodeKernel>;
+using CudaNodePlan = NodePlan<CudaNodeKernel>;
+
+/// The step outlives the plan. Overrides::as_if_huge asks for the paths of large tensors.
+using CpuNodePlanner = CpuNodePlan(const NodeStep&, const CpuTarget&, const Overrides&);
+using CudaNodePlanner = CudaNodePlan(const NodeStep&, const GpuTarget&, const Overrides&);
+
+/// With no planner, the CPU runs a node's reference.
+struct NodePlanners {
+  CpuNodePlanner* cpu = nullptr;
+  CudaNodePlanner* cuda = nullptr;
+};
+
+/// CMake writes this function, from lines of these forms in the headers of ops/'s folders:
+///   const NodeDefinition& NAME_node();
+///   CpuNodePlanner plan_NAME_on_cpu;
+///   CudaNodePlanner plan_NAME_on_cuda;
+NodePlanners planners_of(const NodeDefinition& definition);
+
+}  // namespace tiledag::detail

@@ -1,0 +1,67 @@
+#pragma once
+
+// The work of a hand-written node in one call, with the elementwise graphs that are fused into it.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <tiledag/dag/node.h>
+#include <tiledag/tiling/region.h>
+
+namespace tiledag::detail {
+
+/// A graph of single elements, at each place of one of a node's operands or of its results.
+struct Slot {
+  /// Simplified but not lowered, and with the Vars of the whole step. A load slot has one output,
+  /// which is the node's operand. In a store slot, all the node's results follow the tensor inputs.
+  FlatGraph graph;
+  /// The operand's or the results' own: axes are neither sorted, flipped nor merged.
+  Dims shape;
+  /// The tensor inputs, then the store slot's outputs. None is packed, and an axis of extent 1 has
+  /// the stride 0. An input may be a Storage::index.
+  std::vector<Operand> operands;
+  size_t input_count = 0;    ///< of those
+  size_t first_operand = 0;  ///< their place among the addresses of the step
+
+  size_t rank() const { return shape.size(); }
+  bool is_store() const { return operands.size() > input_count; }
+  const std::string& name_of(size_t operand) const;
+
+  /// Whether the store slot needs a result.
+  bool uses_result(size_t result) const;
+  /// Whether the store slot writes over one of its inputs, so that no place may be stored twice.
+  bool is_in_place() const;
+  /// The tensor that a load slot only reads, or only reads and widens with no loss.
+  std::optional<size_t> plain_operand() const;
+  /// The narrowest dtype that is known to hold each value of a load slot.
+  DType exact_dtype() const;
+  /// The tensor in memory that has the most bytes, of a store slot's outputs; null if none.
+  const Operand* largest_operand() const;
+  int64_t bytes_moved() const;
+
+  /// Whether two axes can be walked as one.
+  bool merges(size_t outer, size_t inner) const;
+  /// The same slot with other axes. Each is a run of axes that merge, outermost first; an empty
+  /// run is an axis of extent 1. An axis that is left out stays at its first place.
+  Slot regrouped(const std::vector<Dims>& runs) const;
+};
+
+struct NodeStep {
+  const NodeDefinition* definition = nullptr;
+  NodeSite site;
+  /// One for each operand. That of a shape, or of an operand with no elements, gives 0.
+  std::vector<Slot> loads;
+  /// It has elements, and at least one output. No output is read by a load slot.
+  Slot store;
+  std::vector<RegionScalar> scalars;
+
+  /// Those of all slots, in order.
+  std::vector<Operand> operands() const;
+  /// A kernel's address of the workspace follows those of the operands.
+  size_t workspace_operand() const { return store.first_operand + store.operands.size(); }
+  bool fast_math() const { return store.graph.fast_math; }
+  int64_t bytes_moved() const;
+};
+
+}  // namespace tiledag::detail
