@@ -14,6 +14,9 @@ class CompiledCall {
  public:
   CompiledCall(const KernelState& kernel, const CallSpec& call);
 
+  const std::vector<TensorSpec>& outputs() const { return outputs_; }
+  size_t step_count() const { return steps_.size(); }
+
   std::vector<Tensor> new_outputs(void* stream) const;
   /// Throws Error if an output shares memory with another operand, and is not exactly an input.
   void check_overlap(List<Tensor> outputs, List<Tensor> inputs) const;

@@ -6,6 +6,7 @@
 #include <span>
 
 #include <tiledag/dag/fail.h>
+#include <tiledag/runtime/dlpack_view.h>
 #include <tiledag/runtime/tensor.h>
 #include <tiledag/runtime/tensor_access.h>
 
@@ -56,18 +57,7 @@ struct ExportedTensor {
 
 }  // namespace
 
-Tensor Tensor::from_dlpack(DLManagedTensorVersioned* managed) {
-  if (managed == nullptr) fail("from_dlpack: the capsule is null");
-  std::shared_ptr<void> owner(managed, [](DLManagedTensorVersioned* capsule) {
-    if (capsule->deleter != nullptr) capsule->deleter(capsule);
-  });
-  // Under another major version, the deleter is the only field that can be trusted.
-  if (managed->version.major != DLPACK_MAJOR_VERSION) {
-    fail("from_dlpack: the capsule is of DLPack {}.{}, but tiledag reads version {}",
-         managed->version.major, managed->version.minor, DLPACK_MAJOR_VERSION);
-  }
-
-  const DLTensor& source = managed->dl_tensor;
+Tensor detail::view_of_dlpack(const DLTensor& source, bool is_read_only) {
   if (source.ndim < 0 || source.ndim > kMaxRank) {
     fail("from_dlpack: the rank is {}, but must be 0 to {}", source.ndim, kMaxRank);
   }
@@ -85,11 +75,25 @@ Tensor Tensor::from_dlpack(DLManagedTensorVersioned* managed) {
     fail("from_dlpack: the byte offset {} passes the end of memory", source.byte_offset);
   }
 
+  return is_read_only
+             ? Tensor::view(reinterpret_cast<const void*>(address), dtype, shape, strides, device)
+             : Tensor::view(reinterpret_cast<void*>(address), dtype, shape, strides, device);
+}
+
+Tensor Tensor::from_dlpack(DLManagedTensorVersioned* managed) {
+  if (managed == nullptr) fail("from_dlpack: the capsule is null");
+  std::shared_ptr<void> owner(managed, [](DLManagedTensorVersioned* capsule) {
+    if (capsule->deleter != nullptr) capsule->deleter(capsule);
+  });
+  // Under another major version, the deleter is the only field that can be trusted.
+  if (managed->version.major != DLPACK_MAJOR_VERSION) {
+    fail("from_dlpack: the capsule is of DLPack {}.{}, but tiledag reads version {}",
+         managed->version.major, managed->version.minor, DLPACK_MAJOR_VERSION);
+  }
+
   const bool is_read_only = (managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0;
-  return detail::TensorAccess::with_owner(
-      is_read_only ? view(reinterpret_cast<const void*>(address), dtype, shape, strides, device)
-                   : view(reinterpret_cast<void*>(address), dtype, shape, strides, device),
-      std::move(owner));
+  return detail::TensorAccess::with_owner(detail::view_of_dlpack(managed->dl_tensor, is_read_only),
+                                          std::move(owner));
 }
 
 DLManagedTensorVersioned* Tensor::to_dlpack() const {

@@ -70,7 +70,6 @@ void use_cores_of_process() {
 }
 
 int configured_threads() {
-  constexpr int kMostThreads = 1024;
   if (const char* setting = std::getenv("TILEDAG_NUM_THREADS");
       setting != nullptr && *setting != '\0') {
     const std::string_view text = setting;

@@ -6,6 +6,8 @@
 
 namespace tiledag::detail {
 
+inline constexpr int kMostThreads = 1024;
+
 /// Fills in the sizes of the caches, where they can be found.
 void read_cache_sizes(CpuTarget& target);
 

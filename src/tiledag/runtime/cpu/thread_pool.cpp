@@ -16,6 +16,7 @@
 #include <thread>
 #include <vector>
 
+#include <tiledag/dag/fail.h>
 #include <tiledag/runtime/cpu/machine.h>
 
 namespace tiledag::detail {
@@ -47,7 +48,7 @@ void futex(std::atomic<uint32_t>& word, int operation, uint32_t value) {
 
 class ThreadPool {
  public:
-  explicit ThreadPool(int threads) : seats_(threads) {}
+  ThreadPool() : seats_(kMostThreads) {}
 
   bool try_run(const ParallelWork& work, int64_t count, int threads) {
     if (is_taken_.exchange(true, std::memory_order_acquire)) return false;
@@ -149,19 +150,30 @@ ThreadPool& thread_pool() {
   if (ThreadPool* pool = process_pool.load(std::memory_order_acquire)) return *pool;
   [[maybe_unused]] static const int registered =
       pthread_atfork(nullptr, nullptr, [] { process_pool = nullptr; });
-  auto made = std::make_unique<ThreadPool>(thread_count());
+  auto made = std::make_unique<ThreadPool>();
   ThreadPool* other = nullptr;
   return process_pool.compare_exchange_strong(other, made.get()) ? *made.release() : *other;
 }
 
+std::atomic<int> chosen_threads;  // 0 until a count is set
+
 }  // namespace
 
 int thread_count() {
+  if (const int chosen = chosen_threads.load(std::memory_order_relaxed)) return chosen;
   static const int threads = configured_threads();
   return threads;
 }
 
+void set_thread_count(int64_t threads) {
+  if (threads < 1 || threads > kMostThreads) {
+    fail("the number of threads must be from 1 to {}, but is {}", kMostThreads, threads);
+  }
+  chosen_threads = static_cast<int>(threads);
+}
+
 void run_in_parallel(const ParallelWork& work, int64_t count, int threads) {
+  threads = std::min(threads, thread_count());
   if (threads <= 1 || !thread_pool().try_run(work, count, threads)) work.run(0, count);
 }
 

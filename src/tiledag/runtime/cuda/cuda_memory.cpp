@@ -116,6 +116,20 @@ std::shared_ptr<void> cuda_allocate(Device device, int64_t bytes, void* stream) 
   return {reinterpret_cast<void*>(block.address), [&heap, block](void*) { heap.free(block); }};
 }
 
+void cuda_order_streams(Device device, void* earlier, void* later) {
+  if (earlier == later) return;
+  const Gpu& gpu = Gpu::get(device);
+  const CudaDriver& driver = gpu.driver;
+  const ContextScope scope(gpu);
+  cu::Event event = nullptr;
+  driver.check(driver.create_event(&event, static_cast<unsigned>(cu::kUntimed)),
+               "order two streams");
+  cu::Result result = driver.record_event(event, as_stream(earlier));
+  if (result == cu::kSuccess) result = driver.queue_after_event(as_stream(later), event, 0);
+  driver.destroy_event(event);
+  driver.check(result, "order two streams");
+}
+
 void cuda_copy(void* to, Device to_device, const void* from, Device from_device, int64_t bytes,
                void* stream) {
   const Gpu& gpu = Gpu::get(from_device.is_cuda() ? from_device : to_device);

@@ -31,6 +31,7 @@
   ROW(JitOption, kErrorLogBytes, 6, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES)                  \
   ROW(CaptureStatus, kNotCapturing, 0, CU_STREAM_CAPTURE_STATUS_NONE)                    \
   ROW(CaptureMode, kRelaxed, 2, CU_STREAM_CAPTURE_MODE_RELAXED)                          \
+  ROW(EventFlag, kUntimed, 2, CU_EVENT_DISABLE_TIMING)                                   \
   ROW(PoolAttribute, kReleaseThreshold, 4, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD)            \
   ROW(AllocationType, kPinned, 1, CU_MEM_ALLOCATION_TYPE_PINNED)                         \
   ROW(LocationType, kOnDevice, 1, CU_MEM_LOCATION_TYPE_DEVICE)
@@ -73,6 +74,7 @@
   ROW(create_event, cuEventCreate, "", (Event*, unsigned))                                       \
   ROW(destroy_event, cuEventDestroy, "_v2", (Event))                                             \
   ROW(record_event, cuEventRecord, "", (Event, Stream))                                          \
+  ROW(queue_after_event, cuStreamWaitEvent, "", (Stream, Event, unsigned))                       \
   ROW(wait_for_event, cuEventSynchronize, "", (Event))                                           \
   ROW(elapsed_milliseconds, cuEventElapsedTime, "", (float*, Event, Event))
 
@@ -91,6 +93,7 @@ enum class AllocationType : unsigned {};
 enum class CaptureMode : unsigned {};
 enum class CaptureStatus : unsigned {};
 enum class DeviceAttribute : unsigned {};
+enum class EventFlag : unsigned {};
 enum class JitOption : unsigned {};
 enum class LocationType : unsigned {};
 enum class PoolAttribute : unsigned {};

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <tiledag/dag/float_environment.h>
+#include <tiledag/runtime/cpu/machine.h>
 #include <tiledag/runtime/cpu/thread_pool.h>
 #include <tiledag/runtime/per_thread.h>
 #include <tiledag/runtime/tensor_access.h>
@@ -30,7 +31,7 @@ class CpuLauncher : public Launcher {
         tiling_(plan.tiling),
         units_(plan.units),
         scratch_bytes_(plan.scratch_bytes),
-        threads_(static_cast<int>(std::min<int64_t>(plan.useful_threads, thread_count()))) {}
+        threads_(static_cast<int>(std::min<int64_t>(plan.useful_threads, kMostThreads))) {}
 
   void launch(void* const* operands, const uint64_t* scalars, void* /*stream*/) const override {
     if (scratch_bytes_ > 0) per_thread<Scratch>().reserve(scratch_bytes_);
