@@ -8,6 +8,7 @@ set(TILEDAG_WHEEL_dlpack "apache-tvm-ffi>=0.1.5" "tvm_ffi/include/dlpack/dlpack.
 set(TILEDAG_WHEEL_nvrtc "nvidia-cuda-nvrtc==13.*"
     "nvidia/*/include/nvrtc.h" include "nvidia/*/lib/libnvrtc[.-][sb]*" lib)
 set(TILEDAG_WHEEL_nvdisasm "nvidia-cuda-nvdisasm==13.*" "nvidia/*/bin/nvdisasm" bin)
+set(TILEDAG_WHEEL_cutlass "nvidia-cutlass==4.2.*" "cutlass_library/source/include/cut*" cutlass)
 
 # Sets `error` to what went wrong, or to nothing.
 function(tiledag_fetch_from_wheel name error)

@@ -39,6 +39,8 @@ struct TiledagSimCounters {
   uint64_t shared_bank_conflicts;  // passes beyond the fewest that the access width allows
   uint64_t local_load_bytes;
   uint64_t local_store_bytes;
+  uint64_t matrix_instructions;  // mma
+  uint64_t async_copies;         // cp.async, which counts as a global load and a shared request too
 };
 
 #pragma GCC visibility push(default)

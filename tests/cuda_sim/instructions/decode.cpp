@@ -20,7 +20,7 @@ void decode(Statement& statement) {
   static const OpcodeIndex kForFloats = index_opcodes({float_opcodes()});
   static const OpcodeIndex kOthers =
       index_opcodes({integer_opcodes(), bit_opcodes(), compare_opcodes(), convert_opcodes(),
-                     memory_opcodes(), warp_opcodes()});
+                     memory_opcodes(), warp_opcodes(), matrix_opcodes(), async_copy_opcodes()});
   const OpcodeIndex& index =
       kForFloats.contains(statement.opcode()) && statement.is_float() ? kForFloats : kOthers;
   const auto found = index.find(statement.opcode());

@@ -1,5 +1,5 @@
 // The instruction set. Each file of this folder holds one family, and gives a table of its opcodes.
-// A new family (matrix instructions, asynchronous copies) is a new file, and its table in decode().
+// A new family is a new file, and its table in decode().
 #pragma once
 
 #include <span>
@@ -22,10 +22,14 @@ Opcodes compare_opcodes();
 Opcodes convert_opcodes();
 Opcodes memory_opcodes();
 Opcodes warp_opcodes();
+Opcodes matrix_opcodes();
+Opcodes async_copy_opcodes();
 
 void decode(Statement& statement);
 
 Slot emit_equal_u32(Statement& statement, Slot a, Slot b);
 void emit_trap(Statement& statement);
+// The slot of an address in brackets, without its offset. Its type goes to `mode.from`.
+Slot address_base(Statement& statement, const Operand& address, Mode& mode);
 
 }  // namespace cuda_sim

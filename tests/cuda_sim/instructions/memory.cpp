@@ -94,14 +94,7 @@ bool is_windowed(Space space) { return space >= Space::kShared; }
 
 void emit_access(Statement& s, Handler run, Mode mode, const Operand& address,
                  const Statement::Slots& outputs, Statement::Slots inputs) {
-  s.require(address.bracketed);
-  if (address.kind == Operand::kName) s.reject("uses the unknown name '", address.name, "'");
-  const bool fixed = address.kind == Operand::kLiteral;
-  const bool to_generic = mode.space == Space::kGeneric && is_windowed(address.space);
-  const Slot base =
-      fixed ? s.constant(address.literal.bits + (to_generic ? kWindow : 0)) : address.slot;
-  inputs.insert(inputs.begin(), base);
-  mode.from = address.register_bits == 32 ? kU32 : kU64;
+  inputs.insert(inputs.begin(), address_base(s, address, mode));
   s.emit(run, mode, outputs, inputs).offset = address.offset;
 }
 
@@ -233,6 +226,17 @@ void decode_createpolicy(Statement& s) {
 }
 
 }  // namespace
+
+Slot address_base(Statement& statement, const Operand& address, Mode& mode) {
+  statement.require(address.bracketed);
+  if (address.kind == Operand::kName) {
+    statement.reject("uses the unknown name '", address.name, "'");
+  }
+  mode.from = address.register_bits == 32 ? kU32 : kU64;
+  if (address.kind != Operand::kLiteral) return address.slot;
+  const bool to_generic = mode.space == Space::kGeneric && is_windowed(address.space);
+  return statement.constant(address.literal.bits + (to_generic ? kWindow : 0));
+}
 
 Opcodes memory_opcodes() {
   static constexpr Opcode kOpcodes[] = {{"ld", decode_load},

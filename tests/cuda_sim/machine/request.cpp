@@ -7,11 +7,14 @@
 namespace cuda_sim {
 
 Request::Request(Warp& warp, const Instruction& instruction, int bytes)
+    : Request(warp, instruction.input(0), instruction.offset, instruction.mode, bytes) {}
+
+Request::Request(Warp& warp, Slot base, int64_t offset, Mode mode, int bytes)
     : warp_(warp),
       memories_(*warp.memories),
-      base_(warp[instruction.input(0)]),
-      offset_(instruction.offset),
-      mode_(instruction.mode),
+      base_(warp[base]),
+      offset_(offset),
+      mode_(mode),
       bytes_(bytes) {}
 
 Space Request::resolve(int lane) {
@@ -27,9 +30,9 @@ Space Request::resolve(int lane) {
   return space;
 }
 
-Allocation& Request::allocation_at(u64 address) {
-  if (recent_ != nullptr && recent_->holds(address, bytes_)) return *recent_;
-  recent_ = &memories_.global.holding(address, bytes_);
+Allocation& Request::allocation_at(u64 address, u64 bytes) {
+  if (recent_ != nullptr && recent_->holds(address, bytes)) return *recent_;
+  recent_ = &memories_.global.holding(address, bytes);
   if (recent_->device != memories_.device) {
     fail(kIllegalAddress, Hex{address}, " is on device ", recent_->device,
          ", and the kernel runs on device ", memories_.device);
@@ -65,7 +68,7 @@ const uint8_t* Request::read(int lane) {
       return &memories_.params[offset];
     }
     default: {
-      const Allocation& allocation = allocation_at(address);
+      const Allocation& allocation = allocation_at(address, bytes_);
       allocation.check_readable(address, bytes_);
       if (allocation.owner != Allocation::kModuleConstant) global_lanes_ |= 1U << lane;
       return allocation.data_at(address);
@@ -85,7 +88,7 @@ void Request::write(int lane, const uint8_t* value) {
     case Space::kCallParam: std::copy_n(value, bytes_, local_at(lane, address)); break;
     case Space::kParam: fail(kIllegalAddress, "a kernel's parameters are read-only");
     default: {
-      Allocation& allocation = allocation_at(address);
+      Allocation& allocation = allocation_at(address, bytes_);
       if (allocation.owner == Allocation::kModuleConstant) {
         fail(kIllegalAddress, "constant memory is read-only");
       }
@@ -93,6 +96,27 @@ void Request::write(int lane, const uint8_t* value) {
       global_lanes_ |= 1U << lane;
     }
   }
+}
+
+const uint8_t* Request::read_shared(int lane) {
+  const uint8_t* bytes = read(lane);
+  if ((shared_lanes_ >> lane & 1) == 0) {
+    fail(kIllegalAddress, Hex{addresses_[lane]}, " is not in shared memory");
+  }
+  return bytes;
+}
+
+void Request::read_global_prefix(int lane, uint8_t* value, uint32_t bytes) {
+  resolve(lane);
+  if (bytes == 0) return;
+  allocation_at(addresses_[lane], bytes).read(addresses_[lane], value, bytes);
+  global_lanes_ |= 1U << lane;
+}
+
+void Request::begin_copy(int lane, const uint8_t* value) {
+  resolve(lane);
+  shared_lanes_ |= 1U << lane;
+  memories_.shared.begin_copy(addresses_[lane], value, bytes_, warp_.index * kWarpSize + lane);
 }
 
 Allocation* Request::find_stretch(LaneMask lanes) {

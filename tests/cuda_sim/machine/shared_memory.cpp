@@ -1,13 +1,14 @@
 #include "machine/shared_memory.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "fault.h"
 
 namespace cuda_sim {
 
 SharedMemory::SharedMemory(const Kernel& kernel, uint32_t dynamic_bytes, int warps)
-    : of_warps_(warps), warps_(warps) {
+    : of_warps_(warps), copiers_(warps * kWarpSize), warps_(warps) {
   u64 total = 0;
   for (const Kernel::Range& variable : kernel.shared) {
     regions_.push_back({variable.start, regions_.empty() ? dynamic_bytes : variable.size, total});
@@ -15,6 +16,13 @@ SharedMemory::SharedMemory(const Kernel& kernel, uint32_t dynamic_bytes, int war
   }
   data_.resize(total);
   histories_.resize(total);
+}
+
+void SharedMemory::start_block() {
+  for (int thread = 0; thread < warps_ * kWarpSize; ++thread) {
+    if (!copiers_[thread].in_flight.empty()) wait_for_copies(thread, -1);
+  }
+  block_start_ = everyone_synced_ = ++now_;
 }
 
 void SharedMemory::sync_lanes(int warp, LaneMask lanes) {
@@ -75,23 +83,36 @@ bool SharedMemory::ordered(Access earlier, int thread) const {
          earlier.time < of_lanes_[thread][other % kWarpSize];
 }
 
+u64 SharedMemory::offset_in_variable(u64 address) const {
+  return address - regions_[(address >> kSharedStrideLog2) - 1].start;
+}
+
 void SharedMemory::check(Access earlier, const char* did, Access current, u64 address) const {
+  if (earlier.time == kInFlight) {
+    fail(kLaunchFailed, "shared-memory race: thread ", u64{earlier.thread}, " copies to byte ",
+         offset_in_variable(address), " of the variable, and has not waited for the copy");
+  }
   if (ordered(earlier, static_cast<int>(current.thread)) || (earlier.strong && current.strong)) {
     return;
   }
   fail(kLaunchFailed, "shared-memory race: thread ", u64{earlier.thread}, " ", did, " byte ",
-       address - regions_[(address >> kSharedStrideLog2) - 1].start,
-       " of the variable, with no barrier since");
+       offset_in_variable(address), " of the variable, with no barrier since");
 }
 
 const uint8_t* SharedMemory::read(u64 address, int bytes, int thread, bool strong) {
   const u64 at = locate(address, bytes);
   const Access current = stamp(thread, strong);
+  History previous{};
   for (int i = 0; i < bytes; ++i) {
     History& history = histories_[at + i];
+    // The bytes of a wide access mostly have the same past, and so the same future.
+    if (i > 0 && std::memcmp(&history, &previous, sizeof history) == 0) {
+      history = histories_[at + i - 1];
+      continue;
+    }
+    previous = history;
     if (history.write.time < block_start_) {
-      fail(kIllegalAddress, "unwritten memory: byte ",
-           address + i - regions_[(address >> kSharedStrideLog2) - 1].start,
+      fail(kIllegalAddress, "unwritten memory: byte ", offset_in_variable(address + i),
            " of the shared variable was never written");
     }
     if (history.write.time >= everyone_synced_) check(history.write, "wrote", current, address + i);
@@ -110,7 +131,8 @@ void SharedMemory::write(u64 address, const uint8_t* value, int bytes, int threa
   const Access current = stamp(thread, strong);
   for (int i = 0; i < bytes; ++i) {
     History& history = histories_[at + i];
-    if (history.write.time >= everyone_synced_ && data_[at + i] != value[i]) {
+    if (history.write.time >= everyone_synced_ &&
+        (data_[at + i] != value[i] || history.write.time == kInFlight)) {
       check(history.write, "wrote", current, address + i);
     }
     if (history.read.time >= everyone_synced_) {
@@ -120,6 +142,23 @@ void SharedMemory::write(u64 address, const uint8_t* value, int bytes, int threa
     record(history.write, current);
     data_[at + i] = value[i];
   }
+}
+
+void SharedMemory::begin_copy(u64 address, const uint8_t* value, int bytes, int thread) {
+  write(address, value, bytes, thread, false);
+  const u64 at = locate(address, bytes);
+  for (int i = 0; i < bytes; ++i) histories_[at + i].write.time = kInFlight;
+  copiers_[thread].in_flight.push_back({at, bytes, copiers_[thread].groups});
+}
+
+void SharedMemory::wait_for_copies(int thread, int64_t groups_left) {
+  auto& [in_flight, groups] = copiers_[thread];
+  auto copy = in_flight.begin();
+  for (; copy != in_flight.end() && copy->group < groups - groups_left; ++copy) {
+    for (int i = 0; i < copy->bytes; ++i)
+      histories_[copy->storage + i].write = stamp(thread, false);
+  }
+  in_flight.erase(in_flight.begin(), copy);
 }
 
 }  // namespace cuda_sim

@@ -17,7 +17,7 @@ class SharedMemory {
 
   SharedMemory(const Kernel& kernel, uint32_t dynamic_bytes, int warps);
 
-  void start_block() { block_start_ = everyone_synced_ = ++now_; }
+  void start_block();
   void sync_block() { everyone_synced_ = ++now_; }
   void sync_lanes(int warp, LaneMask lanes);
   // The two halves of a barrier among some of the warps.
@@ -27,12 +27,19 @@ class SharedMemory {
   const uint8_t* read(u64 address, int bytes, int thread, bool strong);
   void write(u64 address, const uint8_t* value, int bytes, int thread, bool strong);
 
+  // A copy is a write that lasts until its thread waits for its group. Till then, any other access
+  // to its bytes is a fault; from then on, other threads still need a barrier.
+  void begin_copy(u64 address, const uint8_t* value, int bytes, int thread);
+  void commit_copies(int thread) { ++copiers_[thread].groups; }
+  void wait_for_copies(int thread, int64_t groups_left);
+
  private:
   struct Access {
     u64 time : 53;
     u64 thread : 10;
     u64 strong : 1;
   };
+  static constexpr u64 kInFlight = (u64{1} << 53) - 1;  // the time of a copy that has not ended
   // Of the readers, the latest is kept, and one that is as far from it as possible.
   struct History {
     Access write, read, other_read;
@@ -41,10 +48,21 @@ class SharedMemory {
     u64 start, size, storage;
   };
 
+  struct Copy {
+    u64 storage;
+    int bytes;
+    int64_t group;
+  };
+  struct Copier {
+    std::vector<Copy> in_flight;
+    int64_t groups = 0;  // committed
+  };
+
   u64 locate(u64 address, int bytes) const;
   Access stamp(int thread, bool strong) const;
   static void record(Access& latest, Access current);
   bool ordered(Access earlier, int thread) const;
+  u64 offset_in_variable(u64 address) const;
   void check(Access earlier, const char* did, Access current, u64 address) const;
 
   std::vector<Region> regions_;
@@ -52,6 +70,7 @@ class SharedMemory {
   std::vector<History> histories_;
   std::vector<Knowledge> of_warps_;  // for each warp
   std::vector<Knowledge> of_lanes_;  // for each thread, about the lanes of its own warp
+  std::vector<Copier> copiers_;      // for each thread
   int warps_;
   u64 now_ = 0, block_start_ = 0, everyone_synced_ = 0;
 };

@@ -111,7 +111,7 @@ struct Instruction {
   uint8_t outputs = 0;
   uint8_t operands = 0;
   Mode mode;
-  std::array<Slot, 14> slots{};  // outputs, then inputs
+  std::array<Slot, 15> slots{};  // outputs, then inputs
   uint32_t target = 0;
   int line = 0;
   int64_t offset = 0;

@@ -28,10 +28,12 @@ int nvrtc_version() {
   return 100 * major + minor;
 }
 
-std::string compile(const std::string& source, int arch) {
+std::string compile(const std::string& source, int arch,
+                    const std::vector<const char*>& more_options) {
   const std::string target = "-arch=compute_" + std::to_string(arch);
   std::vector<const char*> options{target.c_str(), "-std=c++17", "-lineinfo", "-I" CUDA_INCLUDE_DIR,
                                    "-I" CUDA_INCLUDE_DIR "/cccl"};
+  options.insert(options.end(), more_options.begin(), more_options.end());
   if (nvrtc_version() >= 1300) options.push_back("--no-cache");
   const std::string text = "#define KERNEL extern \"C\" __global__ void\n" + source;
   nvrtcProgram program = nullptr;

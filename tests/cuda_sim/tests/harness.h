@@ -28,7 +28,8 @@ class Simulator : public testing::Test {
 int nvrtc_version();  // 1208 for 12.8
 
 // CUDA C++ to PTX, by NVRTC. KERNEL stands for `extern "C" __global__ void`.
-std::string compile(const std::string& source, int arch = 90);
+std::string compile(const std::string& source, int arch = 90,
+                    const std::vector<const char*>& more_options = {});
 
 // A module whose kernel k(u64 p) has `body`, on line 8. It starts with the parameter in %p and the
 // thread's index in %t, and has the registers %q0-3 (predicates), %h0-3, %r0-7 and %d0-3.
