@@ -11,6 +11,7 @@ struct NativeOps {
   bool round_to_e4m3 = false;    ///< cast f32 to f8e4m3 by RINT, saturating
   bool f32_min_max = false;      ///< min and max of f32, with NaN and the order of zeros
   bool f64_min_max = false;
+  bool random_bits = false;  ///< left to the back end, which shares a counter among four lanes
 };
 
 /// Expands math, and rewrites every other elementwise node in what a machine does directly.
@@ -24,8 +25,9 @@ struct NativeOps {
 ///    result is then not used, so it may be anything.
 ///  - An integer div or rem never sees a divisor of 0, nor the least value over -1.
 ///  - A shift's count is inside [0, width).
-///  - Math and float rem are of f64, and are functions of C's <math.h>, with the same name (but
-///  fmod).
+///  - random_bits is left only where it is native.
+///  - Other math and float rem are of f64, and are functions of C's <math.h>, with the same name
+///  (but fmod).
 FlatGraph lower(const FlatGraph& graph, NativeOps native);
 
 }  // namespace tiledag::detail

@@ -15,7 +15,8 @@ NativeOps native_ops(const CpuTarget& target) {
   // AVX-512's conversion to bf16 flushes subnormals, and x86's min and max drop NaN.
   return {.f16_conversions = target.instructions != InstructionSet::sse2,
           .f32_min_max = !target.is_x86(),
-          .f64_min_max = !target.is_x86()};
+          .f64_min_max = !target.is_x86(),
+          .random_bits = true};
 }
 
 void emit_elementwise(const Frame& frame) {

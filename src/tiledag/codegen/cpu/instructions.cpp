@@ -139,6 +139,22 @@ IrValue any_lane(const Ir& ir, IrValue mask) {
   return ir.compare(LLVMIntNE, bits, ir.constant_like(bits, 0));
 }
 
+// Each round zips every vector with the one half-way down.
+std::vector<IrValue> turn_in_squares(const Ir& ir, std::vector<IrValue> vectors) {
+  const auto side = static_cast<int>(vectors.size());
+  const int lanes = Ir::lanes_of(vectors[0]);
+  for (int round = 1; round < side; round *= 2) {
+    std::vector<IrValue> zipped(side);
+    for (int i = 0; i < side; ++i) {
+      zipped[i] = ir.shuffle(vectors[i / 2], vectors[i / 2 + side / 2], lanes, [&](int lane) {
+        return lane % 2 * lanes + lane / side * side + i % 2 * (side / 2) + lane % side / 2;
+      });
+    }
+    vectors = std::move(zipped);
+  }
+  return vectors;
+}
+
 IrValue emit_primitive(const Ir& ir, const Node& node, DType operand_dtype,
                        std::span<const IrValue> x, MathLibrary math) {
   switch (node.op) {

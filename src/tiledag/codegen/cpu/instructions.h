@@ -6,6 +6,7 @@
 // as whatever was compared. That is how the processor holds it; as i1, LLVM would repack it often.
 
 #include <span>
+#include <vector>
 
 #include <tiledag/codegen/cpu/ir.h>
 #include <tiledag/dag/flat_graph.h>
@@ -25,5 +26,8 @@ IrValue mask_of_bytes(const Ir& ir, IrValue bytes);
 IrValue bytes_of_mask(const Ir& ir, IrValue mask);
 /// An i1: whether any lane is true.
 IrValue any_lane(const Ir& ir, IrValue mask);
+
+/// Transposes the square in each 16 bytes. There are as many vectors as elements in 16 bytes.
+std::vector<IrValue> turn_in_squares(const Ir& ir, std::vector<IrValue> vectors);
 
 }  // namespace tiledag::detail

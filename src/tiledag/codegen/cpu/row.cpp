@@ -100,8 +100,14 @@ std::vector<size_t> Row::unread_inputs(const Scope& scope) const {
 }
 
 void Row::read(Scope& scope, IrValue at) const {
-  for (const size_t i : unread_inputs(scope))
-    scope.provide(frame_.node_of(i), Ir::named(load(i, at), frame_.name_of(i)));
+  for (const size_t i : unread_inputs(scope)) {
+    IrValue value = Ir::named(load(i, at), frame_.name_of(i));
+    if (frame_.schedule.operands[i].counts_up()) {
+      scope.provide_counting(frame_.node_of(i), value, ir_.address_bits(address(i, at)));
+    } else {
+      scope.provide(frame_.node_of(i), value);
+    }
+  }
 }
 
 void Row::read_group_inputs(Scope& scope, IrValue at) const {
@@ -151,6 +157,7 @@ void Row::loop(const Scope& outer, IrValue columns, const std::vector<size_t>& o
   // In place, an overlapping step must read its inputs before the step before it writes.
   std::vector<size_t> early;
   if (frame_.schedule.loads_ahead && has_tail && !outputs.empty()) early = unread_inputs(outer);
+  std::erase_if(early, [&](size_t i) { return frame_.schedule.operands[i].counts_up(); });
   std::vector<Ir::Variable> ahead;
   ahead.reserve(early.size());
   for (const size_t i : early) ahead.push_back(ir_.variable(load(i, ir_.i64(0)), "ahead"));

@@ -2,12 +2,13 @@
 
 #include <algorithm>
 
+#include <tiledag/codegen/cpu/random.h>
 #include <tiledag/dag/fail.h>
 
 namespace tiledag::detail {
 
 Scope::Scope(const Ir& ir, const FlatGraph& graph, MathLibrary math)
-    : ir_(&ir), graph_(&graph), math_(math), values_(graph.nodes.size()) {
+    : ir_(&ir), graph_(&graph), math_(math), values_(graph.nodes.size()), counts_(values_) {
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
     if (node.op == Op::constant) provide(id, ir.constant(node.dtype, node.immediate));
@@ -26,6 +27,22 @@ Scope Scope::nested(int lanes) const {
 
 void Scope::provide(NodeId id, IrValue value) {
   values_[id] = (*graph_)[id].dtype == DType::boolean ? mask_of_bytes(*ir_, value) : value;
+}
+
+void Scope::provide_counting(NodeId id, IrValue value, IrValue first) {
+  provide(id, value);
+  if (Ir::lanes_of(value) > 1) counts_[id] = first;
+}
+
+IrValue Scope::first_of_count(const Node& node) const {
+  if (!is_integer(node.dtype) || bits_of(node.dtype) != 64) return nullptr;
+  if (node.op == Op::wrap_cast || node.op == Op::bitcast) return counts_[node.args[0]];
+  for (size_t side = 0; side < 2 && node.op == Op::add; ++side) {
+    IrValue first = counts_[node.args[side]];
+    IrValue addend = values_[node.args[1 - side]];
+    if (first != nullptr && Ir::lanes_of(addend) == 1) return ir_->add(first, addend);
+  }
+  return nullptr;
 }
 
 bool Scope::branches(const Node& node) const {
@@ -88,7 +105,17 @@ IrValue Scope::emit(NodeId id) {
   const Node& node = (*graph_)[id];
   if (primitive(node.op).shape_rule != ShapeRule::elementwise)
     internal_error("a kernel needs a value before it is known");
+  counts_[id] = first_of_count(node);
+  if (node.op == Op::random_bits) return emit_random(node);
   return branches(node) && !knows(node.args[1]) ? emit_branching(node) : emit_plain(node);
+}
+
+IrValue Scope::emit_random(const Node& node) const {
+  IrValue seed = values_[node.args[0]];
+  IrValue first = counts_[node.args[1]];
+  return first != nullptr && Ir::lanes_of(seed) == 1
+             ? random_run(*ir_, seed, first, lanes_)
+             : random_lanes(*ir_, seed, spread(node.args[1], 0));
 }
 
 IrValue Scope::emit_plain(const Node& node) const {
@@ -117,6 +144,32 @@ IrValue Scope::emit_branching(const Node& node) {
   };
   ir_->when(any_lane(*ir_, values_[node.args[0]]), rare_arm, {}, Ir::Likelihood::rare);
   return ir_->get(result);
+}
+
+std::vector<IrValue> emit_formula(const Ir& ir, const FlatGraph& graph,
+                                  const std::vector<IrValue>& inputs, MathLibrary math) {
+  const auto provide_inputs = [&](Scope& scope) {
+    for (NodeId id = 0; id < graph.size(); ++id) {
+      if (graph[id].op == Op::input && Ir::lanes_of(inputs[graph[id].immediate]) == scope.lanes())
+        scope.provide(id, inputs[graph[id].immediate]);
+    }
+  };
+  std::vector<NodeId> wanted;
+  wanted.reserve(graph.outputs.size());
+  for (const GraphOutput& output : graph.outputs) wanted.push_back(output.value);
+  int lanes = 1;
+  for (IrValue input : inputs) lanes = std::max(lanes, Ir::lanes_of(input));
+
+  Scope scalars(ir, graph, math);
+  provide_inputs(scalars);
+  scalars.compute_ready_part_of(wanted);
+  Scope vectors = scalars.nested(lanes);
+  provide_inputs(vectors);
+  vectors.compute(wanted);
+  std::vector<IrValue> outputs;
+  outputs.reserve(wanted.size());
+  for (const NodeId id : wanted) outputs.push_back(vectors.stored_form(id));
+  return outputs;
 }
 
 }  // namespace tiledag::detail

@@ -18,6 +18,8 @@ class Scope {
   bool knows(NodeId id) const { return values_[id] != nullptr; }
   /// Gives a node its value: a scalar, or this scope's lanes. Booleans are given as bytes.
   void provide(NodeId id, IrValue value);
+  /// As provide, for a 64-bit integer whose lanes count up by one from `first`.
+  void provide_counting(NodeId id, IrValue value, IrValue first);
   /// Emits these nodes, and those that they need.
   void compute(std::span<const NodeId> ids);
   /// Emits what `wanted` needs, as far as the values known so far allow.
@@ -29,7 +31,9 @@ class Scope {
   std::vector<bool> missing_for(std::span<const NodeId> ids, bool with_rare_arms) const;
   bool branches(const Node& node) const;
   IrValue spread(NodeId id, int mask_bits) const;
+  IrValue first_of_count(const Node& node) const;
   IrValue emit(NodeId id);
+  IrValue emit_random(const Node& node) const;
   IrValue emit_plain(const Node& node) const;
   IrValue emit_branching(const Node& node);
 
@@ -39,6 +43,14 @@ class Scope {
   int lanes_ = 1;
   int branch_depth_ = 0;
   std::vector<IrValue> values_;
+  /// The first lane of each value whose lanes are known to count up by one.
+  std::vector<IrValue> counts_;
 };
+
+/// The outputs of a lowered graph that has no Vars. Each input is a scalar, or has the lanes that
+/// the outputs then have.
+std::vector<IrValue> emit_formula(const Ir& ir, const FlatGraph& graph,
+                                  const std::vector<IrValue>& inputs,
+                                  MathLibrary math = MathLibrary::libm);
 
 }  // namespace tiledag::detail

@@ -126,22 +126,6 @@ class Mover {
     });
   }
 
-  /// Transposes the square in each 16-byte lane, by zipping each vector with the one half-way down.
-  std::vector<IrValue> turned(std::vector<IrValue> vectors) const {
-    const auto side = static_cast<int>(vectors.size());
-    const int lanes = Ir::lanes_of(vectors[0]);
-    for (int round = 1; round < side; round *= 2) {
-      std::vector<IrValue> zipped(side);
-      for (int i = 0; i < side; ++i) {
-        zipped[i] = ir_.shuffle(vectors[i / 2], vectors[i / 2 + side / 2], lanes, [&](int lane) {
-          return lane % 2 * lanes + lane / side * side + i % 2 * (side / 2) + lane % side / 2;
-        });
-      }
-      vectors = std::move(zipped);
-    }
-    return vectors;
-  }
-
   /// A block is a cache line square, where the tile allows, and each line of the tensor is read at
   /// one go: with a stride that is a power of two, the lines of a block evict each other.
   void turn_blocks() const {
@@ -176,7 +160,7 @@ class Mover {
         IrValue address = ir_.offset(ir_.offset(lying, ir_.mul(column_stride_, i)), first * size_);
         columns[i] = ir_.load(Ir::with_lanes(element_, lanes), address);
       }
-      const std::vector<IrValue> rows = turned(columns);
+      const std::vector<IrValue> rows = turn_in_squares(ir_, columns);
       for (int row = 0; row < lanes; ++row, staged = ir_.offset(staged, pitch)) {
         ir_.store(ir_.slice(rows[row % side], row / side * side, side), staged);
       }

@@ -96,9 +96,10 @@ class NodeLowering {
 }  // namespace numerics
 
 FlatGraph lower(const FlatGraph& graph, NativeOps native) {
-  return rewrite(expand_math(graph), [native](Builder& builder, const Node& node) {
-    return numerics::NodeLowering(builder, node, native).result().id();
-  });
+  return rewrite(expand_math(graph, native.random_bits),
+                 [native](Builder& builder, const Node& node) {
+                   return numerics::NodeLowering(builder, node, native).result().id();
+                 });
 }
 
 }  // namespace tiledag::detail

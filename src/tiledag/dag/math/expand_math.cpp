@@ -61,9 +61,10 @@ NodeId expand_node(Builder& builder, const Node& node, Precision precision) {
 }  // namespace
 }  // namespace numerics
 
-FlatGraph expand_math(const FlatGraph& graph) {
+FlatGraph expand_math(const FlatGraph& graph, bool keeps_random_bits) {
   const auto precision = graph.fast_math ? numerics::Precision::fast : numerics::Precision::full;
-  return rewrite(graph, [precision](Builder& builder, const Node& node) {
+  return rewrite(graph, [=](Builder& builder, const Node& node) {
+    if (keeps_random_bits && node.op == Op::random_bits) return builder.add(node);
     return numerics::expand_node(builder, node, precision);
   });
 }

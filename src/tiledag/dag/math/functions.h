@@ -2,6 +2,8 @@
 
 // The definitions of math. Operands are f32, unless a comment says otherwise.
 
+#include <array>
+
 #include <tiledag/dag/math/series.h>
 
 namespace tiledag::detail::numerics {
@@ -66,5 +68,7 @@ Expr from_f64_library(Op op, Expr x, Expr y);
 // philox.cpp
 /// Of u64.
 Expr random_bits(Expr seed, Expr index);
+/// The four numbers of the stream that come from one counter. Number `index` is among them.
+std::array<Expr, 4> random_block(Expr seed, Expr index);
 
 }  // namespace tiledag::detail::numerics

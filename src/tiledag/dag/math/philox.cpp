@@ -15,7 +15,7 @@ Expr high_product(Expr word, uint32_t factor) {
 
 }  // namespace
 
-Expr random_bits(Expr seed, Expr index) {
+std::array<Expr, 4> random_block(Expr seed, Expr index) {
   constexpr int kRounds = 10;
   constexpr uint32_t kMultipliers[] = {0xD251'1F53, 0xCD9E'8D57};
   constexpr uint32_t kKeySteps[] = {0x9E37'79B9, 0xBB67'AE85};
@@ -30,6 +30,11 @@ Expr random_bits(Expr seed, Expr index) {
         high_product(words[0], kMultipliers[0]) ^ (words[3] ^ key[1]), words[0] * kMultipliers[0]};
     key = {key[0] + kKeySteps[0], key[1] + kKeySteps[1]};
   }
+  return words;
+}
+
+Expr random_bits(Expr seed, Expr index) {
+  const std::array<Expr, 4> words = random_block(seed, index);
   const Expr is_odd = (low_word(index) & 1) != 0;
   return select((low_word(index) & 2) != 0, select(is_odd, words[3], words[2]),
                 select(is_odd, words[1], words[0]));

@@ -48,6 +48,8 @@ struct CpuOperand {
   bool streams = false;
   /// An input whose lines are asked for ahead of their use, CpuTiling::prefetch_word bytes on.
   bool prefetches = false;
+
+  bool counts_up() const { return is_index && access == CpuAccess::contiguous; }
 };
 
 /// With the region's graph and the target, all that a kernel is compiled for.

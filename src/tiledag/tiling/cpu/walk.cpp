@@ -6,6 +6,17 @@
 #include <tiledag/tiling/graph_analysis.h>
 
 namespace tiledag::detail {
+namespace {
+
+bool draws_in_runs(const Region& region) {
+  const auto counts_up = [&](const Operand& operand) {
+    return operand.storage == Storage::index && operand.strides[region.rank() - 1] == 1;
+  };
+  return std::ranges::count(region.graph.nodes, Op::random_bits, &Node::op) > 0 &&
+         std::ranges::any_of(region.operands, counts_up);
+}
+
+}  // namespace
 
 Walk::Walk(const Region& region, const CpuTarget& target, const Overrides& overrides)
     : region(region), target(target), overrides(overrides), cost_(instruction_cost(region.graph)) {
@@ -42,6 +53,8 @@ Walk::Walk(const Region& region, const CpuTarget& target, const Overrides& overr
   preferred_lanes_ = std::min(register_lanes() * most_registers, kMostLanes);
   while (preferred_lanes_ > register_lanes() && live * preferred_lanes_ > register_file)
     preferred_lanes_ /= 2;
+  // Four neighbours share a counter of the generator, and it takes a register of counters at once.
+  if (draws_in_runs(region)) preferred_lanes_ = std::max(preferred_lanes_, target.vector_bytes());
 }
 
 int Walk::lanes_for(int64_t row_length) const {
