@@ -1,0 +1,33 @@
+#pragma once
+
+// One call of the matmul node, in the form that every back end starts from.
+
+#include <tiledag/tiling/node_step.h>
+
+namespace tiledag::detail::gemm {
+
+/// out[batch, m, n] = sum over `summed` and k of x[batch, summed, m, k] * y[batch, summed, k, n].
+///
+/// Outer axes are merged into m, n, k and each other wherever all strides allow, and none has the
+/// extent 0 or 1. Only k may be 0; then there is no summed axis, and x and y must not be read.
+struct Product {
+  Dims batch;
+  Dims summed;  ///< batch axes that a gradient sums over, and that did not merge into k
+  int64_t m = 1;
+  int64_t n = 1;
+  int64_t k = 1;
+  DType dtype = DType::f32;  ///< of the sums, and of what x and y give: f32 or f64
+  /// The axes of each are those of `batch`, those of `summed`, then its own two. The stride is 0
+  /// wherever a tensor stays put, and along an extent of 1.
+  Slot x;
+  Slot y;
+  Slot out;
+
+  int outer_rank() const { return static_cast<int>(batch.size() + summed.size()); }
+  /// The same work, as out.T = y.T @ x.T.
+  Product transposed() const;
+};
+
+Product product_of(const NodeStep& step);
+
+}  // namespace tiledag::detail::gemm
