@@ -35,6 +35,7 @@ tiledag_compile_options(cuda_sim_test -O0)
 target_include_directories(cuda_sim_test PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(cuda_sim_test SYSTEM PRIVATE ${TILEDAG_CUDA_INCLUDE_DIR})
 target_compile_definitions(cuda_sim_test PRIVATE CUDA_INCLUDE_DIR="${TILEDAG_CUDA_INCLUDE_DIR}")
+# The witness for the matrix instructions. Without it, that test says skipped.
 find_path(TILEDAG_CUTE_INCLUDE_DIR cute/atom/mma_traits_sm80.hpp HINTS ${TILEDAG_DEPS_DIR}/cutlass)
 target_compile_definitions(cuda_sim_test PRIVATE
   CUTE_INCLUDE_DIR="$<$<BOOL:${TILEDAG_CUTE_INCLUDE_DIR}>:${TILEDAG_CUTE_INCLUDE_DIR}>")

@@ -38,6 +38,7 @@ CudaDestination destination_of(const Gpu& gpu) {
   }
   destination.target.architecture = destination.code.architecture;
   destination.target.multiprocessors = gpu.properties.multiprocessors;
+  destination.target.shared_bytes = gpu.properties.shared_bytes;
   if (oldest < kFirstWithLargeParameters) destination.target.parameter_bytes = kSmallParameterBytes;
   return destination;
 }

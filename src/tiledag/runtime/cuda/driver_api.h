@@ -6,34 +6,36 @@
 #include <cstddef>
 
 // Type, name, value, and the name in cuda.h.
-#define TILEDAG_CUDA_CONSTANTS(ROW)                                                      \
-  ROW(Result, kSuccess, 0, CUDA_SUCCESS)                                                 \
-  ROW(Result, kOutOfMemory, 2, CUDA_ERROR_OUT_OF_MEMORY)                                 \
-  ROW(Result, kNotInitialized, 3, CUDA_ERROR_NOT_INITIALIZED)                            \
-  ROW(Result, kStubLibrary, 34, CUDA_ERROR_STUB_LIBRARY)                                 \
-  ROW(Result, kDeviceUnavailable, 46, CUDA_ERROR_DEVICE_UNAVAILABLE)                     \
-  ROW(Result, kNoDevice, 100, CUDA_ERROR_NO_DEVICE)                                      \
-  ROW(Result, kNoBinaryForGpu, 209, CUDA_ERROR_NO_BINARY_FOR_GPU)                        \
-  ROW(Result, kJitCompilerNotFound, 221, CUDA_ERROR_JIT_COMPILER_NOT_FOUND)              \
-  ROW(Result, kUnsupportedPtxVersion, 222, CUDA_ERROR_UNSUPPORTED_PTX_VERSION)           \
-  ROW(Result, kInvalidHandle, 400, CUDA_ERROR_INVALID_HANDLE)                            \
-  ROW(Result, kIllegalAddress, 700, CUDA_ERROR_ILLEGAL_ADDRESS)                          \
-  ROW(Result, kMisalignedAddress, 716, CUDA_ERROR_MISALIGNED_ADDRESS)                    \
-  ROW(Result, kLaunchFailed, 719, CUDA_ERROR_LAUNCH_FAILED)                              \
-  ROW(Result, kDriverMismatch, 803, CUDA_ERROR_SYSTEM_DRIVER_MISMATCH)                   \
-  ROW(Result, kCaptureUnsupported, 900, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED)           \
-  ROW(Result, kCaptureImplicit, 906, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT)                 \
-  ROW(DeviceAttribute, kMultiprocessors, 16, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)   \
-  ROW(DeviceAttribute, kMajor, 75, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)         \
-  ROW(DeviceAttribute, kMinor, 76, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)         \
-  ROW(DeviceAttribute, kHasMemoryPools, 115, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED) \
-  ROW(JitOption, kErrorLog, 5, CU_JIT_ERROR_LOG_BUFFER)                                  \
-  ROW(JitOption, kErrorLogBytes, 6, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES)                  \
-  ROW(CaptureStatus, kNotCapturing, 0, CU_STREAM_CAPTURE_STATUS_NONE)                    \
-  ROW(CaptureMode, kRelaxed, 2, CU_STREAM_CAPTURE_MODE_RELAXED)                          \
-  ROW(EventFlag, kUntimed, 2, CU_EVENT_DISABLE_TIMING)                                   \
-  ROW(PoolAttribute, kReleaseThreshold, 4, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD)            \
-  ROW(AllocationType, kPinned, 1, CU_MEM_ALLOCATION_TYPE_PINNED)                         \
+#define TILEDAG_CUDA_CONSTANTS(ROW)                                                            \
+  ROW(Result, kSuccess, 0, CUDA_SUCCESS)                                                       \
+  ROW(Result, kOutOfMemory, 2, CUDA_ERROR_OUT_OF_MEMORY)                                       \
+  ROW(Result, kNotInitialized, 3, CUDA_ERROR_NOT_INITIALIZED)                                  \
+  ROW(Result, kStubLibrary, 34, CUDA_ERROR_STUB_LIBRARY)                                       \
+  ROW(Result, kDeviceUnavailable, 46, CUDA_ERROR_DEVICE_UNAVAILABLE)                           \
+  ROW(Result, kNoDevice, 100, CUDA_ERROR_NO_DEVICE)                                            \
+  ROW(Result, kNoBinaryForGpu, 209, CUDA_ERROR_NO_BINARY_FOR_GPU)                              \
+  ROW(Result, kJitCompilerNotFound, 221, CUDA_ERROR_JIT_COMPILER_NOT_FOUND)                    \
+  ROW(Result, kUnsupportedPtxVersion, 222, CUDA_ERROR_UNSUPPORTED_PTX_VERSION)                 \
+  ROW(Result, kInvalidHandle, 400, CUDA_ERROR_INVALID_HANDLE)                                  \
+  ROW(Result, kIllegalAddress, 700, CUDA_ERROR_ILLEGAL_ADDRESS)                                \
+  ROW(Result, kMisalignedAddress, 716, CUDA_ERROR_MISALIGNED_ADDRESS)                          \
+  ROW(Result, kLaunchFailed, 719, CUDA_ERROR_LAUNCH_FAILED)                                    \
+  ROW(Result, kDriverMismatch, 803, CUDA_ERROR_SYSTEM_DRIVER_MISMATCH)                         \
+  ROW(Result, kCaptureUnsupported, 900, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED)                 \
+  ROW(Result, kCaptureImplicit, 906, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT)                       \
+  ROW(DeviceAttribute, kMultiprocessors, 16, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)         \
+  ROW(DeviceAttribute, kMajor, 75, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)               \
+  ROW(DeviceAttribute, kMinor, 76, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)               \
+  ROW(DeviceAttribute, kMostShared, 97, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN) \
+  ROW(DeviceAttribute, kHasMemoryPools, 115, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)       \
+  ROW(FunctionAttribute, kDynamicShared, 8, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)   \
+  ROW(JitOption, kErrorLog, 5, CU_JIT_ERROR_LOG_BUFFER)                                        \
+  ROW(JitOption, kErrorLogBytes, 6, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES)                        \
+  ROW(CaptureStatus, kNotCapturing, 0, CU_STREAM_CAPTURE_STATUS_NONE)                          \
+  ROW(CaptureMode, kRelaxed, 2, CU_STREAM_CAPTURE_MODE_RELAXED)                                \
+  ROW(EventFlag, kUntimed, 2, CU_EVENT_DISABLE_TIMING)                                         \
+  ROW(PoolAttribute, kReleaseThreshold, 4, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD)                  \
+  ROW(AllocationType, kPinned, 1, CU_MEM_ALLOCATION_TYPE_PINNED)                               \
   ROW(LocationType, kOnDevice, 1, CU_MEM_LOCATION_TYPE_DEVICE)
 
 // Member, the name in cuda.h, the suffix of its symbol, and its parameters. Each gives a Result.
@@ -65,6 +67,7 @@
   ROW(load_module, cuModuleLoadDataEx, "", (Module*, const void*, unsigned, JitOption*, void**)) \
   ROW(unload_module, cuModuleUnload, "", (Module))                                               \
   ROW(get_function, cuModuleGetFunction, "", (Function*, Module, const char*))                   \
+  ROW(set_function_attribute, cuFuncSetAttribute, "", (Function, FunctionAttribute, int))        \
   ROW(launch, cuLaunchKernel, "",                                                                \
       (Function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Stream,   \
        void**, void**))                                                                          \
@@ -94,6 +97,7 @@ enum class CaptureMode : unsigned {};
 enum class CaptureStatus : unsigned {};
 enum class DeviceAttribute : unsigned {};
 enum class EventFlag : unsigned {};
+enum class FunctionAttribute : unsigned {};
 enum class JitOption : unsigned {};
 enum class LocationType : unsigned {};
 enum class PoolAttribute : unsigned {};

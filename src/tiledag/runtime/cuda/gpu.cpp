@@ -28,6 +28,7 @@ GpuProperties query_gpu(Device device) {
   gpu.name = name;
   gpu.architecture = attribute(cu::kMajor) * 10 + attribute(cu::kMinor);
   gpu.multiprocessors = attribute(cu::kMultiprocessors);
+  gpu.shared_bytes = attribute(cu::kMostShared);
   gpu.memory_bytes = static_cast<int64_t>(memory_bytes);
   gpu.has_memory_pools = attribute(cu::kHasMemoryPools) != 0;
   return gpu;

@@ -18,6 +18,7 @@ struct GpuProperties {
   std::string name;
   int architecture = 0;
   int multiprocessors = 0;
+  int shared_bytes = 0;  ///< the most that a block can ask for
   int64_t memory_bytes = 0;
   bool has_memory_pools = false;
 };

@@ -68,9 +68,19 @@ LoadedKernel::~LoadedKernel() {
   if (!was_captured_) for_gpu<RetiredModules>(gpu_.device).add(module_);
 }
 
-void LoadedKernel::launch(uint32_t blocks, uint32_t threads, void** parameters,
-                          void* stream) const {
+void LoadedKernel::allow_shared_bytes(uint32_t bytes) const {
+  const std::lock_guard lock(allowance_mutex_);
+  if (bytes <= allowed_shared_bytes_) return;
+  gpu_.driver.check(
+      gpu_.driver.set_function_attribute(function_, cu::kDynamicShared, static_cast<int>(bytes)),
+      "give a kernel its shared memory");
+  allowed_shared_bytes_ = bytes;
+}
+
+void LoadedKernel::launch(std::array<uint32_t, 3> grid, uint32_t threads, uint32_t shared_bytes,
+                          void** parameters, void* stream) const {
   const ContextScope scope(gpu_);
+  if (shared_bytes > allowed_shared_bytes_) allow_shared_bytes(shared_bytes);
   const cu::Stream queue = as_stream(stream);
   if (!was_captured_) {
     // The default stream cannot be captured, so the driver need not be asked about it again.
@@ -82,9 +92,9 @@ void LoadedKernel::launch(uint32_t blocks, uint32_t threads, void** parameters,
       for_gpu<RetiredModules>(gpu_.device).unload_all();
     }
   }
-  gpu_.driver.check(
-      gpu_.driver.launch(function_, blocks, 1, 1, threads, 1, 1, 0, queue, parameters, nullptr),
-      "launch a kernel");
+  gpu_.driver.check(gpu_.driver.launch(function_, grid[0], grid[1], grid[2], threads, 1, 1,
+                                       shared_bytes, queue, parameters, nullptr),
+                    "launch a kernel");
 }
 
 }  // namespace tiledag::detail

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
+#include <mutex>
 #include <string>
 
 #include <tiledag/runtime/cuda/gpu.h>
@@ -23,14 +25,23 @@ class LoadedKernel {
 
   /// `parameters` points at each of the kernel's parameters. Takes no lock, allocates nothing, and
   /// does not wait.
-  void launch(uint32_t blocks, uint32_t threads, void** parameters, void* stream) const;
+  void launch(uint32_t blocks, uint32_t threads, void** parameters, void* stream) const {
+    launch({blocks, 1, 1}, threads, 0, parameters, stream);
+  }
+  /// The same, with dynamic shared memory. It takes a lock if that is more than ever before.
+  void launch(std::array<uint32_t, 3> grid, uint32_t threads, uint32_t shared_bytes,
+              void** parameters, void* stream) const;
 
  private:
+  void allow_shared_bytes(uint32_t bytes) const;
+
   const Gpu& gpu_;
   cu::Module module_ = nullptr;
   cu::Function function_ = nullptr;
   mutable std::atomic<bool> was_captured_ = false;
   mutable std::atomic<bool> has_run_ = false;
+  mutable std::atomic<uint32_t> allowed_shared_bytes_ = 0;
+  mutable std::mutex allowance_mutex_;
 };
 
 }  // namespace tiledag::detail
