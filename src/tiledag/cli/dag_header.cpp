@@ -26,6 +26,7 @@ constexpr const char* kModuleEntry = "tiledag_graph_of_type";
 constexpr std::string_view kModuleSource = R"(#include <tiledag/dag/types/dag.h>
 namespace tiledag_module {{
 using half = tiledag::float16_t;
+using tiledag::Grad;
 using tiledag::float16_t, tiledag::bfloat16_t, tiledag::float8_e4m3_t, tiledag::float8_e5m2_t;
 #line 1 "TYPE"
 using TypeOnCommandLine = {};

@@ -4,6 +4,7 @@
 
 #include <limits>
 
+#include <tiledag/dag/own_gradient.h>
 #include <tiledag/dag/value_access.h>
 
 namespace tiledag {
@@ -108,7 +109,11 @@ Value copysign(const Value& magnitude, const Value& sign) {
   const uint64_t sign_bit = detail::format_of(wide).sign_bit();
   const Value bits = (bitcast(pair.operand(magnitude), word) & (sign_bit - 1)) |
                      (bitcast(pair.operand(sign), word) & sign_bit);
-  return pair.result(bitcast(bits, wide));
+  const Value result = bitcast(bits, wide);
+  // No gradient flows through bits.
+  const Value x = pair.operand(magnitude);
+  const Value slope = tiledag::sign(x) * tiledag::sign(result);
+  return pair.result(ValueAccess::is_number(magnitude) ? result : with_slope(result, x, slope));
 }
 
 Value fmod(const Value& a, const Value& b) { return detail::apply(Op::rem, {a, b}); }
@@ -118,7 +123,7 @@ Value floor_div(const Value& a, const Value& b) {
   const PromotedPair pair(a, b, dtype);
   const Value x = pair.division_operand(a);
   const Value y = pair.division_operand(b);
-  if (detail::is_float(dtype)) return pair.result(float_floor_div(x, y));
+  if (detail::is_float(dtype)) return pair.result(detach(float_floor_div(x, y)));
   const Value truncated = detail::apply(Op::div, {x, y});
   if (!detail::is_signed(dtype)) return pair.result(truncated);
   const Value remainder = select(y == 0, 0, x - truncated * y);

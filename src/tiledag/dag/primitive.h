@@ -138,6 +138,8 @@ enum class ShapeRule : uint8_t {
 /// What a node's mode means.
 enum class ModeKind : uint8_t { none, round, compare, branch, reduced };
 
+class Pullback;
+
 struct Primitive {
   Op op;
   std::string_view name;
@@ -147,6 +149,8 @@ struct Primitive {
   ModeKind mode_kind;
   /// About how many machine instructions it takes, for f32.
   int cost;
+  /// Shares a float result's gradient among the operands. Null where none flows.
+  void (*derivative)(Pullback&) = nullptr;
 };
 
 std::span<const Primitive> primitives();

@@ -71,12 +71,23 @@ struct DAGSch : private detail::OutputList<Outputs>::Fault {
   using OutputSteps = detail::OutputList<Outputs>;
 };
 
-/// The flat form of a DAGSch, or of a struct's member OpDag, which then takes the struct's name.
+/// The backward DAG of a DAGSch, of a struct's OpDag, or of another Grad, as gradient_of gives it.
+template <class Dag>
+struct Grad {
+  using ForwardDag = Dag;
+};
+
+/// The flat form of a DAGSch or a Grad, or of a struct's member OpDag, which then takes the
+/// struct's name.
 template <class Dag>
 Graph graph_of(const GraphOptions& options = {}) {
   constexpr const char* kSignature = detail::signature_of<Dag>();
   if constexpr (requires { typename Dag::OpDag; }) {
-    return detail::lower_steps(Dag::OpDag::OutputSteps::kSteps, kSignature, options);
+    return graph_of<typename Dag::OpDag>(detail::named_after(kSignature, options));
+  } else if constexpr (requires { typename Dag::ForwardDag; }) {
+    GraphOptions forward = options;
+    forward.name.clear();
+    return detail::named_gradient_of(graph_of<typename Dag::ForwardDag>(forward), options.name);
   } else if constexpr (requires { typename Dag::OutputSteps; }) {
     return detail::lower_steps(Dag::OutputSteps::kSteps, kSignature, options);
   } else {

@@ -8,6 +8,8 @@
 #include <tiledag/dag/builder.h>
 #include <tiledag/dag/element.h>
 #include <tiledag/dag/fail.h>
+#include <tiledag/dag/gradient.h>
+#include <tiledag/dag/graph_names.h>
 #include <tiledag/dag/types/nodes.h>
 #include <tiledag/dag/types/step.h>
 #include <tiledag/dag/value_access.h>
@@ -232,7 +234,8 @@ std::string name_from_signature(std::string_view signature) {
 }  // namespace
 
 Value reciprocal_formula(const Value& a) { return apply(Op::div, {1, a}); }
-Value relu_formula(const Value& a) { return max(a, 0); }
+// max alone would give half the gradient at 0.
+Value relu_formula(const Value& a) { return with_gradient(max(a, 0), select(a <= 0, 0, a)); }
 Value leaky_relu_formula(const Value& a, const Value& slope) { return select(a > 0, a, a * slope); }
 
 std::string short_type_name(std::string_view type) {
@@ -256,11 +259,18 @@ std::string short_type_name(std::string_view type) {
   return name;
 }
 
+GraphOptions named_after(std::string_view signature, GraphOptions options) {
+  if (options.name.empty()) options.name = name_from_signature(signature);
+  return options;
+}
+
+Graph named_gradient_of(const Graph& forward, const std::string& name) {
+  return with_names(gradient_of(forward), {.graph = name});
+}
+
 Graph lower_steps(std::span<const Step* const> copy_outs, std::string_view signature,
                   const GraphOptions& options) {
-  return StepLowering(options.name.empty() ? name_from_signature(signature) : options.name,
-                      options.fast_math)
-      .run(copy_outs);
+  return StepLowering(named_after(signature, options).name, options.fast_math).run(copy_outs);
 }
 
 }  // namespace tiledag::detail

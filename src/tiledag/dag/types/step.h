@@ -124,6 +124,12 @@ constexpr bool scale_comes_first(StepType first, StepType last) {
 Graph lower_steps(std::span<const Step* const> copy_outs, std::string_view signature,
                   const GraphOptions& options);
 
+/// The options, with the name of the type that `signature` spells if they have none.
+GraphOptions named_after(std::string_view signature, GraphOptions options);
+
+/// gradient_of, under this name unless it is empty.
+Graph named_gradient_of(const Graph& forward, const std::string& name);
+
 /// A text that spells out T, in the compiler's own way.
 template <class T>
 consteval const char* signature_of() {
