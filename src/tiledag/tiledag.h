@@ -8,6 +8,7 @@
 #include <tiledag/dag/types/dag.h>
 #include <tiledag/dag/value.h>
 #include <tiledag/ops/library.h>
+#include <tiledag/ops/threshold_grad_v2_d.h>
 #include <tiledag/runtime/compile.h>
 #include <tiledag/runtime/fuse.h>
 #include <tiledag/runtime/kernel.h>

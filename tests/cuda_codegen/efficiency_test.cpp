@@ -25,8 +25,9 @@ Values threshold_grad(const Values& in) { return {select(in[1] <= 1, 0, in[0])};
 Region threshold_region(DType dtype, const Dims& extents, const Dims& x_strides) {
   const Layout dense = {dtype, row_major_strides(extents)};
   Region region = make_region(threshold_grad, extents, {dense, {dtype, x_strides}}, {dense});
-  const Kernel& kernel = find_operator("threshold_grad_v2_d")->kernel();
-  region.graph = simplify(kernel.graph({{dtype, extents}, {dtype, extents}}).flat());
+  const TensorSpec spec(dtype, extents);
+  const Argument arguments[] = {Argument(spec), Argument(spec), Argument(Scalar(3))};
+  region.graph = simplify(find_operator("threshold_grad_v2_d")->variant(arguments)->graph.flat());
   region.scalars = {{.bits = convert(Scalar(3), region.graph.vars[0].dtype)}};
   return region;
 }

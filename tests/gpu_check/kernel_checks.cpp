@@ -8,6 +8,7 @@
 #include <tiledag/dag/element.h>
 #include <tiledag/dag/layout.h>
 #include <tiledag/ops/registry.h>
+#include <tiledag/ops/settings.h>
 #include <tiledag/tiledag.h>
 
 #include "gpu_check/checks.h"
@@ -59,10 +60,11 @@ std::vector<InputLayout> input_layouts(int64_t rows) {
 
 void add_operator_checks(const detail::Operator& op, DType dtype, int64_t rows,
                          std::vector<Check>& checks) {
-  const size_t count = op.signature().inputs.size();
+  const detail::Example example = detail::example_of(op, dtype, {1});
+  if (example.has_own_shapes) return;
   for (const InputLayout& layout : input_layouts(rows)) {
     Case call =
-        dense_case(op.kernel().graph(std::vector(count, TensorSpec(dtype, {}))), layout.full);
+        dense_case(op.variant(example.arguments())->graph, layout.full);
     std::fill(call.shapes.begin() + 1, call.shapes.end(), layout.shape);
     std::fill(call.inputs.begin() + 1, call.inputs.end(), layout.arrangement);
     call.data_seed = checks.size();
@@ -178,8 +180,8 @@ std::string check_more_than_2_to_32_elements(const ScheduleTally&) {
 
 std::vector<Check> kernel_checks() {
   std::vector<Check> checks;
-  for (const detail::Operator& op : detail::library_operators()) {
-    for (const DType dtype : op.signature().dtypes) add_operator_checks(op, dtype, 72, checks);
+  for (const detail::Operator* op : detail::library_operators()) {
+    for (const DType dtype : op->definition().dtypes) add_operator_checks(*op, dtype, 72, checks);
   }
   for (const detail::Primitive& row : detail::primitives()) {
     // The others depend on shapes, and are part of the random graphs.
@@ -197,8 +199,8 @@ std::vector<Check> kernel_checks() {
 
 std::vector<Check> large_checks() {
   std::vector<Check> checks = {{"more than 2^32 elements", check_more_than_2_to_32_elements}};
-  for (const detail::Operator& op : detail::library_operators()) {
-    add_operator_checks(op, op.signature().dtypes.front(), 20'000, checks);
+  for (const detail::Operator* op : detail::library_operators()) {
+    add_operator_checks(*op, op->definition().dtypes.front(), 20'000, checks);
   }
   add_large_reduction_checks(checks);
   return checks;

@@ -3,14 +3,13 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <vector>
 
 #include <tiledag/cli/npy.h>
 #include <tiledag/dag/element.h>
 #include <tiledag/dag/fail.h>
 #include <tiledag/dag/layout.h>
-#include <tiledag/ops/registry.h>
+#include <tiledag/ops/whole_number.h>
 
 namespace tiledag::detail {
 namespace {
@@ -18,15 +17,6 @@ namespace {
 /// By Stage.
 constexpr std::string_view kStageArguments[] = {"graph", "plan", "llvm", "assembly",
                                                 "cuda",  "ptx",  "sass"};
-
-/// Nothing, unless the whole text is a number in the type's range.
-template <class Number>
-std::optional<Number> whole_number(std::string_view text) {
-  Number value = {};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return value;
-}
 
 std::string all_dtype_names() {
   std::vector<DType> dtypes;
@@ -77,37 +67,6 @@ TensorSpec describe(const Spec& spec) {
   if (const auto* file = std::get_if<ArrayFile>(&spec))
     return read_npy_spec(file->path, file->view);
   return std::get<TensorSpec>(spec);
-}
-
-Scalar parse_scalar(std::string_view text) {
-  if (text == "true" || text == "True") return true;
-  if (text == "false" || text == "False") return false;
-  const std::string_view number =
-      text.starts_with('+') && !text.starts_with("+-") ? text.substr(1) : text;
-  if (const auto value = whole_number<int64_t>(number)) {
-    return *value == 0 && number.starts_with('-') ? Scalar(-0.0) : Scalar(*value);
-  }
-  if (const auto value = whole_number<uint64_t>(number)) return *value;
-  // As a float it would be rounded, perhaps back into the range that it is outside of.
-  if (number.find_first_not_of("-0123456789") == std::string_view::npos &&
-      whole_number<double>(number)) {
-    fail("the integer {} does not fit 64 bits; add .0 to have it rounded to a float", text);
-  }
-  if (const auto value = whole_number<double>(number)) return *value;
-  fail("'{}' is not true, false, or a number in the range of f64", text);
-}
-
-Dims parse_integers(std::string_view text, char separator) {
-  Dims values;
-  for (size_t start = 0; !text.empty() && start <= text.size();) {
-    const size_t end = std::min(text.find(separator, start), text.size());
-    const std::string_view item = text.substr(start, end - start);
-    const std::optional<int64_t> value = whole_number<int64_t>(item);
-    if (!value) fail("'{}' is not a 64-bit integer", item);
-    values.push_back(*value);
-    start = end + 1;
-  }
-  return values;
 }
 
 Device parse_device(std::string_view text) {

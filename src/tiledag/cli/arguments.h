@@ -7,7 +7,7 @@
 #include <string_view>
 #include <variant>
 
-#include <tiledag/dag/scalar.h>
+#include <tiledag/ops/signature.h>
 #include <tiledag/runtime/plan.h>
 #include <tiledag/runtime/tensor.h>
 
@@ -26,10 +26,6 @@ Spec parse_spec(const std::string& text);
 /// For a file, this reads its header.
 TensorSpec describe(const Spec& spec);
 
-/// true, false, an integer, which is held as one, or a float, inf or nan.
-Scalar parse_scalar(std::string_view text);
-/// Such as 0,-1. An empty text has none.
-Dims parse_integers(std::string_view text, char separator);
 Device parse_device(std::string_view text);
 Stage parse_stage(std::string_view text);
 

@@ -44,10 +44,10 @@ Json plan_json(const FlatGraph& graph, const SpecList& inputs, const Plan& plan)
 }  // namespace
 
 void list_command() {
-  for (const Operator& op : library_operators()) {
-    const Signature& signature = op.signature();
-    fmt::print("{}\n    {}\n    dtypes: {}\n", prototype(signature), signature.summary,
-               comma_list(signature.dtypes));
+  for (const Operator* op : library_operators()) {
+    const std::string_view summary = op->definition().summary;
+    fmt::print("{}\n    {}\n    dtypes: {}\n", prototype(op->signature()),
+               summary.substr(0, summary.find('\n')), comma_list(op->definition().dtypes));
   }
 }
 

@@ -9,6 +9,8 @@
 #include <tiledag/dag/fail.h>
 #include <tiledag/dag/flat_graph.h>
 #include <tiledag/dag/layout.h>
+#include <tiledag/ops/registry.h>
+#include <tiledag/runtime/traced_kernel.h>
 
 namespace tiledag::detail {
 namespace {
@@ -65,13 +67,17 @@ Invocation::Invocation(const std::string& op, const std::vector<std::string>& se
 }
 
 Kernel Invocation::load(const std::string& op) {
-  library_operator_ = find_operator(op);
-  if (library_operator_ != nullptr) {
+  if (const Operator* found = find_operator(op)) {
     name_ = op;
-    for (const Attribute& attribute : library_operator_->signature().attributes) {
-      vars_.push_back({std::string(attribute.name), attribute.default_value});
-    }
-    return library_operator_->kernel();
+    library_ = std::make_shared<OperatorSettings>(*found);
+    return ranked_kernel([settings = library_](auto dtypes, auto /*vars*/, auto ranks) {
+      std::vector<TensorSpec> specs;
+      specs.reserve(dtypes.size());
+      for (size_t i = 0; i < dtypes.size(); ++i) {
+        specs.emplace_back(dtypes[i], filled_dims(ranks.empty() ? 1 : ranks[i], 1));
+      }
+      return Traced{settings->op().variant(settings->arguments(specs))->graph};
+    });
   }
   const Graph graph = graph_of_argument(op);
   name_ = graph.flat().name;
@@ -89,7 +95,9 @@ Invocation::Var* Invocation::find_var(const std::string& name) {
 }
 
 void Invocation::apply_setting(const std::string& name, const std::string& value) {
-  if (takes_axes_ && name == "axes") {
+  if (library_) {
+    library_->set(name, value);
+  } else if (takes_axes_ && name == "axes") {
     options_.axes = parse_integers(value, ',');
   } else if (takes_axes_ && name == "keepdim") {
     const Scalar keepdim = parse_scalar(value);
@@ -107,21 +115,35 @@ void Invocation::apply_setting(const std::string& name, const std::string& value
 }
 
 Graph Invocation::graph(const SpecList& inputs) const {
-  Graph graph = kernel_.graph(inputs);
-  if (library_operator_ != nullptr) vars(inputs);
-  return graph;
+  if (library_) vars(inputs);
+  return kernel_.graph(inputs);
 }
 
 std::vector<Scalar> Invocation::vars(const SpecList& inputs,
                                      std::optional<Scalar> otherwise) const {
+  if (library_) {
+    const BoundCall call = library_->op().bind(library_->arguments(inputs));
+    return {call.vars.begin(), call.vars.end()};
+  }
   std::vector<Scalar> values;
   for (size_t i = 0; i < vars_.size(); ++i) {
     const std::optional<Scalar> value = vars_[i].value ? vars_[i].value : otherwise;
     if (!value) fail("{}: Var {} has no value; give it one with --set {}=VALUE", name_, i, i);
     values.push_back(*value);
   }
-  if (library_operator_ != nullptr) library_operator_->convert_attributes(inputs[0].dtype, values);
   return values;
+}
+
+size_t Invocation::result_count(const SpecList& inputs) const {
+  return library_ ? library_->op().variant(library_->arguments(inputs))->result_count
+                  : graph(inputs).flat().outputs.size();
+}
+
+std::vector<Tensor> Invocation::run(const std::vector<Tensor>& inputs) const {
+  if (!library_ || library_->op().signature().is_in_place()) {
+    return kernel_(inputs, vars(inputs), options_);
+  }
+  return library_->op().run(library_->op().bind(library_->arguments(inputs)));
 }
 
 std::string describe_call(const Graph& graph, const SpecList& inputs, const SpecList& outputs) {

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include <tiledag/ops/operator.h>
+#include <tiledag/ops/settings.h>
 #include <tiledag/runtime/kernel.h>
 
 namespace tiledag::detail {
@@ -22,6 +23,10 @@ class Invocation {
   Graph graph(const SpecList& inputs) const;
   /// The Vars for inputs that graph() took. One with no value takes `otherwise`, or is an Error.
   std::vector<Scalar> vars(const SpecList& inputs, std::optional<Scalar> otherwise = {}) const;
+  /// The graph may have one output more, which only run() reads.
+  size_t result_count(const SpecList& inputs) const;
+  /// Gives new outputs, and leaves the inputs as they are.
+  std::vector<Tensor> run(const std::vector<Tensor>& inputs) const;
 
  private:
   struct Var {
@@ -35,7 +40,7 @@ class Invocation {
 
   std::string name_;
   std::vector<Var> vars_;
-  const Operator* library_operator_ = nullptr;
+  std::shared_ptr<OperatorSettings> library_;  ///< null unless it is a library operator
   bool takes_axes_ = false;
   CallOptions options_;
   Kernel kernel_;  ///< last, since load sets the others

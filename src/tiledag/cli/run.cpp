@@ -12,10 +12,10 @@
 namespace tiledag::detail {
 namespace {
 
-void check_output_paths(const FlatGraph& graph, const std::vector<std::string>& paths) {
-  if (paths.size() != graph.outputs.size()) {
+void check_output_paths(const FlatGraph& graph, size_t count, const std::vector<std::string>& paths) {
+  if (paths.size() != count) {
     fail("{}: needs one -o for each output, which makes {}, but was given {}", graph.name,
-         graph.outputs.size(), paths.size());
+         count, paths.size());
   }
   namespace fs = std::filesystem;
   std::set<fs::path> files;
@@ -56,14 +56,13 @@ void run_command(const Request& request) {
   inputs.reserve(request.operands.size());
   for (const std::string& operand : request.operands) inputs.push_back(read_input(operand));
   const Graph graph = call.graph(inputs);
-  const std::vector<Scalar> vars = call.vars(inputs);
-  check_output_paths(graph.flat(), request.outputs);
+  check_output_paths(graph.flat(), call.result_count(inputs), request.outputs);
   if (inputs.empty() && device.is_cuda()) {
     fail("{}: a kernel runs where its inputs are, and this one has none", graph.flat().name);
   }
 
   for (Tensor& input : inputs) input = input.to(device);
-  std::vector<Tensor> outputs = call.kernel()(inputs, vars, call.options());
+  std::vector<Tensor> outputs = call.run(inputs);
   for (Tensor& output : outputs) output = output.to(Device::cpu());
   write_all(request.outputs, outputs);
 }

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include <tiledag/dag/flat_graph.h>
+#include <tiledag/dag/ranks.h>
 #include <tiledag/dag/scalar.h>
 
 namespace tiledag::detail {
@@ -37,6 +38,7 @@ class Builder {
   DType dtype(NodeId id) const { return graph_.nodes[id].dtype; }
   /// The graph so far. Its flags and names may be set here; its nodes may not.
   FlatGraph& graph() { return graph_; }
+  Ranks& ranks() { return ranks_; }
   /// From now on, a node whose operands are constants is added as its value.
   void fold_constants() { folds_constants_ = true; }
   /// From now on, a graph that grows far past kMaxNodes is refused before it is finished.
@@ -53,6 +55,7 @@ class Builder {
 
   FlatGraph graph_;
   std::unordered_map<Node, NodeId, NodeHash> numbered_;
+  Ranks ranks_;
   bool folds_constants_ = false;
   bool limits_growth_ = false;
 };

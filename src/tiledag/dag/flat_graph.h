@@ -70,6 +70,8 @@ struct GraphInput {
 struct GraphVar {
   std::string name;
   DType dtype = DType::f64;
+  /// Such Vars come last. A call may leave them out, and each is then a new random seed.
+  bool is_seed = false;
 };
 
 struct GraphOutput {

@@ -26,7 +26,25 @@ std::optional<DType> common_dtype(DType a, DType b) {
   return best;
 }
 
+/// Whether two tensors are of one category, but not of one dtype.
+bool has_rivals(std::initializer_list<Value> operands) {
+  std::optional<DType> seen[3];
+  for (const Value& operand : operands) {
+    if (ValueAccess::is_number(operand)) continue;
+    std::optional<DType>& rival = seen[category_of(operand.dtype())];
+    if (rival && *rival != operand.dtype()) return true;
+    rival = operand.dtype();
+  }
+  return false;
+}
+
 }  // namespace
+
+bool ValueAccess::has_rank_0(const Value& value) {
+  if (value.is_number_) return false;
+  Builder& builder = *value.builder_;
+  return builder.ranks().is_zero(builder.graph(), node(builder, value));
+}
 
 Value ValueAccess::tensor(Builder& builder, NodeId node, DType shown) {
   Value value = number(builder, node);
@@ -63,20 +81,30 @@ Builder& builder_of(std::initializer_list<Value> operands) {
   fail("a formula on Values needs an operand that is not a plain number");
 }
 
+// As in PyTorch, there are three classes of operand: tensors with axes, tensors with none, and
+// numbers. A lower one counts only where it is of a higher category.
 DType promoted_dtype(std::initializer_list<Value> operands) {
+  // Asking for a rank ties the graph to it, so that is not done where it cannot matter.
+  const bool ranks_matter = has_rivals(operands);
   std::optional<DType> tensors;
+  std::optional<DType> scalars;
   std::optional<DType> numbers;
   for (const Value& operand : operands) {
     const DType dtype = operand.dtype();
     if (ValueAccess::is_number(operand)) {
       numbers = common_dtype(numbers.value_or(dtype), dtype).value_or(DType::i64);
-    } else if (const auto common = common_dtype(tensors.value_or(dtype), dtype)) {
-      tensors = common;
-    } else {
-      fail("{}: no integer dtype holds both {} and {}; cast one of them",
-           builder_of(operands).graph().name, name_of(*tensors), name_of(dtype));
+      continue;
     }
+    std::optional<DType>& peers =
+        ranks_matter && ValueAccess::has_rank_0(operand) ? scalars : tensors;
+    const std::optional<DType> common = common_dtype(peers.value_or(dtype), dtype);
+    if (!common) {
+      fail("{}: no integer dtype holds both {} and {}; cast one of them",
+           builder_of(operands).graph().name, name_of(*peers), name_of(dtype));
+    }
+    peers = common;
   }
+  if (!tensors || (scalars && category_of(*scalars) > category_of(*tensors))) tensors = scalars;
   if (!tensors) return numbers.value_or(DType::boolean);
   if (!numbers || category_of(*numbers) <= category_of(*tensors)) return *tensors;
   return is_float(*numbers) ? DType::f32 : DType::i64;
@@ -95,3 +123,10 @@ NodeId operand_node(Builder& builder, const Value& value, DType dtype) {
 }
 
 }  // namespace tiledag::detail
+
+int tiledag::Value::ndim() const {
+  if (is_number_) return 0;
+  if (const std::optional<int> rank = builder_->ranks().of(builder_->graph(), node_)) return *rank;
+  detail::fail("{}: the rank of this value is not known while its graph is built",
+               builder_->graph().name);
+}

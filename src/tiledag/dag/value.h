@@ -26,6 +26,8 @@ class Value {
   Value(Number number) : Value(Scalar(number)) {}
 
   DType dtype() const { return dtype_; }
+  /// The number of axes. Throws Error in a node of a DAG type, which serves every rank.
+  int ndim() const;
 
   // Friends, so that they are no candidates for two SmallFloats, which convert to Values.
   friend Value operator-(const Value& a);

@@ -16,6 +16,8 @@ struct ValueAccess {
   static Value number(Builder& builder, NodeId node);
 
   static bool is_number(const Value& value) { return value.is_number_; }
+  /// Whether it is a tensor that is known to have no axes.
+  static bool has_rank_0(const Value& value);
   /// Null for a number that is written in the source.
   static Builder* builder(const Value& value) { return value.builder_; }
   static Scalar literal(const Value& value) { return value.number_; }

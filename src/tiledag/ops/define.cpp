@@ -1,15 +1,63 @@
 #include <tiledag/ops/define.h>
 
-#include <tiledag/dag/graph_names.h>
+#include <algorithm>
+#include <vector>
 
 namespace tiledag::detail {
 
-Graph name_after(const Signature& signature, const Graph& graph) {
-  GraphNames names = {.graph = std::string(signature.name),
-                      .inputs = {signature.inputs.begin(), signature.inputs.end()},
-                      .outputs = {signature.outputs.begin(), signature.outputs.end()}};
-  for (const Attribute& attribute : signature.attributes) names.vars.emplace_back(attribute.name);
-  return with_names(graph, names);
+Value splice(const Graph& dag, DType dtype, std::initializer_list<Value> inputs,
+             std::initializer_list<Value> vars) {
+  const auto has_builder = [](const Value& value) { return ValueAccess::builder(value); };
+  Builder& builder = builder_of(std::ranges::any_of(inputs, has_builder) ? inputs : vars);
+  const FlatGraph& graph = dag.flat();
+  std::vector<NodeId> copies;
+  for (Node node : graph.nodes) {
+    if (node.op == Op::domain) internal_error("a library operator's DAG reads the call's shape");
+    for (NodeId& arg : node.args) arg = copies[arg];
+    if (node.op == Op::input) {
+      copies.push_back(operand_node(builder, std::data(inputs)[node.immediate], node.dtype));
+    } else if (node.op != Op::var) {
+      copies.push_back(builder.add(node));
+    } else if (const Value& var = std::data(vars)[node.immediate]; is_float(node.dtype)) {
+      copies.push_back(operand_node(builder, var, node.dtype));
+    } else {
+      copies.push_back(builder.cast(ValueAccess::node(builder, var), node.dtype, Round::TRUNC));
+    }
+  }
+  const NodeId result = copies[graph.outputs[0].value];
+  const DType held = builder.dtype(result);
+  if (held == DType::f64 && std::ranges::all_of(inputs, ValueAccess::is_number)) {
+    return ValueAccess::number(builder, result);
+  }
+  return ValueAccess::tensor(builder, result, held == compute_dtype(dtype) ? dtype : held);
+}
+
+DType float_dtype(std::initializer_list<Value> operands) {
+  const DType dtype = promoted_dtype(operands);
+  if (is_float(dtype)) return dtype;
+  return std::ranges::all_of(operands, ValueAccess::is_number) ? DType::f64 : DType::f32;
+}
+
+Value computed_as(Builder& builder, const Value& value, DType dtype) {
+  return value_of(builder, operand_node(builder, value, compute_dtype(dtype)));
+}
+
+Value shown_as(const Value& value, DType dtype) {
+  Builder& builder = builder_of({value});
+  return ValueAccess::tensor(builder, operand_node(builder, value, compute_dtype(dtype)), dtype);
+}
+
+std::optional<double> known_number(const Value& value) {
+  if (ValueAccess::builder(value) != nullptr) return std::nullopt;
+  return to_double(ValueAccess::literal(value).bits(), value.dtype());
+}
+
+size_t choice_of(std::string_view parameter, std::string_view given,
+                 std::initializer_list<std::string_view> choices) {
+  const auto* found = std::ranges::find(choices, given);
+  if (found != choices.end()) return found - choices.begin();
+  fail("{} must be one of {}, but is '{}'", parameter,
+       comma_list(std::span(choices.begin(), choices.size())), given);
 }
 
 }  // namespace tiledag::detail

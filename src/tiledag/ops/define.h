@@ -1,42 +1,67 @@
 #pragma once
 
-// Turns a definition into an Operator. Only the generated list includes this, so no user's file
-// instantiates the library's DAG types.
+// What the file of a library operator includes. cmake/Operators.cmake finds each use of the macro,
+// and from it makes ops::NAME and a row of the registry, which the command line and Python read.
 
-#include <algorithm>
+#include <cmath>
 
+#include <tiledag/dag/element.h>
 #include <tiledag/dag/fail.h>
+#include <tiledag/dag/functions.h>
 #include <tiledag/dag/types/dag.h>
-#include <tiledag/ops/function.h>
+#include <tiledag/dag/value_access.h>
+#include <tiledag/ops/operator.h>
+
+/// In namespace tiledag::detail, this begins a function that returns an OperatorDefinition.
+/// signature.h describes the schema. The operator is made on first use, and never destroyed, since
+/// other threads may still be calling when the process exits.
+#define TILEDAG_OPERATOR(name, schema)                                            \
+  static OperatorDefinition define_##name();                                      \
+  const Operator& name##_operator() {                                             \
+    static const Operator* const op = new Operator(#name, schema, define_##name()); \
+    return *op;                                                                   \
+  }                                                                               \
+  static OperatorDefinition define_##name()
 
 namespace tiledag::detail {
 
-/// The graph, under the names of the signature.
-Graph name_after(const Signature& signature, const Graph& graph);
+/// Puts a DAG of one output into the formula that its operands are of. The operands are converted
+/// to the DAG's types. A result of the dtype that `dtype` is computed in is shown as `dtype`.
+Value splice(const Graph& dag, DType dtype, std::initializer_list<Value> inputs,
+             std::initializer_list<Value> vars = {});
 
-template <class Definition>
-inline constexpr Signature kSignatureOf = {Definition::kName,       Definition::kSummary,
-                                           Definition::kInputs,     Definition::kOutputs,
-                                           Definition::kAttributes, Definition::kDTypes};
+/// The dtype that a function of floats gives: integers and booleans become f32.
+DType float_dtype(std::initializer_list<Value> operands);
 
-template <class Definition>
-const Graph& graph_for_dtype(DType dtype) {
-  return dispatch(dtype, []<class T>() -> const Graph& {
-    if constexpr (std::ranges::count(Definition::kDTypes, dtype_of<T>) != 0) {
-      using OpDag = typename Definition::template Dag<T>::OpDag;
-      // Never destroyed, like the library itself.
-      static const Graph* const graph =
-          new Graph(name_after(kSignatureOf<Definition>, graph_of<OpDag>()));
-      return *graph;
-    } else {
-      internal_error("an operator was asked for a dtype that it does not list");
-    }
-  });
+/// As splice, for a DAG type of floats. A narrow float is held in f32 until an output, so it takes
+/// the DAG of f32.
+template <template <class> class Dag>
+Value float_dag(std::initializer_list<Value> inputs, std::initializer_list<Value> vars = {}) {
+  const DType dtype = float_dtype(inputs);
+  return splice(dtype == DType::f64 ? graph_of<Dag<double>>() : graph_of<Dag<float>>(), dtype,
+                inputs, vars);
 }
 
-template <class Definition>
-Operator define_operator(Function<Definition>) {
-  return {kSignatureOf<Definition>, graph_for_dtype<Definition>};
+/// A value in the dtype that `dtype` is computed in, with no rounding to `dtype` itself.
+Value computed_as(Builder& builder, const Value& value, DType dtype);
+inline Value computed_as(const Value& value, DType dtype) {
+  return computed_as(builder_of({value}), value, dtype);
+}
+/// The way back: a result that is rounded to `dtype` at an output or a cast, and not before.
+Value shown_as(const Value& value, DType dtype);
+
+/// The number, if it is written in the source, and so is known while the formula runs.
+std::optional<double> known_number(const Value& value);
+
+/// The place of a String among those that the parameter takes.
+size_t choice_of(std::string_view parameter, std::string_view given,
+                 std::initializer_list<std::string_view> choices);
+
+inline NumberRule positive_and_finite(std::string_view parameter) {
+  return {parameter, [](double x) { return x > 0 && std::isfinite(x); }, "positive and finite"};
+}
+inline NumberRule not_negative(std::string_view parameter) {
+  return {parameter, [](double x) { return x >= 0; }, "0 or more"};
 }
 
 }  // namespace tiledag::detail

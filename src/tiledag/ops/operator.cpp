@@ -1,139 +1,272 @@
 #include <tiledag/ops/operator.h>
 
 #include <algorithm>
+#include <bit>
+#include <unordered_map>
 
 #include <tiledag/dag/element.h>
 #include <tiledag/dag/fail.h>
+#include <tiledag/dag/narrow_vars.h>
 #include <tiledag/dag/value_access.h>
-#include <tiledag/ops/registry.h>
-#include <tiledag/runtime/traced_kernel.h>
+#include <tiledag/ops/check_arguments.h>
+#include <tiledag/runtime/per_thread.h>
+#include <tiledag/runtime/tensor_access.h>
 
 namespace tiledag::detail {
 namespace {
 
-bool takes_dtype(const Signature& signature, DType dtype) {
-  return std::ranges::find(signature.dtypes, dtype) != signature.dtypes.end();
-}
-
-DType shared_dtype(const Signature& signature, std::span<const DType> inputs) {
-  if (inputs.size() != signature.inputs.size()) {
-    fail("{}: takes {} inputs ({}), but was given {}", signature.name, signature.inputs.size(),
-         comma_list(signature.inputs), inputs.size());
-  }
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!takes_dtype(signature, inputs[i])) {
-      fail("{}: {} is {}, but must be one of {}", signature.name, signature.inputs[i],
-           name_of(inputs[i]), comma_list(signature.dtypes));
+/// Runs `work`, and puts the operator's name before an Error, in place of the graph's.
+template <class Work>
+auto in_name_of(std::string_view name, std::string_view graph, Work work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    std::string_view message = error.what();
+    for (const std::string_view known : {graph, name}) {
+      if (message.starts_with(known) && message.substr(known.size()).starts_with(": ")) {
+        message.remove_prefix(known.size() + 2);
+      }
     }
-    if (inputs[i] != inputs[0]) {
-      fail("{}: the inputs must share one dtype, but {} is {} and {} is {}", signature.name,
-           signature.inputs[0], name_of(inputs[0]), signature.inputs[i], name_of(inputs[i]));
+    fail("{}: {}", name, message);
+  }
+}
+
+/// Visits the words that decide a call's variant.
+template <class Visit>
+void for_each_key_word(const Operator& op, const CompleteArguments& arguments, Visit visit) {
+  visit(reinterpret_cast<uintptr_t>(&op));
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const Argument& argument = arguments[i];
+    const auto tagged = [&](uint64_t word) {
+      visit(word << 16 | static_cast<uint64_t>(argument.dtype()) << 8 |
+            static_cast<uint64_t>(argument.form()));
+    };
+    if (argument.is_tensor()) {
+      tagged(argument.shape().size());
+    } else if (argument.form() == Argument::Form::ints) {
+      const Dims ints = argument.ints();
+      tagged(ints.size());
+      for (const int64_t item : ints) visit(item);
+    } else if (argument.form() == Argument::Form::text) {
+      tagged(argument.text().size());
+      for (const char letter : argument.text()) visit(letter);
+    } else {
+      tagged(0);
+      if (selects_kernel(op.signature().parameters[i].kind)) visit(argument.number().bits());
     }
   }
-  return inputs[0];
 }
 
-bool is_in_range(Scalar value, DType integer) {
-  if (!is_float(value.dtype())) return is_representable(value.bits(), value.dtype(), integer);
-  // Rounded toward zero, the ends of a 64-bit range are the last doubles inside it.
-  const auto end = [&](uint64_t bits) {
-    return std::bit_cast<double>(convert(bits, integer, DType::f64, Round::TRUNC));
-  };
-  const auto number = std::bit_cast<double>(value.bits());
-  return number >= end(lowest_bits(integer)) && number <= end(highest_bits(integer));
-}
+struct KnownVariant {
+  std::vector<uint64_t> words;
+  std::shared_ptr<const Variant> variant;
+};
+/// By the hash of their words. Each thread has its own, and they share the compiled code.
+struct KnownVariants : std::unordered_map<uint64_t, KnownVariant> {
+  static constexpr size_t kMost = 4096;
+};
 
-void check_attribute(const Signature& signature, size_t index, Scalar value, DType var) {
-  if (!is_integer(var) || is_in_range(value, var)) return;
-  fail("{}: {} must be finite and within the range of {} ({} to {}), but is {}", signature.name,
-       signature.attributes[index].name, name_of(var), format_element(lowest_bits(var), var),
-       format_element(highest_bits(var), var), format_scalar(value));
-}
-
-/// Copies a graph's nodes into a builder, and gives the nodes of its outputs.
-std::vector<NodeId> splice(Builder& builder, const FlatGraph& graph, std::span<const NodeId> inputs,
-                           std::span<const NodeId> vars) {
-  std::vector<NodeId> copies;
-  for (Node node : graph.nodes) {
-    if (node.op == Op::domain) internal_error("a library operator's DAG reads the call's shape");
-    for (NodeId& arg : node.args) arg = copies[arg];
-    copies.push_back(node.op == Op::input ? inputs[node.immediate]
-                     : node.op == Op::var ? vars[node.immediate]
-                                          : builder.add(node));
+Builder* builder_among(Arguments arguments) {
+  for (const Argument& argument : arguments) {
+    Builder* builder =
+        argument.form() == Argument::Form::value  ? ValueAccess::builder(argument.value())
+        : argument.form() == Argument::Form::pair ? builder_among(argument.pair())
+                                                  : nullptr;
+    if (builder != nullptr) return builder;
   }
-  std::vector<NodeId> outputs;
-  outputs.reserve(graph.outputs.size());
-  for (const GraphOutput& output : graph.outputs) outputs.push_back(copies[output.value]);
-  return outputs;
+  return nullptr;
+}
+
+/// The parameters that an operator writes in place, in the order of its results.
+InlineList<size_t, kMaxParameters> written_parameters(const Signature& signature,
+                                                      Arguments arguments) {
+  InlineList<size_t, kMaxParameters> written;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (signature.parameters[i].is_written && !arguments[i].is_none()) written.push_back(i);
+  }
+  return written;
 }
 
 }  // namespace
 
-Operator::Operator(const Signature& signature, GraphForDType graph_for)
-    : signature_(signature),
-      graph_for_(graph_for),
-      kernel_(traced_kernel([=](std::span<const DType> inputs, std::span<const DType>) {
-        return graph_for(shared_dtype(signature, inputs));
-      })) {}
-
-void Operator::convert_attributes(DType dtype, std::span<Scalar> attributes) const {
-  // The kernel refuses a dtype that is not ours.
-  if (!is_integer(dtype) || !takes_dtype(signature_, dtype)) return;
-  const std::vector<GraphVar>& vars = graph_for_(dtype).flat().vars;
-  for (size_t i = 0; i < vars.size(); ++i) {
-    const DType var = vars[i].dtype;
-    if (!is_integer(var)) continue;
-    check_attribute(signature_, i, attributes[i], var);
-    attributes[i] = to_scalar(convert(attributes[i], var, Round::TRUNC), var);
+Operator::Operator(std::string_view name, std::string_view schema, OperatorDefinition definition)
+    : signature_(name, schema), definition_(std::move(definition)) {
+  if (definition_.formula.arity() != signature_.parameters.size()) {
+    internal_error(fmt::format("the formula of {} does not match its schema", name));
   }
 }
 
-std::vector<Tensor> Operator::call(List<Tensor> inputs, std::span<Scalar> attributes,
-                                   const CallOptions& options) const {
-  if (!inputs.empty()) convert_attributes(inputs[0].dtype(), attributes);
-  return kernel_(inputs, attributes, options);
-}
-
-void Operator::call_into(List<Tensor> outputs, List<Tensor> inputs, std::span<Scalar> attributes,
-                         const CallOptions& options) const {
-  if (!inputs.empty()) convert_attributes(inputs[0].dtype(), attributes);
-  kernel_.into(outputs, inputs, attributes, options);
-}
-
-std::vector<Value> Operator::trace(List<Value> inputs, List<Value> attributes) const {
-  const auto tensor = std::ranges::find_if_not(inputs, ValueAccess::is_number);
-  if (tensor == inputs.end()) {
-    fail("{}: one of {} must be a tensor", signature_.name, comma_list(signature_.inputs));
-  }
-  Builder& builder = *ValueAccess::builder(*tensor);
-  std::vector<DType> dtypes;
-  for (const Value& input : inputs) {
-    dtypes.push_back(ValueAccess::is_number(input) ? promoted_dtype({*tensor, input})
-                                                   : input.dtype());
-  }
-  const DType dtype = shared_dtype(signature_, dtypes);
-
-  // A narrow float is held in f32 until an output, so it takes the DAG of f32.
-  const DType computed = compute_dtype(dtype);
-  const FlatGraph& graph = graph_for_(computed).flat();
-  std::vector<NodeId> input_nodes;
-  for (const Value& input : inputs) input_nodes.push_back(operand_node(builder, input, computed));
-  std::vector<NodeId> var_nodes;
-  for (size_t i = 0; i < graph.vars.size(); ++i) {
-    const DType var = graph.vars[i].dtype;
-    if (ValueAccess::builder(attributes[i]) == nullptr) {
-      check_attribute(signature_, i, ValueAccess::literal(attributes[i]), var);
+BoundCall Operator::bind(Arguments arguments) const {
+  BoundCall call;
+  in_name_of(signature_.name, signature_.name, [&] {
+    complete_arguments(*this, arguments, /*is_traced=*/false, call.arguments);
+    call.variant = find_variant(call.arguments);
+    if (definition_.check != nullptr) definition_.check(call.arguments);
+  });
+  for (size_t i = 0; i < call.arguments.size(); ++i) {
+    const Argument& argument = call.arguments[i];
+    if (argument.form() == Argument::Form::tensor) {
+      call.inputs.push_back(argument.tensor());
+    } else if (argument.form() == Argument::Form::pair) {
+      for (const Argument& item : argument.pair()) {
+        call.vars.push_back(to_double(item.number().bits(), item.dtype()));
+      }
+    } else if (argument.is_number() && takes_number(signature_.parameters[i].kind)) {
+      call.vars.push_back(argument.number());
     }
-    var_nodes.push_back(builder.cast(ValueAccess::node(builder, attributes[i]), var,
-                                     is_float(var) ? Round::RINT : Round::TRUNC));
   }
+  return call;
+}
 
-  std::vector<Value> outputs;
-  for (const NodeId node : splice(builder, graph, input_nodes, var_nodes)) {
-    const DType held = builder.dtype(node);
-    outputs.push_back(ValueAccess::tensor(builder, node, held == computed ? dtype : held));
+std::vector<Tensor> Operator::run(const BoundCall& call, void* stream) const {
+  const Variant& variant = *call.variant;
+  if (signature_.is_in_place()) {
+    std::vector<Tensor> outputs;
+    outputs.reserve(variant.result_count);
+    for (const size_t i : written_parameters(signature_, call.arguments)) {
+      outputs.push_back(call.arguments[i].tensor());
+    }
+    run_into(outputs, call, stream);
+    return outputs;
+  }
+  std::vector<Tensor> outputs = stream == nullptr
+                                    ? variant.kernel(call.inputs, call.vars)
+                                    : variant.kernel(call.inputs, call.vars, {.stream = stream});
+  if (outputs.size() > variant.result_count) {
+    check_status(call, outputs.back(), stream);
+    outputs.pop_back();
   }
   return outputs;
+}
+
+void Operator::run_into(List<Tensor> outputs, const BoundCall& call, void* stream) const {
+  const Variant& variant = *call.variant;
+  if (outputs.size() != variant.result_count) {
+    fail("{}: has {} result{} here, but was given {} to write to", signature_.name,
+         variant.result_count, variant.result_count == 1 ? "" : "s", outputs.size());
+  }
+  if (variant.graph.flat().outputs.size() == variant.result_count) {
+    if (stream == nullptr) return variant.kernel.into(outputs, call.inputs, call.vars);
+    return variant.kernel.into(outputs, call.inputs, call.vars, {.stream = stream});
+  }
+  // The status is found first, so that a call which it refuses has written nothing.
+  run(call, stream);
+  const FlatGraph& graph = variant.graph.flat();
+  std::vector<Tensor> all(outputs.begin(), outputs.end());
+  const TensorSpec status(graph[graph.outputs.back().value].dtype, {}, {}, outputs[0].device());
+  all.push_back(TensorAccess::allocate(status, size_of(status.dtype), stream));
+  variant.kernel.into(all, call.inputs, call.vars, {.stream = stream});
+}
+
+void Operator::check_status(const BoundCall& call, const Tensor& status, void* stream) const {
+  const Tensor host = status.to(Device::cpu(), stream);
+  const uint64_t bits = load_element(host.data<const void>(), host.dtype());
+  in_name_of(signature_.name, signature_.name,
+             [&] { definition_.after(call.arguments, sign_extend(bits, host.dtype())); });
+}
+
+std::vector<Value> Operator::trace(Arguments arguments) const {
+  Builder* builder = builder_among(arguments);
+  if (builder == nullptr) fail("{}: one of the arguments must be a tensor", signature_.name);
+  return in_name_of(signature_.name, std::string(builder->graph().name), [&] {
+    CompleteArguments complete;
+    complete_arguments(*this, arguments, /*is_traced=*/true, complete);
+    InlineList<Value, kMaxParameters> made;
+    for (size_t i = 0; i < complete.size(); ++i) {
+      const Kind kind = signature_.parameters[i].kind;
+      if (kind == Kind::Seed && complete[i].is_none()) {
+        const NodeId seed = builder->var(DType::u64, "seed");
+        builder->graph().vars.back().is_seed = true;
+        made.push_back(ValueAccess::number(*builder, seed));
+      } else if (kind == Kind::Real && complete[i].form() == Argument::Form::value &&
+                 ValueAccess::is_number(complete[i].value())) {
+        made.push_back(ValueAccess::number(
+            *builder, operand_node(*builder, complete[i].value(), DType::f64)));
+      } else {
+        continue;
+      }
+      complete[i] = Argument(made[made.size() - 1]);
+    }
+    std::vector<Value> values = definition_.formula(complete);
+    values.resize(count_results(values.size()));
+    return values;
+  });
+}
+
+std::shared_ptr<const Variant> Operator::variant(Arguments arguments) const {
+  return in_name_of(signature_.name, signature_.name, [&] {
+    CompleteArguments complete;
+    complete_arguments(*this, arguments, /*is_traced=*/false, complete);
+    return find_variant(complete);
+  });
+}
+
+std::shared_ptr<const Variant> Operator::find_variant(const CompleteArguments& arguments) const {
+  uint64_t hash = 0;
+  size_t length = 0;
+  for_each_key_word(*this, arguments, [&](uint64_t word) {
+    hash = (std::rotl(hash, 23) ^ word) * 0x9e3779b97f4a7c15;
+    ++length;
+  });
+  KnownVariants& known = per_thread<KnownVariants>();
+  if (const auto found = known.find(hash);
+      found != known.end() && found->second.words.size() == length) {
+    const uint64_t* next = found->second.words.data();
+    uint64_t difference = 0;
+    for_each_key_word(*this, arguments, [&](uint64_t word) { difference |= word ^ *next++; });
+    if (difference == 0) return found->second.variant;
+  }
+  KnownVariant made = {{}, std::make_shared<Variant>(make_variant(arguments))};
+  for_each_key_word(*this, arguments, [&](uint64_t word) { made.words.push_back(word); });
+  if (known.size() >= KnownVariants::kMost) known.clear();
+  return (known[hash] = std::move(made)).variant;
+}
+
+Variant Operator::make_variant(const CompleteArguments& arguments) const {
+  if (std::ranges::none_of(arguments, &Argument::is_tensor)) {
+    fail("one of the arguments must be a tensor");
+  }
+  Builder builder{std::string(signature_.name)};
+  InlineList<Value, 2 * kMaxParameters> values;
+  const auto held = [&](const Value& value) {
+    values.push_back(value);
+    return Argument(values[values.size() - 1]);
+  };
+  const auto var = [&](DType dtype, std::string name) {
+    return held(ValueAccess::number(builder, builder.var(dtype, std::move(name))));
+  };
+  std::array<std::array<Argument, 2>, kMaxParameters> pairs;
+  CompleteArguments traced = arguments;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const Argument& argument = arguments[i];
+    const std::string name(signature_.parameters[i].name);
+    if (argument.is_tensor()) {
+      const NodeId input = builder.input(argument.dtype(), name);
+      builder.ranks().declare(input, static_cast<int>(argument.shape().size()));
+      traced[i] = held(value_of(builder, input));
+    } else if (argument.form() == Argument::Form::pair) {
+      pairs[i] = {var(DType::f64, name + "_0"), var(DType::f64, name + "_1")};
+      traced[i] = Argument(pairs[i]);
+    } else if (argument.is_number() && takes_number(signature_.parameters[i].kind)) {
+      traced[i] = var(argument.dtype(), name);
+    }
+  }
+
+  const std::vector<Value> results = definition_.formula(traced);
+  const size_t count = count_results(results.size());
+  const auto written = written_parameters(signature_, arguments);
+  for (size_t i = 0; i < results.size(); ++i) {
+    const std::string_view name = i >= count                 ? "status"
+                                  : signature_.is_in_place() ? signature_.parameters[written[i]].name
+                                                             : signature_.results[i].name;
+    builder.output(rounded_node(builder, results[i]), std::string(name));
+  }
+  const Graph graph(narrow_vars(std::move(builder).finish()));
+  return {graph, Kernel(graph), count};
+}
+
+size_t Operator::count_results(size_t values) const {
+  return definition_.after == nullptr ? values : std::min(values, signature_.results.size());
 }
 
 }  // namespace tiledag::detail

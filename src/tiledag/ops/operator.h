@@ -2,61 +2,92 @@
 
 // A library operator at run time. The C++ functions, the command line and Python all call this.
 
-#include <span>
+#include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
-#include <tiledag/dag/graph.h>
-#include <tiledag/dag/value.h>
+#include <tiledag/ops/definition.h>
+#include <tiledag/ops/signature.h>
 #include <tiledag/runtime/kernel.h>
 
 namespace tiledag::detail {
 
-/// Attribute i is the DAG's Var i. Where that Var is an integer, the value must be in its range,
-/// and is truncated.
-struct Attribute {
-  std::string_view name;
-  Scalar default_value;
-};
-
-struct Signature {
-  std::string_view name;
-  std::string_view summary;
-  std::span<const std::string_view> inputs;
-  std::span<const std::string_view> outputs;
-  std::span<const Attribute> attributes;
-  std::span<const DType> dtypes;  ///< the inputs share one of these
-};
-
-/// Every call gives all the attributes.
-class Operator {
+/// Up to kCapacity elements, held without allocating.
+template <class T, size_t kCapacity>
+class InlineList {
  public:
-  /// Gives the graph for one of the signature's dtypes, without a lock once it is made.
-  using GraphForDType = const Graph& (*)(DType);
+  InlineList() {}
+  InlineList(const InlineList& other) {
+    for (const T& item : other) push_back(item);
+  }
+  InlineList& operator=(const InlineList&) = delete;
+  ~InlineList() { std::destroy_n(items_, size_); }
 
-  Operator(const Signature& signature, GraphForDType graph_for);
-
-  const Signature& signature() const { return signature_; }
-  /// Its Vars are what convert_attributes gives.
-  const Kernel& kernel() const { return kernel_; }
-  /// Turns attributes, in place, into the Vars for inputs of this dtype, or throws Error.
-  void convert_attributes(DType dtype, std::span<Scalar> attributes) const;
-
-  std::vector<Tensor> call(List<Tensor> inputs, std::span<Scalar> attributes,
-                           const CallOptions& options) const;
-  void call_into(List<Tensor> outputs, List<Tensor> inputs, std::span<Scalar> attributes,
-                 const CallOptions& options) const;
-  /// Joins the graph that is being built. An attribute that is known only at run time cannot be
-  /// checked, and saturates.
-  std::vector<Value> trace(List<Value> inputs, List<Value> attributes) const;
+  void push_back(const T& item) { std::construct_at(items_ + size_++, item); }
+  size_t size() const { return size_; }
+  const T* data() const { return items_; }
+  const T* begin() const { return items_; }
+  const T* end() const { return items_ + size_; }
+  T& operator[](size_t i) { return items_[i]; }
+  const T& operator[](size_t i) const { return items_[i]; }
 
  private:
-  Signature signature_;
-  GraphForDType graph_for_;
-  Kernel kernel_;
+  size_t size_ = 0;
+  union {
+    T items_[kCapacity];
+  };
 };
 
-/// Null if the library has none of that name.
-const Operator* find_operator(std::string_view name);
+/// One argument for each parameter, checked, with defaults and a new seed filled in.
+using CompleteArguments = InlineList<Argument, kMaxParameters>;
+
+/// An operator for certain dtypes, ranks and kernel-selecting arguments.
+struct Variant {
+  /// Its inputs are the tensor arguments, and its Vars the numbers, each in the parameters' order.
+  Graph graph;
+  Kernel kernel;
+  /// An output after so many is the status for the definition's `after`.
+  size_t result_count;
+};
+
+/// A call that is ready to run: variant->kernel(inputs, vars) gives its results.
+struct BoundCall {
+  CompleteArguments arguments;
+  std::shared_ptr<const Variant> variant;
+  InlineList<Tensor, kMaxParameters> inputs;  ///< a spec leaves none here
+  InlineList<Scalar, 2 * kMaxParameters> vars;
+};
+
+/// Every function throws Error, in the operator's name, for arguments that it does not take.
+class Operator {
+ public:
+  Operator(std::string_view name, std::string_view schema, OperatorDefinition definition);
+
+  const Signature& signature() const { return signature_; }
+  const OperatorDefinition& definition() const { return definition_; }
+
+  /// Once this thread has seen such arguments, it takes no lock and allocates nothing.
+  BoundCall bind(Arguments arguments) const;
+  /// An operator that works in place gives the tensors that it wrote.
+  std::vector<Tensor> run(const BoundCall& call, void* stream = nullptr) const;
+  void run_into(List<Tensor> outputs, const BoundCall& call, void* stream = nullptr) const;
+
+  /// Joins the graph that the Values among the arguments are of. A number that is known only at
+  /// run time is not checked there, and nor is what `check` and `after` would see.
+  std::vector<Value> trace(Arguments arguments) const;
+
+  /// As bind's variant. It reads dtypes and ranks, but no shapes.
+  std::shared_ptr<const Variant> variant(Arguments arguments) const;
+
+ private:
+  std::shared_ptr<const Variant> find_variant(const CompleteArguments& arguments) const;
+  Variant make_variant(const CompleteArguments& arguments) const;
+  size_t count_results(size_t values) const;
+  void check_status(const BoundCall& call, const Tensor& status, void* stream) const;
+
+  Signature signature_;
+  OperatorDefinition definition_;
+};
 
 }  // namespace tiledag::detail

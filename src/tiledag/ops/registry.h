@@ -1,7 +1,7 @@
 #pragma once
 
 #include <span>
-#include <string>
+#include <string_view>
 #include <vector>
 
 #include <tiledag/ops/operator.h>
@@ -9,16 +9,18 @@
 namespace tiledag::detail {
 
 /// The library, in the order of its names.
-std::span<const Operator> library_operators();
+std::span<const Operator* const> library_operators();
 
-/// The build generates this from the headers of ops/.
-std::vector<Operator> define_operators();
+/// Null if the library has none of that name.
+const Operator* find_operator(std::string_view name);
 
-/// Such as "threshold_grad_v2_d(grad, x, threshold=1)".
-std::string prototype(const Signature& signature);
+struct RegistryRow {
+  std::string_view name;
+  std::string_view family;  ///< the folder or file of ops/ that defines it
+  const Operator& (*get)();
+};
 
-/// Such as "grad, x".
-std::string comma_list(std::span<const std::string_view> names);
-std::string comma_list(std::span<const DType> dtypes);
+/// In the order of their names. The build generates this.
+std::span<const RegistryRow> registry_rows();
 
 }  // namespace tiledag::detail

@@ -3,10 +3,8 @@
 // dx = x <= threshold ? 0 : grad. The test is written this way round so that a NaN in x lets the
 // gradient through.
 
-#include <type_traits>
-
 #include <tiledag/dag/types/dag.h>
-#include <tiledag/ops/function.h>
+#include <tiledag/ops/library.h>
 
 namespace tiledag::ops {
 
@@ -54,34 +52,5 @@ struct ThresholdGradV2DInt32Dag {
   using OpDag   = DAGSch<Elems<Bind<Vec::CopyOut<T>, Placeholder::Out0<T>, Dx>>>;
   // clang-format on
 };
-
-}  // namespace tiledag::ops
-
-namespace tiledag::detail {
-
-struct ThresholdGradV2D {
-  static constexpr std::string_view kName = "threshold_grad_v2_d";
-  static constexpr std::string_view kSummary = "x <= threshold ? 0 : grad";
-  static constexpr Names<2> kInputs = {"grad", "x"};
-  static constexpr Names<1> kOutputs = {"dx"};
-  static constexpr std::array kAttributes = {Attribute{"threshold", 1.0}};
-  static constexpr std::array kDTypes = {DType::f16, DType::bf16, DType::f32, DType::f64, DType::i8,
-                                         DType::u8,  DType::i16,  DType::i32, DType::i64};
-
-  template <class T>
-  using Dag = std::conditional_t<
-      sizeof(T) == 1, ops::ThresholdGradV2D8BDag<T>,
-      std::conditional_t<is_float(dtype_of<T>) && sizeof(T) <= 4, ops::ThresholdGradV2DDag<T>,
-                         ops::ThresholdGradV2DInt32Dag<T>>>;
-};
-
-}  // namespace tiledag::detail
-
-namespace tiledag::ops {
-
-/// threshold_grad_v2_d(grad, x, threshold = 1.0): the gradient of a threshold. grad and x have one
-/// dtype, and are broadcast. For i16, i32 and i64 the threshold must be finite and within the
-/// dtype's range, and is truncated toward zero.
-inline constexpr detail::Function<detail::ThresholdGradV2D> threshold_grad_v2_d;
 
 }  // namespace tiledag::ops

@@ -3,6 +3,7 @@
 #include <tiledag/dag/element.h>
 #include <tiledag/dag/fail.h>
 #include <tiledag/runtime/overlap.h>
+#include <tiledag/runtime/seed.h>
 #include <tiledag/runtime/tensor_access.h>
 
 namespace tiledag::detail {
@@ -121,6 +122,7 @@ void CompiledCall::run(List<Tensor> outputs, List<Tensor> inputs, List<Scalar> v
                        void* stream) const {
   uint64_t values[kMaxVars];
   for (size_t i = 0; i < vars.size(); ++i) values[i] = var_bits(i, vars[i]);
+  for (size_t i = vars.size(); i < graph_.flat().vars.size(); ++i) values[i] = fresh_seed();
   std::shared_ptr<void> temporaries;
   if (temporary_bytes_ > 0) temporaries = allocate(device_, temporary_bytes_, stream);
 

@@ -7,8 +7,9 @@
 namespace tiledag::detail {
 namespace {
 
-Graph trace_formula(const Formula& formula, size_t arity, const GraphOptions& options,
-                    std::span<const DType> inputs, std::span<const DType> vars) {
+Traced trace_formula(const Formula& formula, size_t arity, const GraphOptions& options,
+                    std::span<const DType> inputs, std::span<const DType> vars,
+ std::span<const int> ranks) {
   Builder builder(options.name.empty() ? "fused" : options.name);
   builder.limit_growth();
   builder.graph().fast_math = options.fast_math;
@@ -19,22 +20,27 @@ Graph trace_formula(const Formula& formula, size_t arity, const GraphOptions& op
 
   std::vector<Value> parameters;
   parameters.reserve(arity);
-  for (const DType dtype : inputs) parameters.push_back(value_of(builder, builder.input(dtype)));
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const NodeId input = builder.input(inputs[i]);
+    if (!ranks.empty()) builder.ranks().declare(input, ranks[i]);
+    parameters.push_back(value_of(builder, input));
+  }
   for (const DType dtype : vars)
     parameters.push_back(ValueAccess::number(builder, builder.var(dtype)));
   for (const Value& result : formula(parameters.data())) {
     builder.output(rounded_node(builder, result));
   }
-  return Graph(std::move(builder).finish());
+  const RankUse rank_use = builder.ranks().use();
+  return {Graph(std::move(builder).finish()), rank_use};
 }
 
 /// For a plan, which is given no numbers. They are floats, unless one is a seed, a shift or the
 /// like.
-Graph trace_without_numbers(const Formula& formula, size_t arity, const GraphOptions& options,
-                            std::span<const DType> inputs) {
+Traced trace_without_numbers(const Formula& formula, size_t arity, const GraphOptions& options,
+                            std::span<const DType> inputs, std::span<const int> ranks) {
   const auto trace_as = [&](DType dtype) {
     return trace_formula(formula, arity, options, inputs,
-                         std::vector(arity - inputs.size(), dtype));
+                         std::vector(arity - inputs.size(), dtype), ranks);
   };
   try {
     return trace_as(DType::f64);
@@ -46,11 +52,11 @@ Graph trace_without_numbers(const Formula& formula, size_t arity, const GraphOpt
 }  // namespace
 
 Kernel fuse_formula(Formula formula, size_t arity, const GraphOptions& options) {
-  return traced_kernel([formula = std::move(formula), arity, options](std::span<const DType> inputs,
-                                                                      std::span<const DType> vars) {
+  return ranked_kernel([formula = std::move(formula), arity, options](std::span<const DType> inputs,
+                                                                      std::span<const DType> vars, std::span<const int> ranks) {
     return vars.empty() && inputs.size() < arity
-               ? trace_without_numbers(formula, arity, options, inputs)
-               : trace_formula(formula, arity, options, inputs, vars);
+               ? trace_without_numbers(formula, arity, options, inputs, ranks)
+               : trace_formula(formula, arity, options, inputs, vars, ranks);
   });
 }
 

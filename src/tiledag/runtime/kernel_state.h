@@ -14,21 +14,26 @@ namespace tiledag::detail {
 /// What the copies of a Kernel share: where its graphs come from.
 class KernelState {
  public:
-  explicit KernelState(Tracer tracer, Overrides overrides = {});
+  explicit KernelState(RankedTracer tracer, Overrides overrides = {});
 
   /// No other kernel ever has it, unlike an address.
   uint64_t id() const { return id_; }
   const Overrides& overrides() const { return overrides_; }
-  Graph graph_for(std::span<const DType> inputs, std::span<const DType> vars) const;
+  Graph graph_for(std::span<const DType> inputs, std::span<const DType> vars,
+ std::span<const int> ranks = {}) const;
 
  private:
   using DTypes = std::pair<std::vector<DType>, std::vector<DType>>;
+  struct Known {
+    std::vector<int> ranks;
+    Traced traced;
+  };
 
   uint64_t id_;
-  Tracer tracer_;
+  RankedTracer tracer_;
   Overrides overrides_;
   mutable std::recursive_mutex mutex_;
-  mutable std::map<DTypes, Graph> traced_;
+  mutable std::map<DTypes, std::vector<Known>> traced_;
 };
 
 /// The same operator, with its planner steered.

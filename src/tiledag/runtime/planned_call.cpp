@@ -118,13 +118,20 @@ Graph checked_graph(const KernelState& kernel, const CallSpec& call) {
          call.inputs.size());
   }
   std::vector<DType> dtypes;
-  dtypes.reserve(call.inputs.size());
-  for (const TensorSpec& input : call.inputs) dtypes.push_back(input.dtype);
-  Graph checked = kernel.graph_for(dtypes, call.vars.value_or(std::vector<DType>()));
+  std::vector<int> ranks;
+  for (const TensorSpec& input : call.inputs) {
+    dtypes.push_back(input.dtype);
+    ranks.push_back(static_cast<int>(input.shape.size()));
+  }
+  Graph checked = kernel.graph_for(dtypes, call.vars.value_or(std::vector<DType>()), ranks);
 
   const FlatGraph& graph = checked.flat();
   check_count(graph, graph.inputs, call.inputs.size(), "input");
-  if (call.vars) check_count(graph, graph.vars, call.vars->size(), "Var");
+  if (call.vars && call.vars->size() != graph.vars.size()) {
+    std::vector<GraphVar> needed = graph.vars;
+    while (!needed.empty() && needed.back().is_seed) needed.pop_back();
+    check_count(graph, needed, call.vars->size(), "Var");
+  }
   if (call.outputs) check_count(graph, graph.outputs, call.outputs->size(), "output");
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
     const GraphInput& input = graph.inputs[i];
