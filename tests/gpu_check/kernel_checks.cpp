@@ -63,8 +63,7 @@ void add_operator_checks(const detail::Operator& op, DType dtype, int64_t rows,
   const detail::Example example = detail::example_of(op, dtype, {1});
   if (example.has_own_shapes) return;
   for (const InputLayout& layout : input_layouts(rows)) {
-    Case call =
-        dense_case(op.variant(example.arguments())->graph, layout.full);
+    Case call = dense_case(op.variant(example.arguments())->graph, layout.full);
     std::fill(call.shapes.begin() + 1, call.shapes.end(), layout.shape);
     std::fill(call.inputs.begin() + 1, call.inputs.end(), layout.arrangement);
     call.data_seed = checks.size();

@@ -38,7 +38,7 @@ std::string try_kernel(Device device) {
   if (!std::ranges::equal(x, std::span(dx.data<float>(), x.size()), {}, expected)) {
     fail("a test kernel gave a wrong result");
   }
-  return operator_of<ThresholdGradV2D>().kernel().plan({input, input}).target;
+  return Kernel(graph_of<ops::ThresholdGradV2DDag<float>>()).plan({input, input}).target;
 }
 
 bool report_device(Device device, const std::string& description) {

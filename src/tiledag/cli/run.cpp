@@ -12,10 +12,11 @@
 namespace tiledag::detail {
 namespace {
 
-void check_output_paths(const FlatGraph& graph, size_t count, const std::vector<std::string>& paths) {
+void check_output_paths(const FlatGraph& graph, size_t count,
+                        const std::vector<std::string>& paths) {
   if (paths.size() != count) {
-    fail("{}: needs one -o for each output, which makes {}, but was given {}", graph.name,
-         count, paths.size());
+    fail("{}: needs one -o for each output, which makes {}, but was given {}", graph.name, count,
+         paths.size());
   }
   namespace fs = std::filesystem;
   std::set<fs::path> files;

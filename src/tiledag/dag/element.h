@@ -35,6 +35,10 @@ bool holds_all(DType to, DType from);
 
 bool is_nan_bits(uint64_t bits, DType dtype);
 double to_double(uint64_t bits, DType dtype);
+inline double as_double(Scalar value) {
+  return value.dtype() == DType::f64 ? std::bit_cast<double>(value.bits())
+                                     : to_double(value.bits(), value.dtype());
+}
 Scalar to_scalar(uint64_t bits, DType dtype);
 /// The shortest text that reads back as the same value.
 std::string format_element(uint64_t bits, DType dtype);

@@ -10,6 +10,7 @@
 
 #include <tiledag/dag/dtype.h>
 #include <tiledag/dag/primitive.h>
+#include <tiledag/dag/scalar.h>
 
 namespace tiledag::detail {
 
@@ -67,11 +68,19 @@ struct GraphInput {
   InputKind kind = InputKind::tensor;
 };
 
+/// What a Var's value must meet at each call. A graph file does not keep it.
+struct VarRule {
+  bool (*holds)(Scalar);
+  std::string text;
+  std::string owner = {};  ///< the operator that asks, if it is not the graph's own
+};
+
 struct GraphVar {
   std::string name;
   DType dtype = DType::f64;
   /// Such Vars come last. A call may leave them out, and each is then a new random seed.
   bool is_seed = false;
+  std::vector<VarRule> rules = {};
 };
 
 struct GraphOutput {

@@ -68,8 +68,9 @@ Value compared(Cmp::Mode relation, const Value& a, const Value& b) {
   if (a.dtype() != b.dtype() && is_float(a.dtype()) == is_float(b.dtype()) &&
       a.dtype() != DType::boolean && b.dtype() != DType::boolean &&
       ValueAccess::has_rank_0(a) != ValueAccess::has_rank_0(b)) {
-    return mask(ValueAccess::has_rank_0(b) ? compared_with_number(builder, relation, a, b)
-                                           : compared_with_number(builder, mirrored(relation), b, a));
+    return mask(ValueAccess::has_rank_0(b)
+                    ? compared_with_number(builder, relation, a, b)
+                    : compared_with_number(builder, mirrored(relation), b, a));
   }
   if (is_integer(a.dtype()) && is_integer(b.dtype()) &&
       is_signed(a.dtype()) != is_signed(b.dtype()) &&

@@ -53,11 +53,6 @@ std::string describe_argument(const Argument& argument) {
        parameter.takes_none ? " or None" : "", describe_argument(argument));
 }
 
-double as_double(Scalar number) {
-  return is_float(number.dtype()) ? std::bit_cast<double>(number.bits())
-                                  : to_double(number.bits(), number.dtype());
-}
-
 bool fits_i64(Scalar number) {
   return number.dtype() == DType::i64 || (number.dtype() == DType::u64 && number.bits() >> 63 == 0);
 }
@@ -173,14 +168,6 @@ void check_dtypes(const Operator& op, const CompleteArguments& arguments) {
   }
 }
 
-void check_rule(const NumberRule& rule, const Argument& argument) {
-  if (argument.form() == ArgumentForm::pair) {
-    for (const Argument& item : argument.pair()) check_rule(rule, item);
-  } else if (argument.is_number() && !rule.holds(as_double(argument.number()))) {
-    fail("{} must be {}, but is {}", rule.parameter, rule.words, format_scalar(argument.number()));
-  }
-}
-
 }  // namespace
 
 void complete_arguments(const Operator& op, Arguments given, bool is_traced,
@@ -195,9 +182,6 @@ void complete_arguments(const Operator& op, Arguments given, bool is_traced,
         checked_argument(parameters[i], i < given.size() ? given[i] : Argument(), is_traced));
   }
   check_dtypes(op, complete);
-  for (const NumberRule& rule : op.definition().rules) {
-    check_rule(rule, complete[signature.find(rule.parameter).value()]);
-  }
 }
 
 }  // namespace tiledag::detail

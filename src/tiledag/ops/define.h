@@ -10,17 +10,18 @@
 #include <tiledag/dag/functions.h>
 #include <tiledag/dag/types/dag.h>
 #include <tiledag/dag/value_access.h>
+#include <tiledag/dag/var_rules.h>
 #include <tiledag/ops/operator.h>
 
 /// In namespace tiledag::detail, this begins a function that returns an OperatorDefinition.
 /// signature.h describes the schema. The operator is made on first use, and never destroyed, since
 /// other threads may still be calling when the process exits.
-#define TILEDAG_OPERATOR(name, schema)                                            \
-  static OperatorDefinition define_##name();                                      \
-  const Operator& name##_operator() {                                             \
+#define TILEDAG_OPERATOR(name, schema)                                              \
+  static OperatorDefinition define_##name();                                        \
+  const Operator& name##_operator() {                                               \
     static const Operator* const op = new Operator(#name, schema, define_##name()); \
-    return *op;                                                                   \
-  }                                                                               \
+    return *op;                                                                     \
+  }                                                                                 \
   static OperatorDefinition define_##name()
 
 namespace tiledag::detail {
@@ -53,15 +54,19 @@ Value shown_as(const Value& value, DType dtype);
 /// The number, if it is written in the source, and so is known while the formula runs.
 std::optional<double> known_number(const Value& value);
 
+/// If `dtype` is an integer, the number must lie within its range. It may have a fraction.
+void require_in_range(std::string_view parameter, const Value& number, DType dtype);
+
 /// The place of a String among those that the parameter takes.
 size_t choice_of(std::string_view parameter, std::string_view given,
                  std::initializer_list<std::string_view> choices);
 
 inline NumberRule positive_and_finite(std::string_view parameter) {
-  return {parameter, [](double x) { return x > 0 && std::isfinite(x); }, "positive and finite"};
+  return {parameter, [](Scalar x) { return as_double(x) > 0 && std::isfinite(as_double(x)); },
+          "positive and finite"};
 }
 inline NumberRule not_negative(std::string_view parameter) {
-  return {parameter, [](double x) { return x >= 0; }, "0 or more"};
+  return {parameter, [](Scalar x) { return as_double(x) >= 0; }, "0 or more"};
 }
 
 }  // namespace tiledag::detail

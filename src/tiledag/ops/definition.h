@@ -84,10 +84,10 @@ class OperatorFormula {
   std::vector<Value> (*call_)(Erased, Arguments);
 };
 
-/// What a number must be. It is checked at each call, and in a formula where the number is written.
+/// What a number must be. For a rule that depends on dtypes, the formula calls require_number.
 struct NumberRule {
   std::string_view parameter;
-  bool (*holds)(double);
+  bool (*holds)(Scalar);
   std::string_view words;  ///< completes "must be"
 };
 

@@ -8,6 +8,7 @@
 #include <tiledag/dag/fail.h>
 #include <tiledag/dag/narrow_vars.h>
 #include <tiledag/dag/value_access.h>
+#include <tiledag/dag/var_rules.h>
 #include <tiledag/ops/check_arguments.h>
 #include <tiledag/runtime/per_thread.h>
 #include <tiledag/runtime/tensor_access.h>
@@ -68,10 +69,10 @@ struct KnownVariants : std::unordered_map<uint64_t, KnownVariant> {
 
 Builder* builder_among(Arguments arguments) {
   for (const Argument& argument : arguments) {
-    Builder* builder =
-        argument.form() == Argument::Form::value  ? ValueAccess::builder(argument.value())
-        : argument.form() == Argument::Form::pair ? builder_among(argument.pair())
-                                                  : nullptr;
+    Builder* builder = argument.form() == Argument::Form::value
+                           ? ValueAccess::builder(argument.value())
+                       : argument.form() == Argument::Form::pair ? builder_among(argument.pair())
+                                                                 : nullptr;
     if (builder != nullptr) return builder;
   }
   return nullptr;
@@ -108,13 +109,12 @@ BoundCall Operator::bind(Arguments arguments) const {
     if (argument.form() == Argument::Form::tensor) {
       call.inputs.push_back(argument.tensor());
     } else if (argument.form() == Argument::Form::pair) {
-      for (const Argument& item : argument.pair()) {
-        call.vars.push_back(to_double(item.number().bits(), item.dtype()));
-      }
+      for (const Argument& item : argument.pair()) call.vars.push_back(as_double(item.number()));
     } else if (argument.is_number() && takes_number(signature_.parameters[i].kind)) {
       call.vars.push_back(argument.number());
     }
   }
+  check_var_rules(call.variant->graph.flat(), call.vars);
   return call;
 }
 
@@ -180,14 +180,19 @@ std::vector<Value> Operator::trace(Arguments arguments) const {
         made.push_back(ValueAccess::number(*builder, seed));
       } else if (kind == Kind::Real && complete[i].form() == Argument::Form::value &&
                  ValueAccess::is_number(complete[i].value())) {
-        made.push_back(ValueAccess::number(
-            *builder, operand_node(*builder, complete[i].value(), DType::f64)));
+        made.push_back(
+            ValueAccess::number(*builder, operand_node(*builder, complete[i].value(), DType::f64)));
       } else {
         continue;
       }
       complete[i] = Argument(made[made.size() - 1]);
     }
-    std::vector<Value> values = definition_.formula(complete);
+    std::vector<Value> values = apply_formula(complete);
+    for (GraphVar& var : builder->graph().vars) {
+      for (VarRule& rule : var.rules) {
+        if (rule.owner.empty()) rule.owner = signature_.name;
+      }
+    }
     values.resize(count_results(values.size()));
     return values;
   });
@@ -252,17 +257,31 @@ Variant Operator::make_variant(const CompleteArguments& arguments) const {
     }
   }
 
-  const std::vector<Value> results = definition_.formula(traced);
+  const std::vector<Value> results = apply_formula(traced);
   const size_t count = count_results(results.size());
   const auto written = written_parameters(signature_, arguments);
   for (size_t i = 0; i < results.size(); ++i) {
-    const std::string_view name = i >= count                 ? "status"
-                                  : signature_.is_in_place() ? signature_.parameters[written[i]].name
-                                                             : signature_.results[i].name;
+    const std::string_view name = i >= count ? "status"
+                                  : signature_.is_in_place()
+                                      ? signature_.parameters[written[i]].name
+                                      : signature_.results[i].name;
     builder.output(rounded_node(builder, results[i]), std::string(name));
   }
   const Graph graph(narrow_vars(std::move(builder).finish()));
   return {graph, Kernel(graph), count};
+}
+
+std::vector<Value> Operator::apply_formula(Arguments arguments) const {
+  for (const NumberRule& rule : definition_.rules) {
+    const Argument& argument = arguments[signature_.find(rule.parameter).value()];
+    if (argument.is_none()) continue;
+    const bool is_pair = argument.form() == Argument::Form::pair;
+    for (const Argument& item : is_pair ? Arguments(argument.pair()) : Arguments(&argument, 1)) {
+      require_number(argument_as<Value>(item), rule.holds,
+                     fmt::format("{} must be {}", rule.parameter, rule.words));
+    }
+  }
+  return definition_.formula(arguments);
 }
 
 size_t Operator::count_results(size_t values) const {

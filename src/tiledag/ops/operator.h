@@ -73,8 +73,8 @@ class Operator {
   std::vector<Tensor> run(const BoundCall& call, void* stream = nullptr) const;
   void run_into(List<Tensor> outputs, const BoundCall& call, void* stream = nullptr) const;
 
-  /// Joins the graph that the Values among the arguments are of. A number that is known only at
-  /// run time is not checked there, and nor is what `check` and `after` would see.
+  /// Joins the graph that the Values among the arguments are of. The definition's `check` and
+  /// `after` are not called there.
   std::vector<Value> trace(Arguments arguments) const;
 
   /// As bind's variant. It reads dtypes and ranks, but no shapes.
@@ -83,6 +83,7 @@ class Operator {
  private:
   std::shared_ptr<const Variant> find_variant(const CompleteArguments& arguments) const;
   Variant make_variant(const CompleteArguments& arguments) const;
+  std::vector<Value> apply_formula(Arguments arguments) const;
   size_t count_results(size_t values) const;
   void check_status(const BoundCall& call, const Tensor& status, void* stream) const;
 

@@ -2,8 +2,8 @@
 
 namespace tiledag::detail {
 
-TILEDAG_OPERATOR(sum,
-                 "(Tensor input, Ints? dim=None, Bool keepdim=False, *, DType? dtype=None) -> Tensor") {
+TILEDAG_OPERATOR(
+    sum, "(Tensor input, Ints? dim=None, Bool keepdim=False, *, DType? dtype=None) -> Tensor") {
   return {.summary = "The sum along `dim`, or of all elements.",
           .dtypes = kAnyDType,
           .formula = [](const Value& x, const std::optional<Dims>& dim, bool keepdim,

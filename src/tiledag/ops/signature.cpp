@@ -18,12 +18,21 @@ constexpr std::string_view kKindNames[] = {"Tensor", "Mask", "Indices", "Operand
 constexpr std::pair<std::string_view, std::string_view> kSynonyms[] = {
     {"dim", "axis"}, {"dim", "axes"}, {"keepdim", "keepdims"}};
 
-constexpr std::pair<std::string_view, DType> kOtherDTypeNames[] = {
-    {"float16", DType::f16},          {"bfloat16", DType::bf16},      {"float32", DType::f32},
-    {"float64", DType::f64},          {"int8", DType::i8},            {"int16", DType::i16},
-    {"int32", DType::i32},            {"int64", DType::i64},          {"uint8", DType::u8},
-    {"uint16", DType::u16},           {"uint32", DType::u32},         {"uint64", DType::u64},
-    {"float8_e4m3fn", DType::f8e4m3}, {"float8_e5m2", DType::f8e5m2}, {"bool", DType::boolean}};
+constexpr std::pair<std::string_view, DType> kOtherDTypeNames[] = {{"float16", DType::f16},
+                                                                   {"bfloat16", DType::bf16},
+                                                                   {"float32", DType::f32},
+                                                                   {"float64", DType::f64},
+                                                                   {"int8", DType::i8},
+                                                                   {"int16", DType::i16},
+                                                                   {"int32", DType::i32},
+                                                                   {"int64", DType::i64},
+                                                                   {"uint8", DType::u8},
+                                                                   {"uint16", DType::u16},
+                                                                   {"uint32", DType::u32},
+                                                                   {"uint64", DType::u64},
+                                                                   {"float8_e4m3fn", DType::f8e4m3},
+                                                                   {"float8_e5m2", DType::f8e5m2},
+                                                                   {"bool", DType::boolean}};
 
 std::string_view without_spaces(std::string_view text) {
   while (text.starts_with(' ')) text.remove_prefix(1);

@@ -1,7 +1,5 @@
 #include <tiledag/ops/threshold_grad_v2_d.h>
 
-#include <bit>
-
 #include <tiledag/ops/define.h>
 
 namespace tiledag::detail {
@@ -23,23 +21,6 @@ Graph threshold_grad_dag(DType dtype) {
   }
 }
 
-bool is_in_range(Scalar value, DType integer) {
-  if (!is_float(value.dtype())) return is_representable(value.bits(), value.dtype(), integer);
-  // Rounded toward zero, the ends of a 64-bit range are the last doubles inside it.
-  const auto end = [&](uint64_t bits) {
-    return std::bit_cast<double>(convert(bits, integer, DType::f64, Round::TRUNC));
-  };
-  const auto number = std::bit_cast<double>(value.bits());
-  return number >= end(lowest_bits(integer)) && number <= end(highest_bits(integer));
-}
-
-void check_threshold(Scalar threshold, DType dtype) {
-  if (!is_integer(dtype) || size_of(dtype) == 1 || is_in_range(threshold, dtype)) return;
-  fail("threshold must be finite and within the range of {} ({} to {}), but is {}", name_of(dtype),
-       format_element(lowest_bits(dtype), dtype), format_element(highest_bits(dtype), dtype),
-       format_scalar(threshold));
-}
-
 }  // namespace
 
 TILEDAG_OPERATOR(threshold_grad_v2_d,
@@ -50,10 +31,9 @@ TILEDAG_OPERATOR(threshold_grad_v2_d,
               "is truncated toward zero.",
           .dtypes = kThresholdGradDTypes,
           .share_dtype = true,
-          .check = [](Arguments given) { check_threshold(given[2].number(), given[0].dtype()); },
           .formula = [](const Value& grad, const Value& x, const Value& threshold) {
             const DType dtype = promoted_dtype({grad, x});
-            if (known_number(threshold)) check_threshold(ValueAccess::literal(threshold), dtype);
+            if (size_of(dtype) > 1) require_in_range("threshold", threshold, dtype);
             return splice(threshold_grad_dag(dtype), dtype, {grad, x}, {threshold});
           }};
 }

@@ -2,6 +2,7 @@
 
 #include <tiledag/dag/element.h>
 #include <tiledag/dag/fail.h>
+#include <tiledag/dag/var_rules.h>
 #include <tiledag/runtime/overlap.h>
 #include <tiledag/runtime/seed.h>
 #include <tiledag/runtime/tensor_access.h>
@@ -120,6 +121,7 @@ uint64_t CompiledCall::var_bits(size_t number, Scalar value) const {
 
 void CompiledCall::run(List<Tensor> outputs, List<Tensor> inputs, List<Scalar> vars,
                        void* stream) const {
+  check_var_rules(graph_.flat(), vars);
   uint64_t values[kMaxVars];
   for (size_t i = 0; i < vars.size(); ++i) values[i] = var_bits(i, vars[i]);
   for (size_t i = vars.size(); i < graph_.flat().vars.size(); ++i) values[i] = fresh_seed();

@@ -8,8 +8,8 @@ namespace tiledag::detail {
 namespace {
 
 Traced trace_formula(const Formula& formula, size_t arity, const GraphOptions& options,
-                    std::span<const DType> inputs, std::span<const DType> vars,
- std::span<const int> ranks) {
+                     std::span<const DType> inputs, std::span<const DType> vars,
+                     std::span<const int> ranks) {
   Builder builder(options.name.empty() ? "fused" : options.name);
   builder.limit_growth();
   builder.graph().fast_math = options.fast_math;
@@ -37,10 +37,10 @@ Traced trace_formula(const Formula& formula, size_t arity, const GraphOptions& o
 /// For a plan, which is given no numbers. They are floats, unless one is a seed, a shift or the
 /// like.
 Traced trace_without_numbers(const Formula& formula, size_t arity, const GraphOptions& options,
-                            std::span<const DType> inputs, std::span<const int> ranks) {
+                             std::span<const DType> inputs, std::span<const int> ranks) {
   const auto trace_as = [&](DType dtype) {
-    return trace_formula(formula, arity, options, inputs,
-                         std::vector(arity - inputs.size(), dtype), ranks);
+    return trace_formula(formula, arity, options, inputs, std::vector(arity - inputs.size(), dtype),
+                         ranks);
   };
   try {
     return trace_as(DType::f64);
@@ -53,7 +53,8 @@ Traced trace_without_numbers(const Formula& formula, size_t arity, const GraphOp
 
 Kernel fuse_formula(Formula formula, size_t arity, const GraphOptions& options) {
   return ranked_kernel([formula = std::move(formula), arity, options](std::span<const DType> inputs,
-                                                                      std::span<const DType> vars, std::span<const int> ranks) {
+                                                                      std::span<const DType> vars,
+                                                                      std::span<const int> ranks) {
     return vars.empty() && inputs.size() < arity
                ? trace_without_numbers(formula, arity, options, inputs, ranks)
                : trace_formula(formula, arity, options, inputs, vars, ranks);

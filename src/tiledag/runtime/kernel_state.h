@@ -20,7 +20,7 @@ class KernelState {
   uint64_t id() const { return id_; }
   const Overrides& overrides() const { return overrides_; }
   Graph graph_for(std::span<const DType> inputs, std::span<const DType> vars,
- std::span<const int> ranks = {}) const;
+                  std::span<const int> ranks = {}) const;
 
  private:
   using DTypes = std::pair<std::vector<DType>, std::vector<DType>>;

@@ -1,0 +1,30 @@
+#include <tiledag/dag/var_rules.h>
+
+#include <utility>
+
+#include <tiledag/dag/element.h>
+#include <tiledag/dag/fail.h>
+#include <tiledag/dag/value_access.h>
+
+namespace tiledag::detail {
+
+void require_number(const Value& number, bool (*holds)(Scalar), std::string text) {
+  if (!ValueAccess::is_number(number)) return;
+  Builder* builder = ValueAccess::builder(number);
+  if (builder == nullptr) {
+    const Scalar literal = ValueAccess::literal(number);
+    if (!holds(literal)) fail("{}, but is {}", text, format_scalar(literal));
+    return;
+  }
+  Node node = builder->node(ValueAccess::node(*builder, number));
+  if (node.op == Op::cast && node.dtype == DType::f64) node = builder->node(node.args[0]);
+  if (node.op != Op::var) return;
+  builder->graph().vars[node.immediate].rules.push_back({holds, std::move(text)});
+}
+
+void refuse_var(const FlatGraph& graph, const VarRule& rule, Scalar value) {
+  fail("{}: {}, but is {}", rule.owner.empty() ? graph.name : rule.owner, rule.text,
+       format_scalar(value));
+}
+
+}  // namespace tiledag::detail

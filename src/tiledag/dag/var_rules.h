@@ -1,0 +1,28 @@
+#pragma once
+
+// Conditions on the numbers of a call.
+
+#include <span>
+#include <string>
+
+#include <tiledag/dag/flat_graph.h>
+#include <tiledag/dag/value.h>
+
+namespace tiledag::detail {
+
+/// Holds a number to a rule: now if it is written in the source, and at each call if it is a Var.
+/// What is computed at run time is not checked. `text` is like "tau must be positive".
+void require_number(const Value& number, bool (*holds)(Scalar), std::string text);
+
+[[noreturn]] void refuse_var(const FlatGraph& graph, const VarRule& rule, Scalar value);
+
+/// Throws Error if a Var breaks one of its rules.
+inline void check_var_rules(const FlatGraph& graph, std::span<const Scalar> values) {
+  for (size_t i = 0; i < values.size(); ++i) {
+    for (const VarRule& rule : graph.vars[i].rules) {
+      if (!rule.holds(values[i])) refuse_var(graph, rule, values[i]);
+    }
+  }
+}
+
+}  // namespace tiledag::detail
