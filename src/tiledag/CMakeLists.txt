@@ -1,3 +1,4 @@
+include(${PROJECT_SOURCE_DIR}/cmake/Nodes.cmake)
 include(${PROJECT_SOURCE_DIR}/cmake/Operators.cmake)
 
 add_library(tiledag SHARED)
@@ -20,7 +21,8 @@ configure_file(build_config.h.in ${TILEDAG_GENERATED_DIR}/tiledag/build_config.h
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS dag/*.cpp tiling/*.cpp codegen/*.cpp runtime/*.cpp ops/*.cpp)
 tiledag_filter_sources(sources)
 tiledag_generate_operators(${TILEDAG_GENERATED_DIR} operator_sources)
-target_sources(tiledag PRIVATE ${sources} ${operator_sources})
+tiledag_generate_nodes(${TILEDAG_GENERATED_DIR} node_sources)
+target_sources(tiledag PRIVATE ${sources} ${operator_sources} ${node_sources})
 
 # PyTorch, Triton and Numba bring their own LLVM, so none of ours may be visible. The build ID is
 # part of the disk cache's keys. The library's threads never end, so it is never unloaded.

@@ -11,6 +11,7 @@
 #include <tiledag/dag/layout.h>
 #include <tiledag/ops/registry.h>
 #include <tiledag/runtime/traced_kernel.h>
+#include <tiledag/dag/node_graph.h>
 
 namespace tiledag::detail {
 namespace {
@@ -82,6 +83,7 @@ Kernel Invocation::load(const std::string& op) {
   const Graph graph = graph_of_argument(op);
   name_ = graph.flat().name;
   for (const GraphVar& var : graph.flat().vars) vars_.push_back({var.name, {}});
+  for (const std::string_view name : open_attributes(graph.flat())) attributes_.emplace_back(name);
   takes_axes_ = std::ranges::any_of(graph.flat().nodes, reads_call_axes);
   return Kernel(graph);
 }
@@ -103,10 +105,19 @@ void Invocation::apply_setting(const std::string& name, const std::string& value
     const Scalar keepdim = parse_scalar(value);
     if (is_float(keepdim.dtype()) || keepdim.bits() > 1) fail("keepdim is true or false");
     options_.keepdim = keepdim.bits() != 0;
+  } else if (std::ranges::count(attributes_, name) != 0) {
+    std::erase_if(options_.attributes, [&](const CallAttribute& set) { return set.name == name; });
+    std::vector<Scalar>& values = options_.attributes.emplace_back(name, Scalar()).values;
+    values.clear();
+    for (size_t begin = 0, end = 0; begin <= value.size(); begin = end + 1) {
+      end = std::min(value.find(',', begin), value.size());
+      values.push_back(parse_scalar(value.substr(begin, end - begin)));
+    }
   } else if (Var* var = find_var(name)) {
     var->value = parse_scalar(value);
   } else {
     std::string known = takes_axes_ ? "axes, keepdim" : "";
+    for (const std::string& attribute : attributes_) known += (known.empty() ? "" : ", ") + attribute;
     for (size_t i = 0; i < vars_.size(); ++i) {
       known += fmt::format("{}{} (or {})", known.empty() ? "" : ", ", vars_[i].name, i);
     }

@@ -8,6 +8,7 @@
 #include <tiledag/dag/fail.h>
 #include <tiledag/dag/float_environment.h>
 #include <tiledag/dag/graph_syntax.h>
+#include <tiledag/dag/node_graph.h>
 
 namespace tiledag::detail {
 namespace {
@@ -27,6 +28,7 @@ std::string_view broken_type_rule(const FlatGraph& graph, const Node& node) {
 
   switch (primitive(node.op).type_rule) {
     case TypeRule::leaf:
+    case TypeRule::node:
     case TypeRule::cast: return "";
     case TypeRule::any: return needs(all_are(result), "operands and a result of one dtype");
     case TypeRule::number:
@@ -67,6 +69,8 @@ bool has_valid_immediate(const FlatGraph& graph, const Node& node) {
       return number < graph.inputs.size() && graph.inputs[number].dtype == node.dtype &&
              graph.inputs[number].kind != InputKind::ignored;
     case Op::var: return number < graph.vars.size() && graph.vars[number].dtype == node.dtype;
+    case Op::attribute: return true;
+    case Op::given:
     case Op::constant: return number <= all_ones(node.dtype);
     case Op::domain: return number == 0 && node.dtype == DType::boolean;
     default:
@@ -75,6 +79,7 @@ bool has_valid_immediate(const FlatGraph& graph, const Node& node) {
 }
 
 void check_node(const FlatGraph& graph, const Node& node) {
+  if (node.op == Op::node) return check_node_types(graph, node);
   const Primitive& row = primitive(node.op);
   if (node.args.size() != static_cast<size_t>(row.arity)) {
     fail("{}: {} takes {} operands, but was given {}", graph.name, row.name, row.arity,

@@ -23,7 +23,7 @@ using NodeId = int32_t;
 /// A node's operands.
 class Args {
  public:
-  static constexpr size_t kCapacity = 3;
+  static constexpr size_t kCapacity = 6;
 
   Args() = default;
   Args(std::initializer_list<NodeId> ids) {

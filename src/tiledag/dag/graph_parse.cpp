@@ -7,6 +7,7 @@
 #include <tiledag/dag/fail.h>
 #include <tiledag/dag/graph_syntax.h>
 #include <tiledag/dag/graph_text.h>
+#include <tiledag/dag/node_graph.h>
 
 namespace tiledag::detail {
 namespace {
@@ -181,7 +182,10 @@ class GraphParser {
     line.expect('=');
     const Primitive& row = read_primitive(line.word(), node);
     for (int i = 0; i < row.arity; ++i) node.args.push_back(read_operand(line));
-    if (node.op == Op::constant) node.immediate = read_constant(line.word(), node.dtype);
+    if (node.op == Op::node) read_hand_written(line, node);
+    if (node.op == Op::attribute) node.immediate = attribute_immediate(line.name());
+    if (node.op == Op::constant || node.op == Op::given)
+      node.immediate = read_constant(line.word(), node.dtype);
     if (node.op == Op::input) node.immediate = read_leaf(line, node, graph().inputs);
     if (node.op == Op::var) node.immediate = read_leaf(line, node, graph().vars);
     if (takes_axes(row.shape_rule) && line.accept('[')) node.immediate = read_axes(line, node);
@@ -193,6 +197,38 @@ class GraphParser {
       fail("domain is boolean, not {}", name_of(node.dtype));
     }
     labels_.emplace(label, builder_.add(node));
+  }
+
+  /// Reads "NAME.RESULT OPERANDS ATTRIBUTE=[INTEGERS]...".
+  void read_hand_written(LineReader& line, Node& node) const {
+    const std::string_view word = line.word();
+    NodeUse use;
+    for (const NodeDefinition* definition : node_definitions()) {
+      const NodeDefinition::Signature& signature = definition->signature;
+      for (size_t result = 0; result < signature.results.size(); ++result) {
+        if (word != fmt::format("{}.{}", signature.name, signature.results[result])) continue;
+        use = {definition, NodeAttributes(signature.attributes.size())};
+        node.mode = static_cast<uint8_t>(result);
+      }
+    }
+    if (use.definition == nullptr)
+      fail("expected a hand-written node and its result, but found {}", shown_word(word));
+    const NodeDefinition::Signature& signature = use.definition->signature;
+    while (line.peek().starts_with('%') && node.args.size() < signature.operands.size())
+      node.args.push_back(read_operand(line));
+    while (!line.at_end()) {
+      const std::string_view name = line.identifier();
+      const auto row =
+          std::ranges::find(signature.attributes, name, &NodeDefinition::AttributeRow::name);
+      if (row == signature.attributes.end())
+        fail("expected an attribute of {}, but found {}", signature.name, shown_word(name));
+      std::optional<Dims>& values = use.attributes[row - signature.attributes.begin()];
+      if (values) fail("{} is given twice", name);
+      line.expect('=');
+      line.expect('[');
+      for (values.emplace(); !line.accept(']');) values->push_back(line.integer("an integer or ']'"));
+    }
+    node.immediate = node_immediate(use);
   }
 
   /// Sets the node's op and mode.

@@ -1,6 +1,7 @@
 #include <tiledag/dag/axis_set.h>
 #include <tiledag/dag/graph_syntax.h>
 #include <tiledag/dag/graph_text.h>
+#include <tiledag/dag/node_graph.h>
 
 namespace tiledag::detail {
 namespace {
@@ -38,10 +39,18 @@ void print_node(std::string& text, NodeId id, const Node& node) {
   const bool is_plain = row.mode_kind == ModeKind::none ||
                         (row.mode_kind == ModeKind::branch && node.mode == int(Branch::either));
   if (!is_plain) append_words(text, '.', mode_names(row.mode_kind)[node.mode]);
+  if (node.op == Op::node) {
+    const NodeDefinition::Signature& signature = node_use(node).definition->signature;
+    append_words(text, ' ', signature.name, '.', signature.results[node.mode]);
+  }
   for (size_t i = 0; i < node.args.size(); ++i) {
     append_words(text, i == 0 ? " %" : ", %", std::to_string(node.args[i]));
   }
-  if (node.op == Op::constant) {
+  if (node.op == Op::node) {
+    text += attributes_text(node_use(node));
+  } else if (node.op == Op::attribute) {
+    append_words(text, ' ', quote_name(attribute_name(node)));
+  } else if (node.op == Op::constant || node.op == Op::given) {
     append_words(text, ' ', constant_text(node.immediate, node.dtype));
   } else if (node.op == Op::input || node.op == Op::var) {
     append_words(text, ' ', std::to_string(node.immediate));

@@ -5,6 +5,7 @@
 #include <tiledag/dag/fail.h>
 #include <tiledag/dag/layout.h>
 #include <tiledag/dag/math/expand_math.h>
+#include <tiledag/dag/node_graph.h>
 
 namespace tiledag::detail {
 namespace {
@@ -118,6 +119,8 @@ class Interpreter {
                                                                        : bits;
       }
       case Op::var: return {vars_[node.immediate]};
+      case Op::node: return compute_hand_written(node);
+      case Op::given:
       case Op::constant: return {node.immediate};
       case Op::domain: return ElementBits(count);
       case Op::unsqueeze: return values_[node.args[0]];
@@ -129,6 +132,14 @@ class Interpreter {
     if (is_reduction(node.op))
       return reduce_elements(node, values_[node.args[0]], operand_shape(), count);
     return compute_elementwise(node, shape, count);
+  }
+
+  ElementBits compute_hand_written(const Node& node) const {
+    std::vector<Elements> operands;
+    for (const NodeId arg : node.args)
+      operands.push_back({graph_[arg].dtype, shaped_.shapes[arg], values_[arg]});
+    const NodeSite site = node_site(graph_, shaped_.shapes, node);
+    return std::move(reference_results(*node_use(node).definition, site, operands)[node.mode].bits);
   }
 
   ElementBits compute_elementwise(const Node& node, const Dims& shape, size_t count) const {

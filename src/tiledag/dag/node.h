@@ -28,6 +28,7 @@ struct NodeSite {
   std::vector<Dims> shapes;
   /// What a message should show for each operand: that of a widened f16 is f16.
   std::vector<DType> shown_dtypes;
+  bool on_gpu = false;  ///< known from fuses_load on
 
   /// Such as "f16[4,3]".
   std::string describe(size_t operand) const;
@@ -58,7 +59,7 @@ class NodeDefinition {
     std::vector<std::string_view> results;
     std::vector<AttributeRow> attributes = {};
     size_t optional_operands = 0;  ///< so many of the last may be left out
-    /// Whether new results are laid out like operand 0, if it has their rank.
+    /// Whether the results have operand 0's rank, and new ones are laid out like the operands.
     bool keeps_memory_order = false;
   };
 
@@ -108,15 +109,8 @@ const NodeUse& node_use(const Node& node);
 std::vector<Value> apply_node(const NodeDefinition& definition, NodeAttributes attributes,
                               std::span<const Value> operands);
 
-/// A value that is computed in f32, shown as the narrow float that it will be rounded to.
-Value shown_as(const Value& value, DType dtype);
-
 /// A number that is given by name with the call, else `fallback`, whose dtype it has. A new value
 /// compiles nothing. `context` is any value of the graph.
 Value number_from_call(const Value& context, std::string_view name, const Value& fallback);
-
-/// For the gradient pass: what `result_gradient` adds to that of each operand of an Op::node, in
-/// the operand's shape, and in the dtype that it is computed in; -1 for nothing.
-std::vector<NodeId> node_gradient(Builder& builder, const Node& node, NodeId result_gradient);
 
 }  // namespace tiledag::detail

@@ -91,6 +91,11 @@ enum class Op : uint8_t {
   check_shape,   ///< the first, which must have the shape of the second
   as_operand,    ///< the first as the second sees it: with the call's dropped axes, if it has them
   as_output,     ///< its operand in the shape that an output of it has
+
+  // Hand-written nodes; see node.h.
+  node,       ///< one result of one; it takes as many operands as its definition says
+  attribute,  ///< the number that the call gives a name, else the operand; immediate: the name
+  given,      ///< what infer_shapes makes of that: a constant that no code is compiled for
 };
 
 /// A select's hint to the back ends. It never changes a result.
@@ -122,6 +127,7 @@ enum class TypeRule : uint8_t {
   random,     ///< u64 operands; u32 result
   first,      ///< the result has the first operand's dtype
   index,      ///< any operand; i64 result
+  node,       ///< as its definition says
 };
 
 enum class ShapeRule : uint8_t {
@@ -133,6 +139,7 @@ enum class ShapeRule : uint8_t {
   extent,
   iota,
   replaced,
+  node,
 };
 
 /// What a node's mode means.

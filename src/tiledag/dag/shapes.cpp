@@ -7,6 +7,7 @@
 #include <tiledag/dag/dependence.h>
 #include <tiledag/dag/fail.h>
 #include <tiledag/dag/layout.h>
+#include <tiledag/dag/node_graph.h>
 
 namespace tiledag::detail {
 namespace {
@@ -45,6 +46,7 @@ class ShapeInference {
       fail("{}: the axes {} were given, but no reduction takes them", graph_.name,
            to_string(call_.axes));
     }
+    check_call_attributes(graph_, call_.attributes);
     const bool needs_domain =
         graph_.common_shape || std::ranges::any_of(graph_.nodes, [&](const Node& node) {
           return node.op == Op::domain ||
@@ -110,7 +112,7 @@ class ShapeInference {
     Node node = builder_.node(id);
     while (node.op == Op::cast || node.op == Op::wrap_cast) node = builder_.node(node.args[0]);
     if (node.op == Op::input) return describe_input(node.immediate);
-    return fmt::format("the result of {}, {}", primitive(node.op).name,
+    return fmt::format("the result of {}, {}", node.op == Op::node ? node_use(node).definition->signature.name : primitive(node.op).name,
                        describe_tensor(node.dtype, shapes_[id]));
   }
 
@@ -167,6 +169,7 @@ class ShapeInference {
       case ShapeRule::elementwise: return add_elementwise(node);
       case ShapeRule::broadcast: return add_broadcast(node.args[0], node.args[1]);
       case ShapeRule::replaced: return replacement(graph_[id], node.args);
+      case ShapeRule::node: return add_hand_written(node);
       case ShapeRule::unsqueeze: return add_unsqueeze(node);
       case ShapeRule::reduce:
         if (!takes_call_axes(node)) check_has_elements(with_explicit_axes(node));
@@ -175,6 +178,12 @@ class ShapeInference {
       case ShapeRule::iota: return add(with_explicit_axes(node), Dims(shapes_[node.args[0]]));
     }
     internal_error("unknown shape rule");
+  }
+
+  NodeId add_hand_written(const Node& open) {
+    const FlatGraph& graph = builder_.graph();
+    const Node node = with_call_attributes(graph, open, call_.attributes);
+    return add(node, node_result_shape(*node_use(node).definition, node_site(graph, shapes_, node)));
   }
 
   NodeId add_broadcast(NodeId value, NodeId like) {
@@ -195,6 +204,10 @@ class ShapeInference {
              graph_.name, describe_value(x[0]), to_string(shapes_[x[1]]));
       case Op::as_operand: return as_operand(node.args[0], node.args[1]);
       case Op::as_output: return as_output(node.args[0]);
+      case Op::attribute: {
+        const std::optional<uint64_t> bits = given_number(graph_, node, call_.attributes);
+        return bits ? add({.op = Op::given, .dtype = node.dtype, .immediate = *bits}, {}) : x[0];
+      }
       default: return x[0];
     }
   }

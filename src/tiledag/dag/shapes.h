@@ -8,6 +8,7 @@
 
 #include <tiledag/dag/axis_set.h>
 #include <tiledag/dag/flat_graph.h>
+#include <tiledag/dag/call_attribute.h>
 
 namespace tiledag::detail {
 
@@ -18,6 +19,7 @@ struct CallShapes {
   bool keepdim = false;
   /// The first given output's shape, which is the domain of a graph that reads no tensor.
   std::optional<Dims> output = {};
+  CallAttributes attributes = {};
 };
 
 /// A graph in which every value has NumPy's shape for its operands: common_shape is spelled out,

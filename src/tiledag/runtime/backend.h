@@ -1,12 +1,12 @@
 #pragma once
 
-// What the runtime needs of a back end: to plan a region, show its code, and launch it.
+// What the runtime needs of a back end: to plan a step, show its code, and launch it.
 
 #include <memory>
 #include <string>
 
 #include <tiledag/runtime/plan.h>
-#include <tiledag/tiling/region.h>
+#include <tiledag/tiling/node_step.h>
 #include <tiledag/tiling/schedule_kind.h>
 
 namespace tiledag::detail {
@@ -25,6 +25,8 @@ class PlannedRegion {
   virtual ~PlannedRegion() = default;
   /// The runtime adds the loop nest and the bytes moved to the details.
   virtual Plan::Step describe() const = 0;
+  /// Device memory for each launch, whose address follows the operands'.
+  virtual int64_t workspace_bytes() const { return 0; }
   /// One of the back end's own stages.
   virtual std::string inspect(Stage stage) const = 0;
   /// Finds or compiles the code. A back end that has no device only fills the caches, and gives
@@ -38,11 +40,13 @@ class Backend {
   virtual ~Backend() = default;
   /// Such as "cpu (znver4, AVX-512)" or "sm_90".
   virtual std::string name() const = 0;
+  virtual bool is_gpu() const { return false; }
   /// How many pieces a reduction with few groups should be cut into; see Region::pieces. The
   /// answer decides the order of a sum, so it must not depend on threads or addresses.
   virtual int64_t reduction_pieces(const Region& region, const Overrides& overrides) const = 0;
   /// Plans, and generates nothing yet.
   virtual std::unique_ptr<PlannedRegion> plan(Region region, const Overrides& overrides) const = 0;
+  virtual std::unique_ptr<PlannedRegion> plan(NodeStep step, const Overrides& overrides) const = 0;
 };
 
 }  // namespace tiledag::detail

@@ -42,6 +42,15 @@ void for_each_word(const Call& call, Visit visit) {
   visit(call.vars.size() << 8 | call.options.axes.size() << 1 | uint64_t{call.options.keepdim});
   for (const Scalar& var : call.vars) visit(static_cast<uint64_t>(var.dtype()));
   for (const int64_t axis : call.options.axes) visit(axis);
+  visit(call.options.attributes.size());
+  for (const CallAttribute& attribute : call.options.attributes) {
+    visit(attribute.name.size() << 32 | attribute.values.size());
+    for (const char letter : attribute.name) visit(letter);
+    for (const Scalar& value : attribute.values) {
+      visit(static_cast<uint64_t>(value.dtype()));
+      visit(value.bits());
+    }
+  }
   visit(call.outputs != nullptr ? call.outputs->size() + 1 : 0);
   if (call.outputs == nullptr) return;
   for (const Tensor& output : *call.outputs) {

@@ -1,5 +1,8 @@
 #include <tiledag/runtime/compiled_call.h>
 
+#include <algorithm>
+#include <utility>
+
 #include <tiledag/dag/element.h>
 #include <tiledag/dag/fail.h>
 #include <tiledag/dag/var_rules.h>
@@ -50,23 +53,29 @@ CompiledCall::CompiledCall(PlannedCall planned, const CallSpec& call)
     output_footprints_.push_back(footprint(output.shape, output.strides, output.dtype));
 
   constexpr int64_t kTemporaryAlignment = 256;
-  std::vector<int64_t> temporary_offsets;
-  for (const int64_t bytes : planned.partition.temporary_bytes) {
+  const auto reserve = [&](int64_t bytes) {
     if (bytes > INT64_MAX - 2 * kTemporaryAlignment - temporary_bytes_) {
       fail("{}: the size of its temporaries overflows 64 bits", graph_.flat().name);
     }
-    temporary_offsets.push_back(temporary_bytes_);
-    temporary_bytes_ += round_up(bytes, kTemporaryAlignment);
-  }
+    return std::exchange(temporary_bytes_, temporary_bytes_ + round_up(bytes, kTemporaryAlignment));
+  };
+  std::vector<int64_t> temporary_offsets;
+  std::ranges::transform(planned.partition.temporary_bytes, std::back_inserter(temporary_offsets),
+                         reserve);
 
   for (size_t i = 0; i < planned.steps.size(); ++i) {
-    const Region& region = planned.partition.regions[i];
-    Step step = {planned.steps[i]->compile(), {}, region.scalars};
-    for (const Operand& operand : region.operands) {
+    const CallStep& work = planned.partition.steps[i];
+    Step step = {planned.steps[i]->compile(), {},
+                 std::visit([](const auto& of) { return of.scalars; }, work)};
+    for (const Operand& operand : operands_of(work)) {
       int64_t offset =
           operand.offset * (operand.storage == Storage::index ? 1 : size_of(operand.dtype));
       if (operand.storage == Storage::temporary) offset += temporary_offsets[operand.number];
       step.addresses.push_back({operand.storage, operand.number, offset});
+    }
+    if (std::holds_alternative<NodeStep>(work)) {
+      step.addresses.push_back(
+          {Storage::temporary, 0, reserve(planned.steps[i]->workspace_bytes())});
     }
     steps_.push_back(std::move(step));
   }

@@ -11,6 +11,7 @@
 #include <tiledag/dag/scalar.h>
 #include <tiledag/runtime/plan.h>
 #include <tiledag/runtime/tensor.h>
+#include <tiledag/dag/call_attribute.h>
 
 namespace tiledag {
 
@@ -24,6 +25,8 @@ struct CallOptions {
   bool keepdim = false;
   /// The CUstream or cudaStream_t of a CUDA call. Null is the default stream.
   void* stream = nullptr;
+  /// Those of a DAG's hand-written nodes, by name.
+  CallAttributes attributes = {};
 };
 
 /// Tensors, or mere descriptions of them, in braces or as any range.

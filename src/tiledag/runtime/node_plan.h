@@ -2,6 +2,7 @@
 
 // What a hand-written node tells the runtime: for one call and target, the kernels that run it.
 
+#include <algorithm>
 #include <array>
 #include <functional>
 #include <span>
@@ -30,6 +31,8 @@ struct CpuNodeKernel {
   /// All that `emit` depends on, but for the target, the names of the numbers, and each slot's
   /// graph, rank, and which of its strides are 0 or 1.
   std::string key;
+  /// Whether `emit` has f64 math of its own, which is worth loading a vector library for.
+  bool has_f64_math = false;
 
   int64_t units = 1;
   int64_t scratch_bytes = 0;  ///< for each thread
@@ -55,6 +58,10 @@ struct NodePlan {
   int64_t workspace_bytes = 0;
   /// If set, a launch waits for the last kernel, and calls this, which may throw Error.
   std::function<void(const FaultWords&)> check_faults = {};
+
+  int64_t all_workspace_bytes() const {
+    return std::max<int64_t>(workspace_bytes, check_faults ? sizeof(FaultWords) : 0);
+  }
 };
 
 using CpuNodePlan = NodePlan<CpuNodeKernel>;

@@ -4,6 +4,7 @@
 
 #include <tiledag/dag/fail.h>
 #include <tiledag/dag/layout.h>
+#include <tiledag/runtime/node_report.h>
 
 namespace tiledag {
 namespace detail {
@@ -37,10 +38,15 @@ Plan report_plan(const KernelState& kernel, const CallSpec& call, const Backend&
   const PlannedCall planned = plan_call(kernel, call, backend);
   Plan plan = {backend.name(), "none", "the result has no elements", {}, planned.outputs};
   for (size_t i = 0; i < planned.steps.size(); ++i) {
-    const Region& region = planned.partition.regions[i];
+    const CallStep& work = planned.partition.steps[i];
     Plan::Step step = planned.steps[i]->describe();
-    step.details.insert(step.details.begin(), {"loops", describe_loops(region)});
-    step.details.emplace_back("bytes moved", std::to_string(region.bytes_moved()));
+    if (const Region* region = std::get_if<Region>(&work)) {
+      step.details.insert(step.details.begin(), {"loops", describe_loops(*region)});
+    } else {
+      const auto slots = describe_slots(std::get<NodeStep>(work));
+      step.details.insert(step.details.begin(), slots.begin(), slots.end());
+    }
+    step.details.emplace_back("bytes moved", std::to_string(std::visit([](const auto& of) { return of.bytes_moved(); }, work)));
     plan.steps.push_back(std::move(step));
   }
   if (!plan.steps.empty()) {

@@ -9,6 +9,7 @@
 #include <tiledag/runtime/cuda/cuda_backend.h>
 #include <tiledag/runtime/kernel_state.h>
 #include <tiledag/runtime/overlap.h>
+#include <tiledag/tiling/node_analysis.h>
 
 namespace tiledag::detail {
 namespace {
@@ -148,15 +149,19 @@ PlannedCall plan_call(const KernelState& kernel, const CallSpec& call, const Bac
   const FlatGraph& graph = planned.graph.flat();
   const Device device = device_of(call);
 
-  CallShapes shapes = {{}, call.options.axes, call.options.keepdim};
+  CallShapes shapes = {{}, call.options.axes, call.options.keepdim, {}, call.options.attributes};
+  std::vector<Dims> input_strides;
   std::vector<TensorLayout> inputs;
   for (const TensorSpec& input : call.inputs) {
     shapes.inputs.push_back(input.shape);
+    input_strides.push_back(input.strides);
     inputs.push_back({input.strides, input.misalignment});
   }
   if (call.outputs) shapes.output = call.outputs->front().spec.shape;
   const ShapedGraph shaped = infer_shapes(graph, shapes);
 
+  const std::vector<NodeId> nodes_before = last_nodes(shaped);
+  const MemoryOrders orders(shaped, input_strides);
   std::vector<TensorLayout> outputs;
   for (size_t i = 0; i < graph.outputs.size(); ++i) {
     const GraphOutput& output = shaped.graph.outputs[i];
@@ -167,19 +172,23 @@ PlannedCall plan_call(const KernelState& kernel, const CallSpec& call, const Bac
       planned.outputs.push_back(given.spec);
     } else {
       const Dims shape = shaped.stored_shape(output);
+      const bool follows_node = nodes_before[output.value] >= 0 && !output.packed;
       planned.outputs.emplace_back(stored_dtype(shaped.graph, output), shape,
-                                   new_output_strides(graph, shape, call.inputs), device);
+                                   follows_node ? orders.strides_of(output.value) : new_output_strides(graph, shape, call.inputs), device);
     }
     const TensorSpec& spec = planned.outputs.back();
     outputs.push_back(
         {spec.strides, spec.misalignment, call.outputs ? (*call.outputs)[i].aliases : 0});
   }
 
-  planned.partition = partition(shaped, inputs, outputs, [&](const Region& region) {
+  const auto pieces_for = [&](const Region& region) {
     return backend.reduction_pieces(region, kernel.overrides());
-  });
-  for (const Region& region : planned.partition.regions)
-    planned.steps.push_back(backend.plan(region, kernel.overrides()));
+  };
+  planned.partition = partition(shaped, inputs, outputs, {pieces_for, backend.is_gpu()});
+  for (const CallStep& step : planned.partition.steps) {
+    planned.steps.push_back(
+        std::visit([&](const auto& work) { return backend.plan(work, kernel.overrides()); }, step));
+  }
   return planned;
 }
 

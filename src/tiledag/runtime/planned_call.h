@@ -30,7 +30,7 @@ struct PlannedCall {
   Graph graph;
   std::vector<TensorSpec> outputs;
   Partition partition;
-  std::vector<std::unique_ptr<PlannedRegion>> steps;  ///< one for each region
+  std::vector<std::unique_ptr<PlannedRegion>> steps;  ///< one for each of the partition's
 };
 
 /// The device of the call's first tensor, or the CPU.

@@ -4,10 +4,12 @@
 #include <set>
 #include <tuple>
 
-#include <tiledag/dag/evaluate.h>
 #include <tiledag/dag/layout.h>
+#include <tiledag/dag/node_graph.h>
 #include <tiledag/tiling/graph_analysis.h>
-#include <tiledag/tiling/placement.h>
+#include <tiledag/tiling/node_analysis.h>
+#include <tiledag/tiling/node_step_builder.h>
+#include <tiledag/tiling/placed_values.h>
 
 namespace tiledag::detail {
 namespace {
@@ -18,45 +20,50 @@ struct Sink {
   Operand operand;
   std::string name;
   Placement placement = {};
+  /// The hand-written node whose store slot writes it, if any.
+  NodeId host = -1;
 };
 
-/// The sinks of one region.
+/// The sinks of one step.
 struct Group {
   LoopSpace space;
   int slice;
-  std::vector<const Sink*> sinks;
+  NodeId host;
+  std::vector<const Sink*> sinks = {};
 };
 
-Operand along_loops(Operand operand, const AxisMap& map, size_t loops) {
-  Dims strides = filled_dims(loops, 0);
-  for (size_t axis = 0; axis < operand.strides.size(); ++axis) {
-    if (map[axis] >= 0) strides[map[axis]] = operand.strides[axis];
-  }
-  operand.strides = strides;
-  return operand;
+std::vector<Dims> strides_of_operands(const std::vector<Operand>& operands) {
+  std::vector<Dims> strides;
+  strides.reserve(operands.size());
+  for (const Operand& operand : operands) strides.push_back(operand.strides);
+  return strides;
 }
 
 class Fusion {
  public:
-  Fusion(const ShapedGraph& shaped, const std::vector<Operand>& inputs, Temporaries& temporaries)
-      : shaped_(shaped), graph_(shaped.graph), inputs_(inputs), temporaries_(temporaries) {}
+  Fusion(const ShapedGraph& shaped, const std::vector<Operand>& inputs, Temporaries& temporaries,
+         bool on_gpu)
+      : shaped_(shaped), graph_(shaped.graph), inputs_(inputs), temporaries_(temporaries),
+        on_gpu_(on_gpu), last_nodes_(last_nodes(shaped)), orders_(shaped, strides_of_operands(inputs)) {}
 
-  std::vector<Region> run(const std::vector<Operand>& outputs) {
+  std::vector<CallStep> run(const std::vector<Operand>& outputs) {
     slice_by_cost();
-    std::vector<Sink> sinks;
     for (size_t i = 0; i < outputs.size(); ++i) {
       const GraphOutput& output = graph_.outputs[i];
       if (element_count(shaped_.shapes[output.value]) == 0) continue;
-      sinks.push_back({output.value, outputs[i], output.name});
+      sinks_.push_back({output.value, outputs[i], output.name});
     }
-    place_all(sinks);
-    std::ranges::sort(sinks, {}, [](const Sink& sink) {
-      return std::tuple(sink.node, sink.operand.storage, sink.operand.number);
+    place_all();
+    find_hosts();
+    // A node runs after all that does not depend on it, and before all else that does.
+    std::ranges::sort(sinks_, {}, [&](const Sink& sink) {
+      return std::tuple(last_nodes_[sink.node], sink.host < 0, sink.node, sink.operand.storage,
+                        sink.operand.number);
     });
 
-    std::vector<Region> regions;
-    for (const Group& group : grouped(sinks)) regions.push_back(build(group));
-    return regions;
+    std::vector<CallStep> steps;
+    for (const Group& group : grouped()) steps.push_back(build(group));
+    return steps;
   }
 
  private:
@@ -69,51 +76,129 @@ class Fusion {
     }
   }
 
-  bool is_loaded(NodeId id, NodeId root) const {
-    if (id == root) return false;
-    return misfits_.contains(id) ||
+  bool is_result(NodeId id) const { return graph_[id].op == Op::node; }
+
+  /// Whether `id` comes from outside the loops in which `root` is used.
+  bool is_outside(NodeId id, NodeId root) const {
+    return is_result(id) || misfits_.contains(id) ||
            (slices_[id] != slices_[root] && data_operand_count(shaped_, id) > 0);
   }
+  bool is_loaded(NodeId id, const Sink& sink) const {
+    return id != sink.node && is_outside(id, sink.node) &&
+           !(is_result(id) && last_nodes_[id] == sink.host);
+  }
 
-  /// Places each sink, and adds one for each value that they need stored.
-  void place_all(std::vector<Sink>& sinks) {
-    for (size_t known_misfits = SIZE_MAX; known_misfits != misfits_.size();) {
-      known_misfits = misfits_.size();
-      for (size_t i = 0; i < sinks.size(); ++i) {
-        const NodeId root = sinks[i].node;
-        Placement placement = place(shaped_, root, [&](NodeId id) { return is_loaded(id, root); });
-        misfits_.insert(placement.misfits.begin(), placement.misfits.end());
-        for (const auto& [id, maps] : placement.uses) {
-          if (is_loaded(id, root) && !stored_.contains(id)) sinks.push_back(new_temporary(id));
-        }
-        sinks[i].placement = std::move(placement);
+  /// Places each sink and each load slot, and adds a sink for each value that they need stored.
+  void place_all() {
+    const auto progress = [&] { return misfits_.size() + sinks_.size() + loads_.size(); };
+    for (size_t before = SIZE_MAX; before != progress();) {
+      before = progress();
+      for (size_t i = 0; i < sinks_.size(); ++i) {
+        const NodeId root = sinks_[i].node;
+        const auto is_stored = [&](NodeId id) { return id != root && is_outside(id, root); };
+        Placement placement = place(shaped_, root, is_stored);
+        note_needs(placement, is_stored);
+        sinks_[i].placement = std::move(placement);
+      }
+      // Backwards, since a node's loads add only earlier nodes.
+      for (auto use = loads_.end(); use != loads_.begin();) place_loads((--use)->first);
+    }
+  }
+
+  void note_needs(const Placement& placement, const std::function<bool(NodeId)>& is_stored) {
+    misfits_.insert(placement.misfits.begin(), placement.misfits.end());
+    for (const auto& [id, maps] : placement.uses) {
+      if (is_result(id)) {
+        loads_.try_emplace(last_nodes_[id], graph_[id].args.size());
+      } else if (is_stored(id)) {
+        need_temporary(id);
       }
     }
   }
 
-  Sink new_temporary(NodeId id) {
-    Operand operand = temporaries_.add(graph_[id].dtype, shaped_.shapes[id]);
-    operand.strides = row_major_strides(shaped_.shapes[id]);
-    stored_[id] = operand;
-    return {id, operand, temporary_name(operand)};
+  void place_loads(NodeId node) {
+    for (size_t i = 0; i < graph_[node].args.size(); ++i) {
+      if (!is_read_by_node(shaped_, node, i)) continue;
+      const NodeId root = graph_[node].args[i];
+      const auto is_stored = [&](NodeId id) { return is_outside(id, root); };
+      Placement& placement = loads_.at(node)[i];
+      placement = place_elementwise(shaped_, root, is_stored);
+      const NodeId narrow = before_widening(graph_, root);
+      if (!is_stored(narrow) && data_operand_count(shaped_, narrow) > 0 &&
+          !is_worth_fusing(node, i, placement)) {
+        misfits_.insert(narrow);
+        placement = place_elementwise(shaped_, root, is_stored);
+      }
+      note_needs(placement, is_stored);
+    }
   }
 
-  std::vector<Group> grouped(const std::vector<Sink>& sinks) const {
+  /// Work between two nodes is better done in the stores of the first, which never repeat.
+  bool is_worth_fusing(NodeId node, size_t operand, const Placement& placement) const {
+    const NodeId root = graph_[node].args[operand];
+    int64_t cost = 0;
+    for (const auto& [id, maps] : placement.uses) {
+      if (is_result(id) && shaped_.shapes[id] == shaped_.shapes[root]) return false;
+      if (!is_outside(id, root) && graph_[id].op != Op::input) cost += instruction_cost(graph_[id]);
+    }
+    NodeSite site = node_site(graph_, shaped_.shapes, graph_[node]);
+    site.on_gpu = on_gpu_;
+    return node_use(graph_[node]).definition->fuses_load(site, operand, cost);
+  }
+
+  void need_temporary(NodeId id) {
+    if (stored_.contains(id)) return;
+    Operand operand = temporaries_.add(graph_[id].dtype, shaped_.shapes[id]);
+    operand.strides = orders_.strides_of(id);
+    stored_[id] = operand;
+    sinks_.push_back({id, operand, temporary_name(operand)});
+    if (is_result(id)) sinks_.back().placement = place(shaped_, id, [](NodeId) { return false; });
+  }
+
+  /// Puts sinks in store slots, and adds one for each result that is used anywhere else.
+  void find_hosts() {
+    const auto store_results = [&](const Placement& placement, NodeId host) {
+      for (const auto& [id, maps] : placement.uses) {
+        if (is_result(id) && last_nodes_[id] != host) need_temporary(id);
+      }
+    };
+    for (const auto& [node, placements] : loads_) {
+      for (const Placement& placement : placements) store_results(placement, -1);
+    }
+    for (size_t i = 0; i < sinks_.size(); ++i) {
+      if (fits_store_slot(sinks_[i])) sinks_[i].host = last_nodes_[sinks_[i].node];
+      store_results(Placement(sinks_[i].placement), sinks_[i].host);
+    }
+  }
+
+  bool fits_store_slot(const Sink& sink) const {
+    const NodeId node = last_nodes_[sink.node];
+    const LoopSpace& space = sink.placement.space;
+    if (node < 0 || space.reduced != 0 || space.extents != loops_over(shaped_.shapes[node]).extents)
+      return false;
+    if (!is_result(sink.node) && slices_[sink.node] != slices_[node]) return false;
+    return std::ranges::none_of(sink.placement.uses, [&](const auto& use) {
+      return !is_result(use.first) && last_nodes_[use.first] == node && is_loaded(use.first, sink);
+    });
+  }
+
+  std::vector<Group> grouped() const {
     std::vector<Group> groups;
     std::map<NodeId, size_t> written_by;
-    for (const Sink& sink : sinks) {
+    for (const Sink& sink : sinks_) {
       size_t index = 0;
       for (const auto& [id, maps] : sink.placement.uses) {
-        if (is_loaded(id, sink.node)) index = std::max(index, written_by.at(id) + 1);
+        if (is_loaded(id, sink) && sink.host < 0) index = std::max(index, written_by.at(id) + 1);
       }
       const LoopSpace& space = sink.placement.space;
       const auto joins = [&](const Group& group) {
+        if (group.host >= 0 || sink.host >= 0) return group.host == sink.host;
         return group.slice == slices_[sink.node] && group.space.extents == space.extents &&
                (group.space.reduced == space.reduced || group.space.reduced == 0 ||
                 space.reduced == 0);
       };
       while (index < groups.size() && !joins(groups[index])) ++index;
-      if (index == groups.size()) groups.push_back({space, slices_[sink.node], {}});
+      if (index == groups.size()) groups.push_back({space, slices_[sink.node], sink.host});
       groups[index].space.reduced |= space.reduced;
       groups[index].sinks.push_back(&sink);
       if (sink.operand.storage == Storage::temporary)
@@ -122,79 +207,63 @@ class Fusion {
     return groups;
   }
 
-  Region build(const Group& group) {
-    RegionBuilder region(graph_, group.space.extents, group.space.reduced);
-    built_.clear();
+  CallStep build(const Group& group) const {
+    PlacedValues values(shaped_, inputs_, stored_, group.space);
+    if (group.host < 0) {
+      store_sinks(group, values);
+      return std::move(values.region).finish();
+    }
+    NodeStepBuilder step(shaped_, group.host, on_gpu_);
+    for (size_t i = 0; i < graph_[group.host].args.size(); ++i) add_load(step, group.host, i);
+    const std::vector<NodeId> results = step.add_results(values.region);
+    for (NodeId id = group.host; id < graph_.size(); ++id) {
+      if (is_result(id) && last_nodes_[id] == group.host) values.give(id, results[graph_[id].mode]);
+    }
+    store_sinks(group, values);
+    return std::move(step).finish(std::move(values.region));
+  }
+
+  void store_sinks(const Group& group, PlacedValues& values) const {
     for (const Sink* sink : group.sinks) {
-      for (const auto& [id, maps] : sink->placement.uses) {
-        for (const AxisMap& map : maps) {
-          if (built_.contains({id, map})) continue;
-          built_[{id, map}] =
-              is_loaded(id, sink->node)
-                  ? region.load(along_loops(stored_.at(id), map, group.space.extents.size()),
-                                temporary_name(stored_.at(id)))
-                  : compute(region, group.space, id, map);
-        }
-      }
-      const AxisMap& map = sink->placement.root;
-      region.store(built_.at({sink->node, map}),
-                   along_loops(sink->operand, map, group.space.extents.size()), sink->name);
-    }
-    return std::move(region).finish();
-  }
-
-  NodeId compute(RegionBuilder& region, const LoopSpace& space, NodeId id, const AxisMap& map) {
-    Node node = graph_[id];
-    for (size_t i = 0; i < data_operand_count(shaped_, id); ++i) {
-      node.args[i] = built_.at({node.args[i], operand_map(shaped_, id, i, map, space)});
-    }
-    const size_t loops = space.extents.size();
-    switch (node.op) {
-      case Op::input:
-        return region.load(along_loops(inputs_[node.immediate], map, loops),
-                           graph_.inputs[node.immediate].name);
-      case Op::var:
-        return region.scalar({.var = static_cast<int>(node.immediate)}, node.dtype,
-                             graph_.vars[node.immediate].name);
-      case Op::domain: return region.graph().constant(DType::boolean, false);
-      case Op::extent:
-        return region.scalar({.bits = static_cast<uint64_t>(group_size(shaped_, id))}, node.dtype,
-                             "count");
-      case Op::iota: return region.load(along_loops(index_operand(id), map, loops), "index");
-      case Op::unsqueeze:
-      case Op::broadcast: return node.args[0];
-      default: break;
-    }
-    if (!is_reduction(node.op)) return region.graph().add(node);
-    switch (group_size(shaped_, id)) {
-      case 0:
-        return region.graph().constant_bits(node.dtype, reduction_identity(node.op, node.dtype));
-      case 1: return node.args[0];
-      default: return region.reduce(node.op, node.args[0]);
+      const NodeId value =
+          values.add(sink->node, sink->placement, [&](NodeId id) { return is_loaded(id, *sink); });
+      values.store(value, sink->operand, sink->placement.root, sink->name);
     }
   }
 
-  Operand index_operand(NodeId iota) const {
-    return {.storage = Storage::index,
-            .dtype = DType::i64,
-            .strides = strides_along(shaped_.shapes[iota], graph_[iota].immediate)};
+  void add_load(NodeStepBuilder& step, NodeId node, size_t operand) const {
+    const NodeId root = graph_[node].args[operand];
+    const Placement& placement = loads_.at(node)[operand];
+    PlacedValues values(shaped_, inputs_, stored_, placement.space);
+    const NodeId value =
+        is_read_by_node(shaped_, node, operand)
+            ? values.add(root, placement, [&](NodeId id) { return is_outside(id, root); })
+            : values.region.graph().constant_bits(graph_[root].dtype, 0);
+    step.add_load(std::move(values.region), value);
   }
 
   const ShapedGraph& shaped_;
   const FlatGraph& graph_;
   const std::vector<Operand>& inputs_;
   Temporaries& temporaries_;
+  bool on_gpu_;
+  std::vector<NodeId> last_nodes_;
+  MemoryOrders orders_;
   std::vector<int> slices_;
+  std::vector<Sink> sinks_;
+  /// Reductions that fit no user's loops, and operands that a node's loads should not compute.
   std::set<NodeId> misfits_;
   std::map<NodeId, Operand> stored_;
-  std::map<std::pair<NodeId, AxisMap>, NodeId> built_;  ///< in the region at hand
+  /// For each hand-written node that is needed, the placement of each operand that it reads.
+  std::map<NodeId, std::vector<Placement>> loads_;
 };
 
 }  // namespace
 
-std::vector<Region> fuse_regions(const ShapedGraph& shaped, const std::vector<Operand>& inputs,
-                                 const std::vector<Operand>& outputs, Temporaries& temporaries) {
-  return Fusion(shaped, inputs, temporaries).run(outputs);
+std::vector<CallStep> fuse_steps(const ShapedGraph& shaped, const std::vector<Operand>& inputs,
+                                 const std::vector<Operand>& outputs, Temporaries& temporaries,
+                                 bool on_gpu) {
+  return Fusion(shaped, inputs, temporaries, on_gpu).run(outputs);
 }
 
 }  // namespace tiledag::detail

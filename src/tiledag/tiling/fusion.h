@@ -6,14 +6,16 @@
 
 #include <tiledag/dag/shapes.h>
 #include <tiledag/tiling/region_builder.h>
+#include <tiledag/tiling/node_step.h>
 
 namespace tiledag::detail {
 
 /// Compilers take more than linear time, so a kernel holds about this many instructions at most.
 inline constexpr int64_t kMaxRegionCost = 2000;
 
-/// The regions that compute the outputs, in order. Each operand has its tensor's own strides.
-std::vector<Region> fuse_regions(const ShapedGraph& shaped, const std::vector<Operand>& inputs,
-                                 const std::vector<Operand>& outputs, Temporaries& temporaries);
+/// The steps that compute the outputs, in order. Each operand has its tensor's own strides.
+std::vector<CallStep> fuse_steps(const ShapedGraph& shaped, const std::vector<Operand>& inputs,
+                                 const std::vector<Operand>& outputs, Temporaries& temporaries,
+                                 bool on_gpu);
 
 }  // namespace tiledag::detail

@@ -4,6 +4,7 @@
 
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include <tiledag/dag/node.h>
@@ -63,5 +64,10 @@ struct NodeStep {
   bool fast_math() const { return store.graph.fast_math; }
   int64_t bytes_moved() const;
 };
+
+/// What a call runs, one after another.
+using CallStep = std::variant<Region, NodeStep>;
+
+std::vector<Operand> operands_of(const CallStep& step);
 
 }  // namespace tiledag::detail

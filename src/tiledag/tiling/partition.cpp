@@ -5,6 +5,8 @@
 #include <tiledag/dag/layout.h>
 #include <tiledag/tiling/fusion.h>
 #include <tiledag/tiling/split_reduction.h>
+#include <tiledag/dag/fail.h>
+#include <tiledag/tiling/node_analysis.h>
 
 namespace tiledag::detail {
 namespace {
@@ -26,21 +28,22 @@ class Partitioner {
  public:
   Partitioner(const ShapedGraph& shaped, const std::vector<TensorLayout>& inputs,
               const std::vector<TensorLayout>& outputs,
-              const std::function<int64_t(const Region&)>& pieces_for)
+              const PartitionTarget& target)
       : shaped_(shaped),
         graph_(shaped.graph),
         inputs_(inputs),
         outputs_(outputs),
-        pieces_for_(pieces_for) {}
+        target_(target) {}
 
   Partition run() const {
+    refuse_overwritten_operands();
     for (Detours detours;;) {
       Partition result = attempt(detours);
       const Detours before = detours;
-      add_unfit_masks(result.regions, detours);
-      add_early_writes(result.regions, detours);
+      add_unfit_masks(result.steps, detours);
+      add_early_writes(result.steps, detours);
       if (detours != before) continue;
-      for (Region& region : result.regions) mark_operands(region);
+      for (CallStep& step : result.steps) mark_operands(step);
       return result;
     }
   }
@@ -48,7 +51,7 @@ class Partitioner {
  private:
   Partition attempt(Detours detours) const {
     Temporaries temporaries;
-    std::vector<Region> regions;
+    std::vector<CallStep> steps;
     std::vector<Region> copies_out;
     const auto temporary_for = [&](const Operand& operand, const Dims& shape) {
       Operand temporary = temporaries.add(operand.dtype, shape);
@@ -63,7 +66,7 @@ class Partitioner {
       inputs[i] = operand_for(Storage::input, i, id, graph_.inputs[i].kind == InputKind::packed);
       if (!has_bit(detours.inputs, i)) continue;
       const Operand temporary = temporary_for(inputs[i], shaped_.shapes[id]);
-      regions.push_back(copy(inputs[i], temporary, shaped_.shapes[id]));
+      steps.emplace_back(copy(inputs[i], temporary, shaped_.shapes[id]));
       inputs[i] = temporary;
     }
     std::vector<Operand> outputs;
@@ -76,17 +79,31 @@ class Partitioner {
       outputs[i] = temporary;
     }
 
-    for (Region& region : fuse_regions(shaped_, inputs, outputs, temporaries)) {
-      const int64_t pieces = region.reduced != 0 ? pieces_for_(region) : 1;
+    for (CallStep& step : fuse_steps(shaped_, inputs, outputs, temporaries, target_.is_gpu)) {
+      const Region* region = std::get_if<Region>(&step);
+      const int64_t pieces = region != nullptr && region->reduced != 0 ? target_.pieces_for(*region) : 1;
       if (pieces > 1) {
-        std::ranges::move(split_reduction(region, pieces, temporaries),
-                          std::back_inserter(regions));
+        std::ranges::move(split_reduction(*region, pieces, temporaries), std::back_inserter(steps));
       } else {
-        regions.push_back(std::move(region));
+        steps.push_back(std::move(step));
       }
     }
-    std::ranges::move(copies_out, std::back_inserter(regions));
-    return {std::move(regions), temporaries.bytes()};
+    std::ranges::move(copies_out, std::back_inserter(steps));
+    return {std::move(steps), temporaries.bytes()};
+  }
+
+  void refuse_overwritten_operands() const {
+    const std::vector<NodeId> readers = reading_nodes(shaped_);
+    for (size_t output = 0; output < outputs_.size(); ++output) {
+      if (element_count(shaped_.shapes[graph_.outputs[output].value]) == 0) continue;
+      for (size_t input = 0; input < readers.size(); ++input) {
+        if (readers[input] < 0 || !has_bit(outputs_[output].aliases, input)) continue;
+        fail("{}: the output {} overlaps the input {}, which {} reads at other elements than the one "
+             "being written; give the output its own memory",
+             graph_.name, graph_.outputs[output].name, graph_.inputs[input].name,
+             node_use(graph_[readers[input]]).definition->signature.name);
+      }
+    }
   }
 
   const TensorLayout& layout_of(Storage storage, size_t number) const {
@@ -108,10 +125,11 @@ class Partitioner {
   }
 
   /// Bits can only be read and written in their own order, by one flat loop.
-  static void add_unfit_masks(const std::vector<Region>& regions, Detours& detours) {
-    for (const Region& region : regions) {
-      for (const Operand& operand : region.operands) {
-        const bool fits = region.rank() == 1 && region.reduced == 0 && operand.strides[0] == 1 &&
+  static void add_unfit_masks(const std::vector<CallStep>& steps, Detours& detours) {
+    for (const CallStep& step : steps) {
+      const Region* region = std::get_if<Region>(&step);
+      for (const Operand& operand : operands_of(step)) {
+        const bool fits = region != nullptr && region->rank() == 1 && region->reduced == 0 && operand.strides[0] == 1 &&
                           operand.offset == 0;
         if (operand.packed && !fits) detours.add(operand);
       }
@@ -119,12 +137,12 @@ class Partitioner {
   }
 
   /// An output may overwrite an input only where nothing reads that element afterwards.
-  void add_early_writes(const std::vector<Region>& regions, Detours& detours) const {
-    for (auto writer = regions.begin(); writer != regions.end(); ++writer) {
-      for (const Operand& output : writer->operands) {
+  void add_early_writes(const std::vector<CallStep>& steps, Detours& detours) const {
+    for (auto writer = steps.begin(); writer != steps.end(); ++writer) {
+      for (const Operand& output : operands_of(*writer)) {
         if (output.storage != Storage::output || outputs_[output.number].aliases == 0) continue;
-        for (auto reader = writer; reader != regions.end(); ++reader) {
-          for (const Operand& input : reader->operands) {
+        for (auto reader = writer; reader != steps.end(); ++reader) {
+          for (const Operand& input : operands_of(*reader)) {
             if (input.storage != Storage::input ||
                 !has_bit(outputs_[output.number].aliases, input.number))
               continue;
@@ -138,9 +156,16 @@ class Partitioner {
     }
   }
 
-  void mark_operands(Region& region) const {
+  void mark_operands(CallStep& step) const {
+    if (Region* region = std::get_if<Region>(&step)) return mark_operands(region->operands);
+    auto& node = std::get<NodeStep>(step);
+    for (Slot& load : node.loads) mark_operands(load.operands);
+    mark_operands(node.store.operands);
+  }
+
+  void mark_operands(std::vector<Operand>& operands) const {
     constexpr int kAlignment = 16;
-    for (Operand& operand : region.operands) {
+    for (Operand& operand : operands) {
       if (operand.storage == Storage::index) continue;
       int64_t address = operand.offset * size_of(operand.dtype);
       if (operand.storage != Storage::temporary) {
@@ -156,15 +181,15 @@ class Partitioner {
   const FlatGraph& graph_;
   const std::vector<TensorLayout>& inputs_;
   const std::vector<TensorLayout>& outputs_;
-  const std::function<int64_t(const Region&)>& pieces_for_;
+  const PartitionTarget& target_;
 };
 
 }  // namespace
 
 Partition partition(const ShapedGraph& shaped, const std::vector<TensorLayout>& inputs,
                     const std::vector<TensorLayout>& outputs,
-                    const std::function<int64_t(const Region&)>& pieces_for) {
-  return Partitioner(shaped, inputs, outputs, pieces_for).run();
+                    const PartitionTarget& target) {
+  return Partitioner(shaped, inputs, outputs, target).run();
 }
 
 }  // namespace tiledag::detail

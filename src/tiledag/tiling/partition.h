@@ -1,12 +1,13 @@
 #pragma once
 
-// Cuts one call of a graph into Regions, each of which becomes a kernel.
+// Cuts one call of a graph into steps: Regions, each of which becomes a kernel, and the steps of
+// hand-written nodes.
 
 #include <functional>
 #include <vector>
 
 #include <tiledag/dag/shapes.h>
-#include <tiledag/tiling/region.h>
+#include <tiledag/tiling/node_step.h>
 
 namespace tiledag::detail {
 
@@ -18,13 +19,17 @@ struct TensorLayout {
 };
 
 struct Partition {
-  std::vector<Region> regions;  ///< in the order in which they run
+  std::vector<CallStep> steps;  ///< in the order in which they run
   std::vector<int64_t> temporary_bytes;
 };
 
-/// `pieces_for` is the target's choice of Region::pieces.
+struct PartitionTarget {
+  std::function<int64_t(const Region&)> pieces_for;  ///< its choice of Region::pieces
+  bool is_gpu = false;
+};
+
+/// Throws Error for an output that is an input of a hand-written node.
 Partition partition(const ShapedGraph& shaped, const std::vector<TensorLayout>& inputs,
-                    const std::vector<TensorLayout>& outputs,
-                    const std::function<int64_t(const Region&)>& pieces_for);
+                    const std::vector<TensorLayout>& outputs, const PartitionTarget& target);
 
 }  // namespace tiledag::detail

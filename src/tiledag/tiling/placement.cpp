@@ -12,16 +12,6 @@ AxisMap no_loops() {
   return map;
 }
 
-LoopSpace loops_over(const Dims& shape, AxisMask reduced) {
-  LoopSpace space;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] == 1) continue;
-    if (has_axis(reduced, axis)) space.reduced |= AxisMask{1} << space.extents.size();
-    space.extents.push_back(shape[axis]);
-  }
-  return space;
-}
-
 /// Lays the axes of a shape along the given loops, in order.
 AxisMap laid_along(const Dims& shape, AxisMask loops) {
   AxisMap map = no_loops();
@@ -70,7 +60,7 @@ Placement walk(const ShapedGraph& shaped, NodeId root, const LoopSpace& space, A
   // Operands come before their users, so the entries that a step adds are still ahead.
   for (auto use = placement.uses.end(); use != placement.uses.begin();) {
     const auto& [id, maps] = *--use;
-    if (id != root && is_stored(id)) continue;
+    if (is_stored(id)) continue;
     const Node& node = shaped.graph[id];
     const auto fits_here = [&, id = id](const AxisMap& map) {
       return fits(shaped, id, map, space);
@@ -92,6 +82,16 @@ Placement walk(const ShapedGraph& shaped, NodeId root, const LoopSpace& space, A
 }
 
 }  // namespace
+
+LoopSpace loops_over(const Dims& shape, AxisMask reduced) {
+  LoopSpace space;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) continue;
+    if (has_axis(reduced, axis)) space.reduced |= AxisMask{1} << space.extents.size();
+    space.extents.push_back(shape[axis]);
+  }
+  return space;
+}
 
 int64_t group_size(const ShapedGraph& shaped, NodeId id) {
   const Node& node = shaped.graph[id];
@@ -132,11 +132,17 @@ AxisMap operand_map(const ShapedGraph& shaped, NodeId id, size_t i, const AxisMa
   return laid;
 }
 
+Placement place_elementwise(const ShapedGraph& shaped, NodeId root,
+                            const std::function<bool(NodeId)>& is_stored) {
+  const LoopSpace space = loops_over(shaped.shapes[root]);
+  return walk(shaped, root, space, all_axes(space.extents.size()), is_stored);
+}
+
 Placement place(const ShapedGraph& shaped, NodeId root,
                 const std::function<bool(NodeId)>& is_stored) {
-  const LoopSpace space = loops_over(shaped.shapes[root], 0);
+  Placement plain = place_elementwise(shaped, root, is_stored);
+  const LoopSpace& space = plain.space;
   const AxisMask all = all_axes(space.extents.size());
-  Placement plain = walk(shaped, root, space, all, is_stored);
 
   // The loops become those of the last reduction that the root has the shape of, before or after.
   for (const NodeId reduction : plain.misfits) {

@@ -28,9 +28,16 @@ struct Placement {
   std::vector<NodeId> misfits;
 };
 
-/// `is_stored` tells the nodes that an earlier kernel has written. The root is always computed.
+/// `is_stored` tells the nodes that an earlier kernel has written.
 Placement place(const ShapedGraph& shaped, NodeId root,
                 const std::function<bool(NodeId)>& is_stored);
+
+/// The same, in loops over the root's own axes, which no reduction fits.
+Placement place_elementwise(const ShapedGraph& shaped, NodeId root,
+                            const std::function<bool(NodeId)>& is_stored);
+
+/// Loops over the axes of a shape that are not 1.
+LoopSpace loops_over(const Dims& shape, AxisMask reduced = 0);
 
 /// How many of a node's first operands give it elements, and not just a shape.
 size_t data_operand_count(const ShapedGraph& shaped, NodeId id);

@@ -28,11 +28,16 @@ void RegionBuilder::store(NodeId value, const Operand& operand, std::string name
   builder_.output(value, std::move(name), operand.packed);
 }
 
-Region RegionBuilder::finish() && {
+Region RegionBuilder::finish_as_written() && {
   region_.graph = simplify(builder_.graph());
   region_.operands.insert(region_.operands.end(), outputs_.begin(), outputs_.end());
-  canonicalize(region_);
   return std::move(region_);
+}
+
+Region RegionBuilder::finish() && {
+  Region region = std::move(*this).finish_as_written();
+  canonicalize(region);
+  return region;
 }
 
 Operand Temporaries::add(DType dtype, const Dims& shape) {

@@ -21,6 +21,8 @@ class RegionBuilder {
 
   /// Simplifies the graph, and puts the loop nest in its canonical form.
   Region finish() &&;
+  /// The same, but leaves the loop nest as it is.
+  Region finish_as_written() &&;
 
  private:
   Builder builder_;

@@ -59,8 +59,7 @@ std::string cpu_entry_name(const FlatGraph& graph) {
   return name;
 }
 
-IrModule emit_cpu(const FlatGraph& graph, const CpuSchedule& schedule, const CpuTarget& target,
-                  MathLibrary math) {
+FlatGraph lower_for_cpu(const FlatGraph& graph, const CpuTarget& target) {
   FlatGraph lowered = lower(compare_in_sixteen_bits(graph), native_ops(target));
   // LLVM quotes any name, but cannot hold a null character.
   const auto make_printable = [](auto& operands) {
@@ -69,7 +68,12 @@ IrModule emit_cpu(const FlatGraph& graph, const CpuSchedule& schedule, const Cpu
   make_printable(lowered.inputs);
   make_printable(lowered.vars);
   make_printable(lowered.outputs);
+  return lowered;
+}
 
+IrModule emit_cpu(const FlatGraph& graph, const CpuSchedule& schedule, const CpuTarget& target,
+                  MathLibrary math) {
+  const FlatGraph lowered = lower_for_cpu(graph, target);
   const std::string name = cpu_entry_name(graph);
   IrModule module(name);
   Ir ir(module, name, target);

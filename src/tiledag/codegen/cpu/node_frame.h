@@ -60,6 +60,7 @@ class SlotCursor {
     std::vector<std::vector<IrValue>> strides;
   };
   SlotCursor(const Ir& ir, const Shared& shared, MathLibrary math);
+  std::vector<IrValue> run(Lanes lanes, std::span<const IrValue> results) const;
 
   const Ir* ir_;
   const Shared* shared_;

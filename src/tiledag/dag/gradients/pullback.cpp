@@ -3,6 +3,7 @@
 #include <tiledag/dag/functions.h>
 #include <tiledag/dag/own_gradient.h>
 #include <tiledag/dag/value_access.h>
+#include <tiledag/dag/node.h>
 
 namespace tiledag::detail {
 namespace {
@@ -142,6 +143,15 @@ void reduce_extremum(Pullback& x) {
 }
 
 // y * (1 - y) would cancel. The select is -|x| with a slope at 0, which higher orders need.
+void hand_written(Pullback& x) {
+  const NodeUse& use = node_use(x.node());
+  const std::vector<std::optional<Value>> shares = use.definition->gradient(
+      use.attributes, {&x[0], x.node().args.size()}, x.node().mode, x.adjoint().zeroed());
+  for (size_t i = 0; i < std::min(shares.size(), x.node().args.size()); ++i) {
+    if (shares[i]) x.give(i, {*shares[i]});
+  }
+}
+
 Value logistic_density(const Value& x) {
   const Value small = exp(tiledag::select(x < 0, x, -x));
   return small / tiledag::fma(small, 2 + small, 1);

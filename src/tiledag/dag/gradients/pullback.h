@@ -63,6 +63,7 @@ void with_slope(Pullback& x);
 void reduce_sum(Pullback& x);
 void reduce_prod(Pullback& x);
 void reduce_extremum(Pullback& x);
+void hand_written(Pullback& x);
 
 /// The slope of the sigmoid.
 Value logistic_density(const Value& x);

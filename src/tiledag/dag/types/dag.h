@@ -7,6 +7,7 @@
 
 #include <tiledag/dag/gradient.h>
 #include <tiledag/dag/types/bind.h>
+#include <tiledag/dag/types/hand_written.h>
 
 // An Ascend file reopens Ops::Base::Vec and Ops::Base::Placeholder, so those cannot be aliases of
 // ours. Ours are aliases of them instead, so that a file may use both Ops::Base and tiledag.

@@ -5,6 +5,7 @@
 #include <tiledag/dag/interpreter.h>
 #include <tiledag/dag/layout.h>
 #include <tiledag/runtime/cpu/cpu_backend.h>
+#include <tiledag/runtime/cpu/interpreted_node.h>
 
 namespace tiledag::detail {
 namespace {
@@ -54,13 +55,7 @@ class InterpretedLauncher : public Launcher {
     const Operand& operand = region_.operands[number];
     if (operand.packed)
       return read_elements(address, DType::u8, {region_.operand_bytes(number)}, {1});
-    if (operand.storage != Storage::index)
-      return read_elements(address, operand.dtype, region_.extents, operand.strides);
-    Elements indices = {operand.dtype, region_.extents, {}};
-    for_each_offset(region_.extents, operand.strides, [&](int64_t offset) {
-      indices.bits.push_back(reinterpret_cast<uintptr_t>(address) + offset);
-    });
-    return indices;
+    return read_operand(operand, region_.extents, address);
   }
 
   Region region_;
@@ -90,6 +85,9 @@ class InterpreterBackend : public Backend {
   std::unique_ptr<PlannedRegion> plan(Region region,
                                       const Overrides& /*overrides*/) const override {
     return std::make_unique<InterpretedRegion>(std::move(region));
+  }
+  std::unique_ptr<PlannedRegion> plan(NodeStep step, const Overrides& /*overrides*/) const override {
+    return interpreted_node(std::move(step), "this build has no LLVM");
   }
 };
 

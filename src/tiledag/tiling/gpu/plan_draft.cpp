@@ -225,14 +225,16 @@ void PlanDraft::add_index(std::string name, int64_t value, int operand) {
 
 // Granlund and Montgomery's method: n / value is (high(n * multiplier) + n) >> shift. The sum does
 // not overflow, since an index leaves its top bit clear.
-void PlanDraft::add_divisor(std::string name, int64_t value) {
-  schedule.fields.push_back({std::move(name), true});
+std::array<uint64_t, 3> divisor_words(int64_t value, int index_bits) {
   const auto divisor = static_cast<uint64_t>(value);
   const auto shift = static_cast<uint64_t>(std::bit_width(divisor - 1));
   const __uint128_t excess = (uint64_t{1} << shift) - divisor;
-  append(divisor);
-  append(static_cast<uint64_t>((excess << schedule.index_bits) / divisor) + 1);
-  append(shift);
+  return {divisor, static_cast<uint64_t>((excess << index_bits) / divisor) + 1, shift};
+}
+
+void PlanDraft::add_divisor(std::string name, int64_t value) {
+  schedule.fields.push_back({std::move(name), true});
+  for (const uint64_t word : divisor_words(value, schedule.index_bits)) append(word);
 }
 
 void PlanDraft::add_extents(size_t begin, size_t end) {

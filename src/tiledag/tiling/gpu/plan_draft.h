@@ -3,6 +3,7 @@
 // What the planners of all schedules share: the nest in the kernel's order, each operand's access,
 // the size of a thread's work, and the Tiling.
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,9 @@ inline constexpr int kLineBytes = 128;
 /// The least power of two that is at least `value`, and the greatest that divides it.
 int64_t power_above(int64_t value);
 int64_t power_dividing(int64_t value);
+
+/// The members of a kernel's Divisor: value, multiplier and shift.
+std::array<uint64_t, 3> divisor_words(int64_t value, int index_bits);
 
 class PlanDraft {
  public:

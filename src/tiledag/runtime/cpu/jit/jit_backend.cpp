@@ -1,7 +1,5 @@
 // The CPU back end: plans a region, and compiles it with LLVM.
 
-#include <llvm/Config/llvm-config.h>
-
 #include <algorithm>
 #include <map>
 #include <mutex>
@@ -9,23 +7,15 @@
 #include <tiledag/codegen/cpu/emit_cpu.h>
 #include <tiledag/dag/fail.h>
 #include <tiledag/dag/graph_text.h>
-#include <tiledag/runtime/code_cache.h>
 #include <tiledag/runtime/cpu/cpu_backend.h>
-#include <tiledag/runtime/cpu/jit/compiler.h>
+#include <tiledag/runtime/cpu/jit/cpu_code.h>
+#include <tiledag/runtime/cpu/jit/cpu_node.h>
 #include <tiledag/runtime/cpu/jit/cpu_launcher.h>
 #include <tiledag/runtime/cpu/jit/processors.h>
 #include <tiledag/runtime/cpu/thread_pool.h>
-#include <tiledag/runtime/disk_cache.h>
 
 namespace tiledag::detail {
 namespace {
-
-/// Only f64 math calls a library, and loading SLEEF takes as long as loading a cached kernel.
-MathLibrary math_library_for(const FlatGraph& graph) {
-  const bool calls = std::ranges::any_of(
-      graph.nodes, [](const Node& node) { return is_math(node.op) && node.dtype == DType::f64; });
-  return calls ? available_math_library() : MathLibrary::libm;
-}
 
 class CpuRegion : public PlannedRegion {
  public:
@@ -52,41 +42,22 @@ class CpuRegion : public PlannedRegion {
                                                        : ", ",
                             name_of(region_.operands[i].dtype));
     }
-    return fmt::format("{} {} ({}): {} schedule, {} lanes, for {}\n{}",
-                       stage == Stage::llvm ? ";"
-                       : target_.is_x86()   ? "#"
-                                            : "//",
-                       cpu_entry_name(region_.graph), dtypes, schedule_name(plan_.schedule.kind),
-                       plan_.schedule.lanes, target_.name(),
-                       generate(stage == Stage::llvm ? CodeForm::ir : CodeForm::assembly));
+    return code().inspect(stage, fmt::format("({}): {} schedule, {} lanes", dtypes, schedule_name(plan_.schedule.kind),
+                       plan_.schedule.lanes));
   }
 
   std::unique_ptr<Launcher> compile() const override {
-    const std::string key =
-        fmt::format("LLVM " LLVM_VERSION_STRING " {} {} math {}\n{}\n{}", target_.processor,
-                    target_.features, static_cast<int>(math_library_for(region_.graph)),
-                    plan_.schedule.key(), print_graph(region_.graph));
-    const auto object = [&] {
-      return cached_bytes(key, [&] {
-        count_compile();
-        return generate(CodeForm::object);
-      });
-    };
-    if (!can_launch_) {
-      object();
-      return nullptr;
-    }
-    const auto code = cached_code(key, [&] {
-      return std::make_shared<const LoadedCode>(object(), cpu_entry_name(region_.graph));
-    });
-    return make_cpu_launcher(std::static_pointer_cast<const LoadedCode>(code), plan_);
+    const auto loaded = code().load(
+        fmt::format("math {}\n{}\n{}", static_cast<int>(math_library_for(region_.graph)),
+                    plan_.schedule.key(), print_graph(region_.graph)), can_launch_);
+    return can_launch_ ? make_cpu_launcher(loaded, plan_) : nullptr;
   }
 
  private:
-  std::string generate(CodeForm form) const {
-    return compile_module(
-        emit_cpu(region_.graph, plan_.schedule, target_, math_library_for(region_.graph)), target_,
-        form);
+  CpuCode code() const {
+    return {target_, cpu_entry_name(region_.graph), [this] {
+      return emit_cpu(region_.graph, plan_.schedule, target_, math_library_for(region_.graph));
+    }};
   }
 
   Region region_;
@@ -106,6 +77,9 @@ class JitBackend : public Backend {
   }
   std::unique_ptr<PlannedRegion> plan(Region region, const Overrides& overrides) const override {
     return std::make_unique<CpuRegion>(std::move(region), target_, can_launch_, overrides);
+  }
+  std::unique_ptr<PlannedRegion> plan(NodeStep step, const Overrides& overrides) const override {
+    return plan_cpu_node(std::move(step), target_, can_launch_, overrides);
   }
 
  private:

@@ -1,0 +1,43 @@
+#include <tiledag/runtime/cpu/jit/cpu_code.h>
+
+#include <llvm/Config/llvm-config.h>
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include <tiledag/runtime/code_cache.h>
+#include <tiledag/runtime/disk_cache.h>
+
+namespace tiledag::detail {
+
+MathLibrary math_library_for(const FlatGraph& graph) {
+  const bool calls = std::ranges::any_of(
+      graph.nodes, [](const Node& node) { return is_math(node.op) && node.dtype == DType::f64; });
+  return calls ? available_math_library() : MathLibrary::libm;
+}
+
+std::string CpuCode::inspect(Stage stage, std::string_view heading) const {
+  const bool is_ir = stage == Stage::llvm;
+  return fmt::format("{} {} {}, for {}\n{}", is_ir ? ";" : target.is_x86() ? "#" : "//", entry, heading,
+                     target.name(), compile_module(emit(), target, is_ir ? CodeForm::ir : CodeForm::assembly));
+}
+
+std::shared_ptr<const LoadedCode> CpuCode::load(std::string_view key, bool can_launch) const {
+  const std::string whole_key =
+      fmt::format("LLVM " LLVM_VERSION_STRING " {} {} {}", target.processor, target.features, key);
+  const auto object = [&] {
+    return cached_bytes(whole_key, [&] {
+      count_compile();
+      return compile_module(emit(), target, CodeForm::object);
+    });
+  };
+  if (!can_launch) {
+    object();
+    return nullptr;
+  }
+  return std::static_pointer_cast<const LoadedCode>(
+      cached_code(whole_key, [&] { return std::make_shared<const LoadedCode>(object(), entry); }));
+}
+
+}  // namespace tiledag::detail

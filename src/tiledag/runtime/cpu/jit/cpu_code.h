@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include <tiledag/runtime/cpu/jit/compiler.h>
+#include <tiledag/runtime/cpu/jit/loader.h>
+#include <tiledag/runtime/plan.h>
+
+namespace tiledag::detail {
+
+/// Only f64 math calls a library, and loading SLEEF takes as long as loading a cached kernel.
+MathLibrary math_library_for(const FlatGraph& graph);
+
+/// One kernel, which is generated only when it is shown or is in no cache.
+struct CpuCode {
+  const CpuTarget& target;
+  std::string entry;
+  std::function<IrModule()> emit;
+
+  /// Under a comment that has `heading` in it.
+  std::string inspect(Stage stage, std::string_view heading) const;
+  /// `key` is all that `emit` depends on, but for the target. If the code cannot be launched, this
+  /// only fills the disk cache, and gives null.
+  std::shared_ptr<const LoadedCode> load(std::string_view key, bool can_launch) const;
+};
+
+}  // namespace tiledag::detail

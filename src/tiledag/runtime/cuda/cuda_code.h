@@ -1,0 +1,59 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <tiledag/codegen/cuda/emit_cuda.h>
+#include <tiledag/runtime/backend.h>
+#include <tiledag/runtime/cuda/loaded_kernel.h>
+#include <tiledag/tiling/gpu/gpu_target.h>
+
+namespace tiledag::detail {
+
+/// What a back end plans and compiles for.
+struct CudaDestination {
+  const Gpu* gpu = nullptr;
+  GpuTarget target;
+  CodeChoice code;
+
+  int driver_major() const { return gpu ? gpu->driver.version().major : kNewestCudaMajor; }
+};
+
+/// A kernel takes the addresses, the scalars, and then the Tiling.
+struct CudaLaunch {
+  size_t address_count = 0;
+  size_t scalar_count = 0;
+  std::vector<uint8_t> tiling;
+  std::array<uint32_t, 3> grid = {1, 1, 1};
+  uint32_t threads = 1;
+  uint32_t shared_bytes = 0;
+};
+
+/// One kernel, whose source is generated only when it is shown or is not in memory.
+class CudaCode {
+ public:
+  /// `key` is all that `source` depends on, but for the destination.
+  CudaCode(const CudaDestination& destination, std::string_view key, std::function<CudaSource()> source);
+
+  /// Adds the registers and spills, where they can be known.
+  void describe_resources(Plan::Step& step) const;
+  std::string inspect(Stage stage) const;
+  /// With no GPU, this only fills the caches, and gives null.
+  std::unique_ptr<Launcher> compile(CudaLaunch launch) const;
+
+ private:
+  struct Compiled {
+    std::string entry;
+    CudaImage image;
+  };
+  std::shared_ptr<const Compiled> compiled() const;
+
+  const CudaDestination& destination_;
+  std::string key_;
+  std::function<CudaSource()> source_;
+};
+
+}  // namespace tiledag::detail
