@@ -9,9 +9,9 @@
 #include <tiledag/dag/fail.h>
 #include <tiledag/dag/flat_graph.h>
 #include <tiledag/dag/layout.h>
+#include <tiledag/dag/node_graph.h>
 #include <tiledag/ops/registry.h>
 #include <tiledag/runtime/traced_kernel.h>
-#include <tiledag/dag/node_graph.h>
 
 namespace tiledag::detail {
 namespace {
@@ -117,7 +117,8 @@ void Invocation::apply_setting(const std::string& name, const std::string& value
     var->value = parse_scalar(value);
   } else {
     std::string known = takes_axes_ ? "axes, keepdim" : "";
-    for (const std::string& attribute : attributes_) known += (known.empty() ? "" : ", ") + attribute;
+    for (const std::string& attribute : attributes_)
+      known += (known.empty() ? "" : ", ") + attribute;
     for (size_t i = 0; i < vars_.size(); ++i) {
       known += fmt::format("{}{} (or {})", known.empty() ? "" : ", ", vars_[i].name, i);
     }

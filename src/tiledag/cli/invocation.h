@@ -41,7 +41,7 @@ class Invocation {
   std::string name_;
   std::vector<Var> vars_;
   std::shared_ptr<OperatorSettings> library_;  ///< null unless it is a library operator
-  std::vector<std::string> attributes_;  ///< of the graph's hand-written nodes
+  std::vector<std::string> attributes_;        ///< of the graph's hand-written nodes
   bool takes_axes_ = false;
   CallOptions options_;
   Kernel kernel_;  ///< last, since load sets the others

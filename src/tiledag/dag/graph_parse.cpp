@@ -226,7 +226,8 @@ class GraphParser {
       if (values) fail("{} is given twice", name);
       line.expect('=');
       line.expect('[');
-      for (values.emplace(); !line.accept(']');) values->push_back(line.integer("an integer or ']'"));
+      for (values.emplace(); !line.accept(']');)
+        values->push_back(line.integer("an integer or ']'"));
     }
     node.immediate = node_immediate(use);
   }

@@ -133,7 +133,8 @@ constexpr Primitive kPrimitives[] = {
      derivative::reshape},
     {Op::as_output, "as_output", 1, TypeRule::first, ShapeRule::replaced, ModeKind::none, 0,
      derivative::sum_to},
-    {Op::node, "node", 0, TypeRule::node, ShapeRule::node, ModeKind::none, 0, derivative::hand_written},
+    {Op::node, "node", 0, TypeRule::node, ShapeRule::node, ModeKind::none, 0,
+     derivative::hand_written},
     {Op::attribute, "attribute", 1, TypeRule::first, ShapeRule::replaced, ModeKind::none, 0},
     {Op::given, "given", 0, TypeRule::leaf, ShapeRule::leaf, ModeKind::none, 0},
 };

@@ -42,7 +42,8 @@ int Ranks::infer(const FlatGraph& graph, NodeId id) {
     if (next < declared_.size() && declared_[next] != kUnknown) {
       rank = declared_[next];
       drops_some_axes_ |= node.op != Op::input;
-    } else if (node.op == Op::var || node.op == Op::constant || node.op == Op::attribute || rule == ShapeRule::extent) {
+    } else if (node.op == Op::var || node.op == Op::constant || node.op == Op::attribute ||
+               rule == ShapeRule::extent) {
       rank = 0;
     } else if (node.op == Op::node) {
       if (node_use(node).definition->signature.keeps_memory_order) rank = inferred_[node.args[0]];

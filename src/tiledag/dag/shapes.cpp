@@ -112,8 +112,10 @@ class ShapeInference {
     Node node = builder_.node(id);
     while (node.op == Op::cast || node.op == Op::wrap_cast) node = builder_.node(node.args[0]);
     if (node.op == Op::input) return describe_input(node.immediate);
-    return fmt::format("the result of {}, {}", node.op == Op::node ? node_use(node).definition->signature.name : primitive(node.op).name,
-                       describe_tensor(node.dtype, shapes_[id]));
+    return fmt::format(
+        "the result of {}, {}",
+        node.op == Op::node ? node_use(node).definition->signature.name : primitive(node.op).name,
+        describe_tensor(node.dtype, shapes_[id]));
   }
 
   template <class Describe>
@@ -183,7 +185,8 @@ class ShapeInference {
   NodeId add_hand_written(const Node& open) {
     const FlatGraph& graph = builder_.graph();
     const Node node = with_call_attributes(graph, open, call_.attributes);
-    return add(node, node_result_shape(*node_use(node).definition, node_site(graph, shapes_, node)));
+    return add(node,
+               node_result_shape(*node_use(node).definition, node_site(graph, shapes_, node)));
   }
 
   NodeId add_broadcast(NodeId value, NodeId like) {

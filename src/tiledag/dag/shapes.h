@@ -7,8 +7,8 @@
 #include <vector>
 
 #include <tiledag/dag/axis_set.h>
-#include <tiledag/dag/flat_graph.h>
 #include <tiledag/dag/call_attribute.h>
+#include <tiledag/dag/flat_graph.h>
 
 namespace tiledag::detail {
 

@@ -65,7 +65,8 @@ CompiledCall::CompiledCall(PlannedCall planned, const CallSpec& call)
 
   for (size_t i = 0; i < planned.steps.size(); ++i) {
     const CallStep& work = planned.partition.steps[i];
-    Step step = {planned.steps[i]->compile(), {},
+    Step step = {planned.steps[i]->compile(),
+                 {},
                  std::visit([](const auto& of) { return of.scalars; }, work)};
     for (const Operand& operand : operands_of(work)) {
       int64_t offset =

@@ -46,7 +46,9 @@ Plan report_plan(const KernelState& kernel, const CallSpec& call, const Backend&
       const auto slots = describe_slots(std::get<NodeStep>(work));
       step.details.insert(step.details.begin(), slots.begin(), slots.end());
     }
-    step.details.emplace_back("bytes moved", std::to_string(std::visit([](const auto& of) { return of.bytes_moved(); }, work)));
+    step.details.emplace_back(
+        "bytes moved",
+        std::to_string(std::visit([](const auto& of) { return of.bytes_moved(); }, work)));
     plan.steps.push_back(std::move(step));
   }
   if (!plan.steps.empty()) {

@@ -174,7 +174,9 @@ PlannedCall plan_call(const KernelState& kernel, const CallSpec& call, const Bac
       const Dims shape = shaped.stored_shape(output);
       const bool follows_node = nodes_before[output.value] >= 0 && !output.packed;
       planned.outputs.emplace_back(stored_dtype(shaped.graph, output), shape,
-                                   follows_node ? orders.strides_of(output.value) : new_output_strides(graph, shape, call.inputs), device);
+                                   follows_node ? orders.strides_of(output.value)
+                                                : new_output_strides(graph, shape, call.inputs),
+                                   device);
     }
     const TensorSpec& spec = planned.outputs.back();
     outputs.push_back(

@@ -43,8 +43,13 @@ class Fusion {
  public:
   Fusion(const ShapedGraph& shaped, const std::vector<Operand>& inputs, Temporaries& temporaries,
          bool on_gpu)
-      : shaped_(shaped), graph_(shaped.graph), inputs_(inputs), temporaries_(temporaries),
-        on_gpu_(on_gpu), last_nodes_(last_nodes(shaped)), orders_(shaped, strides_of_operands(inputs)) {}
+      : shaped_(shaped),
+        graph_(shaped.graph),
+        inputs_(inputs),
+        temporaries_(temporaries),
+        on_gpu_(on_gpu),
+        last_nodes_(last_nodes(shaped)),
+        orders_(shaped, strides_of_operands(inputs)) {}
 
   std::vector<CallStep> run(const std::vector<Operand>& outputs) {
     slice_by_cost();

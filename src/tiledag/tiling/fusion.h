@@ -5,8 +5,8 @@
 #include <vector>
 
 #include <tiledag/dag/shapes.h>
-#include <tiledag/tiling/region_builder.h>
 #include <tiledag/tiling/node_step.h>
+#include <tiledag/tiling/region_builder.h>
 
 namespace tiledag::detail {
 

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include <tiledag/dag/fail.h>
 #include <tiledag/dag/layout.h>
 #include <tiledag/tiling/fusion.h>
-#include <tiledag/tiling/split_reduction.h>
-#include <tiledag/dag/fail.h>
 #include <tiledag/tiling/node_analysis.h>
+#include <tiledag/tiling/split_reduction.h>
 
 namespace tiledag::detail {
 namespace {
@@ -27,8 +27,7 @@ bool has_bit(uint64_t bits, size_t i) { return (bits >> i & 1) != 0; }
 class Partitioner {
  public:
   Partitioner(const ShapedGraph& shaped, const std::vector<TensorLayout>& inputs,
-              const std::vector<TensorLayout>& outputs,
-              const PartitionTarget& target)
+              const std::vector<TensorLayout>& outputs, const PartitionTarget& target)
       : shaped_(shaped),
         graph_(shaped.graph),
         inputs_(inputs),
@@ -81,7 +80,8 @@ class Partitioner {
 
     for (CallStep& step : fuse_steps(shaped_, inputs, outputs, temporaries, target_.is_gpu)) {
       const Region* region = std::get_if<Region>(&step);
-      const int64_t pieces = region != nullptr && region->reduced != 0 ? target_.pieces_for(*region) : 1;
+      const int64_t pieces =
+          region != nullptr && region->reduced != 0 ? target_.pieces_for(*region) : 1;
       if (pieces > 1) {
         std::ranges::move(split_reduction(*region, pieces, temporaries), std::back_inserter(steps));
       } else {
@@ -98,10 +98,12 @@ class Partitioner {
       if (element_count(shaped_.shapes[graph_.outputs[output].value]) == 0) continue;
       for (size_t input = 0; input < readers.size(); ++input) {
         if (readers[input] < 0 || !has_bit(outputs_[output].aliases, input)) continue;
-        fail("{}: the output {} overlaps the input {}, which {} reads at other elements than the one "
-             "being written; give the output its own memory",
-             graph_.name, graph_.outputs[output].name, graph_.inputs[input].name,
-             node_use(graph_[readers[input]]).definition->signature.name);
+        fail(
+            "{}: the output {} overlaps the input {}, which {} reads at other elements than the "
+            "one "
+            "being written; give the output its own memory",
+            graph_.name, graph_.outputs[output].name, graph_.inputs[input].name,
+            node_use(graph_[readers[input]]).definition->signature.name);
       }
     }
   }
@@ -129,8 +131,8 @@ class Partitioner {
     for (const CallStep& step : steps) {
       const Region* region = std::get_if<Region>(&step);
       for (const Operand& operand : operands_of(step)) {
-        const bool fits = region != nullptr && region->rank() == 1 && region->reduced == 0 && operand.strides[0] == 1 &&
-                          operand.offset == 0;
+        const bool fits = region != nullptr && region->rank() == 1 && region->reduced == 0 &&
+                          operand.strides[0] == 1 && operand.offset == 0;
         if (operand.packed && !fits) detours.add(operand);
       }
     }
@@ -187,8 +189,7 @@ class Partitioner {
 }  // namespace
 
 Partition partition(const ShapedGraph& shaped, const std::vector<TensorLayout>& inputs,
-                    const std::vector<TensorLayout>& outputs,
-                    const PartitionTarget& target) {
+                    const std::vector<TensorLayout>& outputs, const PartitionTarget& target) {
   return Partitioner(shaped, inputs, outputs, target).run();
 }
 

@@ -32,7 +32,8 @@ std::vector<NodeId> output_nodes(const FlatGraph& graph) {
 std::vector<IrValue> computed_outputs(const FlatGraph& graph, Scope scope,
                                       const std::function<IrValue(size_t)>& input) {
   for (NodeId id = 0; id < graph.size(); ++id) {
-    if (graph[id].op == Op::input && !scope.knows(id)) scope.provide(id, input(graph[id].immediate));
+    if (graph[id].op == Op::input && !scope.knows(id))
+      scope.provide(id, input(graph[id].immediate));
   }
   const std::vector<NodeId> nodes = output_nodes(graph);
   scope.compute(nodes);
@@ -135,9 +136,7 @@ std::vector<IrValue> SlotCursor::run(Lanes lanes, std::span<const IrValue> resul
   });
 }
 
-IrValue SlotCursor::load(Lanes lanes) const {
-  return run(lanes, {})[0];
-}
+IrValue SlotCursor::load(Lanes lanes) const { return run(lanes, {})[0]; }
 
 void SlotCursor::store(Lanes lanes, std::span<const IrValue> results) const {
   size_t output = shared_->slot->input_count;
@@ -227,8 +226,9 @@ NodeFrame::NodeFrame(const Ir& ir, std::span<const Slot> slots, const NamedNumbe
 }
 
 IrValue NodeFrame::number(size_t place) const {
-  IrValue value = ir.load(ir.integer_type(64), ir.offset(ir.parameter(Ir::tiling),
-                                                         static_cast<int64_t>(place * sizeof(int64_t))));
+  IrValue value =
+      ir.load(ir.integer_type(64),
+              ir.offset(ir.parameter(Ir::tiling), static_cast<int64_t>(place * sizeof(int64_t))));
   return Ir::named(value, place < numbers_.size() ? numbers_[place].first : "stride");
 }
 
@@ -277,7 +277,8 @@ std::string node_frame_key(std::span<const Slot> slots, const NamedNumbers& numb
     key += fmt::format("\nslot of rank {} at {}:", slot.rank(), slot.first_operand);
     for (const Operand& operand : slot.operands) {
       key += operand.storage == Storage::index ? " i" : operand.in_place ? " p" : " m";
-      for (const int64_t stride : operand.strides) key += stride == 0 ? '0' : stride == 1 ? '1' : 'n';
+      for (const int64_t stride : operand.strides)
+        key += stride == 0 ? '0' : stride == 1 ? '1' : 'n';
     }
     key += '\n' + print_graph(slot.graph);
   }

@@ -28,7 +28,8 @@ std::string slot_tensor_type(const Operand& operand) {
     adjacent |= AxisMask{1} << axis;
     alignment = std::min(alignment, row_alignment(operand, axis));
   }
-  const std::string axes = fmt::format("{}, {:#b}, {:#b}", operand.strides.size(), moving, adjacent);
+  const std::string axes =
+      fmt::format("{}, {:#b}, {:#b}", operand.strides.size(), moving, adjacent);
   if (operand.storage == Storage::index) return fmt::format("SlotIndex<{}>", axes);
   return fmt::format("SlotTensor<{}, {}, {}>", stored_type(operand.dtype), axes, alignment);
 }
@@ -118,7 +119,8 @@ class SlotWriter {
     const std::optional<size_t> plain = slot_.plain_operand();
     code_.line("using Type = {};", formula_.output_type(0));
     code_.line("static constexpr bool kIsPlain = {};", plain.has_value());
-    if (plain) code_.line("{} auto plain() const {{ return {}_tensor; }}", kInline, operand(*plain));
+    if (plain)
+      code_.line("{} auto plain() const {{ return {}_tensor; }}", kInline, operand(*plain));
     code_.line("template <int N>");
     code_.open("struct Raw");
     declare_lanes(slot_.input_count);
@@ -213,7 +215,8 @@ void declare_slot(std::string_view name, const Slot& slot, const SourceNames& pa
         "{{{}_ptr, {{{}}}, 0}}", parameters.operands[slot.first_operand + i], joined(strides));
     members.push_back(slot.operands[i].storage == Storage::index ? "{" + tensor + "}" : tensor);
   }
-  for (const size_t var : vars_used_by(slot.graph)) members.push_back(parameters.vars[var] + "_arg");
+  for (const size_t var : vars_used_by(slot.graph))
+    members.push_back(parameters.vars[var] + "_arg");
   code.line("const {} {} = {{{}}};", slot_type_name(name), name, joined(members));
 }
 

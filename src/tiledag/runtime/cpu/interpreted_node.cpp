@@ -35,7 +35,8 @@ class ReferenceLauncher : public Launcher {
                             const uint64_t* scalars) const {
     std::vector<Elements> inputs;
     for (size_t i = 0; i < slot.input_count; ++i)
-      inputs.push_back(read_operand(slot.operands[i], slot.shape, operands[slot.first_operand + i]));
+      inputs.push_back(
+          read_operand(slot.operands[i], slot.shape, operands[slot.first_operand + i]));
     std::ranges::move(results, std::back_inserter(inputs));
     // One more input gives the slot's shape, which no other may have.
     FlatGraph graph = slot.graph;

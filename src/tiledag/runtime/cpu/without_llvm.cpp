@@ -86,7 +86,8 @@ class InterpreterBackend : public Backend {
                                       const Overrides& /*overrides*/) const override {
     return std::make_unique<InterpretedRegion>(std::move(region));
   }
-  std::unique_ptr<PlannedRegion> plan(NodeStep step, const Overrides& /*overrides*/) const override {
+  std::unique_ptr<PlannedRegion> plan(NodeStep step,
+                                      const Overrides& /*overrides*/) const override {
     return interpreted_node(std::move(step), "this build has no LLVM");
   }
 };

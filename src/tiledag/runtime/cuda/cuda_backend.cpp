@@ -49,14 +49,18 @@ class PlannedCudaRegion final : public PlannedRegion {
   std::string inspect(Stage stage) const override { return code().inspect(stage); }
 
   std::unique_ptr<Launcher> compile() const override {
-    return code().compile({region_.operands.size(), region_.scalars.size(), plan_.tiling, {plan_.blocks, 1, 1}, plan_.threads});
+    return code().compile({region_.operands.size(),
+                           region_.scalars.size(),
+                           plan_.tiling,
+                           {plan_.blocks, 1, 1},
+                           plan_.threads});
   }
 
  private:
   CudaCode code() const {
     return {destination_, plan_.schedule.key() + "\n" + print_graph(region_.graph), [this] {
-      return emit_cuda(region_.graph, plan_.schedule, destination_.code.architecture);
-    }};
+              return emit_cuda(region_.graph, plan_.schedule, destination_.code.architecture);
+            }};
   }
 
   const CudaDestination& destination_;

@@ -12,16 +12,19 @@ class CudaLauncher final : public Launcher {
  public:
   CudaLauncher(std::shared_ptr<const LoadedKernel> kernel, CudaLaunch launch)
       : kernel_(std::move(kernel)), launch_(std::move(launch)) {
-    if (launch_.address_count + launch_.scalar_count >= kMaxGpuParameters) internal_error("too many parameters");
+    if (launch_.address_count + launch_.scalar_count >= kMaxGpuParameters)
+      internal_error("too many parameters");
   }
 
   void launch(void* const* operands, const uint64_t* scalars, void* stream) const override {
     const void* parameters[kMaxGpuParameters];
     const void** next = parameters;
-    for (size_t i = 0; i < launch_.address_count; ++i) *next++ = static_cast<const void*>(operands + i);
+    for (size_t i = 0; i < launch_.address_count; ++i)
+      *next++ = static_cast<const void*>(operands + i);
     for (size_t i = 0; i < launch_.scalar_count; ++i) *next++ = scalars + i;
     *next = launch_.tiling.data();
-    kernel_->launch(launch_.grid, launch_.threads, launch_.shared_bytes, const_cast<void**>(parameters), stream);
+    kernel_->launch(launch_.grid, launch_.threads, launch_.shared_bytes,
+                    const_cast<void**>(parameters), stream);
   }
 
  private:
@@ -31,33 +34,35 @@ class CudaLauncher final : public Launcher {
 
 }  // namespace
 
-CudaCode::CudaCode(const CudaDestination& destination, std::string_view key, std::function<CudaSource()> source)
+CudaCode::CudaCode(const CudaDestination& destination, std::string_view key,
+                   std::function<CudaSource()> source)
     : destination_(destination),
-      key_(fmt::format("{}_{}\n{}", destination.code.cubin ? "sm" : "compute", destination.code.architecture, key)),
+      key_(fmt::format("{}_{}\n{}", destination.code.cubin ? "sm" : "compute",
+                       destination.code.architecture, key)),
       source_(std::move(source)) {}
 
 void CudaCode::describe_resources(Plan::Step& step) const {
-    const CodeChoice code = destination_.code;
-    const Nvrtc* nvrtc = Nvrtc::find(destination_.driver_major());
-    if (nvrtc != nullptr && code.cubin && nvrtc->abilities().supports(code.architecture)) {
-      const KernelResources resources = resources_of(compiled()->image);
-      step.details.emplace_back("registers", std::to_string(resources.registers));
-      step.details.emplace_back("spills", fmt::format("{} bytes", resources.spilled_bytes));
-      if (resources.stack_bytes > 0) {
-        step.details.emplace_back("stack", fmt::format("{} bytes", resources.stack_bytes));
-      }
+  const CodeChoice code = destination_.code;
+  const Nvrtc* nvrtc = Nvrtc::find(destination_.driver_major());
+  if (nvrtc != nullptr && code.cubin && nvrtc->abilities().supports(code.architecture)) {
+    const KernelResources resources = resources_of(compiled()->image);
+    step.details.emplace_back("registers", std::to_string(resources.registers));
+    step.details.emplace_back("spills", fmt::format("{} bytes", resources.spilled_bytes));
+    if (resources.stack_bytes > 0) {
+      step.details.emplace_back("stack", fmt::format("{} bytes", resources.stack_bytes));
     }
+  }
 }
 
 std::string CudaCode::inspect(Stage stage) const {
-    if (stage == Stage::cuda) return source_().text;
-    if (stage == Stage::ptx) return compiled()->image.ptx;
-    if (stage != Stage::sass) internal_error("a GPU was asked for a stage that it does not have");
-    if (!destination_.code.cubin) {
-      fail("NVRTC makes only PTX for this GPU, so there is no SASS to show: install a newer NVRTC");
-    }
-    return disassemble(compiled()->image.cubin);
+  if (stage == Stage::cuda) return source_().text;
+  if (stage == Stage::ptx) return compiled()->image.ptx;
+  if (stage != Stage::sass) internal_error("a GPU was asked for a stage that it does not have");
+  if (!destination_.code.cubin) {
+    fail("NVRTC makes only PTX for this GPU, so there is no SASS to show: install a newer NVRTC");
   }
+  return disassemble(compiled()->image.cubin);
+}
 
 std::unique_ptr<Launcher> CudaCode::compile(CudaLaunch launch) const {
   const Gpu* gpu = destination_.gpu;
@@ -69,7 +74,8 @@ std::unique_ptr<Launcher> CudaCode::compile(CudaLaunch launch) const {
     const std::shared_ptr<const Compiled> code = compiled();
     return std::make_shared<const LoadedKernel>(*gpu, code->image, code->entry);
   });
-  return std::make_unique<CudaLauncher>(std::static_pointer_cast<const LoadedKernel>(kernel), std::move(launch));
+  return std::make_unique<CudaLauncher>(std::static_pointer_cast<const LoadedKernel>(kernel),
+                                        std::move(launch));
 }
 
 std::shared_ptr<const CudaCode::Compiled> CudaCode::compiled() const {

@@ -36,7 +36,8 @@ struct CudaLaunch {
 class CudaCode {
  public:
   /// `key` is all that `source` depends on, but for the destination.
-  CudaCode(const CudaDestination& destination, std::string_view key, std::function<CudaSource()> source);
+  CudaCode(const CudaDestination& destination, std::string_view key,
+           std::function<CudaSource()> source);
 
   /// Adds the registers and spills, where they can be known.
   void describe_resources(Plan::Step& step) const;

@@ -10,7 +10,8 @@ namespace {
 class CudaNode final : public PlannedRegion {
  public:
   CudaNode(NodeStep step, const CudaDestination& destination, const Overrides& overrides)
-      : step_(std::move(step)), destination_(destination),
+      : step_(std::move(step)),
+        destination_(destination),
         plan_(planners_of(*step_.definition).cuda(step_, destination.target, overrides)) {}
 
   Plan::Step describe() const override {
@@ -32,8 +33,9 @@ class CudaNode final : public PlannedRegion {
     std::vector<std::unique_ptr<Launcher>> launchers;
     launchers.reserve(plan_.kernels.size());
     for (const CudaNodeKernel& kernel : plan_.kernels) {
-      launchers.push_back(code_of(kernel).compile({step_.workspace_operand() + 1, step_.scalars.size(),
-          node_tiling_bytes(kernel), kernel.grid, kernel.threads, kernel.shared_bytes}));
+      launchers.push_back(code_of(kernel).compile(
+          {step_.workspace_operand() + 1, step_.scalars.size(), node_tiling_bytes(kernel),
+           kernel.grid, kernel.threads, kernel.shared_bytes}));
     }
     if (destination_.gpu == nullptr) return nullptr;
     return make_node_launcher(std::move(launchers), plan_.check_faults, step_.workspace_operand(),

@@ -19,8 +19,12 @@ MathLibrary math_library_for(const FlatGraph& graph) {
 
 std::string CpuCode::inspect(Stage stage, std::string_view heading) const {
   const bool is_ir = stage == Stage::llvm;
-  return fmt::format("{} {} {}, for {}\n{}", is_ir ? ";" : target.is_x86() ? "#" : "//", entry, heading,
-                     target.name(), compile_module(emit(), target, is_ir ? CodeForm::ir : CodeForm::assembly));
+  return fmt::format("{} {} {}, for {}\n{}",
+                     is_ir             ? ";"
+                     : target.is_x86() ? "#"
+                                       : "//",
+                     entry, heading, target.name(),
+                     compile_module(emit(), target, is_ir ? CodeForm::ir : CodeForm::assembly));
 }
 
 std::shared_ptr<const LoadedCode> CpuCode::load(std::string_view key, bool can_launch) const {

@@ -19,7 +19,9 @@ namespace {
 class CpuNode : public PlannedRegion {
  public:
   CpuNode(NodeStep step, const CpuTarget& target, bool can_launch, const Overrides& overrides)
-      : step_(std::move(step)), target_(target), can_launch_(can_launch),
+      : step_(std::move(step)),
+        target_(target),
+        can_launch_(can_launch),
         plan_(planners_of(*step_.definition).cpu(step_, target, overrides)) {}
 
   Plan::Step describe() const override {
@@ -27,7 +29,8 @@ class CpuNode : public PlannedRegion {
     for (const CpuNodeKernel& kernel : plan_.kernels)
       threads = std::max(threads, std::min(kernel.useful_threads, kernel.units));
     Plan::Step step = describe_node_plan(plan_);
-    step.details.emplace_back("threads", std::to_string(std::min<int64_t>(threads, thread_count())));
+    step.details.emplace_back("threads",
+                              std::to_string(std::min<int64_t>(threads, thread_count())));
     return step;
   }
 
@@ -67,20 +70,22 @@ class CpuNode : public PlannedRegion {
   }
 
   std::string key_of(const CpuNodeKernel& kernel) const {
-    return fmt::format("math {} node {} in {}, workspace {}\n{}\n{}", static_cast<int>(math_of(kernel)),
-                       step_.definition->signature.name, cpu_entry_name(step_.store.graph),
-                       step_.workspace_operand(), kernel.key, node_frame_key(kernel.slots, kernel.numbers));
+    return fmt::format("math {} node {} in {}, workspace {}\n{}\n{}",
+                       static_cast<int>(math_of(kernel)), step_.definition->signature.name,
+                       cpu_entry_name(step_.store.graph), step_.workspace_operand(), kernel.key,
+                       node_frame_key(kernel.slots, kernel.numbers));
   }
 
   CpuCode code_of(const CpuNodeKernel& kernel) const {
     const std::string entry = cpu_entry_name(step_.store.graph);
     return {target_, entry, [this, &kernel, entry] {
-      IrModule module(entry);
-      Ir ir(module, entry, target_);
-      kernel.emit(NodeFrame(ir, kernel.slots, kernel.numbers, step_.workspace_operand(), math_of(kernel)));
-      ir.finish();
-      return module;
-    }};
+              IrModule module(entry);
+              Ir ir(module, entry, target_);
+              kernel.emit(NodeFrame(ir, kernel.slots, kernel.numbers, step_.workspace_operand(),
+                                    math_of(kernel)));
+              ir.finish();
+              return module;
+            }};
   }
 
   NodeStep step_;
@@ -91,8 +96,8 @@ class CpuNode : public PlannedRegion {
 
 }  // namespace
 
-std::unique_ptr<PlannedRegion> plan_cpu_node(NodeStep step, const CpuTarget& target, bool can_launch,
-                                             const Overrides& overrides) {
+std::unique_ptr<PlannedRegion> plan_cpu_node(NodeStep step, const CpuTarget& target,
+                                             bool can_launch, const Overrides& overrides) {
   if (planners_of(*step.definition).cpu == nullptr)
     return interpreted_node(std::move(step), "the node has only its reference");
   return std::make_unique<CpuNode>(std::move(step), target, can_launch, overrides);

@@ -7,7 +7,7 @@
 
 namespace tiledag::detail {
 
-std::unique_ptr<PlannedRegion> plan_cpu_node(NodeStep step, const CpuTarget& target, bool can_launch,
-                                             const Overrides& overrides);
+std::unique_ptr<PlannedRegion> plan_cpu_node(NodeStep step, const CpuTarget& target,
+                                             bool can_launch, const Overrides& overrides);
 
 }  // namespace tiledag::detail

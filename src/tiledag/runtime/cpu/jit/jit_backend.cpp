@@ -9,8 +9,8 @@
 #include <tiledag/dag/graph_text.h>
 #include <tiledag/runtime/cpu/cpu_backend.h>
 #include <tiledag/runtime/cpu/jit/cpu_code.h>
-#include <tiledag/runtime/cpu/jit/cpu_node.h>
 #include <tiledag/runtime/cpu/jit/cpu_launcher.h>
+#include <tiledag/runtime/cpu/jit/cpu_node.h>
 #include <tiledag/runtime/cpu/jit/processors.h>
 #include <tiledag/runtime/cpu/thread_pool.h>
 
@@ -42,22 +42,25 @@ class CpuRegion : public PlannedRegion {
                                                        : ", ",
                             name_of(region_.operands[i].dtype));
     }
-    return code().inspect(stage, fmt::format("({}): {} schedule, {} lanes", dtypes, schedule_name(plan_.schedule.kind),
-                       plan_.schedule.lanes));
+    return code().inspect(stage,
+                          fmt::format("({}): {} schedule, {} lanes", dtypes,
+                                      schedule_name(plan_.schedule.kind), plan_.schedule.lanes));
   }
 
   std::unique_ptr<Launcher> compile() const override {
     const auto loaded = code().load(
         fmt::format("math {}\n{}\n{}", static_cast<int>(math_library_for(region_.graph)),
-                    plan_.schedule.key(), print_graph(region_.graph)), can_launch_);
+                    plan_.schedule.key(), print_graph(region_.graph)),
+        can_launch_);
     return can_launch_ ? make_cpu_launcher(loaded, plan_) : nullptr;
   }
 
  private:
   CpuCode code() const {
     return {target_, cpu_entry_name(region_.graph), [this] {
-      return emit_cpu(region_.graph, plan_.schedule, target_, math_library_for(region_.graph));
-    }};
+              return emit_cpu(region_.graph, plan_.schedule, target_,
+                              math_library_for(region_.graph));
+            }};
   }
 
   Region region_;
