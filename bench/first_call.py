@@ -10,17 +10,22 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from peers import Xla
-from shim import Job, Shim
+import jax
+
+import tiledag as td
+from arrays import as_tuple
+from peers import Peer
 from timing import Timing
-from workloads import THRESHOLD_GRAD, WORKLOADS, Workload
+from workload import Checker, Operand, Workload
+from workloads import select
+from workloads.threshold_grad import THRESHOLD_GRAD
 
 PROCESSES = 3
 # A runtime's first kernel also pays for starting its compiler, so this one is counted apart.
-STARTER = Workload("starter", THRESHOLD_GRAD, "i8", [(64, 64), (64, 1)])
-KERNELS = [workload.shrunk() for workload in WORKLOADS if workload.formula.elementwise]
+STARTER = Workload("starter", THRESHOLD_GRAD, [Operand("i8", (64, 64)), Operand("i8", (64, 1))])
+ELEMENTWISE = [*map(str, range(1, 16)), "17", "exp", "log", "tanh", "erf", "sin"]
+KERNELS = [workload.shrunk() for workload in select(ELEMENTWISE)]
 
 
 @dataclass
@@ -38,23 +43,30 @@ class FirstCalls:
         return Timing(seconds) if seconds else None
 
 
-def _in_new_process(build: Path, cache: str) -> list[tuple[float, int]]:
+def _in_new_process(cache: str) -> list[tuple[float, int]]:
     environment = os.environ | {"TILEDAG_CACHE_DIR": cache, "TILEDAG_CACHE": "1"}
-    output = subprocess.check_output([sys.executable, __file__, build], env=environment)
+    output = subprocess.check_output([sys.executable, __file__], env=environment)
     return [(seconds, compiles) for seconds, compiles in json.loads(output)]
 
 
-def measure(build: Path, xla: Xla | None) -> FirstCalls:
+def _time_peer(peer: Peer, workload: Workload) -> float:
+    entry = peer.enter(workload.formula, workload.make_inputs())
+    assert entry
+    start = time.perf_counter()
+    entry.call()
+    return time.perf_counter() - start
+
+
+def measure(xla: Peer | None) -> FirstCalls:
     calls = FirstCalls()
     if xla:
-        xla.first_call_seconds(STARTER)
+        _time_peer(xla, STARTER)
     for _ in range(PROCESSES):
         with tempfile.TemporaryDirectory() as cache:
-            cold, cached = _in_new_process(build, cache), _in_new_process(build, cache)
+            cold, cached = _in_new_process(cache), _in_new_process(cache)
         if any(compiles for _, compiles in cached):
             raise SystemExit("a kernel was compiled again, though it was in the disk cache")
-        if xla:
-            xla.jax.clear_caches()
+        jax.clear_caches()
         for workload, (cold_seconds, compiles), (cached_seconds, _) in zip(
             [STARTER, *KERNELS], cold, cached, strict=True
         ):
@@ -63,22 +75,20 @@ def measure(build: Path, xla: Xla | None) -> FirstCalls:
             calls.add(workload.key, "compiled", cold_seconds)
             calls.add(workload.key, "cached", cached_seconds)
             if xla and workload is not STARTER:
-                calls.add(workload.key, "xla", xla.first_call_seconds(workload))
+                calls.add(workload.key, "xla", _time_peer(xla, workload))
     return calls
 
 
-def _time_first_call(shim: Shim, workload: Workload) -> tuple[float, int]:
+def _time_first_call(workload: Workload) -> tuple[float, int]:
     inputs = workload.make_inputs()
-    expected = workload.expected(inputs)
-    job = Job(shim, workload, inputs, expected.shape)
-    compiles = shim.compiles()
+    checker = Checker(str(workload), workload.formula, inputs)
+    compiles = td.stats()["compiles"]
     start = time.perf_counter()
-    result = job.result()
+    results = workload.formula.tiledag(*inputs)
     seconds = time.perf_counter() - start
-    workload.check("tiledag", result, expected)
-    return seconds, shim.compiles() - compiles
+    checker.check("tiledag", as_tuple(results))
+    return seconds, td.stats()["compiles"] - compiles
 
 
 if __name__ == "__main__":
-    loaded = Shim(Path(sys.argv[1]))
-    json.dump([_time_first_call(loaded, each) for each in [STARTER, *KERNELS]], sys.stdout)
+    json.dump([_time_first_call(each) for each in [STARTER, *KERNELS]], sys.stdout)

@@ -1,21 +1,29 @@
 """Checks and times one workload, for tiledag, the peers and the roofline."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from peers import PEERS, Peer
-from shim import Job, Shim
-from timing import Timing, called_from_python, race
-from workloads import WARM_CALL, Workload
+from arrays import Array, bytes_touched, from_torch, to_torch
+from native import Native
+from peers import PEERS, Entry, Peer
+from timing import Batch, Timing, called_from_python, race
+from workload import Checker, M, Workload
+from workloads.threshold_grad import WARM_CALL
 
-CPP_CALLS = {"c++": False, "c++ into": True}
+WARM_CALLS = {
+    "tiledag": "from Python, on NumPy's arrays",
+    "on torch": "from Python, on PyTorch's tensors",
+    "c++": "from C++, with a new output",
+    "c++ into": "from C++, into a given output",
+}
 
 
 @dataclass
 class Result:
     workload: Workload
     bytes: int
-    roofline_stores: str
+    roofline: str
     timings: dict[str, Timing]
 
     @property
@@ -23,31 +31,58 @@ class Result:
         peers = [name for name in PEERS if name in self.timings]
         return min(peers, key=lambda name: self.timings[name].median, default=None)
 
+    @property
+    def is_memory_bound(self) -> bool:
+        return self.workload.formula.is_memory_bound and self.bytes >= M
+
     def speed_against(self, name: str) -> float:
         return self.timings[name].median / self.timings["tiledag"].median
 
 
-def measure(
-    workload: Workload, shim: Shim, peers: Mapping[str, Peer], threads: int, rounds: int
-) -> Result:
-    inputs = workload.make_inputs()
-    expected = workload.expected(inputs)
-    job = Job(shim, workload, inputs, expected.shape)
-    workload.check("tiledag", job.result(), expected)
-    batches = {"tiledag": job.from_python()}
-    for name, peer in peers.items():
-        entry = peer.enter(workload, inputs)
-        workload.check(name, entry.to_numpy(entry.call()), expected)
-        batches[name] = called_from_python(entry.call)
-    if workload is WARM_CALL:
-        for name, into in CPP_CALLS.items():
-            batches[name] = job.from_cpp(into)
-        job.output.fill(0)
-        batches["c++ into"](1)
-        workload.check("tiledag's into", job.output, expected)
-    rooflines = {"ordinary": job.roofline(threads, False), "streaming": job.roofline(threads, True)}
+@dataclass
+class Contest:
+    native: Native
+    peers: Mapping[str, Peer]
+    rounds: int
+    turn_seconds: float = 0.025
 
-    timings = race(batches | rooflines, rounds)
-    stores = min(rooflines, key=lambda name: timings[name].median)
-    kept = {name: timings[name] for name in batches} | {"roofline": timings[stores]}
-    return Result(workload, job.bytes, stores, kept)
+    def measure(
+        self, workload: Workload, inputs: Sequence[Array], for_peers: Sequence[Array] = ()
+    ) -> Result:
+        """`for_peers` has the same values as `inputs`, where the peers cannot take those."""
+        formula = workload.formula
+        checker = Checker(str(workload), formula, inputs)
+        first_values = {i: inputs[i].copy() for i in formula.updates}
+        batches: dict[str, Batch] = {}
+
+        def admit(name: str, entry: Entry) -> list[Array]:
+            results = entry.results()
+            checker.check(name, results, is_peer=name in PEERS)
+            for i, values in first_values.items():
+                inputs[i][...] = values
+            batches[name] = called_from_python(entry.call)
+            return results
+
+        results = admit("tiledag", Entry(functools.partial(formula.tiledag, *inputs)))
+        for name, peer in self.peers.items():
+            if entry := peer.enter(formula, for_peers or inputs):
+                admit(name, entry)
+        if workload is WARM_CALL:
+            on_tensors = functools.partial(formula.tiledag, *map(to_torch, inputs))
+            admit("on torch", Entry(on_tensors, from_torch))
+            batches["c++"] = self.native.threshold_grad(inputs, results[0], into=False)
+            batches["c++ into"] = self.native.threshold_grad(inputs, results[0], into=True)
+
+        read, written = ([bytes_touched(array) for array in side] for side in (inputs, results))
+        rooflines = self.native.rooflines(read, written, formula.updates)
+        if workload.multiply_adds:
+            batches["FMA peak"] = self.native.fma_peak(workload.multiply_adds)
+        timings = race(batches | rooflines, self.rounds, self.turn_seconds)
+
+        bounds = {name: timings.pop(name) for name in [*rooflines, "FMA peak"] if name in timings}
+        roofline = min(rooflines, key=lambda name: bounds[name].median)
+        if workload.multiply_adds and bounds["FMA peak"].median > bounds[roofline].median:
+            roofline = "FMA peak"
+        return Result(
+            workload, sum(read + written), roofline, timings | {"roofline": bounds[roofline]}
+        )

@@ -1,13 +1,14 @@
 """A run's results as a table, as JSON and as a chart."""
 
 import json
+import math
 import statistics
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from first_call import STARTER, FirstCalls
-from measure import CPP_CALLS, Result
+from measure import WARM_CALLS, Result
 from timing import Timing
 
 TITLES = {
@@ -15,9 +16,10 @@ TITLES = {
     "eager": "eager",
     "inductor": "Inductor",
     "xla": "XLA",
+    "openblas": "OpenBLAS",
     "roofline": "roofline",
 }
-COLOURS = {"tiledag": "#0b62c4", "eager": "#e8a33d", "inductor": "#c4572b", "xla": "#7a9a6b"}
+COLOURS = {"tiledag": "#0b62c4", "eager": "#e8a33d", "inductor": "#c4572b", "xla": "#7a9a6b", "openblas": "#8c7bb0",}
 # More than this for one call means that a contestant maps new memory each time.
 TOLERATED_PAGE_FAULTS = 16
 
@@ -51,29 +53,43 @@ class Table:
 
     def row(self, result: Result) -> str:
         cells = [result.workload.key, str(result.workload)]
-        cells += [_cell(result.timings[name]) for name in self._names]
-        if result.best_peer:
-            cells.append(f"{result.speed_against(result.best_peer):.2f}")
+        cells += [_cell(result.timings[n]) if n in result.timings else "" for n in self._names]
+        if len(self._names) > 2:
+            cells.append(f"{result.speed_against(result.best_peer):.2f}" if result.best_peer else "")
         return self._line([*cells, f"{result.speed_against('roofline'):.0%}"])
 
 
+def _misses(result: Result) -> Iterator[str]:
+    target, share = result.workload.target, result.speed_against("roofline")
+    if result.best_peer and share < target.or_of_roofline:
+        speed = result.speed_against(result.best_peer)
+        if speed < target.lowest:
+            yield f"{speed:.2f} times {TITLES[result.best_peer]}'s speed, for {target.lowest}"
+    if result.is_memory_bound and share < target.of_roofline:
+        yield f"{share:.0%} of its roofline, for {target.of_roofline:.0%}"
+
+
 def summary(results: Sequence[Result]) -> Iterator[str]:
-    speeds = {r.workload.key: r.speed_against(r.best_peer) for r in results if r.best_peer}
-    if speeds:
-        worst = min(speeds, key=lambda key: speeds[key])
-        mean = statistics.geometric_mean(speeds.values())
-        yield (
-            f"Against the best peer: geometric mean {mean:.2f},"
-            f" lowest {speeds[worst]:.2f} (workload {worst})."
-        )
+    for target in dict.fromkeys(result.workload.target for result in results):
+        group = [result for result in results if result.workload.target is target]
+        speeds = {r.workload.key: r.speed_against(r.best_peer) for r in group if r.best_peer}
+        if speeds:
+            worst = min(speeds, key=lambda key: speeds[key])
+            wanted = f" (the target is {target.geometric_mean})" if target.geometric_mean else ""
+            yield (
+                f"{target.name.capitalize()}, against the best peer: geometric mean"
+                f" {statistics.geometric_mean(speeds.values()):.2f}{wanted},"
+                f" lowest {speeds[worst]:.2f} (workload {worst})."
+            )
     for result in results:
         timings = result.timings
+        for miss in _misses(result):
+            yield f"Workload {result.workload.key} misses its target: {miss}."
         for name, timing in timings.items():
-            if name in CPP_CALLS:
+            if name in WARM_CALLS and WARM_CALLS.keys() <= timings.keys():
                 eager = timings.get("eager")
-                share = f", {timing.median / eager.median:.3f} of eager's time" if eager else ""
-                form = "into a given output" if CPP_CALLS[name] else "with a new output"
-                yield f"A warm call from C++, {form}: {_cell(timing, 1e-9)} ns{share}."
+                share = f", {timing.median / eager.median:.2f} of eager's time" if eager else ""
+                yield f"A warm call {WARM_CALLS[name]}: {_cell(timing, 1e-9)} ns{share}."
             faults = statistics.median(timing.page_faults)
             if faults > TOLERATED_PAGE_FAULTS:
                 yield f"Workload {result.workload.key}: {name} has {faults:.0f} page faults a call."
@@ -100,22 +116,30 @@ def _timings_json(timings: dict[str, Timing]) -> dict[str, Any]:
     }
 
 
+def _result_json(result: Result) -> dict[str, Any]:
+    return {
+        "key": result.workload.key,
+        "workload": str(result.workload),
+        "bytes": result.bytes,
+        "best_peer": result.best_peer,
+        "roofline": result.roofline,
+        "timings": _timings_json(result.timings),
+    }
+
+
 def write_json(
-    path: Path, setting: dict[str, Any], results: Sequence[Result], calls: FirstCalls
+    path: Path,
+    setting: dict[str, Any],
+    results: Sequence[Result],
+    calls: FirstCalls,
+    sweep: Sequence[Result],
 ) -> None:
-    workloads = [
-        {
-            "key": result.workload.key,
-            "workload": str(result.workload),
-            "bytes": result.bytes,
-            "best_peer": result.best_peer,
-            "roofline_stores": result.roofline_stores,
-            "timings": _timings_json(result.timings),
-        }
-        for result in results
-    ]
-    first_calls = {key: _timings_json(timings) for key, timings in calls.kernels.items()}
-    document = {**setting, "workloads": workloads, "first_calls": first_calls}
+    document = {
+        **setting,
+        "workloads": [_result_json(result) for result in results],
+        "first_calls": {key: _timings_json(timings) for key, timings in calls.kernels.items()},
+        "sweep": [_result_json(result) for result in sweep],
+    }
     path.write_text(json.dumps(document, indent=1) + "\n")
 
 
@@ -125,11 +149,11 @@ def write_chart(path: Path, title: str, results: Sequence[Result]) -> None:
 
     def speeds(name: str) -> list[float]:
         return [
-            r.timings[r.best_peer or "roofline"].median / r.timings[name].median for r in results
+            r.timings[r.best_peer or "roofline"].median / r.timings[name].median if name in r.timings else math.nan for r in results
         ]
 
-    names = [name for name in COLOURS if name in results[0].timings]
-    figure = Figure(figsize=(10, 1.5 + 0.45 * len(results)), layout="constrained")
+    names = [name for name in COLOURS if any(name in r.timings for r in results)]
+    figure = Figure(figsize=(10, 1.5 + 0.36 * len(results)), layout="constrained")
     axes = figure.subplots()
     rows = range(len(results))
     height = 0.8 / len(names)
@@ -138,9 +162,11 @@ def write_chart(path: Path, title: str, results: Sequence[Result]) -> None:
         bars = axes.barh(places, speeds(name), height, color=COLOURS[name], label=TITLES[name])
         if name == "tiledag":
             axes.bar_label(bars, fmt="%.2f", padding=2, fontsize=8)
-    axes.scatter(speeds("roofline"), rows, s=400, marker="|", color="black", label="roofline")
+    axes.scatter(speeds("roofline"), rows, s=250, marker="|", color="black", label="roofline")
     axes.axvline(1, color="grey", linewidth=0.5)
-    axes.set_xlim(0, 1.25 * max(1, *speeds("tiledag")))
+    axes.set_xscale("log")
+    axes.set_xlim(0.1, 1.5 * max(1, *speeds("tiledag")))
+    axes.xaxis.set_major_formatter("{x:g}")
     axes.set_yticks(rows, [f"{result.workload}  ({result.workload.key})" for result in results])
     axes.set_ylim(len(results) - 0.5, -0.5)
     axes.set_xlabel(f"speed, where the {'best peer' if results[0].best_peer else 'roofline'} is 1")

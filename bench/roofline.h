@@ -1,6 +1,6 @@
 #pragma once
 
-// A hand-written loop that only moves a workload's bytes.
+// Hand-written loops that only move a workload's bytes, or only do its arithmetic.
 
 #include <cstdint>
 #include <span>
@@ -18,9 +18,11 @@ struct RooflineOptions {
   bool streaming_stores;
 };
 
-/// The seconds of `calls` passes, each of which reads every input once and writes the output once.
-/// Where the output is as long as the longest inputs (three at most), it becomes their XOR.
-double time_roofline(std::span<const Stream> inputs, Stream output, RooflineOptions options,
+/// The seconds of `calls` passes, each of which reads every input once and writes every output once.
+double time_roofline(std::span<const Stream> inputs, std::span<const Stream> outputs, RooflineOptions options,
                      int64_t calls);
+
+/// The seconds of `calls` passes of so many f32 multiply-adds, all in registers.
+double time_fma_peak(int64_t multiply_adds, int threads, int64_t calls);
 
 }  // namespace tiledag::bench

@@ -1,14 +1,24 @@
-"""Runs tiledag beside PyTorch eager, Inductor, XLA and the roofline. scripts/bench starts it."""
+"""Runs tiledag beside PyTorch eager, Inductor, XLA, OpenBLAS and the roofline. scripts/bench starts it."""
 
 import argparse
 import ctypes
 import os
 import platform
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
-PEER_NAMES = ("eager", "inductor", "xla")
+PEER_NAMES = ("eager", "inductor", "xla", "openblas")
 FIRST_CALL = "first-call"
+SWEEP = "sweep"
+HELD_TO_AVX2 = {
+    "TILEDAG_CPU": "x86-64-v3",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
+}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -17,13 +27,18 @@ def parse_arguments() -> argparse.Namespace:
         "workloads",
         nargs="*",
         metavar="WORKLOAD",
-        help=f"such as 8, 18, 18c, exp, threshold_grad or {FIRST_CALL} (default: all)",
+        help=f"such as 8, 18, 18c, exp, threshold_grad, {FIRST_CALL} or {SWEEP} (default: all)",
     )
     parser.add_argument(
         "--peers", default=",".join(PEER_NAMES), help="none, or some of %(default)s (the default)"
     )
     parser.add_argument("--rounds", type=int, default=11, help="default: %(default)s")
     parser.add_argument("--threads", type=int, help="default: one for each core")
+    parser.add_argument("--avx2", action="store_true", help="hold every runtime to AVX2")
+    parser.add_argument("--seed", type=int, default=0, help="of the sweep; default: %(default)s")
+    parser.add_argument(
+        "--cases", type=int, nargs="+", default=range(200), help="of the sweep; default: 0 to 199"
+    )
     parser.add_argument("--output", type=Path, help="a folder; default: bench-results in the build")
     parser.add_argument("--no-chart", action="store_true")
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
@@ -40,7 +55,7 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def prepare_process(threads: int, build: Path) -> None:
+def prepare_process(threads: int, build: Path, avx2: bool) -> None:
     """Must come before any runtime is loaded, since they read all this once."""
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
     os.environ["TILEDAG_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = str(threads)
@@ -48,8 +63,11 @@ def prepare_process(threads: int, build: Path) -> None:
     os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(Path(sys.prefix, "inductor-cache")))
     # OpenMP's threads keep spinning between one call and the next, but not for its usual 200 ms.
     os.environ["KMP_BLOCKTIME"] = "5"
+    os.environ["OPENBLAS_THREAD_TIMEOUT"] = "24"  # likewise: 2 to this power of cycles
     for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(variable, None)
+    if avx2:
+        os.environ.update(HELD_TO_AVX2)
 
     # With one heap that never shrinks, nobody pays page faults for a new output. From <malloc.h>:
     trim_threshold, mmap_max, arena_max = -1, -4, -8
@@ -67,53 +85,64 @@ def processor_name() -> str:
 def main() -> None:
     arguments = parse_arguments()
     build, threads = arguments.build.resolve(), arguments.threads
-    prepare_process(threads, build)
+    prepare_process(threads, build, arguments.avx2)
 
     import first_call
     import report
-    from measure import measure
-    from peers import PEERS, Xla
-    from shim import Shim
+    import sweep
+    from measure import Contest
+    from native import Native
+    from peers import PEERS
     from workloads import WORKLOADS, select
 
     words = arguments.workloads
-    workloads = select([word for word in words if word != FIRST_CALL]) if words else WORKLOADS
+    named = [word for word in words if word not in (FIRST_CALL, SWEEP)]
+    workloads = select(named) if words else WORKLOADS
     lines = []
 
     def show(text: str) -> None:
         lines.append(text)
         print(text, flush=True)
 
+    def show_list(items: Iterable[str]) -> None:
+        show("".join(f"\n- {item}" for item in items) + "\n")
+
     machine = f"{processor_name()}, {threads} thread{'s' * (threads > 1)}"
     show(f"{machine}, {arguments.rounds} rounds")
     peers = {name: PEERS[name](threads) for name in arguments.peers}
     versions = {name: peer.version for name, peer in peers.items()}
     show("".join(f"{report.TITLES[name]}: {version}. " for name, version in versions.items()))
-    shim = Shim(build)  # after the peers, which may need a newer C++ library than the system's
+    contest = Contest(Native(build, threads), peers, arguments.rounds)
 
-    table = report.Table(arguments.peers)
     results = []
     if workloads:
+        table = report.Table(arguments.peers)
         show(table.head())
-    for workload in workloads:
-        results.append(measure(workload, shim, peers, threads, arguments.rounds))
-        show(table.row(results[-1]))
-    show("")
-    for line in report.summary(results):
-        show(f"- {line}")
+        for workload in workloads:
+            results.append(contest.measure(workload, workload.make_inputs()))
+            show(table.row(results[-1]))
+        show_list(report.summary(results))
 
     calls = first_call.FirstCalls()
     if not words or FIRST_CALL in words:
-        xla = peers.get("xla")
-        calls = first_call.measure(build, xla if isinstance(xla, Xla) else None)
-        for line in report.first_call_summary(calls):
-            show(f"- {line}")
+        calls = first_call.measure(peers.get("xla"))
+        show_list(report.first_call_summary(calls))
+
+    cases = []
+    if not words or SWEEP in words:
+        contest.peers = {name: peer for name, peer in peers.items() if name == "eager"}
+        table = report.Table(list(contest.peers))
+        show(table.head())
+        for number in arguments.cases:
+            cases.append(sweep.measure_case(contest, arguments.seed, number))
+            show(table.row(cases[-1]))
+        show_list(sweep.summary(cases))
 
     output = arguments.output or build / "bench-results"
     output.mkdir(parents=True, exist_ok=True)
     (output / "results.md").write_text("\n".join(lines) + "\n")
     setting = {"machine": machine, "threads": threads, "peers": versions}
-    report.write_json(output / "results.json", setting, results, calls)
+    report.write_json(output / "results.json", setting, results, calls, cases)
     (output / "chart.png").unlink(missing_ok=True)
     if results and not arguments.no_chart:
         report.write_chart(output / "chart.png", machine, results)

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 # Makes that many calls, and gives the seconds that they took.
 Batch = Callable[[int], float]
 
-TURN_SECONDS = 0.025
 FEWEST_CALLS = 2
 
 
@@ -59,17 +58,17 @@ def _page_faults() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
 
 
-def _calls_per_turn(batch: Batch) -> int:
+def _calls_per_turn(batch: Batch, turn_seconds: float) -> int:
     settle()
     batch(1)
     calls = 1
-    while (seconds := batch(calls)) < TURN_SECONDS / 4:
+    while (seconds := batch(calls)) < turn_seconds / 4:
         calls *= 4
-    return max(FEWEST_CALLS, math.ceil(calls * TURN_SECONDS / seconds))
+    return max(FEWEST_CALLS, math.ceil(calls * turn_seconds / seconds))
 
 
-def race(batches: Mapping[str, Batch], rounds: int) -> dict[str, Timing]:
-    calls = {name: _calls_per_turn(batch) for name, batch in batches.items()}
+def race(batches: Mapping[str, Batch], rounds: int, turn_seconds: float) -> dict[str, Timing]:
+    calls = {name: _calls_per_turn(batch, turn_seconds) for name, batch in batches.items()}
     timings = {name: Timing() for name in batches}
     names = list(batches)
     for round_number in range(rounds):
