@@ -16,7 +16,8 @@ NativeOps native_ops(const CpuTarget& target) {
   return {.f16_conversions = target.instructions != InstructionSet::sse2,
           .f32_min_max = !target.is_x86(),
           .f64_min_max = !target.is_x86(),
-          .random_bits = true};
+          .keeps_nan_payloads = true,
+ .random_bits = true};
 }
 
 void emit_elementwise(const Frame& frame) {

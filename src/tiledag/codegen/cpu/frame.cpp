@@ -9,7 +9,7 @@ Frame::Frame(const Ir& ir, const FlatGraph& graph, const CpuSchedule& schedule, 
       math_(math),
       layout_(schedule.axes, schedule.operands.size()),
       nodes_(graph.inputs.size(), -1),
-      origin_{{}, ir.i64(1), ir.i64(1), ir.i64(0), ir.i64(0)} {
+      origin_{{}, ir.i64(1), ir.i64(1), ir.i64(0), ir.i64(0), ir.i64(0)} {
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (graph[id].op == Op::input) nodes_[graph[id].immediate] = id;
   }
@@ -60,7 +60,7 @@ std::vector<IrValue> Frame::row_addresses(const Tile& tile, IrValue row) const {
   for (size_t i = 0; i < operand_count(); ++i) {
     if (is_staged(access(i))) {
       addresses[i] = ir.offset(
-          buffer(i), ir.mul(ir.mul(row, word(CpuTiling::pitch, "pitch")), size_of(dtype_of(i))));
+          buffer(i), ir.mul(ir.mul(ir.add(tile.rows_before, row), word(CpuTiling::pitch, "pitch")), size_of(dtype_of(i))));
     } else if (row != ir.i64(0)) {
       addresses[i] = Ir::named(ir.offset(addresses[i], ir.mul(row, stride(i, schedule.row_axis))),
                                name_of(i) + ".row");
@@ -104,6 +104,7 @@ Tile Frame::enter(Tile tile, int axis, IrValue coordinate) const {
     IrValue length = ir.select(is_last, ir.sub(axis_word(axis, CpuTiling::extent), first), block);
     if (axis == schedule.row_axis) {
       tile.rows = Ir::named(length, "rows");
+      if (axis >= schedule.unit_axes) tile.rows_before = first;
     } else {
       tile.columns = Ir::named(length, "columns");
       tile.first_column = first;

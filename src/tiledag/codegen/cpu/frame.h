@@ -17,6 +17,8 @@ struct Tile {
   IrValue columns;
   IrValue first_column;
   IrValue piece;
+  /// Of a reduction's segment: the buffers hold the whole unit, and these rows come before it.
+  IrValue rows_before;
 };
 
 class Frame {
@@ -37,6 +39,7 @@ class Frame {
   const std::string& name_of(size_t operand) const;
 
   IrValue word(size_t index, std::string_view name) const;
+  IrValue axis_word(int axis, CpuTiling::AxisWord which) const;
   IrValue stride(size_t operand, int axis) const;
   IrValue buffer(size_t operand) const;
   IrValue prefetch_distance(size_t operand) const;
@@ -58,7 +61,6 @@ class Frame {
   void walk(const Tile& outer, int first_axis, int end_axis, IrValue begin, IrValue end,
             const std::function<void(const Tile&)>& body) const;
   Tile enter(Tile tile, int axis, IrValue coordinate) const;
-  IrValue axis_word(int axis, CpuTiling::AxisWord which) const;
 
   MathLibrary math_;
   CpuTiling layout_;

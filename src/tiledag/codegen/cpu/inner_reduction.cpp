@@ -1,58 +1,13 @@
 // A reduction whose vectors run along a reduced axis. Each unit is one group.
 
 #include <algorithm>
-#include <utility>
 
 #include <tiledag/codegen/cpu/accumulator.h>
 #include <tiledag/codegen/cpu/passes.h>
 #include <tiledag/codegen/cpu/row.h>
-#include <tiledag/tiling/graph_analysis.h>
 
 namespace tiledag::detail {
 namespace {
-
-/// A costly value that one pass leaves in scratch memory for the later ones, as softmax's exp.
-struct Memo {
-  NodeId node;
-  size_t pass;
-  int offset;  ///< in bytes for each column
-};
-
-std::vector<Memo> choose_memos(const Frame& frame, const std::vector<Pass>& passes) {
-  constexpr int kCostWorthAStore = 10;
-  const FlatGraph& graph = frame.graph;
-  std::vector<bool> moving_inputs(graph.inputs.size());
-  for (size_t i = 0; i < moving_inputs.size(); ++i)
-    moving_inputs[i] = !is_fixed_along_row(frame.access(i));
-  const std::vector<bool> varying = varying_nodes(graph, moving_inputs);
-
-  std::vector<int> depth(graph.nodes.size());
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    if (!varying[id]) continue;
-    for (const NodeId arg : graph[id].args) depth[id] = std::max(depth[id], depth[arg]);
-    depth[id] += is_math(graph[id].op) ? kCostWorthAStore : 1;
-  }
-
-  std::vector<Memo> memos;
-  int bytes = 0;
-  std::vector<size_t> first_pass(graph.nodes.size(), SIZE_MAX);
-  for (size_t pass = 0; pass < passes.size(); ++pass) {
-    std::vector<bool> needed(graph.nodes.size());
-    for (const NodeId id : passes[pass].wanted) needed[id] = true;
-    for (NodeId id = graph.size(); id-- > 0;) {
-      if (!needed[id] || !varying[id] || std::ranges::count(memos, id, &Memo::node) > 0) continue;
-      const int size = size_of(graph[id].dtype);
-      if (first_pass[id] < pass && depth[id] >= kCostWorthAStore &&
-          bytes + size <= frame.schedule.memo_bytes) {
-        memos.push_back({id, first_pass[id], std::exchange(bytes, bytes + size)});
-        continue;
-      }
-      first_pass[id] = std::min(first_pass[id], pass);
-      for (const NodeId arg : graph[id].args) needed[arg] = true;
-    }
-  }
-  return memos;
-}
 
 class InnerReduction {
  public:
@@ -60,8 +15,7 @@ class InnerReduction {
       : frame_(frame),
         ir_(frame.ir),
         lanes_(frame.schedule.lanes),
-        passes_(plan_passes(frame)),
-        memos_(choose_memos(frame, passes_.in_order)) {}
+        passes_(plan_passes(frame)) {}
 
   void emit() const {
     const Scope outermost = frame_.outermost_scope();
@@ -133,15 +87,7 @@ class InnerReduction {
             ir_.mul(ir_.add(segment.first_column, at), size_of(frame_.graph[memo.node].dtype));
         return ir_.offset(ir_.parameter(Ir::scratch), ir_.add(ir_.mul(pitch, memo.offset), column));
       };
-      for (const Memo& memo : memos_) {
-        if (memo.pass < number)
-          values.provide(memo.node, ir_.load(ir_.type_of(frame_.graph[memo.node].dtype, lanes_),
-                                             address_of(memo)));
-      }
-      values.compute(pass.wanted);
-      for (const Memo& memo : memos_) {
-        if (memo.pass == number) ir_.store(values.stored_form(memo.node), address_of(memo));
-      }
+      passes_.compute(frame_, number, values, address_of);
       for (const Running& running : reductions) {
         IrValue taken = values.stored_form(frame_.graph[running.node].args[0]);
         ir_.set(running.partial, running.arithmetic.take(ir_.get(running.partial), taken,
@@ -155,7 +101,7 @@ class InnerReduction {
   IrValue repeated_lanes(IrValue like, IrValue at, IrValue due) const {
     if (at == due) return nullptr;
     const int bits = Ir::element_bits(like);
-    return ir_.compare(LLVMIntSLT, ir_.lane_numbers(bits, lanes_),
+    return ir_.compare(LLVMIntSLT, in_step_order(frame_, ir_.lane_numbers(bits, lanes_)),
                        ir_.splat(ir_.resize(ir_.sub(due, at), bits, true), lanes_));
   }
 
@@ -163,7 +109,6 @@ class InnerReduction {
   const Ir& ir_;
   int lanes_;
   Passes passes_;
-  std::vector<Memo> memos_;
 };
 
 }  // namespace

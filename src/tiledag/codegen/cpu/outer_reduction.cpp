@@ -6,6 +6,7 @@
 #include <tiledag/codegen/cpu/accumulator.h>
 #include <tiledag/codegen/cpu/passes.h>
 #include <tiledag/codegen/cpu/row.h>
+#include <tiledag/codegen/cpu/staging.h>
 
 namespace tiledag::detail {
 namespace {
@@ -21,9 +22,13 @@ class OuterReduction {
 
   void emit() const {
     const Scope outermost = frame_.outermost_scope();
-    frame_.for_each_unit([&](const Tile& unit) {
+    const Staging staging(frame_);
+    frame_.for_each_unit([&](Tile unit) {
+      unit.rows = rows_;
+      staging.copy_in(unit);
       for (size_t pass = 0; pass < passes_.in_order.size(); ++pass)
         emit_pass(pass, unit, outermost);
+      staging.copy_out(unit);
       if (passes_.group_outputs.empty()) return;
       const Row row(frame_, unit.addresses);
       for_each_step(unit, [&](IrValue at, IrValue due) {
@@ -88,7 +93,7 @@ class OuterReduction {
       for_each_step(segment, [&](IrValue at, IrValue due) {
         Scope group = group_scope(outermost, number, segment, at, due);
         group.compute_ready_part_of(pass.wanted);
-        const std::vector<Ir::Variable> partials = emit_rows(pass, segment, group, at);
+        const std::vector<Ir::Variable> partials = emit_rows(number, segment, group, at, due);
         for (size_t i = 0; i < partials.size(); ++i) {
           const NodeId id = pass.reductions[i];
           store_total(id, arithmetic(id).absorb(load_total(id, due), ir_.get(partials[i])), due);
@@ -97,8 +102,8 @@ class OuterReduction {
     });
   }
 
-  std::vector<Ir::Variable> emit_rows(const Pass& pass, const Tile& segment, const Scope& group,
-                                      IrValue at) const {
+  std::vector<Ir::Variable> emit_rows(size_t pass_number, const Tile& segment, const Scope& group, IrValue at, IrValue due) const {
+ const Pass& pass = passes_.in_order[pass_number];
     std::vector<Ir::Variable> partials;
     partials.reserve(pass.reductions.size());
     for (const NodeId id : pass.reductions)
@@ -109,7 +114,12 @@ class OuterReduction {
       Scope values = group;
       frame_.provide_scalars(values, CpuAccess::per_row, addresses);
       row.read(values, at);
-      values.compute(pass.wanted);
+      passes_.compute(frame_, pass_number, values, [&](const Memo& memo) {
+        // The memos follow the totals. A step's rows lie together.
+        IrValue element = ir_.add(ir_.mul(due, rows_), ir_.mul(ir_.add(segment.rows_before, number), lanes_));
+        IrValue start = ir_.add(ir_.i64(std::ssize(slots_) * kReductionScratchBytes), ir_.mul(rows_, memo.offset));
+        return ir_.offset(ir_.parameter(Ir::scratch), ir_.add(ir_.mul(pitch_, start), ir_.mul(element, size_of(frame_.graph[memo.node].dtype))));
+      });
       for (size_t i = 0; i < partials.size(); ++i) {
         const NodeId id = pass.reductions[i];
         ir_.set(partials[i],
@@ -127,6 +137,7 @@ class OuterReduction {
   Passes passes_;
   std::map<NodeId, int> slots_;
   IrValue pitch_ = frame_.word(CpuTiling::pitch, "pitch");
+  IrValue rows_ = frame_.axis_word(frame_.schedule.row_axis, CpuTiling::extent);
 };
 
 }  // namespace

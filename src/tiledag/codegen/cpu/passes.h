@@ -2,6 +2,7 @@
 
 // The passes that a reduction's kernel makes over each group.
 
+#include <functional>
 #include <vector>
 
 #include <tiledag/codegen/cpu/frame.h>
@@ -16,10 +17,21 @@ struct Pass {
   std::vector<NodeId> wanted;
 };
 
+/// A costly value that one pass leaves in scratch memory for the later ones, as softmax's exp.
+struct Memo {
+  NodeId node;
+  size_t pass;
+  int offset;  ///< in bytes for each element
+};
+
 struct Passes {
   std::vector<Pass> in_order;
   /// Operands that are written once for each group, after the passes.
   std::vector<size_t> group_outputs;
+  std::vector<Memo> memos;
+
+  /// Computes what a pass wants of one step, with and for the memos.
+  void compute(const Frame& frame, size_t pass, Scope& step, const std::function<IrValue(const Memo&)>& address_of) const;
 };
 
 Passes plan_passes(const Frame& frame);

@@ -3,6 +3,33 @@
 #include <algorithm>
 
 namespace tiledag::detail {
+namespace {
+
+IrValue in_column_order(const Frame& frame, IrValue step) {
+  if (!frame.schedule.pairs_lanes) return step;
+  const Ir& ir = frame.ir;
+  const int half = Ir::lanes_of(step) / 2;
+  if (Ir::element_bits(step) != 16)
+    return ir.shuffle(step, nullptr, 2 * half, [&](int lane) { return lane % 2 * half + lane / 2; });
+  IrValue wide = ir.resize(step, 32, false);
+  IrValue odd = ir.slice(wide, half, half);
+  IrValue pairs = ir.binary(LLVMOr, ir.slice(wide, 0, half), ir.binary(LLVMShl, odd, ir.constant_like(odd, 16)));
+  return ir.bitcast(pairs, LLVMTypeOf(step));
+}
+
+}  // namespace
+
+IrValue in_step_order(const Frame& frame, IrValue columns) {
+  if (!frame.schedule.pairs_lanes) return columns;
+  const Ir& ir = frame.ir;
+  const int half = Ir::lanes_of(columns) / 2;
+  if (Ir::element_bits(columns) != 16)
+    return ir.shuffle(columns, nullptr, 2 * half, [&](int lane) { return lane % half * 2 + lane / half; });
+  // LLVM folds the narrowing here into the widening that follows it.
+  IrValue pairs = ir.bitcast(columns, ir.integer_type(32, half));
+  IrValue odd = ir.binary(LLVMLShr, pairs, ir.constant_like(pairs, 16));
+  return ir.resize(ir.concatenate({pairs, odd}), 16, false);
+}
 
 Row::Row(const Frame& frame, std::vector<IrValue> addresses)
     : frame_(frame), ir_(frame.ir), lanes_(frame.schedule.lanes), addresses_(std::move(addresses)) {
@@ -28,6 +55,10 @@ IrValue Row::address(size_t operand, IrValue at) const {
 }
 
 IrValue Row::load(size_t operand, IrValue at) const {
+  return in_step_order(frame_, load_columns(operand, at));
+}
+
+IrValue Row::load_columns(size_t operand, IrValue at) const {
   const CpuOperand& how = frame_.schedule.operands[operand];
   const DType dtype = frame_.dtype_of(operand);
   const int size = size_of(dtype);
@@ -133,7 +164,7 @@ void Row::write(Scope& scope, const std::vector<size_t>& outputs, IrValue at) co
   nodes.reserve(outputs.size());
   for (const size_t i : outputs) nodes.push_back(frame_.node_of(i));
   scope.compute(nodes);
-  for (const size_t i : outputs) store(i, at, scope.stored_form(frame_.node_of(i)));
+  for (const size_t i : outputs) store(i, at, in_column_order(frame_, scope.stored_form(frame_.node_of(i))));
 }
 
 /// The step that ends where the first streamed output is aligned starts before the row, if at all.

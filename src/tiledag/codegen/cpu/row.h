@@ -9,6 +9,9 @@
 
 namespace tiledag::detail {
 
+/// The lanes of neighbouring columns, in the order in which a step holds them.
+IrValue in_step_order(const Frame& frame, IrValue columns);
+
 class Row {
  public:
   Row(const Frame& frame, std::vector<IrValue> addresses);
@@ -34,6 +37,7 @@ class Row {
   std::vector<size_t> unread_inputs(const Scope& scope) const;
   IrValue address(size_t operand, IrValue at) const;
   IrValue load(size_t operand, IrValue at) const;
+  IrValue load_columns(size_t operand, IrValue at) const;
   void store(size_t operand, IrValue at, IrValue value) const;
   int streaming_alignment(size_t operand) const;
   IrValue first_due(const std::vector<size_t>& outputs) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <tiledag/codegen/cpu/turning.h>
 #include <tiledag/dag/fail.h>
 
 namespace tiledag::detail {
@@ -15,10 +16,11 @@ class Mover {
         ir_(frame.ir),
         how_(frame.schedule.operands[operand]),
         tile_(tile),
-        size_(size_of(frame.dtype_of(operand))),
+        dtype_(frame.dtype_of(operand)),
+ size_(size_of(dtype_)),
         length_(frame.schedule.row_length),
         is_output_(frame.is_output(operand)),
-        element_(ir_.type_of(frame.dtype_of(operand))),
+        element_(ir_.type_of(dtype_)),
         tensor_(tile.addresses[operand]),
         buffer_(frame.buffer(operand)),
         row_stride_(frame.stride(operand, frame.schedule.row_axis)),
@@ -29,10 +31,11 @@ class Mover {
       case CpuAccess::periodic: repeat_first_row(); break;
       case CpuAccess::repeated: splat_rows(); break;
       case CpuAccess::expanded:
-      case CpuAccess::interleaved: shuffle_rows(); break;
+      case CpuAccess::interleaved: interleave(); break;
       case CpuAccess::padded: copy_rows(); break;
       case CpuAccess::scattered: copy_elements(tile_.rows); break;
-      case CpuAccess::transposed: turn_blocks(); break;
+      case CpuAccess::transposed: turn(); break;
+      case CpuAccess::separated: separate(); break;
       case CpuAccess::packed: is_output_ ? pack_bits() : unpack_bits(); break;
       default: internal_error("an operand that is not staged was moved");
     }
@@ -104,67 +107,21 @@ class Mover {
     });
   }
 
-  void shuffle_rows() const {
-    const int group = how_.step;
-    const int sources = how_.access == CpuAccess::expanded ? 1 : length_;
-    ir_.step_over("stage.rows", tile_.rows, group, [&](IrValue row, IrValue) {
-      std::vector<IrValue> columns(sources);
-      for (int column = 0; column < sources; ++column) {
-        IrValue address =
-            ir_.offset(tensor_, ir_.add(ir_.mul(row, size_), ir_.mul(column_stride_, column)));
-        columns[column] = ir_.load(Ir::with_lanes(element_, group), address);
-      }
-      IrValue all = ir_.concatenate(columns);
-      for (int part = 0; part < length_; ++part) {
-        const auto source = [&](int lane) {
-          const int element = part * group + lane;
-          return element % length_ % sources * group + element / length_;
-        };
-        ir_.store(ir_.shuffle(all, nullptr, group, source),
-                  ir_.offset(buffer_row(row), part * group * size_));
-      }
-    });
+  IrValue buffer_pitch() const { return ir_.mul(frame_.word(CpuTiling::pitch, "pitch"), size_); }
+
+  void interleave() const {
+    const Weave rows = {dtype_, buffer_, {tensor_, column_stride_}, tile_.rows, length_, how_.step};
+    is_output_ ? unweave(ir_, rows) : weave(ir_, rows, how_.access == CpuAccess::expanded);
   }
 
-  /// A block is a cache line square, where the tile allows, and each line of the tensor is read at
-  /// one go: with a stride that is a power of two, the lines of a block evict each other.
-  void turn_blocks() const {
-    const int side = 16 / size_;
-    IrValue pitch = ir_.mul(frame_.word(CpuTiling::pitch, "pitch"), size_);
-    ir_.step_over("turn.columns", tile_.columns, how_.step, [&](IrValue first_column, IrValue) {
-      ir_.step_over("turn.rows", tile_.rows, how_.step, [&](IrValue row, IrValue) {
-        IrValue block =
-            ir_.offset(buffer_, ir_.add(ir_.mul(row, pitch), ir_.mul(first_column, size_)));
-        ir_.count_to("turn.squares", ir_.i64(how_.step / side), [&](IrValue number) {
-          IrValue within = ir_.mul(number, side);
-          IrValue column = ir_.add(first_column, within);
-          IrValue lying =
-              ir_.offset(tensor_, ir_.add(ir_.mul(column, column_stride_), ir_.mul(row, size_)));
-          turn_squares(lying, ir_.offset(block, ir_.mul(within, size_)), pitch);
-          // The runs are too short for the processor to foresee the next strip's lines.
-          for (int i = 0; i < side; ++i) {
-            ir_.prefetch(ir_.offset(lying, ir_.mul(column_stride_, how_.step + i)));
-          }
-        });
-      });
-    });
+  void separate() const {
+    const Weave groups = {dtype_, tensor_, {buffer_, buffer_pitch()}, tile_.columns, how_.step, how_.across};
+    is_output_ ? weave(ir_, groups) : unweave(ir_, groups);
   }
 
-  /// Turns the 16-byte squares that lie down one block.
-  void turn_squares(IrValue lying, IrValue staged, IrValue pitch) const {
-    const int side = 16 / size_;
-    const int lanes = std::min(how_.step, ir_.target().vector_bytes() / size_);
-    for (int first = 0; first < how_.step; first += lanes) {
-      std::vector<IrValue> columns(side);
-      for (int i = 0; i < side; ++i) {
-        IrValue address = ir_.offset(ir_.offset(lying, ir_.mul(column_stride_, i)), first * size_);
-        columns[i] = ir_.load(Ir::with_lanes(element_, lanes), address);
-      }
-      const std::vector<IrValue> rows = turn_in_squares(ir_, columns);
-      for (int row = 0; row < lanes; ++row, staged = ir_.offset(staged, pitch)) {
-        ir_.store(ir_.slice(rows[row % side], row / side * side, side), staged);
-      }
-    }
+  void turn() const {
+    turn_blocks(ir_, {dtype_, {tensor_, column_stride_}, {buffer_, buffer_pitch()}, tile_.rows, tile_.columns, how_.step, how_.across},
+                is_output_ ? Toward::tensor : Toward::buffer);
   }
 
   void for_each_byte(const std::function<void(IrValue bits, IrValue flags)>& body) const {
@@ -198,6 +155,7 @@ class Mover {
   const Ir& ir_;
   const CpuOperand& how_;
   const Tile& tile_;
+  DType dtype_;
   int size_;
   int length_;  ///< of short rows
   bool is_output_;

@@ -1,9 +1,12 @@
 // Sends each node to the definition that it needs.
 
+#include <algorithm>
+
 #include <tiledag/dag/lower.h>
 #include <tiledag/dag/lowering/arithmetic.h>
 #include <tiledag/dag/lowering/casts.h>
 #include <tiledag/dag/lowering/narrow_floats.h>
+#include <tiledag/dag/lowering/short_nans.h>
 #include <tiledag/dag/math/expand_math.h>
 
 namespace tiledag::detail {
@@ -92,14 +95,30 @@ class NodeLowering {
   NativeOps native_;
 };
 
+bool rounds_to(const Node& node, DType dtype) {
+  return node.op == Op::cast && node.dtype == dtype && node.mode == Round::RINT;
+}
+
+std::optional<Expr> lowered_by(ShortNans& short_nans, Builder& builder, const Node& node) {
+  if (node.op != Op::cast) return std::nullopt;
+  const Expr x(builder, node.args[0]);
+  if (rounds_to(node, DType::bf16) && x.dtype() == DType::f32) return short_nans.to_bf16(x);
+  if (rounds_to(node, DType::f32) && x.dtype() == DType::f64) return short_nans.number_to_f32(x);
+  return std::nullopt;
+}
+
 }  // namespace
 }  // namespace numerics
 
 FlatGraph lower(const FlatGraph& graph, NativeOps native) {
-  return rewrite(expand_math(graph, native.random_bits),
-                 [native](Builder& builder, const Node& node) {
-                   return numerics::NodeLowering(builder, node, native).result().id();
-                 });
+  using namespace numerics;
+  const bool follows_nans = native.keeps_nan_payloads && !native.round_to_bf16 &&
+      std::ranges::any_of(graph.nodes, [](const Node& node) { return rounds_to(node, DType::bf16); });
+  ShortNans short_nans;
+  return rewrite(expand_math(graph, native.random_bits), [&](Builder& builder, const Node& node) {
+    const std::optional<Expr> known = follows_nans ? lowered_by(short_nans, builder, node) : std::nullopt;
+    return (known ? *known : NodeLowering(builder, node, native).result()).id();
+  });
 }
 
 }  // namespace tiledag::detail

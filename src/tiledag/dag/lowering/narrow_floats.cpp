@@ -53,6 +53,8 @@ Expr widen_e4m3_through_f16(Expr narrow) {
   return cast(bitcast(half, DType::f16), DType::f32) * 256;
 }
 
+Expr nearest_top_half(Expr bits) { return bits + 0x7FFF + ((bits >> 16) & 1); }
+
 // bf16 is the top half of f32, so a carry out of the low half rounds it.
 Expr round_to_top_half(Expr x, Round::Mode mode) {
   const Expr bits = as_unsigned(x);
@@ -64,7 +66,7 @@ Expr round_to_top_half(Expr x, Round::Mode mode) {
       case Round::ROUND: return bits + 0x8000;
       case Round::TRUNC: return bits;
       case Round::ODD: return bits | ((bits & 0xFFFF) + 0xFFFF);
-      default: return bits + 0x7FFF + ((bits >> 16) & 1);
+      default: return nearest_top_half(bits);
     }
   }();
   const Expr any = select(is_nan(x), format_of(DType::bf16).nan() << 16, rounded);
@@ -126,6 +128,8 @@ Expr widen_to_f32(Expr narrow, NativeOps native) {
   }
   return cast(narrow, DType::f32);
 }
+
+Expr short_nan_to_bf16(Expr x) { return narrow_from_bits(nearest_top_half(as_unsigned(x)) >> 16, DType::bf16); }
 
 Expr narrow_from_f32(Expr x, DType to, Round::Mode mode, NativeOps native) {
   if (mode == Round::RINT && rounds_natively(to, native)) return cast(x, to);

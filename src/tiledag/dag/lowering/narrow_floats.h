@@ -9,5 +9,7 @@ namespace tiledag::detail::numerics {
 
 Expr widen_to_f32(Expr narrow, NativeOps native);
 Expr narrow_from_f32(Expr x, DType to, Round::Mode mode, NativeOps native);
+/// By RINT, of an `x` that ShortNans holds for.
+Expr short_nan_to_bf16(Expr x);
 
 }  // namespace tiledag::detail::numerics

@@ -21,6 +21,7 @@ std::string_view access_text(CpuAccess access) {
     case CpuAccess::interleaved: return "transposed, staged by shuffles";
     case CpuAccess::scattered: return "strided, staged by elements";
     case CpuAccess::transposed: return "transposed, staged by blocks";
+    case CpuAccess::separated: return "short groups, staged by shuffles";
     case CpuAccess::packed: return "bits, staged as bytes";
   }
   internal_error("unknown access");
@@ -30,11 +31,11 @@ std::string_view access_text(CpuAccess access) {
 
 std::string CpuSchedule::key() const {
   std::string text =
-      fmt::format("{}, {} lanes, axes {} {} {} {}, row {}, flags {:d}{:d}{:d}{:d}, memo {};",
+      fmt::format("{}, {} lanes, axes {} {} {} {}, row {}, flags {:d}{:d}{:d}{:d}{:d}, memo {};",
                   schedule_name(kind), lanes, axes, unit_axes, row_axis, column_axis, row_length,
-                  has_tail, loads_ahead, has_pieces, has_segments, memo_bytes);
+                  has_tail, loads_ahead, pairs_lanes, has_pieces, has_segments, memo_bytes);
   for (const CpuOperand& operand : operands) {
-    text += fmt::format(" {}.{}.{:d}{:d}{:d}{:d}", static_cast<int>(operand.access), operand.step,
+    text += fmt::format(" {}.{}.{}.{:d}{:d}{:d}{:d}", static_cast<int>(operand.access), operand.step, operand.across,
                         operand.is_index, operand.is_of_group, operand.streams, operand.prefetches);
   }
   return text;

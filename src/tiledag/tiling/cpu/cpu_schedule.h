@@ -30,6 +30,7 @@ enum class CpuAccess : uint8_t {
   interleaved,  ///< short rows of a tensor that is contiguous down the columns
   scattered,    ///< short rows of any other layout
   transposed,   ///< contiguous down the columns: blocks are turned in registers
+  separated,    ///< dense columns that are too short for a block: they are shuffled apart
   packed,       ///< bits
 };
 
@@ -38,8 +39,7 @@ constexpr bool is_fixed_along_row(CpuAccess access) { return access <= CpuAccess
 
 struct CpuOperand {
   CpuAccess access = CpuAccess::contiguous;
-  /// spaced: the stride. expanded and interleaved: the rows that are moved at once. transposed: the
-  /// side of a block.
+  /// spaced: the stride. Otherwise the rows that staging moves at once.
   int step = 0;
   bool is_index = false;
   /// Of a reduction: it has one element for each group.
@@ -48,6 +48,8 @@ struct CpuOperand {
   bool streams = false;
   /// An input whose lines are asked for ahead of their use, CpuTiling::prefetch_word bytes on.
   bool prefetches = false;
+  /// transposed and separated: the columns that are moved at once.
+  int across = 0;
 
   bool counts_up() const { return is_index && access == CpuAccess::contiguous; }
 };
@@ -68,11 +70,14 @@ struct CpuSchedule {
   bool has_tail = true;
   /// An output is an input, so each step's loads come before the previous step's stores.
   bool loads_ahead = false;
+  /// A step takes its even columns first, and then its odd ones. A pair of bf16 then becomes two
+  /// f32 by a shift and a mask, with no shuffle.
+  bool pairs_lanes = false;
   /// The first axis counts the pieces of a reduction.
   bool has_pieces = false;
   /// A group has several segments, whose sums are added in higher precision.
   bool has_segments = false;
-  /// The bytes of scratch memory that each column of a reduction may use to save repeating work.
+  /// The bytes of scratch memory that each element of a unit's groups may use to save repeating work.
   int memo_bytes = 0;
   std::vector<CpuOperand> operands;
 
@@ -81,6 +86,9 @@ struct CpuSchedule {
 
 /// The scratch memory that each reduction has for each column of an outer or short schedule.
 inline constexpr int64_t kReductionScratchBytes = 16;
+
+/// Blocks are turned within squares of this side, where every instruction set shuffles cheaply.
+inline constexpr int kTurnedSquareBytes = 16;
 
 std::string describe_access(const CpuOperand& operand);
 

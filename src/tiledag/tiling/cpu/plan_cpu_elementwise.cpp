@@ -13,9 +13,6 @@ namespace tiledag::detail {
 namespace {
 
 constexpr int64_t kLongestShortRow = 64;
-constexpr int64_t kLongestShuffledRow = 8;
-/// Blocks are turned within 16-byte lanes, where every instruction set shuffles cheaply.
-constexpr int kTransposeBytes = 16;
 
 class ElementwisePlanner {
  public:
@@ -174,7 +171,7 @@ class ElementwisePlanner {
     const int64_t along = walk_.stride(i, inner_);
     const int group = walk_.target.vector_bytes() / size_of(region_.operands[i].dtype);
     const bool shuffles = across == 1 && length_ <= kLongestShuffledRow &&
-                          region_.extents[inner_ - 1] >= group && !region_.is_output(i);
+                          region_.extents[inner_ - 1] >= group;
     if (direct.is_index) return {CpuAccess::scattered, 0, true};
     if (across == 0) return {CpuAccess::periodic};
     if (shuffles) return {along == 0 ? CpuAccess::expanded : CpuAccess::interleaved, group};
@@ -240,17 +237,11 @@ class ElementwisePlanner {
     for (size_t i = 0; i < region_.operands.size(); ++i) {
       CpuOperand& operand = schedule.operands[i];
       if (operand.access != CpuAccess::strided && operand.access != CpuAccess::spaced) continue;
-      const int size = size_of(region_.operands[i].dtype);
-      const int64_t side = kTransposeBytes / size;
-      crossing_bytes += size;
-      if (region_.is_output(i) || operand.is_index || walk_.stride(i, row_axis) != 1 ||
-          rows < side || length_ < side)
-        continue;
-      const int64_t block = std::min<int64_t>(kCacheLineBytes / size,
-                                              std::bit_floor<uint64_t>(std::min(rows, length_)));
-      operand = {CpuAccess::transposed, static_cast<int>(block)};
-      least_rows = std::max(least_rows, block);
-      least_columns = std::max(least_columns, block);
+      crossing_bytes += size_of(region_.operands[i].dtype);
+      operand = walk_.turned_access(i, row_axis, inner_).value_or(operand);
+      if (!is_staged(operand.access)) continue;
+      least_rows = std::max<int64_t>(least_rows, operand.step);
+      least_columns = std::max<int64_t>(least_columns, operand.across);
     }
 
     // Memory is fast only in long runs, so a tile takes half of L2. It is wider than it is tall, as
@@ -265,11 +256,8 @@ class ElementwisePlanner {
     schedule.column_axis =
         walk_.add_axis(inner_, round_up(area / tile_rows, least_columns), least_columns);
     walk_.end_unit_axes();
-    // An odd number of blocks in a row spreads a column over the cache's sets.
-    const int64_t pitch = (ceil_div(walk_.largest_block(schedule.column_axis), 16) | 1) * 16;
     return walk_.finish(
-        "the operands are contiguous along different axes, so tiles are turned in the cache",
-        pitch);
+        "the operands are contiguous along different axes, so tiles are turned in the cache", spread_pitch(walk_.largest_block(schedule.column_axis)));
   }
 
   Walk& walk_;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include <tiledag/dag/layout.h>
 #include <tiledag/tiling/cpu/walk.h>
@@ -16,6 +17,8 @@ constexpr int64_t kStepsInSegment = 16;
 constexpr int64_t kRowsInSegment = 8;
 /// With fewer reduced elements in a row than this, vectors are better run across the groups.
 constexpr int64_t kShortestReducedRow = 8;
+constexpr int64_t kLongestTurnedGroup = 48;
+constexpr int kMemoBytes = 16;
 
 /// The innermost axis that is reduced, or that is kept; -1 if there is none.
 int innermost_axis(const Region& region, bool reduced) {
@@ -25,12 +28,47 @@ int innermost_axis(const Region& region, bool reduced) {
   return -1;
 }
 
+bool has_passes(const Region& region) {
+  bool writes_rows = false;
+  for (size_t i = region.input_count(); i < region.operands.size(); ++i)
+    writes_rows = writes_rows || region.varies_along(i, region.reduced);
+  return (writes_rows || std::ranges::max(reduction_phases(region.graph)) > 1) && region.pieces == 1;
+}
+
+/// Whether a pass would compute again what is worth keeping from an earlier one.
+bool wants_memos(const Region& region) {
+  constexpr int64_t kCostWorthKeeping = 40;
+  if (!has_passes(region)) return false;
+  std::vector<bool> moving;
+  for (size_t i = 0; i < region.input_count(); ++i) moving.push_back(region.varies_along(i, region.reduced));
+  const std::vector<bool> varying = varying_nodes(region.graph, moving);
+  int64_t cost = 0;
+  for (NodeId id = 0; id < region.graph.size(); ++id) {
+    if (!varying[id]) continue;
+    cost += is_math(region.graph[id].op) ? kCostWorthKeeping : instruction_cost(region.graph[id]);
+  }
+  return cost >= kCostWorthKeeping;
+}
+
+/// Folding a vector costs each group about as much as turning a dozen of its elements does, and
+/// each further pass waits for that fold.
+bool prefers_lanes_of_groups(const Region& region, int kept, int reduced) {
+  const int64_t length = region.extents[reduced];
+  if (region.extents[kept] <= length) return false;
+  if (length < kShortestReducedRow) return true;
+  for (size_t i = 0; i < region.operands.size(); ++i) {
+    const Dims& strides = region.operands[i].strides;
+    if (strides[reduced] != 1 && strides[reduced] != 0 && std::abs(strides[kept]) > 1) return false;
+  }
+  return length == region.reduced_count() && length <= (has_passes(region) ? kLongestTurnedGroup : 15);
+}
+
 ScheduleKind reduction_schedule(const Region& region, const Overrides& overrides) {
   const int kept = innermost_axis(region, false);
   const int reduced = innermost_axis(region, true);
   const int64_t length = region.extents[reduced];
   if (const auto forced = overrides.forced(true)) {
-    const bool is_short = length < kShortestReducedRow && reduced > kept;
+    const bool is_short = length <= kLongestTurnedGroup && reduced > kept;
     if (*forced != ScheduleKind::inner_reduce &&
         (kept < 0 || (*forced == ScheduleKind::short_reduce && !is_short))) {
       throw IllegalSchedule(*forced);
@@ -42,8 +80,7 @@ ScheduleKind reduction_schedule(const Region& region, const Overrides& overrides
     const bool has_few_columns = region.extents[kept] < 4 && length >= kShortestReducedRow;
     return has_few_columns ? ScheduleKind::inner_reduce : ScheduleKind::outer_reduce;
   }
-  return length < kShortestReducedRow && region.extents[kept] > length ? ScheduleKind::short_reduce
-                                                                       : ScheduleKind::inner_reduce;
+  return prefers_lanes_of_groups(region, kept, reduced) ? ScheduleKind::short_reduce : ScheduleKind::inner_reduce;
 }
 
 int64_t bytes_for_each_column(const FlatGraph& graph) {
@@ -89,13 +126,7 @@ CpuPlan plan_inner(Walk& walk) {
       region.pieces > 1 || region.reduced_count() > walk.largest_block(schedule.column_axis);
 
   // A costly value that a later pass needs again is kept, if a whole group of them fits the cache.
-  constexpr int kMemoBytes = 16;
-  const bool writes_rows = std::any_of(
-      schedule.operands.begin() + static_cast<ptrdiff_t>(region.input_count()),
-      schedule.operands.end(), [](const CpuOperand& output) { return !output.is_of_group; });
-  const bool has_passes =
-      (writes_rows || std::ranges::max(reduction_phases(region.graph)) > 1) && region.pieces == 1;
-  if (has_passes && length == region.reduced_count() &&
+  if (wants_memos(region) && length == region.reduced_count() &&
       length * kMemoBytes <= 2 * walk.target.l2_bytes)
     schedule.memo_bytes = kMemoBytes;
   const int64_t pitch = round_up(length, kCacheLineBytes);
@@ -111,34 +142,55 @@ CpuPlan plan_outer(Walk& walk) {
   const int rows = innermost_axis(region, true);
   const int64_t length = region.extents[columns];
   const bool is_short = schedule.kind == ScheduleKind::short_reduce;
-  for (size_t i = 0; i < region.operands.size(); ++i)
-    schedule.operands.push_back(walk.direct_access(i, columns));
-  schedule.lanes = std::min(walk.lanes_for(length), (is_short ? 1 : 2) * walk.register_lanes());
+  const int64_t height = region.extents[rows];
+  const bool is_one_tile = height == region.reduced_count() && region.pieces == 1;
+  schedule.lanes = std::min(walk.lanes_for(length), 2 * walk.register_lanes());
+  int64_t least_columns = 1;
+  int64_t staged_bytes = 0;
+  for (size_t i = 0; i < region.operands.size(); ++i) {
+    CpuOperand& operand = schedule.operands.emplace_back(walk.direct_access(i, columns));
+    if (is_one_tile && height <= kLongestTurnedGroup) operand = walk.turned_access(i, rows, columns).value_or(operand);
+    if (is_staged(operand.access)) {
+      least_columns = std::max<int64_t>(least_columns, operand.across);
+      staged_bytes += size_of(region.operands[i].dtype);
+    }
+  }
   // An overlapping step would read what the one before it has already overwritten.
-  while (schedule.loads_ahead && length % schedule.lanes != 0) schedule.lanes /= 2;
+  for (size_t i = region.input_count(); i < region.operands.size(); ++i) {
+    if (!region.operands[i].in_place || is_staged(schedule.operands[i].access)) continue;
+    while (length % schedule.lanes != 0) schedule.lanes /= 2;
+  }
+  least_columns = std::max<int64_t>(least_columns, schedule.lanes);
 
   // Later passes read a tile again, so it should still be in the cache. But long runs read faster.
   int64_t tile = outer_tile_columns(region, walk.target, walk.overrides);
-  if (region.pieces == 1)
-    tile = std::min(tile, std::max<int64_t>(is_short ? 256 : 512,
-                                            std::bit_floor<uint64_t>(walk.tile_elements() /
-                                                                     region.reduced_count())));
+  const auto fit = [&](int64_t elements, int64_t least) {
+    tile = std::min(tile, std::max<int64_t>(least, std::bit_floor<uint64_t>(elements / region.reduced_count())));
+  };
+  if (region.pieces == 1) fit(walk.tile_elements(), is_short ? 256 : 512);
   if (is_short) tile = std::min<int64_t>(tile, 512);
+  if (staged_bytes > 0) fit(walk.target.l1_bytes / 2 / staged_bytes, kCacheLineBytes);
+  if (is_one_tile && wants_memos(region) && height * kMemoBytes * kCacheLineBytes <= 4 * walk.target.l2_bytes) {
+    schedule.memo_bytes = kMemoBytes;
+    fit(walk.target.l2_bytes / kMemoBytes, kCacheLineBytes);
+  }
   add_axes(walk, false, columns);
-  schedule.column_axis = walk.add_axis(columns, tile, schedule.lanes);
+  schedule.column_axis = walk.add_axis(columns, tile, least_columns);
   walk.end_unit_axes();
   add_axes(walk, true, rows);
-  schedule.row_axis = walk.add_axis(rows, kRowsInSegment);
+  // Rows that are far apart are read as so many streams, and a processor follows only a few.
+  const bool is_narrow = is_short || length <= kCacheLineBytes;
+  schedule.row_axis = walk.add_axis(rows, is_narrow ? kStepsInSegment : kRowsInSegment);
   schedule.has_segments =
       region.pieces > 1 || region.reduced_count() > walk.largest_block(schedule.row_axis);
 
-  const int64_t pitch = round_up(walk.largest_block(schedule.column_axis), kCacheLineBytes);
+  const int64_t pitch = spread_pitch(round_up(walk.largest_block(schedule.column_axis), schedule.lanes));
   std::string reason =
       is_short
-          ? fmt::format("reduced rows of {} do not fill a vector, so each lane takes a group",
+          ? fmt::format("reduced rows of {} are short, so each lane takes a group",
                         region.extents[rows])
           : fmt::format("vectors run along a kept axis of {}, and each lane takes a group", length);
-  return walk.finish(std::move(reason), pitch, bytes_for_each_column(region.graph) * pitch);
+  return walk.finish(std::move(reason), pitch, (bytes_for_each_column(region.graph) + schedule.memo_bytes * height) * pitch);
 }
 
 }  // namespace

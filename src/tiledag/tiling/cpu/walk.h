@@ -2,11 +2,19 @@
 
 // What the planners of elementwise regions and of reductions share.
 
+#include <optional>
 #include <vector>
 
+#include <tiledag/dag/layout.h>
 #include <tiledag/tiling/cpu/cpu_planner.h>
 
 namespace tiledag::detail {
+
+/// Shuffles grow with the square of a row's length.
+inline constexpr int64_t kLongestShuffledRow = 8;
+
+/// The elements between a buffer's rows: an odd number of blocks spreads a column over the cache's sets.
+inline int64_t spread_pitch(int64_t columns) { return (ceil_div(columns, 16) | 1) * 16; }
 
 /// A plan in the making.
 class Walk {
@@ -27,6 +35,9 @@ class Walk {
   int lanes_for(int64_t row_length) const;
   /// How an operand is read or written where it lies, by vectors along `axis`.
   CpuOperand direct_access(size_t operand, int axis) const;
+  /// How an operand that is contiguous along `rows` is staged for vectors along `columns`, where it
+  /// is large enough for that.
+  std::optional<CpuOperand> turned_access(size_t operand, int rows, int columns) const;
   /// The elements in a tile that is worth a thread's visit.
   int64_t tile_elements() const;
 
@@ -48,6 +59,7 @@ class Walk {
     int64_t count;
   };
 
+  bool gains_by_pairs() const;
   void choose_streaming();
   int64_t prefetch_distance(size_t operand) const;
   int64_t useful_threads() const;

@@ -1,0 +1,145 @@
+#include <algorithm>
+
+#include <tiledag/codegen/cpu/instructions.h>
+#include <tiledag/codegen/cpu/turning.h>
+#include <tiledag/tiling/cpu/cpu_schedule.h>
+
+namespace tiledag::detail {
+namespace {
+
+class Turner {
+ public:
+  Turner(const Ir& ir, const Turn& turn, Toward direction)
+      : ir_(ir),
+        turn_(turn),
+        reads_tensor_(direction == Toward::buffer),
+        size_(size_of(turn.dtype)),
+        side_(kTurnedSquareBytes / size_),
+        lanes_(std::min(std::max(turn.block_rows, turn.block_columns),
+                        ir.target().vector_bytes() / size_)),
+        is_tensor_wide_(turn.block_rows >= lanes_) {}
+
+  // Each line of the tensor is used at one go: with a stride that is a power of two, the lines of a
+  // block evict each other.
+  void emit() const {
+    const int strip = is_tensor_wide_ ? side_ : lanes_;
+    ir_.step_over("turn.columns", turn_.columns, turn_.block_columns, [&](IrValue first, IrValue) {
+      const Ahead ahead = {
+          ir_.variable(place(turn_.tensor, ir_.add(first, ir_.i64(turn_.block_columns)), ir_.i64(0))),
+          ir_.variable(ir_.i64(0))};
+      ir_.step_over("turn.rows", turn_.rows, turn_.block_rows, [&](IrValue row, IrValue) {
+        ir_.count_to("turn.squares", ir_.i64(turn_.block_columns / strip), [&](IrValue number) {
+          IrValue column = ir_.add(first, ir_.mul(number, strip));
+          for (int down = 0; down < turn_.block_rows; down += is_tensor_wide_ ? lanes_ : side_)
+            turn_squares(ir_.add(row, ir_.i64(down)), column);
+          if (turn_.block_rows * size_ < kCacheLineBytes) return;
+          for (int i = 0; i < strip; ++i) prefetch_next(ahead);
+        });
+      });
+    });
+  }
+
+ private:
+  struct Ahead {
+    Ir::Variable run;
+    Ir::Variable byte;
+  };
+
+  IrValue place(const Runs& runs, IrValue run, IrValue element) const {
+    return ir_.offset(runs.first, ir_.add(ir_.mul(run, runs.pitch), ir_.mul(element, size_)));
+  }
+
+  /// The runs are too short for the processor to foresee. The next columns' lines are asked for in
+  /// the order of their addresses, which memory serves fastest.
+  void prefetch_next(const Ahead& ahead) const {
+    IrValue run = ir_.get(ahead.run);
+    ir_.prefetch(ir_.offset(run, ir_.get(ahead.byte)));
+    IrValue byte = ir_.add(ir_.get(ahead.byte), ir_.i64(kCacheLineBytes));
+    IrValue ends = ir_.compare(LLVMIntSGE, byte, ir_.mul(turn_.rows, size_));
+    ir_.set(ahead.byte, ir_.select(ends, ir_.i64(0), byte));
+    ir_.set(ahead.run, ir_.select(ends, ir_.offset(run, turn_.tensor.pitch), run));
+  }
+
+  /// A register holds several squares. They are neighbours in one run on the wide side, and come
+  /// from several runs on the other.
+  void turn_squares(IrValue row, IrValue column) const {
+    Runs from = {place(turn_.tensor, column, row), turn_.tensor.pitch};
+    Runs to = {place(turn_.buffer, row, column), turn_.buffer.pitch};
+    if (!reads_tensor_) std::swap(from, to);
+    const int loaded = is_tensor_wide_ == reads_tensor_ ? lanes_ : side_;
+    const int stored = is_tensor_wide_ == reads_tensor_ ? side_ : lanes_;
+
+    std::vector<std::vector<IrValue>> parts(side_);
+    for (int run = 0; run < side_ * lanes_ / loaded; ++run) {
+      parts[run % side_].push_back(ir_.load(ir_.type_of(turn_.dtype, loaded), from.first));
+      from.first = ir_.offset(from.first, from.pitch);
+    }
+    std::vector<IrValue> vectors;
+    vectors.reserve(parts.size());
+    for (const std::vector<IrValue>& each : parts) vectors.push_back(ir_.concatenate(each));
+    vectors = turn_in_squares(ir_, vectors);
+    for (int run = 0; run < side_ * lanes_ / stored; ++run) {
+      ir_.store(ir_.slice(vectors[run % side_], run / side_ * stored, stored), to.first);
+      to.first = ir_.offset(to.first, to.pitch);
+    }
+  }
+
+  const Ir& ir_;
+  const Turn& turn_;
+  bool reads_tensor_;
+  int size_;
+  int side_;
+  int lanes_;
+  bool is_tensor_wide_;
+};
+
+/// Gives `move` the addresses of each group's vectors: in the planes, and woven.
+void for_each_group(
+    const Ir& ir, const Weave& rows,
+    const std::function<void(std::vector<IrValue> planar, std::vector<IrValue> woven)>& move) {
+  const int size = size_of(rows.dtype);
+  ir.step_over("stage.rows", rows.count, rows.group, [&](IrValue row, IrValue) {
+    std::vector<IrValue> planar = {ir.offset(rows.planes.first, ir.mul(row, size))};
+    std::vector<IrValue> woven = {ir.offset(rows.woven, ir.mul(row, rows.length * size))};
+    for (int part = 1; part < rows.length; ++part) {
+      planar.push_back(ir.offset(planar.back(), rows.planes.pitch));
+      woven.push_back(ir.offset(woven[0], part * rows.group * size));
+    }
+    move(planar, woven);
+  });
+}
+
+/// Element i of all that is stored is element `source(i)` of all that is loaded.
+void move_shuffled(const Ir& ir, const Weave& rows, std::vector<IrValue> from,
+                   const std::vector<IrValue>& to, const std::function<int(int)>& source) {
+  for (IrValue& each : from) each = ir.load(ir.type_of(rows.dtype, rows.group), each);
+  IrValue all = ir.concatenate(from);
+  for (int part = 0; part < rows.length; ++part) {
+    const auto of_lane = [&](int lane) { return source(part * rows.group + lane); };
+    ir.store(ir.shuffle(all, nullptr, rows.group, of_lane), to[part]);
+  }
+}
+
+}  // namespace
+
+void turn_blocks(const Ir& ir, const Turn& turn, Toward direction) {
+  Turner(ir, turn, direction).emit();
+}
+
+void weave(const Ir& ir, const Weave& rows, bool has_one_plane) {
+  const int planes = has_one_plane ? 1 : rows.length;
+  for_each_group(ir, rows, [&](std::vector<IrValue> planar, const std::vector<IrValue>& woven) {
+    planar.resize(planes);
+    move_shuffled(ir, rows, planar, woven,
+                  [&](int i) { return i % rows.length % planes * rows.group + i / rows.length; });
+  });
+}
+
+void unweave(const Ir& ir, const Weave& rows) {
+  for_each_group(ir, rows, [&](const std::vector<IrValue>& planar, const std::vector<IrValue>& woven) {
+    move_shuffled(ir, rows, woven, planar,
+                  [&](int i) { return i % rows.group * rows.length + i / rows.group; });
+  });
+}
+
+}  // namespace tiledag::detail
