@@ -56,7 +56,9 @@ class Native:
         outputs = [inputs[i] for i in updates]
         outputs += [aligned_zeros([size], np.dtype(np.uint8)) for size in written[len(updates) :]]
         arrays = inputs + outputs
-        threads = max(1, min(self._threads, (sum(read) + sum(written)) // ROOFLINE_BYTES_PER_THREAD))
+        threads = max(
+            1, min(self._threads, (sum(read) + sum(written)) // ROOFLINE_BYTES_PER_THREAD)
+        )
 
         def batch(streaming: bool, calls: int) -> float:
             streams = (_Stream * len(arrays))(*(_Stream(a.ctypes.data, a.size) for a in arrays))

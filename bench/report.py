@@ -19,7 +19,13 @@ TITLES = {
     "openblas": "OpenBLAS",
     "roofline": "roofline",
 }
-COLOURS = {"tiledag": "#0b62c4", "eager": "#e8a33d", "inductor": "#c4572b", "xla": "#7a9a6b", "openblas": "#8c7bb0",}
+COLOURS = {
+    "tiledag": "#0b62c4",
+    "eager": "#e8a33d",
+    "inductor": "#c4572b",
+    "xla": "#7a9a6b",
+    "openblas": "#8c7bb0",
+}
 # More than this for one call means that a contestant maps new memory each time.
 TOLERATED_PAGE_FAULTS = 16
 
@@ -55,7 +61,9 @@ class Table:
         cells = [result.workload.key, str(result.workload)]
         cells += [_cell(result.timings[n]) if n in result.timings else "" for n in self._names]
         if len(self._names) > 2:
-            cells.append(f"{result.speed_against(result.best_peer):.2f}" if result.best_peer else "")
+            cells.append(
+                f"{result.speed_against(result.best_peer):.2f}" if result.best_peer else ""
+            )
         return self._line([*cells, f"{result.speed_against('roofline'):.0%}"])
 
 
@@ -149,7 +157,10 @@ def write_chart(path: Path, title: str, results: Sequence[Result]) -> None:
 
     def speeds(name: str) -> list[float]:
         return [
-            r.timings[r.best_peer or "roofline"].median / r.timings[name].median if name in r.timings else math.nan for r in results
+            r.timings[r.best_peer or "roofline"].median / r.timings[name].median
+            if name in r.timings
+            else math.nan
+            for r in results
         ]
 
     names = [name for name in COLOURS if any(name in r.timings for r in results)]

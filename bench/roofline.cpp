@@ -11,7 +11,6 @@
 #include <utility>
 #include <vector>
 
-
 namespace tiledag::bench {
 namespace {
 
@@ -64,7 +63,8 @@ template <int kBytes, size_t kReads, size_t kWrites, bool kStreaming>
     for (size_t i = 0; i < std::max<size_t>(kWrites, 1) * kVectors; ++i) {
       if constexpr (kWrites == 0) {
         unstored[i] ^= line[i];
-      } else if (Vector* to = reinterpret_cast<Vector*>(writes[i / kVectors] + at) + i % kVectors; kStreaming) {
+      } else if (Vector* to = reinterpret_cast<Vector*>(writes[i / kVectors] + at) + i % kVectors;
+                 kStreaming) {
         store_streaming(to, line[i % kVectors]);
       } else {
         *to = line[i % kVectors];
@@ -72,7 +72,8 @@ template <int kBytes, size_t kReads, size_t kWrites, bool kStreaming>
     }
   }
   // So that the loads cannot be optimised away.
-  for (const Vector& vector : unstored) [[maybe_unused]] volatile Vector kept = vector;
+  for (const Vector& vector : unstored) [[maybe_unused]]
+    volatile Vector kept = vector;
 }
 
 template <int kBytes, size_t kReads = kMaxReads, size_t kWrites = kMaxWrites>
@@ -81,7 +82,8 @@ template <int kBytes, size_t kReads = kMaxReads, size_t kWrites = kMaxWrites>
     if (streams.read_count < kReads) return move_with<kBytes, kReads - 1>(streams, begin, end);
   }
   if constexpr (kWrites > 0) {
-    if (streams.write_count < kWrites) return move_with<kBytes, kReads, kWrites - 1>(streams, begin, end);
+    if (streams.write_count < kWrites)
+      return move_with<kBytes, kReads, kWrites - 1>(streams, begin, end);
     if (streams.streaming) return move_lines<kBytes, kReads, kWrites, true>(streams, begin, end);
   }
   move_lines<kBytes, kReads, kWrites, false>(streams, begin, end);
@@ -102,7 +104,8 @@ template <int kBytes>
     for (Vector& sum : sums) sum = sum * factor + factor;
   }
 #pragma GCC unroll 24
-  for (const Vector& sum : sums) [[maybe_unused]] volatile Vector kept = sum;
+  for (const Vector& sum : sums) [[maybe_unused]]
+    volatile Vector kept = sum;
 }
 
 struct Loops {

@@ -55,7 +55,13 @@ class Recipe:
 
 
 class _Torch:
-    relu, where, maximum, clamp, exp = torch.relu, torch.where, torch.maximum, torch.clamp, torch.exp
+    relu, where, maximum, clamp, exp = (
+        torch.relu,
+        torch.where,
+        torch.maximum,
+        torch.clamp,
+        torch.exp,
+    )
     tanh, sum, amax, softmax = torch.tanh, torch.sum, torch.amax, torch.softmax
     gelu, silu, sigmoid = functional.gelu, functional.silu, torch.sigmoid
 

@@ -76,14 +76,18 @@ TEST(CpuStaging, NoNanBecomesANumberOnItsWayToBf16) {
     return std::ranges::all_of(values_of<bfloat16_t>(result),
                                [](bfloat16_t x) { return std::isnan(static_cast<float>(x)); });
   };
-  const Kernel product = fuse([](const Value& a, const Value& b) { return cast(a * b, DType::bf16); });
+  const Kernel product =
+      fuse([](const Value& a, const Value& b) { return cast(a * b, DType::bf16); });
   const Tensor ones = tensor_of(std::vector(64, bfloat16_t(1)), {64});
   for (const uint32_t bits : {0x7FFFFFFFU, 0xFFFFFFFFU, 0x7F800001U}) {
-    EXPECT_TRUE(all_nan(product({ones, tensor_of(std::vector(64, std::bit_cast<float>(bits)), {64})})[0]));
+    EXPECT_TRUE(
+        all_nan(product({ones, tensor_of(std::vector(64, std::bit_cast<float>(bits)), {64})})[0]));
   }
   for (const uint16_t bits : {0x7FFF, 0xFFFF}) {
-    EXPECT_TRUE(all_nan(product({ones, tensor_of(std::vector(64, std::bit_cast<bfloat16_t>(bits)), {64})})[0]));
-    EXPECT_TRUE(all_nan(product({ones, tensor_of(std::vector(64, std::bit_cast<float16_t>(bits)), {64})})[0]));
+    EXPECT_TRUE(all_nan(
+        product({ones, tensor_of(std::vector(64, std::bit_cast<bfloat16_t>(bits)), {64})})[0]));
+    EXPECT_TRUE(all_nan(
+        product({ones, tensor_of(std::vector(64, std::bit_cast<float16_t>(bits)), {64})})[0]));
   }
   EXPECT_TRUE(all_nan(product({ones}, {std::bit_cast<double>(~uint64_t{0})})[0]));
 }

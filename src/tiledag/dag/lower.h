@@ -11,7 +11,8 @@ struct NativeOps {
   bool round_to_e4m3 = false;    ///< cast f32 to f8e4m3 by RINT, saturating
   bool f32_min_max = false;      ///< min and max of f32, with NaN and the order of zeros
   bool f64_min_max = false;
-  bool keeps_nan_payloads = false;  ///< a NaN result is the default one, or has an operand's payload
+  bool keeps_nan_payloads =
+      false;                 ///< a NaN result is the default one, or has an operand's payload
   bool random_bits = false;  ///< left to the back end, which shares a counter among four lanes
 };
 

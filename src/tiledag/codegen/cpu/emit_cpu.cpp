@@ -17,7 +17,7 @@ NativeOps native_ops(const CpuTarget& target) {
           .f32_min_max = !target.is_x86(),
           .f64_min_max = !target.is_x86(),
           .keeps_nan_payloads = true,
- .random_bits = true};
+          .random_bits = true};
 }
 
 void emit_elementwise(const Frame& frame) {

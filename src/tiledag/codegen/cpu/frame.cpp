@@ -60,7 +60,8 @@ std::vector<IrValue> Frame::row_addresses(const Tile& tile, IrValue row) const {
   for (size_t i = 0; i < operand_count(); ++i) {
     if (is_staged(access(i))) {
       addresses[i] = ir.offset(
-          buffer(i), ir.mul(ir.mul(ir.add(tile.rows_before, row), word(CpuTiling::pitch, "pitch")), size_of(dtype_of(i))));
+          buffer(i), ir.mul(ir.mul(ir.add(tile.rows_before, row), word(CpuTiling::pitch, "pitch")),
+                            size_of(dtype_of(i))));
     } else if (row != ir.i64(0)) {
       addresses[i] = Ir::named(ir.offset(addresses[i], ir.mul(row, stride(i, schedule.row_axis))),
                                name_of(i) + ".row");

@@ -12,10 +12,7 @@ namespace {
 class InnerReduction {
  public:
   explicit InnerReduction(const Frame& frame)
-      : frame_(frame),
-        ir_(frame.ir),
-        lanes_(frame.schedule.lanes),
-        passes_(plan_passes(frame)) {}
+      : frame_(frame), ir_(frame.ir), lanes_(frame.schedule.lanes), passes_(plan_passes(frame)) {}
 
   void emit() const {
     const Scope outermost = frame_.outermost_scope();

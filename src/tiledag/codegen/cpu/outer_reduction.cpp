@@ -102,8 +102,9 @@ class OuterReduction {
     });
   }
 
-  std::vector<Ir::Variable> emit_rows(size_t pass_number, const Tile& segment, const Scope& group, IrValue at, IrValue due) const {
- const Pass& pass = passes_.in_order[pass_number];
+  std::vector<Ir::Variable> emit_rows(size_t pass_number, const Tile& segment, const Scope& group,
+                                      IrValue at, IrValue due) const {
+    const Pass& pass = passes_.in_order[pass_number];
     std::vector<Ir::Variable> partials;
     partials.reserve(pass.reductions.size());
     for (const NodeId id : pass.reductions)
@@ -116,9 +117,13 @@ class OuterReduction {
       row.read(values, at);
       passes_.compute(frame_, pass_number, values, [&](const Memo& memo) {
         // The memos follow the totals. A step's rows lie together.
-        IrValue element = ir_.add(ir_.mul(due, rows_), ir_.mul(ir_.add(segment.rows_before, number), lanes_));
-        IrValue start = ir_.add(ir_.i64(std::ssize(slots_) * kReductionScratchBytes), ir_.mul(rows_, memo.offset));
-        return ir_.offset(ir_.parameter(Ir::scratch), ir_.add(ir_.mul(pitch_, start), ir_.mul(element, size_of(frame_.graph[memo.node].dtype))));
+        IrValue element =
+            ir_.add(ir_.mul(due, rows_), ir_.mul(ir_.add(segment.rows_before, number), lanes_));
+        IrValue start = ir_.add(ir_.i64(std::ssize(slots_) * kReductionScratchBytes),
+                                ir_.mul(rows_, memo.offset));
+        return ir_.offset(ir_.parameter(Ir::scratch),
+                          ir_.add(ir_.mul(pitch_, start),
+                                  ir_.mul(element, size_of(frame_.graph[memo.node].dtype))));
       });
       for (size_t i = 0; i < partials.size(); ++i) {
         const NodeId id = pass.reductions[i];

@@ -13,7 +13,8 @@ std::vector<Memo> choose_memos(const Frame& frame, const std::vector<Pass>& pass
   const FlatGraph& graph = frame.graph;
   std::vector<bool> moving_inputs(graph.inputs.size());
   for (size_t i = 0; i < moving_inputs.size(); ++i)
-    moving_inputs[i] = !is_fixed_along_row(frame.access(i)) && !frame.schedule.operands[i].is_of_group;
+    moving_inputs[i] =
+        !is_fixed_along_row(frame.access(i)) && !frame.schedule.operands[i].is_of_group;
   const std::vector<bool> varying = varying_nodes(graph, moving_inputs);
 
   std::vector<int> depth(graph.nodes.size());
@@ -46,7 +47,8 @@ std::vector<Memo> choose_memos(const Frame& frame, const std::vector<Pass>& pass
 
 }  // namespace
 
-void Passes::compute(const Frame& frame, size_t pass, Scope& step, const std::function<IrValue(const Memo&)>& address_of) const {
+void Passes::compute(const Frame& frame, size_t pass, Scope& step,
+                     const std::function<IrValue(const Memo&)>& address_of) const {
   const Ir& ir = frame.ir;
   for (const Memo& memo : memos) {
     IrType type = ir.type_of(frame.graph[memo.node].dtype, step.lanes());

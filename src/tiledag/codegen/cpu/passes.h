@@ -31,7 +31,8 @@ struct Passes {
   std::vector<Memo> memos;
 
   /// Computes what a pass wants of one step, with and for the memos.
-  void compute(const Frame& frame, size_t pass, Scope& step, const std::function<IrValue(const Memo&)>& address_of) const;
+  void compute(const Frame& frame, size_t pass, Scope& step,
+               const std::function<IrValue(const Memo&)>& address_of) const;
 };
 
 Passes plan_passes(const Frame& frame);

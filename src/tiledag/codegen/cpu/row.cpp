@@ -10,10 +10,12 @@ IrValue in_column_order(const Frame& frame, IrValue step) {
   const Ir& ir = frame.ir;
   const int half = Ir::lanes_of(step) / 2;
   if (Ir::element_bits(step) != 16)
-    return ir.shuffle(step, nullptr, 2 * half, [&](int lane) { return lane % 2 * half + lane / 2; });
+    return ir.shuffle(step, nullptr, 2 * half,
+                      [&](int lane) { return lane % 2 * half + lane / 2; });
   IrValue wide = ir.resize(step, 32, false);
   IrValue odd = ir.slice(wide, half, half);
-  IrValue pairs = ir.binary(LLVMOr, ir.slice(wide, 0, half), ir.binary(LLVMShl, odd, ir.constant_like(odd, 16)));
+  IrValue pairs = ir.binary(LLVMOr, ir.slice(wide, 0, half),
+                            ir.binary(LLVMShl, odd, ir.constant_like(odd, 16)));
   return ir.bitcast(pairs, LLVMTypeOf(step));
 }
 
@@ -24,7 +26,8 @@ IrValue in_step_order(const Frame& frame, IrValue columns) {
   const Ir& ir = frame.ir;
   const int half = Ir::lanes_of(columns) / 2;
   if (Ir::element_bits(columns) != 16)
-    return ir.shuffle(columns, nullptr, 2 * half, [&](int lane) { return lane % half * 2 + lane / half; });
+    return ir.shuffle(columns, nullptr, 2 * half,
+                      [&](int lane) { return lane % half * 2 + lane / half; });
   // LLVM folds the narrowing here into the widening that follows it.
   IrValue pairs = ir.bitcast(columns, ir.integer_type(32, half));
   IrValue odd = ir.binary(LLVMLShr, pairs, ir.constant_like(pairs, 16));
@@ -164,7 +167,8 @@ void Row::write(Scope& scope, const std::vector<size_t>& outputs, IrValue at) co
   nodes.reserve(outputs.size());
   for (const size_t i : outputs) nodes.push_back(frame_.node_of(i));
   scope.compute(nodes);
-  for (const size_t i : outputs) store(i, at, in_column_order(frame_, scope.stored_form(frame_.node_of(i))));
+  for (const size_t i : outputs)
+    store(i, at, in_column_order(frame_, scope.stored_form(frame_.node_of(i))));
 }
 
 /// The step that ends where the first streamed output is aligned starts before the row, if at all.

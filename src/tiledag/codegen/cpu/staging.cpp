@@ -17,7 +17,7 @@ class Mover {
         how_(frame.schedule.operands[operand]),
         tile_(tile),
         dtype_(frame.dtype_of(operand)),
- size_(size_of(dtype_)),
+        size_(size_of(dtype_)),
         length_(frame.schedule.row_length),
         is_output_(frame.is_output(operand)),
         element_(ir_.type_of(dtype_)),
@@ -115,12 +115,20 @@ class Mover {
   }
 
   void separate() const {
-    const Weave groups = {dtype_, tensor_, {buffer_, buffer_pitch()}, tile_.columns, how_.step, how_.across};
+    const Weave groups = {dtype_,        tensor_,   {buffer_, buffer_pitch()},
+                          tile_.columns, how_.step, how_.across};
     is_output_ ? weave(ir_, groups) : unweave(ir_, groups);
   }
 
   void turn() const {
-    turn_blocks(ir_, {dtype_, {tensor_, column_stride_}, {buffer_, buffer_pitch()}, tile_.rows, tile_.columns, how_.step, how_.across},
+    turn_blocks(ir_,
+                {dtype_,
+                 {tensor_, column_stride_},
+                 {buffer_, buffer_pitch()},
+                 tile_.rows,
+                 tile_.columns,
+                 how_.step,
+                 how_.across},
                 is_output_ ? Toward::tensor : Toward::buffer);
   }
 

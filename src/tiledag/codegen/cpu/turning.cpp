@@ -25,7 +25,8 @@ class Turner {
     const int strip = is_tensor_wide_ ? side_ : lanes_;
     ir_.step_over("turn.columns", turn_.columns, turn_.block_columns, [&](IrValue first, IrValue) {
       const Ahead ahead = {
-          ir_.variable(place(turn_.tensor, ir_.add(first, ir_.i64(turn_.block_columns)), ir_.i64(0))),
+          ir_.variable(
+              place(turn_.tensor, ir_.add(first, ir_.i64(turn_.block_columns)), ir_.i64(0))),
           ir_.variable(ir_.i64(0))};
       ir_.step_over("turn.rows", turn_.rows, turn_.block_rows, [&](IrValue row, IrValue) {
         ir_.count_to("turn.squares", ir_.i64(turn_.block_columns / strip), [&](IrValue number) {
@@ -136,10 +137,11 @@ void weave(const Ir& ir, const Weave& rows, bool has_one_plane) {
 }
 
 void unweave(const Ir& ir, const Weave& rows) {
-  for_each_group(ir, rows, [&](const std::vector<IrValue>& planar, const std::vector<IrValue>& woven) {
-    move_shuffled(ir, rows, woven, planar,
-                  [&](int i) { return i % rows.group * rows.length + i / rows.group; });
-  });
+  for_each_group(
+      ir, rows, [&](const std::vector<IrValue>& planar, const std::vector<IrValue>& woven) {
+        move_shuffled(ir, rows, woven, planar,
+                      [&](int i) { return i % rows.group * rows.length + i / rows.group; });
+      });
 }
 
 }  // namespace tiledag::detail

@@ -113,10 +113,13 @@ std::optional<Expr> lowered_by(ShortNans& short_nans, Builder& builder, const No
 FlatGraph lower(const FlatGraph& graph, NativeOps native) {
   using namespace numerics;
   const bool follows_nans = native.keeps_nan_payloads && !native.round_to_bf16 &&
-      std::ranges::any_of(graph.nodes, [](const Node& node) { return rounds_to(node, DType::bf16); });
+                            std::ranges::any_of(graph.nodes, [](const Node& node) {
+                              return rounds_to(node, DType::bf16);
+                            });
   ShortNans short_nans;
   return rewrite(expand_math(graph, native.random_bits), [&](Builder& builder, const Node& node) {
-    const std::optional<Expr> known = follows_nans ? lowered_by(short_nans, builder, node) : std::nullopt;
+    const std::optional<Expr> known =
+        follows_nans ? lowered_by(short_nans, builder, node) : std::nullopt;
     return (known ? *known : NodeLowering(builder, node, native).result()).id();
   });
 }

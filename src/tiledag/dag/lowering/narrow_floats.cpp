@@ -129,7 +129,9 @@ Expr widen_to_f32(Expr narrow, NativeOps native) {
   return cast(narrow, DType::f32);
 }
 
-Expr short_nan_to_bf16(Expr x) { return narrow_from_bits(nearest_top_half(as_unsigned(x)) >> 16, DType::bf16); }
+Expr short_nan_to_bf16(Expr x) {
+  return narrow_from_bits(nearest_top_half(as_unsigned(x)) >> 16, DType::bf16);
+}
 
 Expr narrow_from_f32(Expr x, DType to, Round::Mode mode, NativeOps native) {
   if (mode == Round::RINT && rounds_natively(to, native)) return cast(x, to);

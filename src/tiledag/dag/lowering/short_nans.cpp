@@ -40,7 +40,9 @@ void ShortNans::catch_up(Expr x) {
   for (auto id = static_cast<NodeId>(holds_.size()); id <= x.id(); ++id) {
     const Node& node = graph[id];
     holds_.push_back(bits_of(node.dtype) == 32 && follows(graph, node));
-    is_number_.push_back(node.op != Op::input && std::ranges::all_of(node.args, [&](NodeId arg) -> bool { return is_number_[arg]; }));
+    is_number_.push_back(
+        node.op != Op::input &&
+        std::ranges::all_of(node.args, [&](NodeId arg) -> bool { return is_number_[arg]; }));
   }
 }
 

@@ -16,7 +16,8 @@ class ShortNans {
  public:
   /// Rounds by RINT, where that needs no test for NaN.
   std::optional<Expr> to_bf16(Expr x);
-  /// Rounds a number of the call to f32, and shortens its NaN, which costs nothing for each element.
+  /// Rounds a number of the call to f32, and shortens its NaN, which costs nothing for each
+  /// element.
   std::optional<Expr> number_to_f32(Expr x);
 
  private:

@@ -35,8 +35,9 @@ std::string CpuSchedule::key() const {
                   schedule_name(kind), lanes, axes, unit_axes, row_axis, column_axis, row_length,
                   has_tail, loads_ahead, pairs_lanes, has_pieces, has_segments, memo_bytes);
   for (const CpuOperand& operand : operands) {
-    text += fmt::format(" {}.{}.{}.{:d}{:d}{:d}{:d}", static_cast<int>(operand.access), operand.step, operand.across,
-                        operand.is_index, operand.is_of_group, operand.streams, operand.prefetches);
+    text += fmt::format(" {}.{}.{}.{:d}{:d}{:d}{:d}", static_cast<int>(operand.access),
+                        operand.step, operand.across, operand.is_index, operand.is_of_group,
+                        operand.streams, operand.prefetches);
   }
   return text;
 }

@@ -77,7 +77,8 @@ struct CpuSchedule {
   bool has_pieces = false;
   /// A group has several segments, whose sums are added in higher precision.
   bool has_segments = false;
-  /// The bytes of scratch memory that each element of a unit's groups may use to save repeating work.
+  /// The bytes of scratch memory that each element of a unit's groups may use to save repeating
+  /// work.
   int memo_bytes = 0;
   std::vector<CpuOperand> operands;
 

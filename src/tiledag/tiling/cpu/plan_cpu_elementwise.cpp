@@ -170,8 +170,8 @@ class ElementwisePlanner {
     const int64_t across = walk_.stride(i, inner_ - 1);
     const int64_t along = walk_.stride(i, inner_);
     const int group = walk_.target.vector_bytes() / size_of(region_.operands[i].dtype);
-    const bool shuffles = across == 1 && length_ <= kLongestShuffledRow &&
-                          region_.extents[inner_ - 1] >= group;
+    const bool shuffles =
+        across == 1 && length_ <= kLongestShuffledRow && region_.extents[inner_ - 1] >= group;
     if (direct.is_index) return {CpuAccess::scattered, 0, true};
     if (across == 0) return {CpuAccess::periodic};
     if (shuffles) return {along == 0 ? CpuAccess::expanded : CpuAccess::interleaved, group};
@@ -257,7 +257,8 @@ class ElementwisePlanner {
         walk_.add_axis(inner_, round_up(area / tile_rows, least_columns), least_columns);
     walk_.end_unit_axes();
     return walk_.finish(
-        "the operands are contiguous along different axes, so tiles are turned in the cache", spread_pitch(walk_.largest_block(schedule.column_axis)));
+        "the operands are contiguous along different axes, so tiles are turned in the cache",
+        spread_pitch(walk_.largest_block(schedule.column_axis)));
   }
 
   Walk& walk_;

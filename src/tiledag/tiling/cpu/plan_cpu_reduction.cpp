@@ -32,7 +32,8 @@ bool has_passes(const Region& region) {
   bool writes_rows = false;
   for (size_t i = region.input_count(); i < region.operands.size(); ++i)
     writes_rows = writes_rows || region.varies_along(i, region.reduced);
-  return (writes_rows || std::ranges::max(reduction_phases(region.graph)) > 1) && region.pieces == 1;
+  return (writes_rows || std::ranges::max(reduction_phases(region.graph)) > 1) &&
+         region.pieces == 1;
 }
 
 /// Whether a pass would compute again what is worth keeping from an earlier one.
@@ -40,7 +41,8 @@ bool wants_memos(const Region& region) {
   constexpr int64_t kCostWorthKeeping = 40;
   if (!has_passes(region)) return false;
   std::vector<bool> moving;
-  for (size_t i = 0; i < region.input_count(); ++i) moving.push_back(region.varies_along(i, region.reduced));
+  for (size_t i = 0; i < region.input_count(); ++i)
+    moving.push_back(region.varies_along(i, region.reduced));
   const std::vector<bool> varying = varying_nodes(region.graph, moving);
   int64_t cost = 0;
   for (NodeId id = 0; id < region.graph.size(); ++id) {
@@ -60,7 +62,8 @@ bool prefers_lanes_of_groups(const Region& region, int kept, int reduced) {
     const Dims& strides = region.operands[i].strides;
     if (strides[reduced] != 1 && strides[reduced] != 0 && std::abs(strides[kept]) > 1) return false;
   }
-  return length == region.reduced_count() && length <= (has_passes(region) ? kLongestTurnedGroup : 15);
+  return length == region.reduced_count() &&
+         length <= (has_passes(region) ? kLongestTurnedGroup : 15);
 }
 
 ScheduleKind reduction_schedule(const Region& region, const Overrides& overrides) {
@@ -80,7 +83,8 @@ ScheduleKind reduction_schedule(const Region& region, const Overrides& overrides
     const bool has_few_columns = region.extents[kept] < 4 && length >= kShortestReducedRow;
     return has_few_columns ? ScheduleKind::inner_reduce : ScheduleKind::outer_reduce;
   }
-  return prefers_lanes_of_groups(region, kept, reduced) ? ScheduleKind::short_reduce : ScheduleKind::inner_reduce;
+  return prefers_lanes_of_groups(region, kept, reduced) ? ScheduleKind::short_reduce
+                                                        : ScheduleKind::inner_reduce;
 }
 
 int64_t bytes_for_each_column(const FlatGraph& graph) {
@@ -149,7 +153,8 @@ CpuPlan plan_outer(Walk& walk) {
   int64_t staged_bytes = 0;
   for (size_t i = 0; i < region.operands.size(); ++i) {
     CpuOperand& operand = schedule.operands.emplace_back(walk.direct_access(i, columns));
-    if (is_one_tile && height <= kLongestTurnedGroup) operand = walk.turned_access(i, rows, columns).value_or(operand);
+    if (is_one_tile && height <= kLongestTurnedGroup)
+      operand = walk.turned_access(i, rows, columns).value_or(operand);
     if (is_staged(operand.access)) {
       least_columns = std::max<int64_t>(least_columns, operand.across);
       staged_bytes += size_of(region.operands[i].dtype);
@@ -165,12 +170,14 @@ CpuPlan plan_outer(Walk& walk) {
   // Later passes read a tile again, so it should still be in the cache. But long runs read faster.
   int64_t tile = outer_tile_columns(region, walk.target, walk.overrides);
   const auto fit = [&](int64_t elements, int64_t least) {
-    tile = std::min(tile, std::max<int64_t>(least, std::bit_floor<uint64_t>(elements / region.reduced_count())));
+    tile = std::min(tile, std::max<int64_t>(
+                              least, std::bit_floor<uint64_t>(elements / region.reduced_count())));
   };
   if (region.pieces == 1) fit(walk.tile_elements(), is_short ? 256 : 512);
   if (is_short) tile = std::min<int64_t>(tile, 512);
   if (staged_bytes > 0) fit(walk.target.l1_bytes / 2 / staged_bytes, kCacheLineBytes);
-  if (is_one_tile && wants_memos(region) && height * kMemoBytes * kCacheLineBytes <= 4 * walk.target.l2_bytes) {
+  if (is_one_tile && wants_memos(region) &&
+      height * kMemoBytes * kCacheLineBytes <= 4 * walk.target.l2_bytes) {
     schedule.memo_bytes = kMemoBytes;
     fit(walk.target.l2_bytes / kMemoBytes, kCacheLineBytes);
   }
@@ -184,13 +191,15 @@ CpuPlan plan_outer(Walk& walk) {
   schedule.has_segments =
       region.pieces > 1 || region.reduced_count() > walk.largest_block(schedule.row_axis);
 
-  const int64_t pitch = spread_pitch(round_up(walk.largest_block(schedule.column_axis), schedule.lanes));
+  const int64_t pitch =
+      spread_pitch(round_up(walk.largest_block(schedule.column_axis), schedule.lanes));
   std::string reason =
       is_short
           ? fmt::format("reduced rows of {} are short, so each lane takes a group",
                         region.extents[rows])
           : fmt::format("vectors run along a kept axis of {}, and each lane takes a group", length);
-  return walk.finish(std::move(reason), pitch, (bytes_for_each_column(region.graph) + schedule.memo_bytes * height) * pitch);
+  return walk.finish(std::move(reason), pitch,
+                     (bytes_for_each_column(region.graph) + schedule.memo_bytes * height) * pitch);
 }
 
 }  // namespace

@@ -85,7 +85,8 @@ std::optional<CpuOperand> Walk::turned_access(size_t operand, int rows, int colu
   const int size = size_of(tensor.dtype);
   const int64_t side = kTurnedSquareBytes / size;
   const auto block_of = [&](int axis, int64_t most) {
-    return static_cast<int>(std::min<uint64_t>(most, std::bit_floor<uint64_t>(region.extents[axis])));
+    return static_cast<int>(
+        std::min<uint64_t>(most, std::bit_floor<uint64_t>(region.extents[axis])));
   };
   if (tensor.storage == Storage::index || stride(operand, rows) != 1 ||
       std::abs(stride(operand, columns)) <= 1 || region.extents[columns] < side) {
@@ -94,12 +95,15 @@ std::optional<CpuOperand> Walk::turned_access(size_t operand, int rows, int colu
   const int64_t length = region.extents[rows];
   const int lanes = block_of(columns, target.vector_bytes() / size);
   if (length < side && length <= kLongestShuffledRow && stride(operand, columns) == length)
-    return CpuOperand{.access = CpuAccess::separated, .step = static_cast<int>(length), .across = lanes};
+    return CpuOperand{
+        .access = CpuAccess::separated, .step = static_cast<int>(length), .across = lanes};
   if (length < side) return std::nullopt;
   // A block is a cache line square, unless its overlap at the end of a short axis would cost much.
   int down = block_of(rows, kCacheLineBytes / size);
   while (down > side && round_up(length, down) * 4 > length * 5) down /= 2;
-  return CpuOperand{.access = CpuAccess::transposed, .step = down, .across = std::max(lanes, block_of(columns, down))};
+  return CpuOperand{.access = CpuAccess::transposed,
+                    .step = down,
+                    .across = std::max(lanes, block_of(columns, down))};
 }
 
 int64_t Walk::tile_elements() const {
@@ -129,13 +133,17 @@ bool Walk::gains_by_pairs() const {
     const CpuOperand& how = schedule.operands[operand];
     return !is_fixed_along_row(how.access) && !how.is_of_group;
   };
-  if (widest_bytes_ != 4 || schedule.lanes < 2 * register_lanes() || schedule.memo_bytes > 0) return false;
+  if (widest_bytes_ != 4 || schedule.lanes < 2 * register_lanes() || schedule.memo_bytes > 0)
+    return false;
   for (size_t i = 0; i < region.operands.size(); ++i) {
     if (!moves(i)) continue;
     if (region.operands[i].dtype != DType::bf16) return false;
-    if (region.is_output(i) && graph[graph.outputs[i - region.input_count()].value].op != Op::cast) return false;
+    if (region.is_output(i) && graph[graph.outputs[i - region.input_count()].value].op != Op::cast)
+      return false;
   }
-  const auto is_moving_input = [&](NodeId id) { return graph[id].op == Op::input && moves(graph[id].immediate); };
+  const auto is_moving_input = [&](NodeId id) {
+    return graph[id].op == Op::input && moves(graph[id].immediate);
+  };
   return std::ranges::all_of(graph.nodes, [&](const Node& node) {
     return node.op == Op::cast || std::ranges::none_of(node.args, is_moving_input);
   });
@@ -169,7 +177,8 @@ int64_t Walk::prefetch_distance(size_t operand) const {
   if (schedule.kind == ScheduleKind::transposed)
     return 2 * stride(operand, axes_[schedule.row_axis].source) * size;
   // Nor does it fetch the next group while one is folded, or later passes work from the cache.
-  if (schedule.kind == ScheduleKind::inner_reduce && schedule.unit_axes > 0 && region.pieces == 1 && region.reduced_count() * size <= target.l2_bytes / 2)
+  if (schedule.kind == ScheduleKind::inner_reduce && schedule.unit_axes > 0 && region.pieces == 1 &&
+      region.reduced_count() * size <= target.l2_bytes / 2)
     return stride(operand, axes_[schedule.unit_axes - 1].source) * size;
   // Staging short rows interrupts the stream that it follows.
   return schedule.kind == ScheduleKind::short_rows ? 12 * kCacheLineBytes : 0;
@@ -222,10 +231,9 @@ CpuPlan Walk::finish(std::string reason, int64_t pitch, int64_t reduction_scratc
     if (!is_staged(schedule.operands[i].access)) continue;
     // Staging may write up to a vector past the tile.
     words[layout.buffer_word(i)] = plan.scratch_bytes;
-    const int64_t rows = region.reduced != 0 ? axes_[schedule.row_axis].extent : largest_block(schedule.row_axis);
-    plan.scratch_bytes +=
-        round_up(rows * pitch * size, kCacheLineBytes) +
-        kCacheLineBytes;
+    const int64_t rows =
+        region.reduced != 0 ? axes_[schedule.row_axis].extent : largest_block(schedule.row_axis);
+    plan.scratch_bytes += round_up(rows * pitch * size, kCacheLineBytes) + kCacheLineBytes;
   }
   plan.useful_threads = std::min(useful_threads(), plan.units);
   return plan;

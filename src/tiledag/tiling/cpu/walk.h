@@ -13,7 +13,8 @@ namespace tiledag::detail {
 /// Shuffles grow with the square of a row's length.
 inline constexpr int64_t kLongestShuffledRow = 8;
 
-/// The elements between a buffer's rows: an odd number of blocks spreads a column over the cache's sets.
+/// The elements between a buffer's rows: an odd number of blocks spreads a column over the cache's
+/// sets.
 inline int64_t spread_pitch(int64_t columns) { return (ceil_div(columns, 16) | 1) * 16; }
 
 /// A plan in the making.
