@@ -1,5 +1,7 @@
 #include <tiledag/codegen/cpu/ir.h>
 
+#include <algorithm>
+
 #include <tiledag/dag/fail.h>
 
 namespace tiledag::detail {
@@ -131,7 +133,8 @@ IrValue Ir::intrinsic(std::string_view name, std::vector<IrValue> args) const {
 }
 
 IrValue Ir::call(const std::string& name, std::vector<IrValue> args) const {
-  std::vector<IrType> types(args.size(), LLVMTypeOf(args[0]));
+  std::vector<IrType> types(args.size());
+  std::ranges::transform(args, types.begin(), LLVMTypeOf);
   IrType type = LLVMFunctionType(types[0], types.data(), types.size(), 0);
   IrValue callee = LLVMGetNamedFunction(module_, name.c_str());
   if (callee == nullptr) callee = LLVMAddFunction(module_, name.c_str(), type);

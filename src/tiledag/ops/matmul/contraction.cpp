@@ -13,14 +13,13 @@ Dims batch_axes_of(const Dims& shape) {
   return batch;
 }
 
-/// The axes of y along which it is summed, and along which it makes columns (-1 for a vector).
+}  // namespace
+
 std::pair<int, int> axes_of_y(Rule rule, const Dims& y) {
   const int last = static_cast<int>(y.size()) - 1;
   if (last == 0) return {0, -1};
   return rule == Rule::linear ? std::pair(last, last - 1) : std::pair(last - 1, last);
 }
-
-}  // namespace
 
 Form form_of(const NodeSite& site) {
   return {static_cast<Rule>(site.attributes[0][0]), static_cast<Role>(site.attributes[1][0])};

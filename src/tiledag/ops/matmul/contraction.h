@@ -7,6 +7,7 @@
 
 #include <array>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include <tiledag/dag/node.h>
@@ -52,6 +53,8 @@ struct Contraction {
   Loop k;
 };
 
+/// The axes of y along which it is summed, and along which it makes columns (-1 for a vector).
+std::pair<int, int> axes_of_y(Rule rule, const Dims& y);
 /// The shape of x @ y, if they fit together.
 std::optional<Dims> product_shape(Rule rule, const Dims& x, const Dims& y);
 

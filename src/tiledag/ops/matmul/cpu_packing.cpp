@@ -1,0 +1,205 @@
+#include <tiledag/ops/matmul/cpu_packing.h>
+
+#include <algorithm>
+#include <bit>
+
+namespace tiledag::detail::gemm {
+namespace {
+
+IrValue first_lanes(const Ir& ir, IrValue count, int lanes) {
+  return ir.compare(LLVMIntSLT, ir.lane_numbers(32, lanes),
+                    ir.splat(ir.resize(count, 32, false), lanes));
+}
+
+/// Where the words of one operand go, when vectors run across K.
+struct Panels {
+  IrValue first;
+  IrValue pitch;  ///< bytes between panels
+  int width;
+};
+
+/// Packs from word `first_word` of K on, with vectors along `axis`. A vector that is wider than a
+/// panel runs into the next row, which then overwrites that.
+void pack_across(const ProductFrame& frame, const Place& place, Axis axis, IrValue extent,
+                 IrValue readable, IrValue first_word, IrValue depth, const Panels& panels) {
+  const Ir& ir = frame.ir;
+  const int lanes = static_cast<int>(std::bit_ceil<unsigned>(panels.width));
+  const auto store_row = [&](IrValue word, const std::function<IrValue(IrValue at)>& words_at) {
+    const Ir::Variable to = ir.variable(
+        ir.offset(panels.first, ir.mul(word, panels.width * size_of(frame.schedule.dtype))), "to");
+    frame.for_range("pack.panel", ir.i64(0), extent, panels.width, [&](IrValue at) {
+      ir.store(words_at(at), ir.get(to));
+      frame.advance(to, panels.pitch);
+    });
+  };
+
+  IrValue words = frame.words_in(depth);
+  frame.for_range("pack.depth", first_word, words, 1, [&](IrValue word) {
+    const auto line_at = [&](IrValue k) { return place.moved(Axis::k, k).line(axis); };
+    const auto values = [&](const Line& line, IrValue at) {
+      return line.load(at, lanes, ir.sub(readable, at));
+    };
+    IrValue k = ir.mul(word, frame.schedule.word_depth());
+    const Line line = line_at(k);
+    if (!frame.schedule.pairs) return store_row(word, [&](IrValue at) { return values(line, at); });
+
+    IrValue has_second = ir.compare(LLVMIntSLT, ir.add(k, ir.i64(1)), depth);
+    const Line second = line_at(ir.add(k, ir.resize(has_second, 64, false)));
+    store_row(word, [&](IrValue at) {
+      IrValue low = ir.bitcast(values(line, at), ir.integer_type(32, lanes));
+      IrValue high = ir.bitcast(values(second, at), ir.integer_type(32, lanes));
+      high = ir.binary(LLVMAnd, high, ir.splat(ir.resize(has_second, 32, true), lanes));
+      return ir.binary(LLVMOr, ir.binary(LLVMLShr, low, ir.constant_like(low, 16)), high);
+    });
+  });
+  IrValue padded = ir.mul(frame.ceil_div(words, ir.i64(kDepthStep)), kDepthStep);
+  frame.for_range("pack.zeros", words, padded, 1, [&](IrValue word) {
+    store_row(word, [&](IrValue) { return frame.zeros(lanes); });
+  });
+}
+
+/// Transposes squares of items, each of `item` lanes, by zipping each vector with the one half-way
+/// down. A vector may hold a row of several squares.
+std::vector<IrValue> transposed_squares(const Ir& ir, std::vector<IrValue> vectors, int item) {
+  const auto side = static_cast<int>(vectors.size());
+  const int lanes = Ir::lanes_of(vectors[0]);
+  for (int round = 1; round < side; round *= 2) {
+    std::vector<IrValue> zipped(side);
+    for (int i = 0; i < side; ++i) {
+      zipped[i] = ir.shuffle(vectors[i / 2], vectors[i / 2 + side / 2], lanes, [&](int lane) {
+        const int at = lane / item;
+        return at % 2 * lanes + (at / side * side + i % 2 * (side / 2) + at % side / 2) * item +
+               lane % item;
+      });
+    }
+    vectors = std::move(zipped);
+  }
+  return vectors;
+}
+
+/// First within 16-byte pieces, where shuffles are cheapest, and then the pieces themselves.
+std::vector<IrValue> transposed_vectors(const Ir& ir, const std::vector<IrValue>& vectors) {
+  const auto lanes = static_cast<int>(vectors.size());
+  const int side = 128 / Ir::element_bits(vectors[0]);
+  std::vector<std::vector<IrValue>> pieces(side);
+  for (auto first = vectors.begin(); first != vectors.end(); first += side) {
+    const std::vector<IrValue> turned = transposed_squares(ir, {first, first + side}, 1);
+    for (int i = 0; i < side; ++i) pieces[i].push_back(turned[i]);
+  }
+  std::vector<IrValue> rows(lanes);
+  for (int i = 0; i < side; ++i) {
+    const std::vector<IrValue> turned = transposed_squares(ir, pieces[i], side);
+    for (int piece = 0; piece < lanes / side; ++piece) rows[piece * side + i] = turned[piece];
+  }
+  return rows;
+}
+
+/// Packs the whole vectors of a y that lies along K, and gives the count of those words.
+IrValue pack_by_transposing(const ProductFrame& frame, const Place& y, IrValue columns,
+                            IrValue depth, const Panels& panels) {
+  const Ir& ir = frame.ir;
+  const int lanes = frame.schedule.lanes;
+  const int size = size_of(frame.schedule.dtype);
+  const int word_depth = frame.schedule.word_depth();
+  IrValue words = frame.round_down(ir.binary(LLVMUDiv, depth, ir.i64(word_depth)), lanes);
+  IrValue padded = ir.mul(frame.ceil_div(columns, ir.i64(panels.width)), panels.width);
+  frame.for_range("turn.columns", ir.i64(0), padded, lanes, [&](IrValue column) {
+    const std::vector<Line> lines = column_lines(frame, y, column, lanes, columns);
+    IrValue panel = ir.mul(ir.binary(LLVMUDiv, column, ir.i64(panels.width)), panels.pitch);
+    IrValue within = ir.mul(ir.binary(LLVMURem, column, ir.i64(panels.width)), size);
+    IrValue first = ir.offset(panels.first, ir.add(panel, within));
+    frame.for_range("turn.depth", ir.i64(0), words, lanes, [&](IrValue word) {
+      std::vector<IrValue> vectors(lanes);
+      for (int i = 0; i < lanes; ++i) {
+        vectors[i] = words_along_depth(frame, lines[i], ir.mul(word, word_depth), lanes, nullptr);
+      }
+      IrValue to = ir.offset(first, ir.mul(word, panels.width * size));
+      for (IrValue row : transposed_vectors(ir, vectors)) {
+        ir.store(row, to);
+        to = ir.offset(to, panels.width * size);
+      }
+    });
+  });
+  return words;
+}
+
+}  // namespace
+
+void for_each_depth_vector(const ProductFrame& frame, IrValue depth, int lanes,
+                           const std::function<void(IrValue, IrValue, IrValue)>& body) {
+  const Ir& ir = frame.ir;
+  const int word_depth = frame.schedule.word_depth();
+  IrValue whole = frame.round_down(depth, lanes * word_depth);
+  IrValue words = word_depth == 1 ? whole : ir.binary(LLVMUDiv, whole, ir.i64(word_depth));
+  frame.for_range("depth", ir.i64(0), words, lanes,
+                  [&](IrValue word) { body(ir.mul(word, word_depth), word, nullptr); });
+  ir.when(ir.compare(LLVMIntSLT, whole, depth), [&] { body(whole, words, ir.sub(depth, whole)); });
+}
+
+IrValue words_along_depth(const ProductFrame& frame, const Line& line, IrValue k, int lanes,
+                          IrValue left) {
+  const Ir& ir = frame.ir;
+  const int elements = lanes * frame.schedule.word_depth();
+  IrValue values =
+      left == nullptr ? line.load(k, elements, nullptr) : line.load_few(k, elements, left);
+  if (left != nullptr)
+    values = ir.select(first_lanes(ir, left, elements), values, frame.zeros(elements));
+  if (!frame.schedule.pairs) return values;
+  IrValue bits = ir.bitcast(values, ir.integer_type(32, elements));
+  IrValue halves = ir.resize(ir.binary(LLVMLShr, bits, ir.constant_like(bits, 16)), 16, false);
+  return ir.bitcast(halves, ir.type_of(DType::f32, lanes));
+}
+
+std::vector<Line> column_lines(const ProductFrame& frame, const Place& y, IrValue first, int count,
+                               IrValue end) {
+  const Ir& ir = frame.ir;
+  std::vector<Line> lines;
+  for (int i = 0; i < count; ++i) {
+    IrValue column = ir.min(ir.add(first, ir.i64(i)), ir.sub(end, ir.i64(1)));
+    lines.push_back(y.moved(Axis::n, column).line(Axis::k));
+  }
+  return lines;
+}
+
+void pack_x_rows(const ProductFrame& frame, const Place& x, IrValue rows, IrValue padded_rows,
+                 IrValue depth, int lanes,
+                 const std::function<void(IrValue, IrValue, IrValue)>& store) {
+  const Ir& ir = frame.ir;
+  ir.count_to("pack.row", padded_rows, [&](IrValue row) {
+    const Line line = x.moved(Axis::m, ir.min(row, ir.sub(rows, ir.i64(1)))).line(Axis::k);
+    for_each_depth_vector(frame, depth, lanes, [&](IrValue k, IrValue word, IrValue left) {
+      store(row, word, words_along_depth(frame, line, k, lanes, left));
+    });
+  });
+}
+
+void pack_x_group(const ProductFrame& frame, const Place& x, IrValue rows, IrValue readable,
+                  IrValue depth, IrValue panels) {
+  const Ir& ir = frame.ir;
+  const CpuProductSchedule& schedule = frame.schedule;
+  if (schedule.x_along == Axis::m) {
+    return pack_across(frame, x, Axis::m, rows, readable, ir.i64(0), depth,
+                       {panels, frame.word(Word::x_pitch), schedule.tile_rows});
+  }
+  const int size = size_of(schedule.dtype);
+  const int lanes = schedule.depth_lanes();
+  IrValue padded = ir.mul(frame.ceil_div(rows, ir.i64(schedule.row_step())), schedule.row_step());
+  pack_x_rows(frame, x, rows, padded, depth, lanes, [&](IrValue row, IrValue word, IrValue words) {
+    IrValue to = ir.offset(ir.offset(panels, ir.mul(row, kDepthStep * size)),
+                           ir.mul(word, schedule.tile_rows * size));
+    for (int first = 0; first < lanes; first += kDepthStep)
+      ir.store(ir.slice(words, first, kDepthStep),
+               ir.offset(to, first * schedule.tile_rows * size));
+  });
+}
+
+void pack_y_block(const ProductFrame& frame, const Place& y, IrValue columns, IrValue depth) {
+  const Panels panels = {frame.buffer(Word::y_buffer), frame.word(Word::y_pitch),
+                         frame.schedule.tile_columns};
+  IrValue packed = frame.schedule.y_along == Axis::k
+                       ? pack_by_transposing(frame, y, columns, depth, panels)
+                       : frame.ir.i64(0);
+  pack_across(frame, y, Axis::n, columns, columns, packed, depth, panels);
+}
+
+}  // namespace tiledag::detail::gemm
