@@ -3,6 +3,8 @@ project(tiledag VERSION 0.1.0 DESCRIPTION "A fusion compiler for CPUs and NVIDIA
 
 option(TILEDAG_LLVM "Compile CPU kernels with LLVM; without it they are interpreted" ON)
 option(TILEDAG_CLI "Build the tiledag program" ${PROJECT_IS_TOP_LEVEL})
+option(TILEDAG_PYTHON "Build the Python package in BUILD/python, if a Python has nanobind and NumPy"
+       ${PROJECT_IS_TOP_LEVEL})
 option(TILEDAG_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(TILEDAG_REQUIRE_ALL_TESTS "Stop, rather than leave out tests whose tools are missing" OFF)
 option(TILEDAG_UNITY "Compile each folder's sources together, which makes a clean build quick" ON)
@@ -25,6 +27,9 @@ include(cmake/Dependencies.cmake)
 add_subdirectory(src/tiledag)
 if(TILEDAG_CLI)
   add_subdirectory(src/tiledag/cli)
+endif()
+if(TILEDAG_PYTHON)
+  add_subdirectory(src/tiledag/python)
 endif()
 include(cmake/Install.cmake)
 

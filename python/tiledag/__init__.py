@@ -1,0 +1,32 @@
+"""A fusion compiler for CPUs and NVIDIA GPUs.
+
+    @td.fuse
+    def swiglu(a, b, scale):
+        return td.silu(a) * b * scale
+
+Every operator is td.<name>. Called on arrays, it runs; called inside `fuse`, it joins the kernel.
+"""
+
+from . import _core, _operators
+from ._core import Error, Tensor
+from ._fuse import Fused, fuse
+from ._load import load
+from ._operators import *  # noqa: F403
+from ._settings import get_num_threads, set_num_threads, stats
+from ._tensor import asarray
+from ._vjp import vjp
+
+__version__: str = _core.version
+__all__ = [
+    "Error",
+    "Fused",
+    "Tensor",
+    "asarray",
+    "fuse",
+    "get_num_threads",
+    "load",
+    "set_num_threads",
+    "stats",
+    "vjp",
+]
+__all__ += _operators.__all__

@@ -1,0 +1,74 @@
+"""Graphs from .tdg files."""
+
+import operator
+from typing import Any
+
+from . import _arrays, _core, _guards
+from ._core import Error
+from ._function import Args, Function, Kwargs, Path, Resolved, checked_path
+from ._tensor import PICKLE_VERSION, check_pickle_version
+
+
+class Loaded(Function):
+    """A graph as a function: arrays, then Var values. `axes=` and `keepdim=` are for reductions
+    that take the call's."""
+
+    def __init__(self, graph: _core.Graph) -> None:
+        self._graph = graph
+        self._programs: dict[tuple[tuple[int, ...], bool], _core.Program] = {}
+        self.__name__ = graph.name
+
+    def __repr__(self) -> str:
+        names = [name for name, _ in self._graph.inputs + self._graph.vars]
+        return f"<loaded graph {self.__name__}({', '.join(names)})>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (PICKLE_VERSION, self._graph.text())
+
+    def _resolve(self, args: Args, kwargs: Kwargs) -> Resolved:
+        options = dict(kwargs)
+        axes = next((options.pop(name) for name in ("axes", "axis", "dim") if name in options), None)
+        keepdim = options.pop("keepdim", False)
+        if options or not isinstance(keepdim, bool):
+            raise Error(
+                f"{self.__name__}: the keywords are out, axes and keepdim, which is a bool, but "
+                f"it was given {', '.join(kwargs)}"
+            )
+        count = len(self._graph.inputs)
+        arrays, numbers = args[:count], args[count:]
+        if (
+            len(arrays) != count
+            or not all(map(_arrays.is_array, arrays))
+            or not all(_arrays.is_number(x) or isinstance(x, bool) for x in numbers)
+        ):
+            given = ", ".join(type(value).__name__ for value in args)
+            raise Error(f"{self!r} takes {count} arrays and then numbers, but was given ({given})")
+
+        is_one_axis = _arrays.is_number(axes)
+        try:
+            axes = [operator.index(axis) for axis in ([axes] if is_one_axis else axes or ())]
+        except TypeError:
+            raise Error(f"{self.__name__}: axes must be integers, but are {axes!r}") from None
+        program = self._program_for(tuple(axes), keepdim)
+        # A warm call would take a lone axis for a Var, and a bool for no Var.
+        if is_one_axis or any(isinstance(number, bool) for number in numbers):
+            return Resolved(program, arrays, numbers)
+        return Resolved(program, arrays, numbers, (), _guards.guards_of(kwargs.values()))
+
+    def _program_for(self, axes: tuple[int, ...], keepdim: bool) -> _core.Program:
+        if (axes, keepdim) not in self._programs:
+            results = range(len(self._graph.outputs))
+            self._programs[axes, keepdim] = _core.Program(
+                self._graph, results, len(results) > 1, axes=axes, keepdim=keepdim
+            )
+        return self._programs[axes, keepdim]
+
+
+def _unpickle(version: int, *fields: Any) -> Loaded:
+    check_pickle_version(version)
+    return Loaded(_core.Graph.parse(*fields))
+
+
+def load(path: Path) -> Loaded:
+    """Reads a .tdg file. The result is called with the graph's arrays, then its Vars' values."""
+    return Loaded(_core.Graph.load(checked_path(path)))

@@ -1,0 +1,102 @@
+"""A library operator, with its signature and documentation from the registry."""
+
+import ast
+import functools
+import inspect
+from typing import Any
+
+from . import _core, _trace
+from ._core import Error
+from ._function import Args, Function, Kwargs, Resolved, Runner, each_of, values_of
+
+# By the kinds of src/tiledag/ops/argument.h. An array may be of any library, so it is Any.
+_ANNOTATIONS = ("Any", "Any", "Any", "Any", "float", "float", "tuple[float, float]", "int", "int",
+                "bool", "int", "int | Sequence[int]", "str", "object")  # fmt: skip
+
+
+class _Annotation(str):
+    """Prints without quotes."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def _default_of(text: str) -> object:
+    if not text:
+        return inspect.Parameter.empty
+    try:
+        return ast.literal_eval(text)
+    except ValueError:
+        return float(text)  # inf
+
+
+class Operator(Function):
+    """One of the library's operators."""
+
+    def __init__(self, definition: _core.Definition) -> None:
+        self._definition = definition
+        self.__name__ = self.__qualname__ = definition.name
+        self.__module__ = "tiledag"
+        self.__doc__ = f"{definition.summary}\n\nDtypes: {definition.dtypes}."
+        _core.stand_for(self, definition)
+
+    @functools.cached_property
+    def __signature__(self) -> inspect.Signature:
+        of = inspect.Parameter
+        parameters = []
+        for name, kind, takes_none, is_keyword_only, _, default in self._definition.parameters:
+            annotation = _ANNOTATIONS[kind]
+            if takes_none and annotation not in ("Any", "object"):
+                annotation += " | None"
+            place = of.KEYWORD_ONLY if is_keyword_only else of.POSITIONAL_OR_KEYWORD
+            parameters.append(
+                of(name, place, default=_default_of(default), annotation=_Annotation(annotation))
+            )
+        parameters.append(of("out", of.KEYWORD_ONLY, default=None, annotation=_Annotation("Any")))
+        return inspect.Signature(parameters, return_annotation=_Annotation("Any"))
+
+    # With this, help() shows it as a function. As a class's attribute it takes no self.
+    def __get__(self, instance: object, owner: object = None) -> "Operator":
+        return self
+
+    def __repr__(self) -> str:
+        return f"<operator tiledag.{self.__name__}>"
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+    def _resolve(self, args: Args, kwargs: Kwargs) -> Resolved:
+        return Resolved(*self._definition.resolve(values_of(args, kwargs), tuple(kwargs)))
+
+    def _runner(self, call: Resolved, args: Args, kwargs: Kwargs) -> Runner:
+        # The warm call, since it also sees an operator's status.
+        return lambda arrays, out: self._definition.call(
+            (*values_of(args, kwargs), out), (*kwargs, "out")
+        )
+
+    def _join(self, args: Args, kwargs: Kwargs, out: Any) -> Any:
+        given = values_of(args, kwargs)
+        traced = [value for value in given if isinstance(value, _trace.Traced)]
+        trace = _trace.current() or (traced[0]._trace if traced else None)
+        if trace is None:
+            raise Error(f"{self.__name__}: a traced value was used outside its function")
+        if not traced and given and isinstance(given[0], int | float):
+            given = (trace.traced(given[0]), *given[1:])  # such as td.sqrt(2.0)
+        values, written = self._definition.trace(given, tuple(kwargs), trace.value)
+
+        destinations = each_of(out) or written or [None] * len(values)
+        if len(destinations) != len(values):
+            raise Error(
+                f"{self.__name__}: out= needs one array for each result, which is {len(values)}, "
+                f"but has {len(destinations)}"
+            )
+        results = tuple(
+            _trace.Traced(trace, value) if to is None else trace.write(to, value, self.__name__)
+            for to, value in zip(destinations, values, strict=True)
+        )
+        return results[0] if len(results) == 1 else results
+
+
+OPERATORS = {definition.name: Operator(definition) for definition in _core.definitions()}

@@ -1,0 +1,117 @@
+"""Backward programs, and vjp."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from . import _arrays, _core
+from ._core import Error
+from ._dtypes import is_float
+from ._function import Args, Function, Kwargs, Resolved
+from ._fuse import Fused
+from ._load import Loaded
+
+
+def float_results(program: _core.Program) -> list[int]:
+    """Their places among the results."""
+    outputs = program.graph.outputs
+    return [place for place, number in enumerate(program.results) if is_float(outputs[number][1])]
+
+
+def backward_of(
+    program: _core.Program, results: Sequence[int], inputs: Sequence[int]
+) -> _core.Program:
+    """It takes the gradients of some results, then all the arrays, and gives those of some inputs."""
+    key = tuple(results), tuple(inputs)
+    if key not in program.backward:
+        graph = program.graph.gradient([program.results[place] for place in results], inputs)
+        program.backward[key] = _core.Program(
+            graph, range(len(inputs)), True, axes=program.axes, keepdim=program.keepdim
+        )
+    return program.backward[key]
+
+
+class Vjp(Function):
+    """Takes the results' gradients, then the function's arguments."""
+
+    def __init__(self, function: Function) -> None:
+        self._function = function
+        self.__name__ = f"vjp({function.__name__})"
+
+    def __repr__(self) -> str:
+        return f"<vjp of {self._function!r}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Vjp, (self._function,)
+
+    def _call_cold(self, /, *args: Any, **kwargs: Any) -> Any:
+        if args and isinstance(args[0], tuple | list):
+            return self(*(given for given in args[0] if given is not None), *args[1:], **kwargs)
+        return super()._call_cold(*args, **kwargs)
+
+    def _resolve(self, args: Args, kwargs: Kwargs) -> Resolved:
+        if args and isinstance(args[0], tuple | list):
+            args = (*args[0], *args[1:])
+        count, forward = self._split(args, kwargs)
+        graph = forward.program.graph
+        if len(forward.numbers) < len(graph.vars) and graph.seed_count:
+            raise Error(f"{self.__name__}: cannot repeat the function's noise; give it a seed=")
+        inputs = self._in_order(args[count:], kwargs)
+        inputs = [number for number in inputs if is_float(graph.inputs[number][1])]
+        if not inputs:
+            raise Error(f"{self.__name__}: no argument is an array of floats")
+        program = backward_of(forward.program, float_results(forward.program), inputs)
+        return forward._replace(program=program, arrays=[*args[:count], *forward.arrays])
+
+    def _split(self, args: Args, kwargs: Kwargs) -> tuple[int, Resolved]:
+        """How many arguments are gradients, which only a trace can tell."""
+        fault: Exception = Error(f"{self.__name__}: the results' gradients come first, as arrays")
+        is_first_fault = True
+        for count in range(1, len(args) + 1):
+            if not _arrays.is_array(args[count - 1]):
+                break
+            if not self._accepts(args[count:], kwargs):
+                continue
+            try:
+                forward = self._function._resolve(args[count:], kwargs)
+                wanted = len(float_results(forward.program))
+                if wanted == count:
+                    return count, forward
+                raise Error(
+                    f"{self.__name__}: needs a gradient for each float result, which is {wanted}, "
+                    f"but was given {count}"
+                )
+            except Error as error:
+                fault, is_first_fault = error if is_first_fault else fault, False
+        raise fault
+
+    def _signature(self) -> inspect.Signature | None:
+        if isinstance(self._function, Fused) and not isinstance(self._function.__wrapped__, Function):
+            return inspect.signature(self._function.__wrapped__)
+        return None
+
+    def _accepts(self, args: Args, kwargs: Kwargs) -> bool:
+        try:
+            if signature := self._signature():
+                signature.bind(*args, **kwargs)
+        except TypeError:
+            return False
+        return True
+
+    def _in_order(self, args: Args, kwargs: Kwargs) -> list[int]:
+        """The inputs' numbers in the order of the parameters, however keywords were written."""
+        count = sum(map(_arrays.is_array, args))
+        named = [name for name, value in kwargs.items() if _arrays.is_array(value)]
+        order = list(inspect.signature(self._function).parameters) if named else []
+        by_place = sorted(named, key=lambda name: order.index(name) if name in order else len(order))
+        return [*range(count), *(count + named.index(name) for name in by_place)]
+
+
+def vjp(function: Callable[..., Any]) -> Vjp:
+    """The backward pass of a function, an operator or a loaded graph, as one fused function.
+
+    It is called with the gradient of the result, or with a tuple that has one for each float
+    result, and then with the function's own arguments. It returns a tuple, with a gradient for
+    each argument that is an array of floats.
+    """
+    return Vjp(function if isinstance(function, Fused | Loaded | Vjp) else Fused(function))

@@ -1,0 +1,63 @@
+# The Python package. A build leaves it in BUILD/python, ready for PYTHONPATH; the component
+# `python` of `cmake --install` is what a wheel holds.
+
+function(tiledag_can_build_for result python)
+  execute_process(COMMAND ${python} -c "from importlib.util import find_spec as f; assert f('nanobind') and f('numpy')"
+                  RESULT_VARIABLE status OUTPUT_QUIET ERROR_QUIET)
+  if(NOT status EQUAL 0)
+    set(${result} FALSE PARENT_SCOPE)
+  endif()
+endfunction()
+
+# Unless Python_EXECUTABLE is given, the environment that scripts/install-deps makes comes first.
+set(cache_home $ENV{XDG_CACHE_HOME})
+if(NOT cache_home)
+  set(cache_home $ENV{HOME}/.cache)
+endif()
+find_program(Python_EXECUTABLE python3 HINTS ${cache_home}/tiledag/bench-env/bin
+             VALIDATOR tiledag_can_build_for)
+if(Python_EXECUTABLE)
+  find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module NumPy)
+endif()
+if(NOT Python_FOUND OR NOT TILEDAG_DLPACK_INCLUDE_DIR)
+  set(needs "Python 3.11 or later with its headers, nanobind and NumPy, and DLPack's header")
+  if(SKBUILD OR TILEDAG_REQUIRE_ALL_TESTS)
+    message(FATAL_ERROR "tiledag: the Python package needs ${needs}. See scripts/install-deps.")
+  endif()
+  message(STATUS "tiledag: the Python package is left out, as it needs ${needs}")
+  return()
+endif()
+
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+set(package_sources ${PROJECT_SOURCE_DIR}/python/tiledag)
+set(package ${PROJECT_BINARY_DIR}/python/tiledag)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+nanobind_add_module(tiledag_python_core NOMINSIZE PROTECT_STACK NB_SUPPRESS_WARNINGS ${sources})
+tiledag_compile_options(tiledag_python_core)
+target_link_libraries(tiledag_python_core PRIVATE tiledag::tiledag tiledag_dlpack fmt::fmt Python::NumPy)
+set_target_properties(tiledag_python_core PROPERTIES OUTPUT_NAME _core
+  LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
+
+# nanobind's own code is on no warm path, and most of its build time goes into shared headers.
+get_target_property(nanobind_library tiledag_python_core LINK_LIBRARIES)
+list(FILTER nanobind_library INCLUDE REGEX "^nanobind")
+target_compile_options(${nanobind_library} PRIVATE $<$<CONFIG:Release>:-O1>)
+
+# Links, so that a change to the Python code needs no build.
+file(GLOB files CONFIGURE_DEPENDS RELATIVE ${package_sources}
+     ${package_sources}/*.py ${package_sources}/*.pyi ${package_sources}/py.typed)
+file(MAKE_DIRECTORY ${package})
+foreach(file IN LISTS files)
+  file(CREATE_LINK ${package_sources}/${file} ${package}/${file} SYMBOLIC)
+endforeach()
+
+set(write_stub ${PROJECT_SOURCE_DIR}/python/write_operator_stub.py)
+add_custom_command(OUTPUT ${package}/_operators.pyi
+  COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_BINARY_DIR}/python
+          ${Python_EXECUTABLE} -B ${write_stub} ${package}/_operators.pyi
+  DEPENDS tiledag_python_core tiledag ${write_stub} ${package_sources}/_operator.py)
+add_custom_target(tiledag_python ALL DEPENDS ${package}/_operators.pyi)

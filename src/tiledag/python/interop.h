@@ -1,0 +1,75 @@
+#pragma once
+
+// What the files of the Python module share.
+
+#include <nanobind/nanobind.h>
+
+#include <cstddef>
+#include <memory>
+#include <new>
+#include <utility>
+
+#include <tiledag/dag/dims.h>
+
+namespace tiledag::python {
+
+namespace nb = nanobind;
+
+/// Takes over a new reference from Python's C API, where null means that an exception is set.
+inline nb::object checked(PyObject* result) {
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
+
+/// A name in one of the package's own modules, such as ("_torch", "run_tracked").
+nb::object package_name(const char* module, const char* name);
+
+nb::tuple as_tuple(const Dims& dims);
+Dims as_dims(nb::handle integers);
+
+/// Keeps an object alive. Any thread may drop the result.
+std::shared_ptr<void> keep_alive(nb::object object);
+
+/// Sets the Python exception that stands for the C++ one now being handled.
+void set_python_error();
+
+/// A vector on the stack, whose unused places cost nothing.
+template <class T, size_t kCapacity>
+class StackVector {
+ public:
+  StackVector() {}
+  StackVector(const StackVector&) = delete;
+  StackVector& operator=(const StackVector&) = delete;
+  ~StackVector() { std::destroy_n(items_, size_); }
+
+  bool is_full() const { return size_ == kCapacity; }
+  /// Appends what `make` returns, without copying it.
+  template <class Make>
+  T& append(Make make) {
+    new (items_ + size_) T(make());
+    return items_[size_++];
+  }
+  void push_back(T item) { new (items_ + size_++) T(std::move(item)); }
+
+  size_t size() const { return size_; }
+  bool empty() const { return size_ == 0; }
+  const T* data() const { return items_; }
+  const T* begin() const { return items_; }
+  const T* end() const { return items_ + size_; }
+  const T& operator[](size_t i) const { return items_[i]; }
+
+ private:
+  size_t size_ = 0;
+  union {
+    T items_[kCapacity];
+  };
+};
+
+void bind_tensor(nb::module_& module);
+void bind_program(nb::module_& module);
+void bind_guards(nb::module_& module);
+void bind_dispatcher(nb::module_& module);
+void bind_tracing(nb::module_& module);
+void bind_operators(nb::module_& module);
+
+}  // namespace tiledag::python

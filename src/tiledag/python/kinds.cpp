@@ -1,0 +1,78 @@
+#include <tiledag/python/kinds.h>
+
+#include <array>
+#include <bit>
+
+#include <tiledag/dag/fail.h>
+#include <tiledag/python/numpy_arrays.h>
+#include <tiledag/python/torch_arrays.h>
+
+namespace tiledag::python {
+namespace {
+
+/// It holds a reference, so that no other type takes the address.
+struct KnownType {
+  PyTypeObject* type = nullptr;
+  Kind kind = Kind::constant;
+};
+
+// The oldest is forgotten first, so that a program that makes classes without end leaks none.
+std::array<KnownType, 64> known_types;
+size_t types_seen = 0;
+
+[[gnu::noinline]] Kind learn_kind(PyTypeObject* type) {
+  const nb::object answer = package_name("_arrays", "kind_of_type")(nb::handle(type));
+  const auto kind = static_cast<Kind>(PyLong_AsLong(answer.ptr()));
+  if (kind == Kind::numpy) load_numpy();
+  if (kind == Kind::torch) load_torch();
+  Py_INCREF(type);
+  const KnownType forgotten =
+      std::exchange(known_types[types_seen++ % known_types.size()], {type, kind});
+  Py_XDECREF(forgotten.type);
+  return kind;
+}
+
+}  // namespace
+
+Kind kind_of(PyObject* object) {
+  PyTypeObject* const type = Py_TYPE(object);
+  for (const KnownType& known : known_types) {
+    if (known.type == type) return known.kind;
+  }
+  return learn_kind(type);
+}
+
+Scalar scalar_of(PyObject* number, Kind kind) {
+  if (kind == Kind::floating) return PyFloat_AS_DOUBLE(number);
+  if (kind == Kind::numpy_floating) return PyFloat_AS_DOUBLE(checked(PyNumber_Float(number)).ptr());
+  if (kind == Kind::numpy_integer) {
+    return scalar_of(checked(PyNumber_Index(number)).ptr(), Kind::integer);
+  }
+  int overflow = 0;
+  const int64_t value = PyLong_AsLongLongAndOverflow(number, &overflow);
+  if (overflow == 0) return value;
+  const uint64_t large = PyLong_AsUnsignedLongLong(number);
+  if (PyErr_Occurred() == nullptr) return large;
+  PyErr_Clear();
+  detail::fail("an integer must be from -2^63 to 2^64 - 1; pass a larger number as a float");
+}
+
+Scalar scalar_of(nb::handle number) {
+  if (PyBool_Check(number.ptr())) return number.ptr() == Py_True;
+  const Kind kind = kind_of(number.ptr());
+  if (!is_number(kind)) {
+    detail::fail("a number is needed, but a {} was given", Py_TYPE(number.ptr())->tp_name);
+  }
+  return scalar_of(number.ptr(), kind);
+}
+
+nb::object to_python(Scalar value) {
+  switch (value.dtype()) {
+    case DType::boolean: return nb::bool_(value.bits() != 0);
+    case DType::i64: return nb::int_(static_cast<int64_t>(value.bits()));
+    case DType::u64: return nb::int_(value.bits());
+    default: return nb::float_(std::bit_cast<double>(value.bits()));
+  }
+}
+
+}  // namespace tiledag::python

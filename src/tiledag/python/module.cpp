@@ -1,0 +1,110 @@
+// tiledag._core. The package in python/ does all that is not on the path of a warm call.
+
+#include <nanobind/stl/string_view.h>
+
+#include <exception>
+#include <string>
+
+#include <tiledag/build_config.h>
+#include <tiledag/dag/error.h>
+#include <tiledag/python/interop.h>
+#include <tiledag/python/program.h>
+#include <tiledag/runtime/code_cache.h>
+#include <tiledag/runtime/cpu/thread_pool.h>
+
+namespace tiledag::python {
+namespace {
+
+PyObject* error_type = nullptr;
+
+// A message may quote the bytes of a file or a path, which need not be UTF-8.
+void set_error(PyObject* type, std::string_view message) {
+  const nb::object text =
+      nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "backslashreplace"));
+  if (text) PyErr_SetObject(type, text.ptr());
+}
+
+void bind_error(nb::module_& module) {
+  error_type = PyErr_NewExceptionWithDoc(
+      "tiledag.Error", "A fault of the caller. Nothing has been written when it is raised.",
+      PyExc_ValueError, nullptr);
+  module.attr("Error") = nb::handle(error_type);
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const Error& error) {
+      set_error(error_type, error.what());
+    }
+  });
+}
+
+}  // namespace
+
+nb::object package_name(const char* module, const char* name) {
+  return nb::module_::import_(("tiledag." + std::string(module)).c_str()).attr(name);
+}
+
+nb::tuple as_tuple(const Dims& dims) {
+  nb::list items;
+  for (const int64_t item : dims) items.append(item);
+  return nb::tuple(items);
+}
+
+Dims as_dims(nb::handle integers) {
+  Dims dims;
+  for (const nb::handle item : integers) {
+    int overflow = 0;
+    const int64_t value = PyLong_AsLongLongAndOverflow(item.ptr(), &overflow);
+    if (PyErr_Occurred() != nullptr) throw nb::python_error();
+    if (overflow != 0) throw Error("an axis or a size must fit in 64 bits");
+    dims.push_back(value);
+  }
+  return dims;
+}
+
+std::shared_ptr<void> keep_alive(nb::object object) {
+  return {object.release().ptr(), [](void* kept) {
+            if (Py_IsInitialized() == 0) return;
+            const PyGILState_STATE state = PyGILState_Ensure();
+            Py_DECREF(static_cast<PyObject*>(kept));
+            PyGILState_Release(state);
+          }};
+}
+
+void set_python_error() {
+  try {
+    throw;
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const Error& error) {
+    set_error(error_type, error.what());
+  } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();
+  } catch (const std::exception& error) {
+    set_error(PyExc_RuntimeError, error.what());
+  }
+}
+
+}  // namespace tiledag::python
+
+NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
+  using namespace tiledag;
+  using namespace tiledag::python;
+
+  // Frameworks keep objects of ours past the interpreter's end.
+  nb::set_leak_warnings(false);
+  bind_error(module);
+  bind_tensor(module);
+  bind_program(module);
+  bind_guards(module);
+  bind_tracing(module);
+  bind_operators(module);
+  bind_dispatcher(module);
+
+  module.attr("version") = detail::kVersion;
+  module.def("kind_of", [](nb::handle value) { return static_cast<int>(kind_of(value.ptr())); }, nb::arg("value").none());
+  module.def("compile_count", detail::compile_count);
+  module.def("launch_count", launch_count);
+  module.def("thread_count", detail::thread_count);
+  module.def("set_thread_count", detail::set_thread_count);
+}

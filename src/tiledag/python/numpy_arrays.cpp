@@ -1,0 +1,92 @@
+#include <tiledag/python/numpy_arrays.h>
+
+#define NPY_NO_DEPRECATED_API NPY_API_VERSION
+#include <numpy/ndarrayobject.h>
+
+#include <array>
+#include <bit>
+#include <string_view>
+
+#include <tiledag/runtime/tensor_access.h>
+
+namespace tiledag::python {
+namespace {
+
+std::optional<DType> dtype_of_descriptor(const PyArray_Descr* descriptor) {
+  switch (descriptor->type_num) {
+    case NPY_BOOL: return DType::boolean;
+    case NPY_HALF: return DType::f16;
+    case NPY_FLOAT: return DType::f32;
+    case NPY_DOUBLE: return DType::f64;
+    default: break;
+  }
+  if (PyTypeNum_ISINTEGER(descriptor->type_num)) {
+    return detail::integer_dtype(static_cast<int>(8 * PyDataType_ELSIZE(descriptor)),
+                                 PyTypeNum_ISSIGNED(descriptor->type_num));
+  }
+  const std::string_view name = descriptor->typeobj->tp_name;
+  if (name.ends_with("bfloat16")) return DType::bf16;
+  if (name.ends_with("float8_e4m3fn")) return DType::f8e4m3;
+  if (name.ends_with("float8_e5m2")) return DType::f8e5m2;
+  return std::nullopt;
+}
+
+/// A new reference.
+PyArray_Descr* descriptor_of(DType dtype) {
+  static std::array<PyObject*, std::size(detail::kDTypes)> known;
+  PyObject*& descriptor = known[static_cast<size_t>(dtype)];
+  if (descriptor == nullptr) {
+    descriptor = package_name("_dtypes", "numpy_dtype")(name_of(dtype).data()).release().ptr();
+  }
+  return reinterpret_cast<PyArray_Descr*>(Py_NewRef(descriptor));
+}
+
+nb::object capsule_of(std::shared_ptr<void> owner) {
+  return nb::capsule(new std::shared_ptr<void>(std::move(owner)),
+                     [](void* held) noexcept { delete static_cast<std::shared_ptr<void>*>(held); });
+}
+
+}  // namespace
+
+void load_numpy() {
+  if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+}
+
+std::optional<DType> readable_numpy_dtype(PyObject* array) {
+  const auto* const fields = reinterpret_cast<PyArrayObject*>(array);
+  if (!PyArray_ISALIGNED(fields) || !PyArray_ISNOTSWAPPED(fields)) return std::nullopt;
+  return dtype_of_descriptor(PyArray_DESCR(fields));
+}
+
+Tensor view_of_numpy(PyObject* array, DType dtype) {
+  const auto* const fields = reinterpret_cast<PyArrayObject*>(array);
+  const size_t rank = PyArray_NDIM(fields);
+  const Dims shape = std::span(PyArray_DIMS(fields), rank);
+  Dims strides = std::span(PyArray_STRIDES(fields), rank);
+  for (int64_t& stride : strides) stride >>= std::countr_zero<unsigned>(size_of(dtype));
+  void* const data = PyArray_DATA(fields);
+  return PyArray_ISWRITEABLE(fields)
+             ? Tensor::view(data, dtype, shape, strides)
+             : Tensor::view(static_cast<const void*>(data), dtype, shape, strides);
+}
+
+nb::object to_numpy(const Tensor& tensor) {
+  const int rank = static_cast<int>(tensor.shape().size());
+  npy_intp strides[kMaxRank];
+  for (int axis = 0; axis < rank; ++axis) {
+    strides[axis] = tensor.strides()[axis] * size_of(tensor.dtype());
+  }
+  nb::object array = checked(PyArray_NewFromDescr(
+      &PyArray_Type, descriptor_of(tensor.dtype()), rank, tensor.shape().data(), strides,
+      detail::TensorAccess::address(tensor), tensor.is_read_only() ? 0 : NPY_ARRAY_WRITEABLE,
+      nullptr));
+  // With no address, the tensor is empty, and the array owns what NumPy has allocated for it.
+  if (detail::TensorAccess::address(tensor) != nullptr &&
+      PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()),
+                            capsule_of(detail::TensorAccess::owner(tensor)).release().ptr()) < 0) {
+    throw nb::python_error();
+  }
+  return array;
+}
+
+}  // namespace tiledag::python

@@ -1,0 +1,50 @@
+#pragma once
+
+// Python's arrays as a kernel's operands.
+
+#include <tiledag/dag/flat_graph.h>
+#include <tiledag/python/interop.h>
+#include <tiledag/python/kinds.h>
+#include <tiledag/runtime/tensor.h>
+
+namespace tiledag::python {
+
+/// A tiledag.Tensor.
+struct PythonTensor {
+  Tensor tensor;
+  /// The CUDA stream whose work it follows, and the object that keeps that stream alive.
+  void* stream = nullptr;
+  nb::object stream_owner = {};
+  /// The PyTorch tensor whose memory it shares, if any: autograd must hear of writes.
+  nb::object torch_source = {};
+};
+
+/// Borrows the arrays, and their memory.
+class Operands {
+ public:
+  struct Source {
+    PyObject* object;
+    Kind kind;
+  };
+
+  /// Says whether the array can be read where it is, and there is room for it.
+  bool try_add(PyObject* array, Kind kind);
+  /// As try_add, but throws Error.
+  void add(nb::handle array);
+
+  size_t size() const { return tensors.size(); }
+  bool has_torch() const { return has_torch_; }
+  /// The stream that a CUDA array's own framework would work on now.
+  void* stream_of(size_t i) const;
+  /// The PyTorch tensor that a write to the array changes; null if there is none.
+  PyObject* torch_tensor(size_t i) const;
+  nb::tuple objects() const;
+
+  StackVector<Tensor, detail::kMaxOperands> tensors;
+  StackVector<Source, detail::kMaxOperands> sources;
+
+ private:
+  bool has_torch_ = false;
+};
+
+}  // namespace tiledag::python

@@ -1,0 +1,152 @@
+// The library's operators, all through their registry: none is named here.
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+#include <unordered_map>
+
+#include <tiledag/dag/fail.h>
+#include <tiledag/ops/registry.h>
+#include <tiledag/python/operator_arguments.h>
+#include <tiledag/python/program.h>
+
+namespace tiledag::python {
+namespace {
+
+using detail::BoundCall;
+using detail::Operator;
+
+/// The parameters that a call writes in place, in the order of its results.
+std::vector<size_t> written_in(const detail::Signature& signature, const OperatorArguments& call) {
+  std::vector<size_t> written;
+  for (size_t i = 0; i < signature.parameters.size(); ++i) {
+    const bool is_given = call.object(i) != nullptr && call.object(i) != Py_None;
+    if (signature.parameters[i].is_written && is_given) written.push_back(i);
+  }
+  return written;
+}
+
+nb::object new_program(const Operator& op, const OperatorArguments& call, const BoundCall& bound) {
+  Program program(bound.variant->graph);
+  program.writes.assign(program.graph.flat().outputs.size(), -1);
+  for (const size_t parameter : written_in(op.signature(), call)) {
+    const auto* const first = bound.arguments.begin();
+    program.writes[program.results.size()] =
+        static_cast<int>(std::count_if(first, first + parameter, std::mem_fn(&detail::Argument::is_tensor)));
+    program.results.push_back(0);
+  }
+  program.results.resize(bound.variant->result_count);
+  std::iota(program.results.begin(), program.results.end(), 0);
+  program.returns_tuple = program.results.size() > 1;
+  return nb::cast(std::move(program));
+}
+
+nb::object program_for(const Operator& op, const OperatorArguments& call, const BoundCall& bound) {
+  struct Known {
+    std::shared_ptr<const detail::Variant> variant;  // so that no other takes its address
+    nb::object program;
+  };
+  constexpr size_t kMostKnown = 4096;
+  static auto& known = *new std::unordered_map<const void*, Known>;
+  if (const auto found = known.find(bound.variant.get()); found != known.end()) {
+    return found->second.program;
+  }
+  nb::object program = new_program(op, call, bound);
+  if (known.size() >= kMostKnown) std::exchange(known, {}).clear();
+  known[bound.variant.get()] = {bound.variant, program};
+  return program;
+}
+
+/// `given` has the positional arguments, then those that `keywords` names.
+void read_all(OperatorArguments& call, const nb::tuple& given, const nb::tuple& keywords) {
+  if (!call.read(PySequence_Fast_ITEMS(given.ptr()), given.size() - keywords.size(),
+                 keywords.ptr())) {
+    detail::fail("an operator was given an array that it cannot read");
+  }
+}
+
+/// The program, its arrays and its numbers.
+nb::tuple resolve_call(const Operator& op, const nb::tuple& given, const nb::tuple& keywords) {
+  OperatorArguments call(op.signature());
+  read_all(call, given, keywords);
+  const BoundCall bound = op.bind(call.arguments);
+  nb::list numbers;
+  for (const Scalar number : bound.vars) numbers.append(to_python(number));
+  return nb::make_tuple(program_for(op, call, bound), call.arrays.objects(), nb::tuple(numbers));
+}
+
+/// The results, and the arguments that they are written to, if any.
+nb::tuple trace_call(const Operator& op, const nb::tuple& given, const nb::tuple& keywords,
+                     nb::handle to_value) {
+  OperatorArguments call(op.signature(), to_value);
+  read_all(call, given, keywords);
+  nb::list written;
+  for (const size_t i : written_in(op.signature(), call)) written.append(nb::handle(call.object(i)));
+  return nb::make_tuple(op.trace(call.arguments), written);
+}
+
+nb::list parameter_rows(const Operator& op) {
+  nb::list rows;
+  for (const detail::Parameter& parameter : op.signature().parameters) {
+    rows.append(nb::make_tuple(parameter.name, static_cast<int>(parameter.kind),
+                               parameter.takes_none, parameter.is_keyword_only,
+                               parameter.is_written, parameter.default_text));
+  }
+  return rows;
+}
+
+nb::list result_rows(const Operator& op) {
+  nb::list rows;
+  for (const detail::Result& result : op.signature().results) {
+    rows.append(nb::make_tuple(result.name, result.is_optional));
+  }
+  return rows;
+}
+
+}  // namespace
+
+nb::object call_operator(const Operator& op, PyObject* const* given, size_t positional,
+                         PyObject* keywords) {
+  OperatorArguments call(op.signature());
+  if (!call.read(given, positional, keywords) || call.arrays.size() == 0) return {};
+  const BoundCall bound = op.bind(call.arguments);
+  const nb::object program = program_for(op, call, bound);
+  const StatusCheck check = {op, bound};
+  const bool has_status = bound.variant->graph.flat().outputs.size() > bound.variant->result_count;
+  return run_program(program, call.arrays, bound.vars, call.out, Autograd::track,
+                     has_status ? &check : nullptr);
+}
+
+void bind_operators(nb::module_& module) {
+  nb::class_<Operator>(module, "Definition")
+      .def_prop_ro("name", [](const Operator& op) { return op.signature().name; })
+      .def_prop_ro("summary", [](const Operator& op) { return op.definition().summary; })
+      .def_prop_ro("dtypes",
+                   [](const Operator& op) { return detail::comma_list(op.definition().dtypes); })
+      .def_prop_ro("example", [](const Operator& op) { return op.definition().example; })
+      .def_prop_ro("parameters", parameter_rows)
+      .def_prop_ro("results", result_rows)
+      .def("resolve", resolve_call)
+      .def("call",
+           [](const Operator& op, const nb::tuple& given, const nb::tuple& keywords) {
+             nb::object result = call_operator(op, PySequence_Fast_ITEMS(given.ptr()),
+                                               given.size() - keywords.size(), keywords.ptr());
+             if (!result) detail::fail("{}: cannot read these arrays", op.signature().name);
+             return result;
+           })
+      .def("trace", trace_call);
+  module.def("definitions", [] {
+    nb::list all;
+    for (const Operator* op : detail::library_operators()) {
+      all.append(nb::cast(op, nb::rv_policy::reference));
+    }
+    return all;
+  });
+  module.def("parse_dtype", [](std::string_view name) { return name_of(detail::parse_dtype(name)); });
+}
+
+}  // namespace tiledag::python

@@ -1,0 +1,297 @@
+#include <tiledag/python/program.h>
+
+#include <bit>
+#include <optional>
+
+#include <tiledag/dag/fail.h>
+#include <tiledag/python/numpy_arrays.h>
+#include <tiledag/python/torch_arrays.h>
+#include <tiledag/runtime/call_cache.h>
+#include <tiledag/runtime/cuda/cuda_memory.h>
+#include <tiledag/runtime/tensor_access.h>
+
+namespace tiledag::python {
+namespace {
+
+/// Up to this many elements, a kernel takes less time than waiting to get the GIL back can.
+constexpr int64_t kTinyElements = 4096;
+
+int64_t launches = 0;  // under the GIL
+
+/// Lets go of the GIL when first asked to, until the scope ends.
+class LazyUnlock {
+ public:
+  LazyUnlock() = default;
+  LazyUnlock(const LazyUnlock&) = delete;
+  LazyUnlock& operator=(const LazyUnlock&) = delete;
+  ~LazyUnlock() {
+    if (state_ != nullptr) PyEval_RestoreThread(state_);
+  }
+  void unlock() {
+    if (state_ == nullptr) state_ = PyEval_SaveThread();
+  }
+
+ private:
+  PyThreadState* state_ = nullptr;
+};
+
+bool has_few_elements(const Dims& shape, int64_t& total) {
+  int64_t count = 1;
+  for (const int64_t extent : shape) {
+    if (__builtin_mul_overflow(count, extent, &count)) return false;
+  }
+  return count <= kTinyElements && (total += count) <= kTinyElements;
+}
+
+class Invocation {
+ public:
+  Invocation(nb::handle program, const Operands& inputs, List<Scalar> numbers, const StatusCheck* status)
+      : object_(program),
+        program_(*nb::inst_ptr<Program>(program)),
+        inputs_(inputs),
+        numbers_(numbers),
+        status_(status),
+        count_(program_.writes.size()) {}
+
+  /// Finds the array that each output goes to, if any does.
+  bool take_destinations(PyObject* out) {
+    PyObject* destinations[detail::kMaxOperands];
+    for (size_t i = 0; i < count_; ++i) {
+      const int input = program_.writes[i];
+      destinations[i] = input < 0 ? nullptr : inputs_.sources[input].object;
+    }
+    if (out != nullptr) {
+      const bool is_tuple = PyTuple_Check(out);
+      const size_t given = is_tuple ? PyTuple_GET_SIZE(out) : 1;
+      if (given != program_.results.size()) {
+        detail::fail("{}: out= needs one array for each result, which is {}, but has {}",
+                     program_.graph.flat().name, program_.results.size(), given);
+      }
+      for (size_t i = 0; i < given; ++i) {
+        PyObject* const array = is_tuple ? PyTuple_GET_ITEM(out, i) : out;
+        if (array != Py_None) destinations[program_.results[i]] = array;
+      }
+    }
+    for (size_t i = 0; i < count_; ++i) {
+      if (destinations[i] == nullptr) continue;
+      const Kind kind = kind_of(destinations[i]);
+      if (!is_array(kind) && kind != Kind::indirect) {
+        detail::fail("{}: out= must be an array or a tuple of arrays, but has a {}",
+                     program_.graph.flat().name, Py_TYPE(destinations[i])->tp_name);
+      }
+      if (!given_.try_add(destinations[i], kind)) return false;
+      is_given_ |= uint64_t{1} << i;
+    }
+    return true;
+  }
+
+  nb::object run(PyObject* out, Autograd autograd) {
+    choose_stream();
+    const bool is_tracked = autograd == Autograd::track && needs_autograd();
+    if (status_ != nullptr && (is_tracked || given_.size() > 0)) {
+      // A trial, so that a call which its status refuses has written nothing.
+      check_status(launch(nullptr).back());
+      status_ = nullptr;
+    }
+    if (is_tracked) return run_tracked(out);
+    if (given_.has_torch()) tell_autograd_of_writes();
+
+    if (given_.size() == count_) {
+      launch(&given_);
+      for (const auto& source : given_.sources) outputs_.push_back(nb::borrow(source.object));
+    } else if (given_.size() == 0 && !(first_.kind == Kind::torch && device_.is_cuda())) {
+      const std::vector<Tensor> made = launch(nullptr);
+      check_status(made.back());
+      for (const Tensor& tensor : made) outputs_.push_back(wrap(tensor));
+    } else {
+      launch_into_new_arrays();
+    }
+
+    // The other streams see what was written, and free nothing that is still being read.
+    if (device_.is_cuda()) for_each_other_stream([&](void* other) { order(stream_, other); });
+    return results();
+  }
+
+ private:
+  bool needs_autograd() const {
+    if (!inputs_.has_torch() && !given_.has_torch()) return false;
+    const auto any_requires_grad = [](const Operands& operands) {
+      for (const auto& [object, kind] : operands.sources) {
+        if (kind == Kind::torch && requires_grad(object)) return true;
+      }
+      return false;
+    };
+    return ((any_requires_grad(inputs_) || any_requires_grad(given_)) && is_grad_enabled()) ||
+           may_have_tangents();
+  }
+
+  nb::object run_tracked(PyObject* out) const {
+    nb::list numbers;
+    for (const Scalar number : numbers_) numbers.append(to_python(number));
+    return package_name("_torch", "run_tracked")(object_, inputs_.objects(), nb::tuple(numbers),
+                                                 nb::handle(out != nullptr ? out : Py_None),
+                                                 given_.objects());
+  }
+
+  /// That of the first array, behind the work on the others'.
+  void choose_stream() {
+    const Operands& leading = inputs_.size() > 0 ? inputs_ : given_;
+    if (leading.size() == 0) return;
+    first_ = leading.sources[0];
+    device_ = leading.tensors[0].device();
+    if (!device_.is_cuda()) return;
+    stream_ = leading.stream_of(0);
+    for_each_other_stream([&](void* other) { order(other, stream_); });
+  }
+
+  void check_status(const Tensor& last_output) const {
+    if (status_ == nullptr) return;
+    const nb::gil_scoped_release unlocked;
+    status_->op.check_status(status_->call, last_output, stream_);
+  }
+
+  template <class Visit>
+  void for_each_other_stream(Visit visit) const {
+    for (const Operands* operands : {&inputs_, &given_}) {
+      for (size_t i = 0; i < operands->size(); ++i) {
+        if (operands->tensors[i].device() == device_) visit(operands->stream_of(i));
+      }
+    }
+  }
+
+  void order(void* earlier, void* later) const {
+    detail::cuda_order_streams(device_, earlier, later);
+  }
+
+  // Before the write, so that a kernel that stops on a fault hides nothing either.
+  void tell_autograd_of_writes() const {
+    nb::list tensors;
+    for (size_t i = 0; i < given_.size(); ++i) {
+      if (PyObject* tensor = given_.torch_tensor(i)) tensors.append(nb::handle(tensor));
+    }
+    increment_versions(tensors);
+  }
+
+  /// Whether this call's layouts are the last one's, so that its code is at hand.
+  bool repeats_last_call(const Operands* outputs) {
+    uint64_t hash = 1;
+    for (const Operands* operands : {&inputs_, outputs}) {
+      if (operands == nullptr) continue;
+      for (const Tensor& tensor : operands->tensors) {
+        for (size_t axis = 0; axis < tensor.shape().size(); ++axis) {
+          hash = std::rotl(std::rotl(hash, 19) + tensor.shape()[axis], 19) + tensor.strides()[axis];
+        }
+      }
+    }
+    return std::exchange(program_.last_layouts, hash) == hash;
+  }
+
+  bool is_tiny(const detail::CompiledCall& call) const {
+    int64_t total = 0;
+    for (const Tensor& input : inputs_.tensors) {
+      if (!has_few_elements(input.shape(), total)) return false;
+    }
+    for (const TensorSpec& output : call.outputs()) {
+      if (!has_few_elements(output.shape, total)) return false;
+    }
+    return true;
+  }
+
+  const detail::CompiledCall& compiled(const List<Tensor>* outputs) const {
+    return detail::compiled_call(
+        {program_.kernel.state(), outputs, inputs_.tensors, numbers_, program_.options});
+  }
+
+  /// Writes to `outputs`, or if that is null returns new tensors.
+  std::vector<Tensor> launch(const Operands* outputs) {
+    std::vector<Tensor> made;
+    size_t steps = 0;
+    {
+      LazyUnlock gil;
+      if (!repeats_last_call(outputs) || device_.is_cuda()) gil.unlock();
+      List<Tensor> written = outputs != nullptr ? List<Tensor>(outputs->tensors) : List<Tensor>();
+      const detail::CompiledCall& call = compiled(outputs != nullptr ? &written : nullptr);
+      if (!is_tiny(call)) gil.unlock();
+      if (outputs != nullptr) {
+        call.check_overlap(written, inputs_.tensors);
+      } else {
+        made = call.new_outputs(stream_);
+        written = made;
+      }
+      call.run(written, inputs_.tensors, numbers_, stream_);
+      steps = call.step_count();
+    }
+    launches += static_cast<int64_t>(steps);
+    return made;
+  }
+
+  void launch_into_new_arrays() {
+    std::vector<TensorSpec> specs;
+    {
+      const nb::gil_scoped_release unlocked;
+      specs = compiled(nullptr).outputs();
+    }
+    Operands all;
+    for (size_t i = 0, next_given = 0; i < count_; ++i) {
+      const bool is_given = (is_given_ >> i & 1) != 0;
+      outputs_.push_back(is_given ? nb::borrow(given_.sources[next_given++].object)
+                                  : new_array(specs[i]));
+      all.add(outputs_[i]);
+    }
+    launch(&all);
+    check_status(all.tensors[count_ - 1]);
+  }
+
+  nb::object new_array(const TensorSpec& spec) const {
+    if (first_.kind == Kind::torch) return empty_torch(spec);
+    return wrap(
+        detail::TensorAccess::allocate(spec, detail::byte_count(spec.shape, spec.dtype), stream_));
+  }
+
+  nb::object wrap(const Tensor& tensor) const {
+    if (first_.kind == Kind::numpy) return to_numpy(tensor);
+    if (first_.kind == Kind::torch) return tensor.size() > 0 ? to_torch(tensor) : empty_torch(tensor);
+    PythonTensor result = {tensor, stream_};
+    if (first_.object != nullptr) {
+      result.stream_owner = nb::inst_ptr<PythonTensor>(first_.object)->stream_owner;
+    }
+    return nb::cast(std::move(result));
+  }
+
+  nb::object results() const {
+    const std::vector<int>& results = program_.results;
+    if (!program_.returns_tuple) return results.empty() ? nb::none() : outputs_[results[0]];
+    nb::object all = checked(PyTuple_New(std::ssize(results)));
+    for (size_t i = 0; i < results.size(); ++i) {
+      PyTuple_SET_ITEM(all.ptr(), i, Py_NewRef(outputs_[results[i]].ptr()));
+    }
+    return all;
+  }
+
+  nb::handle object_;
+  Program& program_;
+  const Operands& inputs_;
+  List<Scalar> numbers_;
+  const StatusCheck* status_;
+  size_t count_;  ///< of outputs
+
+  Operands given_;
+  uint64_t is_given_ = 0;  ///< a bit for each output
+  Operands::Source first_ = {nullptr, Kind::tensor};
+  Device device_ = Device::cpu();
+  void* stream_ = nullptr;
+  StackVector<nb::object, detail::kMaxOperands> outputs_;
+};
+
+}  // namespace
+
+nb::object run_program(nb::handle program, const Operands& inputs, List<Scalar> numbers,
+                       PyObject* out, Autograd autograd, const StatusCheck* status) {
+  Invocation invocation(program, inputs, numbers, status);
+  if (!invocation.take_destinations(out)) return {};
+  return invocation.run(out, autograd);
+}
+
+int64_t launch_count() { return launches; }
+
+}  // namespace tiledag::python

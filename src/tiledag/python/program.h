@@ -1,0 +1,45 @@
+#pragma once
+
+// One graph, run on Python's arrays. Operators, fused functions and loaded files all end here.
+
+#include <vector>
+
+#include <tiledag/ops/operator.h>
+#include <tiledag/python/operands.h>
+#include <tiledag/runtime/kernel.h>
+
+namespace tiledag::python {
+
+struct Program {
+  explicit Program(const Graph& graph) : graph(graph), kernel(graph) {}
+
+  Graph graph;
+  Kernel kernel;
+  CallOptions options;
+  /// For each output, the input that it is written back to, or -1.
+  std::vector<int> writes;
+  /// The outputs that the caller gets, and that out= stands for.
+  std::vector<int> results;
+  bool returns_tuple = false;
+  /// The package's cache of the backward programs.
+  nb::dict backward;
+  /// A hash of the last call's layouts. A call that differs may have to compile.
+  uint64_t last_layouts = 0;
+};
+
+/// For an operator whose last output is a status, by which it may still refuse the call.
+struct StatusCheck {
+  const detail::Operator& op;
+  const detail::BoundCall& call;
+};
+
+enum class Autograd : bool { ignore, track };
+
+/// `program` is a Program, and `out` is null, an array or a tuple of them. Gives null, having done
+/// nothing, if an array of `out` cannot be written where it is.
+nb::object run_program(nb::handle program, const Operands& inputs, List<Scalar> numbers,
+                       PyObject* out, Autograd autograd, const StatusCheck* status = nullptr);
+
+int64_t launch_count();
+
+}  // namespace tiledag::python

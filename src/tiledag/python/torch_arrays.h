@@ -1,0 +1,31 @@
+#pragma once
+
+// PyTorch's tensors, through DLPack's C exchange API. Nothing links to PyTorch.
+
+#include <dlpack/dlpack.h>
+
+#include <tiledag/python/interop.h>
+#include <tiledag/runtime/tensor.h>
+
+namespace tiledag::python {
+
+/// Comes before the others. The program has imported PyTorch by then.
+void load_torch();
+
+/// Says whether the tensor's values lie in plain memory, which `described` then borrows.
+bool describe_torch(PyObject* tensor, DLTensor& described);
+
+/// Shares the memory of a CPU tensor that has elements.
+nb::object to_torch(const Tensor& tensor);
+/// From PyTorch's own allocator, which knows about its streams and CUDA graphs.
+nb::object empty_torch(const TensorSpec& spec);
+void* current_torch_stream(Device device);
+
+bool requires_grad(PyObject* tensor);
+bool is_grad_enabled();
+/// Whether forward-mode differentiation is on, so that any tensor may have a tangent.
+bool may_have_tangents();
+/// Tells autograd that the tensors of a tuple have been written.
+void increment_versions(nb::handle tensors);
+
+}  // namespace tiledag::python
