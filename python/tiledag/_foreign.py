@@ -49,7 +49,9 @@ def to_tensor(array: Any, who: str) -> Tensor:
         stream, owner = None, None
         if device_type in _CUDA_DEVICE_TYPES:
             stream, owner = _current_stream(array, device) or (_LEGACY_DEFAULT_STREAM, None)
-        return _core.tensor_of_capsule(_capsule_of(array, stream), stream or 0, owner, library == "jax")
+        return _core.tensor_of_capsule(
+            _capsule_of(array, stream), stream or 0, owner, library == "jax"
+        )
     except (AttributeError, BufferError, RuntimeError, Error) as error:
         raise Error(f"{who}: cannot take this {type(array).__name__}: {error}") from error
 

@@ -43,7 +43,11 @@ class Fused(Function):
     def _parameter_names(self, count: int) -> list[str]:
         function = self.__wrapped__
         code = getattr(function, "__code__", None)
-        names = code.co_varnames[isinstance(function, types.MethodType) : code.co_argcount] if code else ()
+        names = (
+            code.co_varnames[isinstance(function, types.MethodType) : code.co_argcount]
+            if code
+            else ()
+        )
         return [names[i] if i < len(names) else f"arg{i}" for i in range(count)]
 
     def _resolve(self, args: Args, kwargs: Kwargs) -> Resolved:

@@ -164,7 +164,9 @@ class _Search:
             self._pending.append(getattr(value, "__wrapped__", None))
         elif issubclass(cls, types.ModuleType):
             names = vars(value)
-            self._namespaces.append(_Namespace(names, _is_library(value.__name__), "__getattr__" in names))
+            self._namespaces.append(
+                _Namespace(names, _is_library(value.__name__), "__getattr__" in names)
+            )
             if not _is_library(value.__name__):
                 self._pending.append(names.get("__getattr__"))
         elif issubclass(cls, type):
@@ -194,7 +196,11 @@ class _Search:
         if is_library:
             return
         self.guards.add(Watch.FUNCTION, function)
-        self._pending += (function.__defaults__, function.__kwdefaults__, function.__code__.co_consts)
+        self._pending += (
+            function.__defaults__,
+            function.__kwdefaults__,
+            function.__code__.co_consts,
+        )
 
         names = _names_in(function.__code__)
         if _READ_ANY_GLOBAL & (names.globals | names.attributes):
@@ -236,7 +242,9 @@ class _Search:
         if isinstance(value, tuple | list | dict | set | frozenset):
             if len(value) > _MOST_OBJECTS:
                 raise _CannotWatch
-            self._pending += (*dict.keys(value), *dict.values(value)) if isinstance(value, dict) else value
+            self._pending += (
+                (*dict.keys(value), *dict.values(value)) if isinstance(value, dict) else value
+            )
         if _is_written_in_python(cls):
             self.guards.add(Watch.ATTRIBUTE, value, "__class__")
         self._pending.append(cls)

@@ -27,7 +27,9 @@ class Loaded(Function):
 
     def _resolve(self, args: Args, kwargs: Kwargs) -> Resolved:
         options = dict(kwargs)
-        axes = next((options.pop(name) for name in ("axes", "axis", "dim") if name in options), None)
+        axes = next(
+            (options.pop(name) for name in ("axes", "axis", "dim") if name in options), None
+        )
         keepdim = options.pop("keepdim", False)
         if options or not isinstance(keepdim, bool):
             raise Error(

@@ -283,7 +283,9 @@ class Traced:
             for name, value in (kwargs or {}).items()
             if not (name == "_stacklevel" or (name == "inplace" and value is False))
         }
-        return _library_call("PyTorch", function.__name__.removeprefix("__").removesuffix("__"), args, given)
+        return _library_call(
+            "PyTorch", function.__name__.removeprefix("__").removesuffix("__"), args, given
+        )
 
     __bool__ = _refusal(
         "a traced value has no contents while the function is traced, so Python's if, while, and, "

@@ -86,7 +86,9 @@ class Vjp(Function):
         raise fault
 
     def _signature(self) -> inspect.Signature | None:
-        if isinstance(self._function, Fused) and not isinstance(self._function.__wrapped__, Function):
+        if isinstance(self._function, Fused) and not isinstance(
+            self._function.__wrapped__, Function
+        ):
             return inspect.signature(self._function.__wrapped__)
         return None
 
@@ -103,7 +105,9 @@ class Vjp(Function):
         count = sum(map(_arrays.is_array, args))
         named = [name for name, value in kwargs.items() if _arrays.is_array(value)]
         order = list(inspect.signature(self._function).parameters) if named else []
-        by_place = sorted(named, key=lambda name: order.index(name) if name in order else len(order))
+        by_place = sorted(
+            named, key=lambda name: order.index(name) if name in order else len(order)
+        )
         return [*range(count), *(count + named.index(name) for name in by_place)]
 
 

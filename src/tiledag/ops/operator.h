@@ -72,6 +72,8 @@ class Operator {
   /// An operator that works in place gives the tensors that it wrote.
   std::vector<Tensor> run(const BoundCall& call, void* stream = nullptr) const;
   void run_into(List<Tensor> outputs, const BoundCall& call, void* stream = nullptr) const;
+  /// Hands a call's status, once it is there, to the definition's `after`. The two above do this.
+  void check_status(const BoundCall& call, const Tensor& status, void* stream) const;
 
   /// Joins the graph that the Values among the arguments are of. The definition's `check` and
   /// `after` are not called there.
@@ -85,7 +87,6 @@ class Operator {
   Variant make_variant(const CompleteArguments& arguments) const;
   std::vector<Value> apply_formula(Arguments arguments) const;
   size_t count_results(size_t values) const;
-  void check_status(const BoundCall& call, const Tensor& status, void* stream) const;
 
   Signature signature_;
   OperatorDefinition definition_;

@@ -42,6 +42,10 @@ target_link_libraries(tiledag_python_core PRIVATE tiledag::tiledag tiledag_dlpac
 set_target_properties(tiledag_python_core PROPERTIES OUTPUT_NAME _core
   LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
 
+# An RPATH, unlike a RUNPATH, leaves the interpreter's own in force. So under conda, importing
+# tiledag first does not load a system libstdc++ that is too old for PyTorch.
+target_link_options(tiledag_python_core PRIVATE LINKER:--disable-new-dtags)
+
 # nanobind's own code is on no warm path, and most of its build time goes into shared headers.
 get_target_property(nanobind_library tiledag_python_core LINK_LIBRARIES)
 list(FILTER nanobind_library INCLUDE REGEX "^nanobind")
@@ -58,6 +62,6 @@ endforeach()
 set(write_stub ${PROJECT_SOURCE_DIR}/python/write_operator_stub.py)
 add_custom_command(OUTPUT ${package}/_operators.pyi
   COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_BINARY_DIR}/python
-          ${Python_EXECUTABLE} -B ${write_stub} ${package}/_operators.pyi
+          ${Python_EXECUTABLE} -B -P ${write_stub} ${package}/_operators.pyi
   DEPENDS tiledag_python_core tiledag ${write_stub} ${package_sources}/_operator.py)
 add_custom_target(tiledag_python ALL DEPENDS ${package}/_operators.pyi)

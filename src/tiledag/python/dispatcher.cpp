@@ -152,15 +152,16 @@ void bind_dispatcher(nb::module_& module) {
                          slot(Py_tp_call, PyVectorcall_Call),
                          slot(Py_tp_members, members),
                          {}};
-  PyType_Spec spec = {"tiledag._core.Dispatcher", sizeof(Dispatcher), 0,
-                      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC |
-                          Py_TPFLAGS_HAVE_VECTORCALL,
-                      slots};
+  PyType_Spec spec = {
+      "tiledag._core.Dispatcher", sizeof(Dispatcher), 0,
+      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL,
+      slots};
   const nb::object type = checked(PyType_FromSpec(&spec));
   dispatcher_type = reinterpret_cast<PyTypeObject*>(type.inc_ref().ptr());
   module.attr("Dispatcher") = type;
   module.def("remember", remember_call);
-  module.def("stand_for", [](nb::handle self, const detail::Operator& op) { as_dispatcher(self).op = &op; });
+  module.def("stand_for",
+             [](nb::handle self, const detail::Operator& op) { as_dispatcher(self).op = &op; });
 }
 
 }  // namespace tiledag::python

@@ -8,7 +8,8 @@ using Watch = Guards::Watch;
 template <class Visit>
 void for_each_content(PyObject* container, Visit visit) {
   if (PyList_Check(container)) {
-    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(container); ++i) visit(PyList_GET_ITEM(container, i));
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(container); ++i)
+      visit(PyList_GET_ITEM(container, i));
   } else if (PyDict_Check(container)) {
     PyObject* key = nullptr;
     PyObject* value = nullptr;

@@ -35,6 +35,8 @@ Scalar scalar_of(PyObject* number, Kind kind);
 Scalar scalar_of(nb::handle number);
 nb::object to_python(Scalar value);
 
-inline bool is_sequence(PyObject* object) { return PyTuple_Check(object) || PyList_CheckExact(object); }
+inline bool is_sequence(PyObject* object) {
+  return PyTuple_Check(object) || PyList_CheckExact(object);
+}
 
 }  // namespace tiledag::python

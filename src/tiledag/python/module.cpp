@@ -8,6 +8,7 @@
 #include <tiledag/build_config.h>
 #include <tiledag/dag/error.h>
 #include <tiledag/python/interop.h>
+#include <tiledag/python/kinds.h>
 #include <tiledag/python/program.h>
 #include <tiledag/runtime/code_cache.h>
 #include <tiledag/runtime/cpu/thread_pool.h>
@@ -102,7 +103,9 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_dispatcher(module);
 
   module.attr("version") = detail::kVersion;
-  module.def("kind_of", [](nb::handle value) { return static_cast<int>(kind_of(value.ptr())); }, nb::arg("value").none());
+  module.def(
+      "kind_of", [](nb::handle value) { return static_cast<int>(kind_of(value.ptr())); },
+      nb::arg("value").none());
   module.def("compile_count", detail::compile_count);
   module.def("launch_count", launch_count);
   module.def("thread_count", detail::thread_count);

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <bit>
+#include <span>
 #include <string_view>
 
 #include <tiledag/runtime/tensor_access.h>
@@ -76,10 +77,10 @@ nb::object to_numpy(const Tensor& tensor) {
   for (int axis = 0; axis < rank; ++axis) {
     strides[axis] = tensor.strides()[axis] * size_of(tensor.dtype());
   }
-  nb::object array = checked(PyArray_NewFromDescr(
-      &PyArray_Type, descriptor_of(tensor.dtype()), rank, tensor.shape().data(), strides,
-      detail::TensorAccess::address(tensor), tensor.is_read_only() ? 0 : NPY_ARRAY_WRITEABLE,
-      nullptr));
+  nb::object array = checked(
+      PyArray_NewFromDescr(&PyArray_Type, descriptor_of(tensor.dtype()), rank,
+                           tensor.shape().data(), strides, detail::TensorAccess::address(tensor),
+                           tensor.is_read_only() ? 0 : NPY_ARRAY_WRITEABLE, nullptr));
   // With no address, the tensor is empty, and the array owns what NumPy has allocated for it.
   if (detail::TensorAccess::address(tensor) != nullptr &&
       PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()),

@@ -35,8 +35,8 @@ nb::object new_program(const Operator& op, const OperatorArguments& call, const 
   program.writes.assign(program.graph.flat().outputs.size(), -1);
   for (const size_t parameter : written_in(op.signature(), call)) {
     const auto* const first = bound.arguments.begin();
-    program.writes[program.results.size()] =
-        static_cast<int>(std::count_if(first, first + parameter, std::mem_fn(&detail::Argument::is_tensor)));
+    program.writes[program.results.size()] = static_cast<int>(
+        std::count_if(first, first + parameter, std::mem_fn(&detail::Argument::is_tensor)));
     program.results.push_back(0);
   }
   program.results.resize(bound.variant->result_count);
@@ -85,7 +85,8 @@ nb::tuple trace_call(const Operator& op, const nb::tuple& given, const nb::tuple
   OperatorArguments call(op.signature(), to_value);
   read_all(call, given, keywords);
   nb::list written;
-  for (const size_t i : written_in(op.signature(), call)) written.append(nb::handle(call.object(i)));
+  for (const size_t i : written_in(op.signature(), call))
+    written.append(nb::handle(call.object(i)));
   return nb::make_tuple(op.trace(call.arguments), written);
 }
 
@@ -146,7 +147,8 @@ void bind_operators(nb::module_& module) {
     }
     return all;
   });
-  module.def("parse_dtype", [](std::string_view name) { return name_of(detail::parse_dtype(name)); });
+  module.def("parse_dtype",
+             [](std::string_view name) { return name_of(detail::parse_dtype(name)); });
 }
 
 }  // namespace tiledag::python

@@ -45,7 +45,8 @@ bool has_few_elements(const Dims& shape, int64_t& total) {
 
 class Invocation {
  public:
-  Invocation(nb::handle program, const Operands& inputs, List<Scalar> numbers, const StatusCheck* status)
+  Invocation(nb::handle program, const Operands& inputs, List<Scalar> numbers,
+             const StatusCheck* status)
       : object_(program),
         program_(*nb::inst_ptr<Program>(program)),
         inputs_(inputs),
@@ -250,7 +251,8 @@ class Invocation {
 
   nb::object wrap(const Tensor& tensor) const {
     if (first_.kind == Kind::numpy) return to_numpy(tensor);
-    if (first_.kind == Kind::torch) return tensor.size() > 0 ? to_torch(tensor) : empty_torch(tensor);
+    if (first_.kind == Kind::torch)
+      return tensor.size() > 0 ? to_torch(tensor) : empty_torch(tensor);
     PythonTensor result = {tensor, stream_};
     if (first_.object != nullptr) {
       result.stream_owner = nb::inst_ptr<PythonTensor>(first_.object)->stream_owner;

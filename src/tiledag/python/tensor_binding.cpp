@@ -120,9 +120,10 @@ PythonTensor tensor_of_capsule(nb::handle capsule, intptr_t stream, nb::handle s
                                bool is_read_only) {
   Tensor tensor = imported(capsule);
   if (is_read_only) {
-    tensor = TensorAccess::with_owner(Tensor::view(tensor.data<const void>(), tensor.dtype(),
-                                                   tensor.shape(), tensor.strides(), tensor.device()),
-                                      TensorAccess::owner(tensor));
+    tensor =
+        TensorAccess::with_owner(Tensor::view(tensor.data<const void>(), tensor.dtype(),
+                                              tensor.shape(), tensor.strides(), tensor.device()),
+                                 TensorAccess::owner(tensor));
   }
   return {tensor, stream_numbered(stream),
           stream_owner.is_none() ? nb::object() : nb::borrow(stream_owner)};
@@ -130,7 +131,8 @@ PythonTensor tensor_of_capsule(nb::handle capsule, intptr_t stream, nb::handle s
 
 template <class Managed>
 void delete_unless_used(PyObject* capsule) {
-  const char* const name = std::is_same_v<Managed, DLManagedTensor> ? kOldCapsule : kVersionedCapsule;
+  const char* const name =
+      std::is_same_v<Managed, DLManagedTensor> ? kOldCapsule : kVersionedCapsule;
   if (PyCapsule_IsValid(capsule, name) == 0) return;
   auto* const managed = static_cast<Managed*>(PyCapsule_GetPointer(capsule, name));
   const nb::error_scope pending_error;
@@ -158,9 +160,10 @@ void check_exportable(const Tensor& tensor, bool is_versioned) {
   }
   for (size_t axis = 0; axis < tensor.shape().size(); ++axis) {
     if (tensor.strides()[axis] >= 0) continue;
-    fail("__dlpack__: {} has the strides {}, and a negative stride aborts PyTorch; use numpy(), "
-         "or ask for copy=True",
-         detail::describe_tensor(tensor.dtype(), tensor.shape()), to_string(tensor.strides()));
+    fail(
+        "__dlpack__: {} has the strides {}, and a negative stride aborts PyTorch; use numpy(), "
+        "or ask for copy=True",
+        detail::describe_tensor(tensor.dtype(), tensor.shape()), to_string(tensor.strides()));
   }
 }
 
@@ -220,7 +223,9 @@ void bind_tensor(nb::module_& module) {
   type.attr("__module__") = "tiledag";
   type.def_prop_ro(
           "dtype",
-          [](Self self) { return package_name("_dtypes", "DType")(name_of(self.tensor.dtype()).data()); },
+          [](Self self) {
+            return package_name("_dtypes", "DType")(name_of(self.tensor.dtype()).data());
+          },
           "The dtype's name, such as 'bf16'.")
       .def_prop_ro("shape", [](Self self) { return as_tuple(self.tensor.shape()); })
       .def_prop_ro(
@@ -230,8 +235,7 @@ void bind_tensor(nb::module_& module) {
       .def_prop_ro(
           "device", [](Self self) { return to_string(self.tensor.device()); },
           "'cpu', or such as 'cuda:0'.")
-      .def("to", moved, "device"_a,
-           "The tensor itself if it is on that device, else a copy there.")
+      .def("to", moved, "device"_a, "The tensor itself if it is on that device, else a copy there.")
       .def("numpy", numpy_of,
            "A NumPy array: a view on the CPU, and a copy from a GPU. bf16 and f8 need ml_dtypes.")
       .def("__dlpack__", dlpack_of, nb::kw_only(), "stream"_a = nb::none(),
