@@ -35,6 +35,10 @@ struct Overrides {
   /// Plans as if the tensors were huge beside the machine, so that small ones get many tiles,
   /// threads, streaming stores, pieces and 64-bit indices.
   bool as_if_huge = false;
+  /// For a matrix product on a GPU, where not 0: the columns of a tile, and about how many pieces the
+  /// sum is cut into.
+  int tile_columns = 0;
+  int pieces = 0;
 
   std::optional<ScheduleKind> forced(bool has_reduction) const {
     if (schedule && (*schedule >= ScheduleKind::inner_reduce) == has_reduction) return schedule;

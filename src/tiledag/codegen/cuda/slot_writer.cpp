@@ -110,8 +110,8 @@ class SlotWriter {
                                  : formula_.output_name(i - slot_.input_count);
   }
 
-  void declare_lanes(size_t count) {
-    for (size_t i = 0; i < count; ++i)
+  void declare_lanes() {
+    for (size_t i = 0; i < slot_.operands.size(); ++i)
       code_.line("{} {}_lanes[N];", stored_type(slot_.operands[i].dtype), operand(i));
   }
 
@@ -123,7 +123,8 @@ class SlotWriter {
       code_.line("{} auto plain() const {{ return {}_tensor; }}", kInline, operand(*plain));
     code_.line("template <int N>");
     code_.open("struct Raw");
-    declare_lanes(slot_.input_count);
+    for (size_t i = 0; i < slot_.input_count; ++i)
+      code_.line("Fetched<{}, N> {}_lanes;", stored_type(slot_.operands[i].dtype), operand(i));
     code_.close(";");
 
     code_.line("template <int kAxis, int N, int kMultiple = N>");
@@ -159,7 +160,7 @@ class SlotWriter {
     code_.line("template <int kAxis, int kMultiple = 0, int N>");
     code_.open("{} void store({}) const", kInline, joined(arrays));
     code_.line("constexpr int kKnown = kMultiple == 0 ? N : kMultiple;");
-    declare_lanes(slot_.operands.size());
+    declare_lanes();
     std::vector<std::string> results;
     for (size_t i = 0; i < slot_.operands.size(); ++i) {
       if (i < slot_.input_count) {

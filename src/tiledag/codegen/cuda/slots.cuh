@@ -22,9 +22,23 @@
 //   put(results...)            one element of each of the node's results
 //   store<kAxis>(lanes...)     an array of N lanes for each
 //
-// Where `inside` is false no memory is read, and the value means nothing. The N lanes must all be
+// Where `inside` is false no memory is read, and each tensor gives 0. The N lanes must all be
 // inside the tensors, and start at a multiple of N. For a multiple of a smaller power of two, say
 // load<kAxis, kMultiple>, fetch<kAxis, N, kMultiple> or store<kAxis, kMultiple>.
+
+// Lanes whose loads may still be in flight. Narrow ones stay in the words that they came in, since
+// to unpack them is to wait for them. The compiler knows `in_words`, and keeps only one array.
+template <class T, int N>
+struct Fetched {
+  static constexpr int kPerWord = sizeof(T) < 4 ? 4 / sizeof(T) : 1;
+  T lanes[N];
+  u32 words[(N + kPerWord - 1) / kPerWord];
+  bool in_words;
+
+  __device__ __forceinline__ T operator[](int i) const {
+    return in_words ? T(words[i / kPerWord] >> i % kPerWord * 8 * sizeof(T)) : lanes[i];
+  }
+};
 
 // kMoving and kAdjacent are the axes along which the stride is not 0, and is 1. The rows along an
 // adjacent axis start at a multiple of kAlignment bytes.
@@ -60,6 +74,16 @@ struct SlotTensor {
     }
   }
   template <int kAxis, int kMultiple, int N>
+  __device__ __forceinline__ void read(Fetched<T, N>& to, bool inside) const {
+    if constexpr (sizeof(T) < 4 && (kAdjacent >> kAxis & 1) && alignment_at(kMultiple) >= 4 &&
+                  N * sizeof(T) % 4 == 0) {
+      to.in_words = true;
+      load<alignment_at(kMultiple)>(to.words, reinterpret_cast<const u32*>(address()), inside);
+    } else {
+      read<kAxis, kMultiple>(to.lanes, inside);
+    }
+  }
+  template <int kAxis, int kMultiple, int N>
   __device__ __forceinline__ void write(const T (&lanes)[N]) const {
     if constexpr (kAdjacent >> kAxis & 1) {
       store<alignment_at(kMultiple)>(address(), lanes);
@@ -75,6 +99,10 @@ struct SlotIndex : SlotTensor<i64, kRank, kMoving, kAdjacent, 8> {
   template <int kAxis, int kMultiple, int N>
   __device__ __forceinline__ void read(i64 (&lanes)[N], bool) const {
     count_up(lanes, u64(this->data) + Offset(this->offset), Offset(this->template stride<kAxis>()));
+  }
+  template <int kAxis, int kMultiple, int N>
+  __device__ __forceinline__ void read(Fetched<i64, N>& to, bool inside) const {
+    read<kAxis, kMultiple>(to.lanes, inside);
   }
 };
 

@@ -1,0 +1,188 @@
+#include <tiledag/ops/matmul/cuda_planner.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include <fmt/core.h>
+
+#include <tiledag/dag/layout.h>
+#include <tiledag/ops/matmul/cuda_tiles.h>
+
+namespace tiledag::detail::gemm {
+namespace {
+
+constexpr int64_t kBandRows = 16;
+constexpr int64_t kLongestGridRow = int64_t{1} << 30;
+constexpr uint32_t kThreadsAddingPieces = 256;
+
+class CudaProductPlanner {
+ public:
+  CudaProductPlanner(const NodeStep& step, const GpuTarget& target, const Overrides& overrides)
+      : product_(oriented_for_cuda(product_of(step), kThinTileRows)),
+        slots_(cuda_product_of(product_, target, step.fast_math())),
+        tiling_(choose_cuda_tiling(product_, slots_, target, overrides)),
+        wide_indices_(overrides.as_if_huge) {
+    if (tile().kind == CudaTile::few_rows) slots_.left.along_depth = true;
+  }
+
+  CudaNodePlan plan() const {
+    constexpr std::string_view kSchedules[] = {"tensor cores", "register tiles", "few rows"};
+    CudaNodePlan plan = {std::string(kSchedules[tile().kind]), reason(), details()};
+    plan.kernels.push_back(multiplying_kernel());
+    if (tiling_.pieces > 1) {
+      plan.kernels.push_back(adding_kernel());
+      plan.workspace_bytes =
+          tiling_.pieces * batches() * product_.m * partial_pitch() * size_of(product_.dtype);
+    }
+    return plan;
+  }
+
+ private:
+  const CudaTile& tile() const { return tiling_.tile; }
+  int64_t batches() const { return element_count(product_.batch); }
+  int64_t blocks() const { return tiling_.tiles * tiling_.pieces; }
+  int64_t partial_pitch() const { return round_up(product_.n, 4); }
+
+  /// A warp's stores fill whole sectors if each thread's are 16 bytes.
+  int store_lanes() const {
+    const bool is_narrow = size_of(slots_.result.largest_operand()->dtype) <= 2;
+    return is_narrow && tiling_.pieces == 1 ? 8 : 4;
+  }
+
+  std::string reason() const {
+    if (tile().kind == CudaTile::few_rows) {
+      return fmt::format("with {} row{}, the time goes to reading the other factor", product_.m,
+                         product_.m == 1 ? "" : "s");
+    }
+    if (slots_.terms == DType::f32) return "fast math lets the factors be rounded to TF32";
+    if (slots_.terms) return fmt::format("both factors are exactly {}", name_of(*slots_.terms));
+    return "this GPU's tensor cores would round the factors";
+  }
+
+  std::vector<std::pair<std::string, std::string>> details() const {
+    std::vector<std::pair<std::string, std::string>> details = {
+        {"m, n, k", fmt::format("{}, {}, {}", product_.m, product_.n, product_.k)},
+        {"tile", fmt::format("{} x {} x {}", tile().rows, tile().columns, tile().depth)},
+        {"left factor", slots_.left.describe("m")},
+        {"right factor", slots_.right.describe("n")},
+        {"grid", fmt::format("{} blocks of {} threads", blocks(), tile().threads)}};
+    if (tile().stages > 0) {
+      details.emplace_back("shared memory", fmt::format("{} stages of {} bytes", tile().stages,
+                                                        tile().shared_bytes / tile().stages));
+    }
+    if (tiling_.pieces > 1) details.emplace_back("pieces", std::to_string(tiling_.pieces));
+    return details;
+  }
+
+  /// What both kernels have.
+  CudaNodeKernel kernel_with_result() const {
+    CudaNodeKernel kernel;
+    kernel.slots.emplace_back("result", slots_.result);
+    kernel.headers = {"ops/matmul/blocks.cuh"};
+    kernel.wide_indices = wide_indices_;
+    const auto add_extents = [&](std::string name, const Dims& extents) {
+      std::vector<int64_t> values(extents.begin(), extents.end());
+      if (values.empty()) values = {1};
+      kernel.numbers.push_back({std::move(name), CudaNumber::divisor, std::move(values), true});
+    };
+    kernel.add_divisor("rows", product_.m);
+    kernel.add_divisor("columns", product_.n);
+    kernel.add_divisor("batches", batches());
+    add_extents("batch_extents", product_.batch);
+    add_extents("summed_extents", product_.summed);
+    kernel.add_index("pieces", tiling_.pieces);
+    kernel.add_index("partial_pitch", partial_pitch());
+    kernel.preamble = fmt::format(
+        "using Sum = {};\nconstexpr int kBatchAxes = {}, kSummedAxes = {};\n"
+        "constexpr int kThreads = {}, kBandRows = {};\n"
+        "constexpr int kTileRows = {}, kTileColumns = {}, kTileDepth = {};\n"
+        "constexpr int kResultMultiple = {};",
+        name_of(product_.dtype), product_.batch.size(), product_.summed.size(), tile().threads,
+        kBandRows, tile().rows, tile().columns, tile().depth, result_multiple());
+    return kernel;
+  }
+
+  int64_t result_multiple() const {
+    if (tile().kind == CudaTile::few_rows || tiling_.pieces > 1) return 1;
+    return std::gcd(product_.n, tile().kind == CudaTile::registers ? tile().lanes : store_lanes());
+  }
+
+  std::string access_of(const CudaFactor& factor) const {
+    return fmt::format("matmul::Access<{}, {}, {}>", factor.along_depth ? 1 : 0,
+                       std::gcd(factor.extent_of_vectors(), tile().lanes), factor.copy_bytes);
+  }
+
+  /// Adds the headers that define it.
+  std::string tile_type(std::vector<std::string>& headers) const {
+    if (tile().kind == CudaTile::few_rows) {
+      headers.emplace_back("ops/matmul/few_rows_tile.cuh");
+      return fmt::format("FewRowsTile<Left, Right, {}>", tile().lanes);
+    }
+    if (tile().kind == CudaTile::registers) {
+      headers.emplace_back("ops/matmul/register_tile.cuh");
+      return "RegisterTile<Left, Right>";
+    }
+    for (const char* part : {"instructions", "feeds", "tile"})
+      headers.push_back(fmt::format("ops/matmul/tensor_core_{}.cuh", part));
+    return fmt::format("TensorCoreTile<Left, Right, matmul::Terms::{}, {}, {}, {}, {}>",
+                       slots_.terms == DType::f32 ? "tf32" : name_of(*slots_.terms),
+                       tile().warp_rows, tile().warp_columns, tile().stages, store_lanes());
+  }
+
+  CudaNodeKernel multiplying_kernel() const {
+    CudaNodeKernel kernel = kernel_with_result();
+    kernel.slots.emplace_back("left", slots_.left.slot);
+    kernel.slots.emplace_back("right", slots_.right.slot);
+    const int64_t tiles_down = ceil_div(product_.m, tile().rows);
+    const int64_t tiles_across = ceil_div(product_.n, tile().columns);
+    kernel.add_index("blocks", blocks());
+    kernel.add_divisor("tiles", tiles_down * tiles_across);
+    kernel.add_divisor("tiles_in_band", kBandRows * tiles_across);
+    kernel.add_index("whole_bands", tiles_down / kBandRows);
+    kernel.add_divisor("band_rows", kBandRows);
+    kernel.add_divisor("rows_after", std::max<int64_t>(tiles_down % kBandRows, 1));
+    kernel.add_index("depth", product_.k);
+    kernel.add_index("depth_in_piece", tiling_.depth_in_piece);
+    kernel.add_divisor("depth_pieces", tiling_.depth_pieces);
+    kernel.add_index("summed", element_count(product_.summed));
+    kernel.add_index("summed_in_piece", tiling_.summed_in_piece);
+    kernel.body = fmt::format(
+        "using Left = {};\nusing Right = {};\nusing Tile = matmul::{};\n"
+        "matmul::multiply<Tile, /*kInPieces=*/{}>(left, right, result, numbers, workspace);",
+        access_of(slots_.left), access_of(slots_.right), tile_type(kernel.headers),
+        tiling_.pieces > 1);
+    kernel.threads = tile().threads;
+    kernel.resident_blocks = tile().resident_blocks;
+    kernel.shared_bytes = tile().shared_bytes;
+    const int64_t grid_rows = ceil_div(blocks(), kLongestGridRow);
+    kernel.grid = {static_cast<uint32_t>(ceil_div(blocks(), grid_rows)),
+                   static_cast<uint32_t>(grid_rows), 1};
+    return kernel;
+  }
+
+  CudaNodeKernel adding_kernel() const {
+    CudaNodeKernel kernel = kernel_with_result();
+    kernel.body = "matmul::add_pieces(result, numbers, workspace);";
+    kernel.threads = kThreadsAddingPieces;
+    kernel.grid[0] =
+        static_cast<uint32_t>(ceil_div(batches() * product_.m * product_.n, kernel.threads));
+    return kernel;
+  }
+
+  Product product_;
+  CudaProduct slots_;
+  CudaTiling tiling_;
+  bool wide_indices_;
+};
+
+}  // namespace
+}  // namespace tiledag::detail::gemm
+
+namespace tiledag::detail {
+
+CudaNodePlan plan_matmul_on_cuda(const NodeStep& step, const GpuTarget& target,
+                                 const Overrides& overrides) {
+  return gemm::CudaProductPlanner(step, target, overrides).plan();
+}
+
+}  // namespace tiledag::detail
