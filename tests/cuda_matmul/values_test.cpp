@@ -30,7 +30,8 @@ class SimulatedProduct : public NeedsNvrtc {
     void* const reset = driver == nullptr ? nullptr : dlsym(driver, "tiledag_sim_reset");
     if (reset == nullptr) GTEST_SKIP() << "the driver is not the simulator";
     reinterpret_cast<decltype(&tiledag_sim_reset)>(reset)();
-    read_counters_ = reinterpret_cast<decltype(read_counters_)>(dlsym(driver, "tiledag_sim_counters"));
+    read_counters_ =
+        reinterpret_cast<decltype(read_counters_)>(dlsym(driver, "tiledag_sim_counters"));
   }
 
   TiledagSimCounters counters() const {
@@ -59,7 +60,8 @@ std::vector<ProductCase> sampled_cases() {
   const std::vector<ProductCase> all = product_cases(architecture);
   std::vector<ProductCase> sample;
   for (size_t i = 0; i < all.size(); ++i) {
-    const bool is_turn = architecture < 80 ? i % 5 == 0 : (std::popcount(i) % 2 == 0) == (architecture == 80);
+    const bool is_turn =
+        architecture < 80 ? i % 5 == 0 : (std::popcount(i) % 2 == 0) == (architecture == 80);
     if (is_turn || std::getenv("TILEDAG_TEST_CASES") != nullptr) sample.push_back(all[i]);
   }
   return sample;
@@ -92,9 +94,11 @@ INSTANTIATE_TEST_SUITE_P(, TileEdges, testing::ValuesIn(sampled_cases()),
                          [](const auto& each) { return each.param.name(); });
 
 TEST_F(SimulatedProduct, AnAlignedOneMovesWholeSectorsSixteenBytesAtATime) {
-  const Kernel kernel = detail::with_overrides(
-      fuse([](const Value& x, const Value& y) { return ops::matmul(x, y); }), {.tile_columns = 256});
-  const Tensor result = kernel({filled<bfloat16_t>({128, 320}, 1), filled<bfloat16_t>({320, 256}, 1)})[0];
+  const Kernel kernel =
+      detail::with_overrides(fuse([](const Value& x, const Value& y) { return ops::matmul(x, y); }),
+                             {.tile_columns = 256});
+  const Tensor result =
+      kernel({filled<bfloat16_t>({128, 320}, 1), filled<bfloat16_t>({320, 256}, 1)})[0];
   EXPECT_THAT(values_of<bfloat16_t>(result), Each(bfloat16_t(320)));
   const TiledagSimCounters totals = counters();
   EXPECT_EQ(totals.global_loads.bytes_by_width[4], (128 + 256) * 320 * 2);
@@ -104,12 +108,12 @@ TEST_F(SimulatedProduct, AnAlignedOneMovesWholeSectorsSixteenBytesAtATime) {
 }
 
 TEST_F(SimulatedProduct, ALongSumInPiecesIsRoundedOnceAndMayReplaceItsInput) {
-  const Kernel kernel = fuse([](const Value& total, const Value& x, const Value& y) {
-    return ops::addmm(total, x, y);
-  });
+  const Kernel kernel = fuse(
+      [](const Value& total, const Value& x, const Value& y) { return ops::addmm(total, x, y); });
   // bf16 has 4,096 and 4,128. If 4,104 were rounded before the 16 is added, it would give 4,096.
   const Tensor total = filled<bfloat16_t>({24, 8}, 16);
-  kernel.into({total}, {total, filled<bfloat16_t>({24, 4104}, 1), filled<bfloat16_t>({4104, 8}, 1)});
+  kernel.into({total},
+              {total, filled<bfloat16_t>({24, 4104}, 1), filled<bfloat16_t>({4104, 8}, 1)});
   EXPECT_THAT(values_of<bfloat16_t>(total), Each(bfloat16_t(4128)));
   EXPECT_EQ(counters().launches, 2);
   EXPECT_EQ(counters().atomics, 0);
@@ -119,7 +123,8 @@ TEST_F(SimulatedProduct, WhatALoadFormulaGivesOutsideTheMatrixIsNotAdded) {
   const Kernel kernel = fuse([](const Value& x, const Value& y) {
     return ops::matmul(cast(1 / x, DType::f16), cast(1 / y, DType::f16));
   });
-  const Tensor result = kernel({filled<float16_t>({20, 9}, 2), filled<float16_t>({9, 24}, 0.25)})[0];
+  const Tensor result =
+      kernel({filled<float16_t>({20, 9}, 2), filled<float16_t>({9, 24}, 0.25)})[0];
   EXPECT_THAT(values_of<float16_t>(result), Each(float16_t(18)));
   EXPECT_EQ(counters().launches, 1);
 }

@@ -35,8 +35,8 @@ struct Overrides {
   /// Plans as if the tensors were huge beside the machine, so that small ones get many tiles,
   /// threads, streaming stores, pieces and 64-bit indices.
   bool as_if_huge = false;
-  /// For a matrix product on a GPU, where not 0: the columns of a tile, and about how many pieces the
-  /// sum is cut into.
+  /// For a matrix product on a GPU, where not 0: the columns of a tile, and about how many pieces
+  /// the sum is cut into.
   int tile_columns = 0;
   int pieces = 0;
 

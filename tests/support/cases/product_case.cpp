@@ -35,13 +35,15 @@ Kernel product_kernel(const ProductCase& product) {
     if (y.dtype() == DType::i8) y = y * scale + 0.25;
     if (kind == ProductFormula::dequantized) y = cast(y, dtype);
     if (kind != ProductFormula::summed) return ops::matmul(x, y) + bias;
-    const Value sum = detail::gemm::multiply({.result = Role::y}, cast(x, DType::f32), cast(y, DType::f32), bias);
+    const Value sum =
+        detail::gemm::multiply({.result = Role::y}, cast(x, DType::f32), cast(y, DType::f32), bias);
     return cast(sum + bias, dtype);
   };
-  return detail::with_overrides(fuse(formula, {.fast_math = product.formula == ProductFormula::fast}),
-                                {.as_if_huge = product.wide_indices,
-                                 .tile_columns = product.tile_columns,
-                                 .pieces = product.pieces});
+  return detail::with_overrides(
+      fuse(formula, {.fast_math = product.formula == ProductFormula::fast}),
+      {.as_if_huge = product.wide_indices,
+       .tile_columns = product.tile_columns,
+       .pieces = product.pieces});
 }
 
 /// Matrices with gaps between their lines, and their values in row-major order.
@@ -126,7 +128,8 @@ class ProductCall {
     for (size_t i = 0; i < y_.values.size(); ++i) {
       double& value = y_.values[i];
       value = rounded_to(DType::f32, value * scale_.values[i % size_.n] + 0.25);
-      if (product_.formula == ProductFormula::dequantized) value = rounded_to(product_.dtype, value);
+      if (product_.formula == ProductFormula::dequantized)
+        value = rounded_to(product_.dtype, value);
     }
   }
 
@@ -147,7 +150,8 @@ class ProductCall {
     const DType dtype = product_.dtype;
     const uint64_t nearest = detail::convert(static_cast<double>(std::abs(sum)), dtype);
     const double ulp = detail::to_double(nearest + 1, dtype) - detail::to_double(nearest, dtype);
-    const double of_sum = static_cast<double>(k * batches) * (dtype == DType::f64 ? 0x1p-53 : 0x1p-24);
+    const double of_sum =
+        static_cast<double>(k * batches) * (dtype == DType::f64 ? 0x1p-53 : 0x1p-24);
     const double of_tf32 = product_.formula == ProductFormula::fast ? 0x1p-10 : 0;
     const long double bound = ulp + (of_sum + of_tf32) * magnitude;
     if (std::abs(actual - sum) <= bound) return "";
@@ -163,7 +167,8 @@ class ProductCall {
 
 }  // namespace
 
-std::string check_product(const ProductCase& product, const std::function<void(const Plan&)>& see_plan) {
+std::string check_product(const ProductCase& product,
+                          const std::function<void(const Plan&)>& see_plan) {
   const Kernel kernel = product_kernel(product);
   for (const ProductSize& size : product.sizes) {
     const std::string problem = ProductCall(product, size).run(kernel, see_plan);

@@ -44,6 +44,7 @@ struct ProductCase {
 std::vector<ProductCase> product_cases(int architecture);
 
 /// Runs on cuda:0, against the bound of a product's error. Gives what was wrong, or nothing.
-std::string check_product(const ProductCase& product, const std::function<void(const Plan&)>& see_plan = {});
+std::string check_product(const ProductCase& product,
+                          const std::function<void(const Plan&)>& see_plan = {});
 
 }  // namespace tiledag::test

@@ -16,8 +16,9 @@ std::vector<ProductSize> sizes_around(ProductSize tile, const ProductCase& produ
   // Rows that no vector runs along may be odd, and yet share the kernel.
   const int64_t row_step = product.layouts[0] != 'T' && product.layouts[2] != 'T' ? 1 : step;
   const int64_t fewer_rows = tile.m > row_step ? tile.m - row_step : tile.m;
-  const int64_t more_rows = tile.m == 4 ? 4 + row_step : is_thin ? row_step + 2 * (row_step % 2)
-                                                                 : tile.m + row_step;
+  const int64_t more_rows = tile.m == 4 ? 4 + row_step
+                            : is_thin   ? row_step + 2 * (row_step % 2)
+                                        : tile.m + row_step;
   std::vector<ProductSize> sizes = {
       {fewer_rows, tile.n + step, 4 * tile.k + step},
       {tile.m == 1 ? 1 : more_rows, tile.n - step, product.pieces * tile.k - step}};
@@ -63,7 +64,8 @@ std::vector<ProductCase> product_cases(int architecture) {
     add(kLargeFma, {addmm, of(f32, f32, f64, f32), layouts, of(8, 1, 8, 8)});
     add(kSmallFma, {addmm, of(f64, f64, f32, f32), layouts, of(1, 8, 2, 1), of(2, 1, 1, 1)});
     add(of(kOneRow, kOneRow, kFewRows, kFewRows),
-        {addmm, of(bf16, f16, f32, f64), layouts, of(8, 8, 1, 2), of(1, 2, 1, 1), 0, of(3, 1, 1, 1)});
+        {addmm, of(bf16, f16, f32, f64), layouts, of(8, 8, 1, 2), of(1, 2, 1, 1), 0,
+         of(3, 1, 1, 1)});
   }
   add(kSquare, {dequantized, brain, "NTN"});
   add(kThin, {dequantized, f16, "NNN", 2});

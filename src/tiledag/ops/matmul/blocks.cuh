@@ -52,7 +52,8 @@ __device__ __forceinline__ void store_shared(u32 offset, const T (&lanes)[kLanes
   }
   asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};"
                :
-               : "r"(shared_address(offset)), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3])
+               : "r"(shared_address(offset)), "r"(words[0]), "r"(words[1]), "r"(words[2]),
+                 "r"(words[3])
                : "memory");
 }
 

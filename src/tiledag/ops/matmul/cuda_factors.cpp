@@ -113,9 +113,9 @@ int CudaFactor::registers_for(int lanes) const {
 }
 
 std::string CudaFactor::describe(std::string_view side) const {
-  return fmt::format("along {}, {}", along_depth ? "k" : side,
-                     copy_bytes > 0 ? fmt::format("by cp.async of {} bytes", copy_bytes)
-                                    : "through registers");
+  return fmt::format(
+      "along {}, {}", along_depth ? "k" : side,
+      copy_bytes > 0 ? fmt::format("by cp.async of {} bytes", copy_bytes) : "through registers");
 }
 
 Product oriented_for_cuda(const Product& product, int64_t few_rows) {

@@ -20,7 +20,9 @@ struct FewRowsTile {
 
   // Neighbouring threads read neighbouring vectors.
   __device__ static int team() { return kAlongDepth ? threadIdx.x / kTeam : threadIdx.x % kTeams; }
-  __device__ static int member() { return kAlongDepth ? threadIdx.x % kTeam : threadIdx.x / kTeams; }
+  __device__ static int member() {
+    return kAlongDepth ? threadIdx.x % kTeam : threadIdx.x / kTeams;
+  }
 
   template <class Left, class Right>
   __device__ __forceinline__ void add(const Left& left, const Right& right, Extents extents) {
@@ -42,11 +44,13 @@ struct FewRowsTile {
         lines[line].fetch(corner.template moved<1 - RightAccess::kAxis>(line), inside_line(line));
       }
 #pragma unroll
-      for (int row = 0; row < kTileRows; ++row) rows[row].fetch(left.at(row, depth), inside_row(row));
+      for (int row = 0; row < kTileRows; ++row)
+        rows[row].fetch(left.at(row, depth), inside_row(row));
 
       Sum factors[kTileRows][kLanes];
 #pragma unroll
-      for (int row = 0; row < kTileRows; ++row) rows[row].compute(left, inside_row(row), factors[row]);
+      for (int row = 0; row < kTileRows; ++row)
+        rows[row].compute(left, inside_row(row), factors[row]);
 #pragma unroll
       for (int line = 0; line < kLanes; ++line) {
         Sum values[kLanes];
@@ -77,7 +81,8 @@ struct FewRowsTile {
     if (row >= extents.rows) return;
     Sum total[1] = {};
 #pragma unroll
-    for (int warp = 0; warp < kWarps; ++warp) total[0] = plus(total[0], of_warps[warp][threadIdx.x]);
+    for (int warp = 0; warp < kWarps; ++warp)
+      total[0] = plus(total[0], of_warps[warp][threadIdx.x]);
     store_run<Access>(result.at(row, column), total, extents.columns - column);
   }
 };

@@ -17,7 +17,9 @@ struct RegisterTile {
   Sum sums[kOwn][kOwn] = {};
 
   // A warp is 4 by 8.
-  __device__ static int first_row() { return (threadIdx.x / 8 % 4 + threadIdx.x / 64 * 4) * kVector; }
+  __device__ static int first_row() {
+    return (threadIdx.x / 8 % 4 + threadIdx.x / 64 * 4) * kVector;
+  }
   __device__ static int first_column() {
     return (threadIdx.x % 8 + threadIdx.x / 32 % 2 * 8) * kVector;
   }
@@ -28,7 +30,9 @@ struct RegisterTile {
   __device__ __forceinline__ static u32 in_line(u32 depth, u32 side) {
     return side * u32(sizeof(Sum)) ^ (Access::kAlongDepth ? depth / kVector * 32 : 0);
   }
-  __device__ static Sum* element(u32 offset) { return reinterpret_cast<Sum*>(block_memory + offset); }
+  __device__ static Sum* element(u32 offset) {
+    return reinterpret_cast<Sum*>(block_memory + offset);
+  }
 
   template <class Access, class Feed>
   __device__ __forceinline__ static void fill(u32 tile, Feed& feed) {
@@ -44,11 +48,12 @@ struct RegisterTile {
   }
 
   template <class Access>
-  __device__ __forceinline__ static void read(Sum (&values)[kPatches][kVector], u32 tile,
-                                              int depth, int side) {
+  __device__ __forceinline__ static void read(Sum (&values)[kPatches][kVector], u32 tile, int depth,
+                                              int side) {
 #pragma unroll
     for (int patch = 0; patch < kPatches; ++patch) {
-      load<16>(values[patch], element(tile + in_line<Access>(depth, side)) + depth * kSide + patch * kPatch);
+      load<16>(values[patch],
+               element(tile + in_line<Access>(depth, side)) + depth * kSide + patch * kPatch);
     }
   }
 
@@ -74,7 +79,8 @@ struct RegisterTile {
 #pragma unroll
         for (int at = 0; at < kOwn * kOwn; ++at) {
           const int i = at / kOwn, j = at % kOwn;
-          add_product(sums[i][j], rows[i / kVector][i % kVector], columns[j / kVector][j % kVector]);
+          add_product(sums[i][j], rows[i / kVector][i % kVector],
+                      columns[j / kVector][j % kVector]);
         }
       }
     }

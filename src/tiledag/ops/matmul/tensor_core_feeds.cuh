@@ -59,17 +59,15 @@ struct StageFeed {
     for (int pass = 0; pass < Threads::kPasses; ++pass) {
       if (pass * kParts / Threads::kPasses != part) continue;
       const int lines = pass * Threads::kLinesInPass;
-      start_copy<Access::kCopyBytes>(shared_address(stage) + Tile::moved(first, lines, 0),
-                                     from, lines < lines_inside);
+      start_copy<Access::kCopyBytes>(shared_address(stage) + Tile::moved(first, lines, 0), from,
+                                     lines < lines_inside);
       from += pass + 1 < Threads::kPasses ? to_next_pass : to_next_tile;
       // Or the compiler works each address out from the first, in twice the instructions.
       asm("" : "+l"(from));
     }
   }
 
-  __device__ __forceinline__ void finish(u32) {
-    sweep.depth_left -= kTileDepth;
-  }
+  __device__ __forceinline__ void finish(u32) { sweep.depth_left -= kTileDepth; }
 };
 
 template <class Slot, class Access, int kSide>

@@ -110,9 +110,8 @@ struct TensorCoreTile {
 #pragma unroll
         for (int pair = 0; pair < kWarpColumns / 4; ++pair) {
           const f32* values = sums[i][pair / 2] + pair % 2 * 2;
-          *reinterpret_cast<float2*>(traded(pair % 2 * 8 + thread / 4,
-                                            pair / 2 * 8 + thread % 4 * 2)) = {values[0],
-                                                                               values[1]};
+          *reinterpret_cast<float2*>(traded(
+              pair % 2 * 8 + thread / 4, pair / 2 * 8 + thread % 4 * 2)) = {values[0], values[1]};
         }
       }
       __syncwarp();
