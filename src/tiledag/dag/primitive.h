@@ -108,6 +108,7 @@ enum class Branch : uint8_t {
 enum class Reduced : uint8_t {
   keep,       ///< its own axes, which stay with extent 1
   drop,       ///< its own axes, which leave the shape
+  keep_or_identity,  ///< as keep, but the max or min of no elements is no error
   call,       ///< the call's axes and keepdim
   call_keep,  ///< the call's axes, which stay with extent 1
 };

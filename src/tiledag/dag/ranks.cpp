@@ -47,10 +47,12 @@ int Ranks::infer(const FlatGraph& graph, NodeId id) {
       rank = 0;
     } else if (node.op == Op::node) {
       if (node_use(node).definition->signature.keeps_memory_order) rank = inferred_[node.args[0]];
+    } else if (node.op == Op::sum_to || node.op == Op::reshape_like) {
+      rank = inferred_[node.args[1]];
     } else if (operands == kUnknown) {
       rank = kUnknown;
     } else if (rule == ShapeRule::elementwise || rule == ShapeRule::broadcast ||
-               rule == ShapeRule::iota || (rule == ShapeRule::reduce && reduced == Reduced::keep)) {
+               rule == ShapeRule::iota || rule == ShapeRule::replaced || (rule == ShapeRule::reduce && (reduced == Reduced::keep || reduced == Reduced::keep_or_identity))) {
       rank = operands;
     } else if (rule == ShapeRule::unsqueeze) {
       rank = operands + axes;

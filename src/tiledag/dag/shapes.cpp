@@ -125,12 +125,24 @@ class ShapeInference {
          describe_mismatch(a, b));
   }
 
+  /// Follows elementwise nodes back, since a caller knows the inputs better than their results.
+  NodeId source_of_mismatch(NodeId id, const Dims& other) const {
+    while (primitive(builder_.node(id).op).shape_rule == ShapeRule::elementwise) {
+      const Args args = builder_.node(id).args;
+      id = *std::ranges::find_if(args, [&](NodeId arg) { return !broadcast_shapes(shapes_[arg], other); });
+    }
+    return id;
+  }
+
   Dims broadcast_operands(const Args& args) const {
     Dims shape;
     for (size_t i = 0; i < args.size(); ++i) {
       for (size_t j = 0; j < i; ++j) {
-        broadcast(shapes_[args[j]], shapes_[args[i]],
-                  [&](int side) { return describe_value(args[side == 0 ? j : i]); });
+        if (broadcast_shapes(shapes_[args[j]], shapes_[args[i]])) continue;
+        NodeId a = source_of_mismatch(args[j], shapes_[args[i]]);
+        NodeId b = source_of_mismatch(args[i], shapes_[a]);
+        if (b < a) std::swap(a, b);
+        broadcast(shapes_[a], shapes_[b], [&](int side) { return describe_value(side == 0 ? a : b); });
       }
       shape = *broadcast_shapes(shape, shapes_[args[i]]);
     }
@@ -174,7 +186,11 @@ class ShapeInference {
       case ShapeRule::node: return add_hand_written(node);
       case ShapeRule::unsqueeze: return add_unsqueeze(node);
       case ShapeRule::reduce:
-        if (!takes_call_axes(node)) check_has_elements(with_explicit_axes(node));
+        if (Reduced{node.mode} == Reduced::keep_or_identity) {
+          node.mode = static_cast<uint8_t>(Reduced::keep);
+        } else if (!takes_call_axes(node)) {
+          check_has_elements(with_explicit_axes(node));
+        }
         return add_reduction(with_explicit_axes(node));
       case ShapeRule::extent: return add(with_explicit_axes(node), {});
       case ShapeRule::iota: return add(with_explicit_axes(node), Dims(shapes_[node.args[0]]));

@@ -151,9 +151,10 @@ Argument checked_argument(const Parameter& parameter, const Argument& argument, 
 void check_dtypes(const Operator& op, const CompleteArguments& arguments) {
   const OperatorDefinition& definition = op.definition();
   const std::vector<Parameter>& parameters = op.signature().parameters;
+  const Kind held = parameters[0].kind == Kind::Operand ? Kind::Operand : Kind::Tensor;
   std::optional<size_t> first;
   for (size_t i = 0; i < parameters.size(); ++i) {
-    if (parameters[i].kind != Kind::Tensor && parameters[i].kind != Kind::Operand) continue;
+    if (parameters[i].kind != held) continue;
     if (!arguments[i].is_tensor() && !is_tensor_value(arguments[i])) continue;
     const DType dtype = arguments[i].dtype();
     if (std::ranges::find(definition.dtypes, dtype) == definition.dtypes.end()) {

@@ -36,7 +36,7 @@ DType float_dtype(std::initializer_list<Value> operands);
 
 /// As splice, for a DAG type of floats. A narrow float is held in f32 until an output, so it takes
 /// the DAG of f32.
-template <template <class> class Dag>
+template <template <class...> class Dag>
 Value float_dag(std::initializer_list<Value> inputs, std::initializer_list<Value> vars = {}) {
   const DType dtype = float_dtype(inputs);
   return splice(dtype == DType::f64 ? graph_of<Dag<double>>() : graph_of<Dag<float>>(), dtype,

@@ -95,7 +95,7 @@ struct NumberRule {
 struct OperatorDefinition {
   /// The documentation, in Markdown. Its first line goes into lists.
   std::string_view summary;
-  /// Of each Tensor, and each Operand that is one.
+  /// Of each Tensor; or, where the first parameter is an Operand, of each of those.
   std::span<const DType> dtypes = kFloats;
   /// Whether those must all have one dtype.
   bool share_dtype = false;

@@ -1,16 +1,253 @@
-#include <tiledag/ops/define.h>
+#include <cstdint>
+#include <limits>
+
+#include <tiledag/ops/operands.h>
 
 namespace tiledag::detail {
+namespace {
 
-TILEDAG_OPERATOR(
-    sum, "(Tensor input, Ints? dim=None, Bool keepdim=False, *, DType? dtype=None) -> Tensor") {
-  return {.summary = "The sum along `dim`, or of all elements.",
+using Reduction = Value (*)(const Value&, const Dims&, bool);
+using Axes = const std::optional<Dims>&;
+
+template <Reduction kReduce>
+Value along(const Value& x, Axes dim, bool keepdim) {
+  return kReduce(x, dim.value_or(Dims()), keepdim);
+}
+
+/// As in PyTorch, the elements are converted first.
+template <Reduction kReduce>
+Value accumulated_as(const Value& x, Axes dim, bool keepdim, std::optional<DType> dtype) {
+  if (!dtype) return along<kReduce>(x, dim, keepdim);
+  return shown_as(along<kReduce>(*dtype == x.dtype() ? x : cast(x, *dtype), dim, keepdim), *dtype);
+}
+
+/// PyTorch keeps u8, and reduces nothing for an empty list of axes.
+template <Reduction kReduce>
+Value truth_along(const Value& x, Axes dim, bool keepdim) {
+  const Value truth =
+      dim && dim->empty() ? cast(x, DType::boolean) : along<kReduce>(x, dim, keepdim);
+  return x.dtype() == DType::u8 ? cast(truth, DType::u8) : truth;
+}
+
+// An extreme is NaN if any element is, so only then can a NaN be the one that is found.
+template <Reduction kExtreme>
+Value place_of(const Value& x, std::optional<int64_t> dim, bool keepdim) {
+  const Dims axes = dim ? Dims{*dim} : Dims();
+  Builder& builder = builder_of({x});
+  const NodeId index = builder.apply(Op::iota, {ValueAccess::node(builder, x)}, 0,
+                                     AxisSet::of(axes, builder.graph().name).bits);
+  const Value is_found = (x == kExtreme(x, axes, /*keepdim=*/true)) | is_nan(x);
+  return amin(select(is_found, value_of(builder, index), std::numeric_limits<int64_t>::max()), axes,
+              keepdim);
+}
+
+/// x less its rounded mean, which is `rough`; what that rounding leaves in the mean of `rough`; and
+/// the sum of the squares of the true deviations. None of it changes if x is shifted.
+struct Deviations {
+  Deviations(const Value& x, const Dims& axes, bool keepdim)
+      : count(count_of(x, axes)),
+        rough(x - detach(sum(x, axes, /*keepdim=*/true) / count)),
+        offset(sum(rough, axes, keepdim) / count),
+        squares(no_less_than(fma(-offset * count, offset, sum(rough * rough, axes, keepdim)), 0)) {}
+
+  Value count;
+  Value rough;
+  Value offset;
+  Value squares;
+};
+
+/// The largest element, as a shift that keeps exp in range. Of no elements it is -inf.
+Value peak_of(const Value& x, const Dims& axes) {
+  Builder& builder = builder_of({x});
+  return detach(value_of(builder, builder.apply(Op::reduce_max, {ValueAccess::node(builder, x)},
+                                                static_cast<int>(Reduced::keep_or_identity),
+                                                AxisSet::of(axes, builder.graph().name).bits)));
+}
+
+/// log(sum(exp(shifted))). The peak's 1 is kept out of the sum, which would round the rest away.
+Value log_of_total(const Value& shifted, const Dims& axes, bool keepdim) {
+  const Value is_peak = cast(shifted == 0, shifted.dtype());
+  return log1p(sum(exp(shifted) - is_peak, axes, keepdim) + (sum(is_peak, axes, keepdim) - 1));
+}
+
+template <bool kTakesLog>
+Value normalised_exp(const Value& input, int64_t dim, std::optional<DType> dtype) {
+  const Common common({input}, dtype.value_or(input.dtype()));
+  if (!is_float(common.dtype())) {
+    fail("the result must be a float, but would be {}; give a dtype", name_of(common.dtype()));
+  }
+  const Value x = common(common.dtype() == input.dtype() ? input : cast(input, *dtype));
+  const Value shifted = x - peak_of(x, {dim});
+  if (kTakesLog) return common.result(shifted - log_of_total(shifted, {dim}, /*keepdim=*/true));
+  const Value weight = exp(shifted);
+  return common.result(weight * (1 / sum(weight, {dim}, /*keepdim=*/true)));
+}
+
+Dims last_axes(const Dims& normalized_shape) {
+  if (normalized_shape.empty()) fail("normalized_shape must have at least one extent");
+  Dims axes;
+  while (axes.size() < normalized_shape.size()) axes.push_back(-1 - std::ssize(axes));
+  return axes;
+}
+
+/// Of (input, normalized_shape, weight, ...).
+void check_normalized_shapes(Arguments given) {
+  const Dims& shape = given[0].shape();
+  const Dims normalized = given[1].ints();
+  if (shape.size() < normalized.size() ||
+      !std::equal(normalized.begin(), normalized.end(), shape.end() - normalized.size())) {
+    fail("the shape of input must end in normalized_shape, {}, but is {}", to_string(normalized),
+         to_string(shape));
+  }
+  for (const size_t i : {2, 3}) {
+    if (!given[i].is_tensor() || given[i].shape() == normalized) continue;
+    fail("{} must have the normalized_shape, {}, but has {}", i == 2 ? "weight" : "bias",
+         to_string(normalized), to_string(given[i].shape()));
+  }
+}
+
+}  // namespace
+
+TILEDAG_OPERATOR(sum,
+                 "(Tensor input, Ints? dim=None, Bool keepdim=False, *, DType? dtype=None) -> Tensor") {
+  return {.summary = "The sum along `dim`, or of all elements. Integers and booleans give i64.",
           .dtypes = kAnyDType,
-          .formula = [](const Value& x, const std::optional<Dims>& dim, bool keepdim,
-                        std::optional<DType> dtype) {
-            const Value total = sum(dtype ? cast(x, *dtype) : x, dim.value_or(Dims()), keepdim);
-            return dtype ? cast(total, *dtype) : total;
+          .formula = accumulated_as<tiledag::sum>};
+}
+
+TILEDAG_OPERATOR(prod,
+                 "(Tensor input, Ints? dim=None, Bool keepdim=False, *, DType? dtype=None) -> Tensor") {
+  return {.summary = "The product along `dim`, or of all elements. Integers and booleans give i64.",
+          .dtypes = kAnyDType,
+          .formula = accumulated_as<tiledag::prod>};
+}
+
+TILEDAG_OPERATOR(mean,
+                 "(Tensor input, Ints? dim=None, Bool keepdim=False, *, DType? dtype=None) -> Tensor") {
+  return {.summary = "The mean along `dim`, or of all elements. Integers need a float `dtype`.",
+          .dtypes = kAnyDType,
+          .formula =
+              [](const Value& x, Axes dim, bool keepdim, std::optional<DType> dtype) {
+                if (const DType result = dtype.value_or(x.dtype()); !is_float(result)) {
+                  fail("the result must be a float, but would be {}; give a dtype", name_of(result));
+                }
+                return accumulated_as<tiledag::mean>(x, dim, keepdim, dtype);
+              },
+          .example = "dtype=f32"};
+}
+
+TILEDAG_OPERATOR(amax, "(Tensor input, Ints? dim=(), Bool keepdim=False) -> Tensor") {
+  return {.summary = "The greatest along `dim`, or NaN if any is. Ties share the gradient.",
+          .dtypes = kAnyDType,
+          .formula = along<tiledag::amax>};
+}
+
+TILEDAG_OPERATOR(amin, "(Tensor input, Ints? dim=(), Bool keepdim=False) -> Tensor") {
+  return {.summary = "The least along `dim`, or NaN if any is. Ties share the gradient.",
+          .dtypes = kAnyDType,
+          .formula = along<tiledag::amin>};
+}
+
+TILEDAG_OPERATOR(argmax, "(Tensor input, Int? dim=None, Bool keepdim=False) -> Tensor") {
+  return {.summary = "The index of the first NaN, else of the first maximum. With no `dim` it is flat.",
+          .dtypes = kNumbers,
+          .formula = place_of<tiledag::amax>};
+}
+
+TILEDAG_OPERATOR(argmin, "(Tensor input, Int? dim=None, Bool keepdim=False) -> Tensor") {
+  return {.summary = "The index of the first NaN, else of the first minimum. With no `dim` it is flat.",
+          .dtypes = kNumbers,
+          .formula = place_of<tiledag::amin>};
+}
+
+TILEDAG_OPERATOR(any, "(Tensor input, Ints? dim=None, Bool keepdim=False) -> Tensor") {
+  return {.summary = "Whether any element along `dim` is not 0.",
+          .dtypes = kAnyDType,
+          .formula = truth_along<tiledag::any>};
+}
+
+TILEDAG_OPERATOR(all, "(Tensor input, Ints? dim=None, Bool keepdim=False) -> Tensor") {
+  return {.summary = "Whether no element along `dim` is 0.",
+          .dtypes = kAnyDType,
+          .formula = truth_along<tiledag::all>};
+}
+
+TILEDAG_OPERATOR(var,
+                 "(Tensor input, Ints? dim=None, Bool? unbiased=None, Bool keepdim=False, *, "
+                 "Real? correction=None) -> Tensor") {
+  return {.summary =
+              "The variance along `dim`, of N - `correction` degrees of freedom.\n"
+              "The correction is 1 by default, and 0 with `unbiased=False`.",
+          .formula = [](const Value& input, Axes dim, std::optional<bool> unbiased, bool keepdim,
+                        const std::optional<Value>& correction) {
+            if (unbiased && correction) fail("give unbiased or correction, but not both");
+            const Common common = {input};
+            const Deviations spread(common(input), dim.value_or(Dims()), keepdim);
+            const Value freedom = spread.count - correction.value_or(unbiased.value_or(true));
+            return common.result(spread.squares / no_less_than(freedom, 0));
           }};
+}
+
+TILEDAG_OPERATOR(logsumexp, "(Tensor input, Ints? dim=None, Bool keepdim=False) -> Tensor") {
+  return {.summary = "`log(sum(exp(input), dim))`, with no overflow on the way.",
+          .dtypes = kAnyDType,
+          .formula = [](const Value& input, Axes dim, bool keepdim) {
+            const Common common = Common::floats({input});
+            const Dims axes = dim.value_or(Dims());
+            const Value peak = peak_of(common(input), axes);
+            const Value shift = select(is_inf(peak), 0, peak);
+            const Value result = log_of_total(common(input) - shift, axes, /*keepdim=*/true) + shift;
+            // Summing over the axes that are now of extent 1 drops them.
+            return common.result(keepdim ? result : sum(result, axes));
+          }};
+}
+
+TILEDAG_OPERATOR(softmax, "(Tensor input, Int dim=-1, DType? dtype=None) -> Tensor") {
+  return {.summary = "`exp(input)`, scaled to a sum of 1 along `dim`.",
+          .formula = normalised_exp</*kTakesLog=*/false>};
+}
+
+TILEDAG_OPERATOR(log_softmax, "(Tensor input, Int dim=-1, DType? dtype=None) -> Tensor") {
+  return {.summary = "`input - logsumexp(input, dim, keepdim=True)`.",
+          .formula = normalised_exp</*kTakesLog=*/true>};
+}
+
+TILEDAG_OPERATOR(layer_norm,
+                 "(Tensor input, Ints normalized_shape, Tensor? weight=None, Tensor? bias=None, "
+                 "Real eps=1e-05) -> Tensor") {
+  return {.summary = "`(input - mean) / sqrt(var + eps) * weight + bias`, over the last axes.",
+          .check = check_normalized_shapes,
+          .formula =
+              [](const Value& input, const Dims& shape, const std::optional<Value>& weight,
+                 const std::optional<Value>& bias, const Value& eps) {
+                const Common common = {input};
+                const Deviations spread(common(input), last_axes(shape), /*keepdim=*/true);
+                const Value y =
+                    (spread.rough - spread.offset) * rsqrt(spread.squares / spread.count + eps);
+                if (weight && bias) return common.result(fma(y, common(*weight), common(*bias)));
+                return common.result(weight ? y * common(*weight) : bias ? y + common(*bias) : y);
+              },
+          .example = "input=9x70 normalized_shape=70 weight=70 bias=70"};
+}
+
+TILEDAG_OPERATOR(rms_norm,
+                 "(Tensor input, Ints normalized_shape, Tensor? weight=None, Real? eps=None) -> Tensor") {
+  return {.summary =
+              "`input / sqrt(mean(input**2) + eps) * weight`, over the last axes.\n"
+              "The default `eps` is the machine epsilon of f32, or for f64 its own.",
+          .check = check_normalized_shapes,
+          .formula =
+              [](const Value& input, const Dims& shape, const std::optional<Value>& weight,
+                 const std::optional<Value>& eps) {
+                const Common common = {input};
+                const Value x = common(input);
+                const double epsilon = common.is_f64() ? std::numeric_limits<double>::epsilon()
+                                                       : std::numeric_limits<float>::epsilon();
+                const Value square = mean(x * x, last_axes(shape), /*keepdim=*/true);
+                const Value y = x * rsqrt(square + eps.value_or(epsilon));
+                return common.result(weight ? y * common(*weight) : y);
+              },
+          .example = "input=9x70 normalized_shape=70 weight=70"};
 }
 
 }  // namespace tiledag::detail

@@ -84,6 +84,19 @@ inline constexpr float kFastLog[] = {
     -1.42161220e-01f,
 };
 
+/// log(1 + t) = t + t^2 P(t), for t in [0, 1]. Error 5.3e-09.
+inline constexpr float kLog1pOfFraction[] = {
+    -4.99999315e-01f,
+    3.33304793e-01f,
+    -2.49582946e-01f,
+    1.96940422e-01f,
+    -1.53517991e-01f,
+    1.06748834e-01f,
+    -5.76117486e-02f,
+    2.01779548e-02f,
+    -3.31282592e-03f,
+};
+
 /// log2((1 + s) / (1 - s)) = s (2 / ln 2 + t P(t)), with t = s^2, for t in [0, 0.02945]. Error
 /// 1.2e-11.
 inline constexpr float kPowLog2[] = {
@@ -257,6 +270,32 @@ inline constexpr float kFastErfcDivisor[] = {
     1.90975094e+00f,
     8.49024355e-01f,
     1.71662629e-01f,
+};
+
+/// exp(t / 2) = 1 + t P(t), for t in [-0.6934, 0.6934]. Error 9.2e-08.
+inline constexpr float kGaussian[] = {
+    4.99999851e-01f,
+    1.24997869e-01f,
+    2.08345596e-02f,
+    2.61863484e-03f,
+    2.59054883e-04f,
+};
+
+/// erfc(t / sqrt(2)) / 2 = exp(-t^2 / 2) P(t) / Divisor(t), for t in [0, 14.75]. Error 1.7e-08.
+inline constexpr float kNormalTail[] = {
+    5.00000000e-01f,
+    4.38799530e-01f,
+    1.83609679e-01f,
+    4.07596901e-02f,
+    4.13513603e-03f,
+};
+inline constexpr float kNormalTailDivisor[] = {
+    1.00000000e+00f,
+    1.67548406e+00f,
+    1.20405734e+00f,
+    4.70459551e-01f,
+    1.02175668e-01f,
+    1.03651332e-02f,
 };
 
 /// erfinv(x) = x P(t), with t = -log(1 - x^2), for t in [0, 5]. Error 3.7e-08.
