@@ -106,11 +106,11 @@ enum class Branch : uint8_t {
 
 /// Where a reduction gets its axes, and what becomes of them.
 enum class Reduced : uint8_t {
-  keep,       ///< its own axes, which stay with extent 1
-  drop,       ///< its own axes, which leave the shape
+  keep,              ///< its own axes, which stay with extent 1
+  drop,              ///< its own axes, which leave the shape
   keep_or_identity,  ///< as keep, but the max or min of no elements is no error
-  call,       ///< the call's axes and keepdim
-  call_keep,  ///< the call's axes, which stay with extent 1
+  call,              ///< the call's axes and keepdim
+  call_keep,         ///< the call's axes, which stay with extent 1
 };
 
 enum class TypeRule : uint8_t {

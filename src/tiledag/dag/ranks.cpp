@@ -52,7 +52,9 @@ int Ranks::infer(const FlatGraph& graph, NodeId id) {
     } else if (operands == kUnknown) {
       rank = kUnknown;
     } else if (rule == ShapeRule::elementwise || rule == ShapeRule::broadcast ||
-               rule == ShapeRule::iota || rule == ShapeRule::replaced || (rule == ShapeRule::reduce && (reduced == Reduced::keep || reduced == Reduced::keep_or_identity))) {
+               rule == ShapeRule::iota || rule == ShapeRule::replaced ||
+               (rule == ShapeRule::reduce &&
+                (reduced == Reduced::keep || reduced == Reduced::keep_or_identity))) {
       rank = operands;
     } else if (rule == ShapeRule::unsqueeze) {
       rank = operands + axes;

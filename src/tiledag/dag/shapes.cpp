@@ -129,7 +129,8 @@ class ShapeInference {
   NodeId source_of_mismatch(NodeId id, const Dims& other) const {
     while (primitive(builder_.node(id).op).shape_rule == ShapeRule::elementwise) {
       const Args args = builder_.node(id).args;
-      id = *std::ranges::find_if(args, [&](NodeId arg) { return !broadcast_shapes(shapes_[arg], other); });
+      id = *std::ranges::find_if(
+          args, [&](NodeId arg) { return !broadcast_shapes(shapes_[arg], other); });
     }
     return id;
   }
@@ -142,7 +143,8 @@ class ShapeInference {
         NodeId a = source_of_mismatch(args[j], shapes_[args[i]]);
         NodeId b = source_of_mismatch(args[i], shapes_[a]);
         if (b < a) std::swap(a, b);
-        broadcast(shapes_[a], shapes_[b], [&](int side) { return describe_value(side == 0 ? a : b); });
+        broadcast(shapes_[a], shapes_[b],
+                  [&](int side) { return describe_value(side == 0 ? a : b); });
       }
       shape = *broadcast_shapes(shape, shapes_[args[i]]);
     }

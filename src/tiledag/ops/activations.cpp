@@ -12,8 +12,8 @@ namespace activations {
 template <class T>
 using Wide = std::conditional_t<is_narrow_float(dtype_of<T>), float, T>;
 template <class T, int kIndex = 0>
-using Load = Bind<Vec::Cast<Wide<T>, T, Round::NONE>,
-                  Bind<Vec::CopyInBrc<T>, Placeholder::In<kIndex, T>>>;
+using Load =
+    Bind<Vec::Cast<Wide<T>, T, Round::NONE>, Bind<Vec::CopyInBrc<T>, Placeholder::In<kIndex, T>>>;
 template <class T, class Y>
 using Store = DAGSch<Elems<
     Bind<Vec::CopyOut<T>, Placeholder::Out0<T>, Bind<Vec::Cast<T, Wide<T>, Round::RINT>, Y>>>>;
@@ -224,21 +224,22 @@ TILEDAG_OPERATOR(leaky_relu, "(Tensor input, Real negative_slope=0.01) -> Tensor
 }
 
 TILEDAG_OPERATOR(prelu, "(Tensor input, Tensor weight) -> Tensor") {
-  return {.summary = "`leaky_relu` with one learnt slope, or one for each channel (axis 1).",
-          .check =
-              [](Arguments given) {
-                const Dims& shape = given[0].shape();
-                const int64_t channels = shape.size() < 2 ? 1 : shape[1];
-                const int64_t count = given[1].shape().empty() ? 1 : given[1].shape()[0];
-                if (count == 1 || count == channels) return;
-                fail("weight must have 1 element or one for each of the {} channels of {}, but has {}",
-                     channels, to_string(shape), count);
-              },
-          .formula =
-              [](const Value& x, const Value& weight) {
-                return float_dag<activations::Prelu>({x, along_channels(weight, x)});
-              },
-          .example = "input=3x5x37 weight=5"};
+  return {
+      .summary = "`leaky_relu` with one learnt slope, or one for each channel (axis 1).",
+      .check =
+          [](Arguments given) {
+            const Dims& shape = given[0].shape();
+            const int64_t channels = shape.size() < 2 ? 1 : shape[1];
+            const int64_t count = given[1].shape().empty() ? 1 : given[1].shape()[0];
+            if (count == 1 || count == channels) return;
+            fail("weight must have 1 element or one for each of the {} channels of {}, but has {}",
+                 channels, to_string(shape), count);
+          },
+      .formula =
+          [](const Value& x, const Value& weight) {
+            return float_dag<activations::Prelu>({x, along_channels(weight, x)});
+          },
+      .example = "input=3x5x37 weight=5"};
 }
 
 TILEDAG_OPERATOR(elu, "(Tensor input, Real alpha=1.0) -> Tensor") {
@@ -277,10 +278,11 @@ TILEDAG_OPERATOR(logsigmoid, "(Tensor input) -> Tensor") {
 }
 
 TILEDAG_OPERATOR(softplus, "(Tensor input, Real beta=1.0, Real threshold=20.0) -> Tensor") {
-  return {.summary = "`log1p(exp(beta * input)) / beta`, or `input` where `beta * input > threshold`.",
-          .formula = [](const Value& x, const Value& beta, const Value& threshold) {
-            return float_dag<activations::Softplus>({x}, {beta, threshold});
-          }};
+  return {
+      .summary = "`log1p(exp(beta * input)) / beta`, or `input` where `beta * input > threshold`.",
+      .formula = [](const Value& x, const Value& beta, const Value& threshold) {
+        return float_dag<activations::Softplus>({x}, {beta, threshold});
+      }};
 }
 
 TILEDAG_OPERATOR(softsign, "(Tensor input) -> Tensor") {

@@ -53,7 +53,8 @@ Value whole(const Value& x) {
 Value clamp_between(const Value& x, const Value& low, const Value& high) {
   const Value value = min(max(x, low), high);
   if (!is_float(x.dtype())) return value;
-  const Value bound = select((x > high) | (high < low), high, select((x < low) & (low < high), low, 0));
+  const Value bound =
+      select((x > high) | (high < low), high, select((x < low) & (low < high), low, 0));
   return with_gradient(value, select((x >= low) & (x <= high), x, bound));
 }
 
@@ -64,7 +65,8 @@ Value hypotenuse(const Value& a, const Value& b) {
   const Value size = abs(a) + abs(b);
   const auto by_size = [&](double huge, double tiny) {
     const Value one = computed_as(builder_of({a}), 1, a.dtype());
-    return select(size > std::ldexp(1.0, edge), huge, select(size < std::ldexp(1.0, -edge), tiny, one));
+    return select(size > std::ldexp(1.0, edge), huge,
+                  select(size < std::ldexp(1.0, -edge), tiny, one));
   };
   const Value x = a * by_size(1 / step, step);
   const Value y = b * by_size(1 / step, step);
@@ -108,11 +110,13 @@ TILEDAG_OPERATOR(div, "(Operand input, Operand other, *, String? rounding_mode=N
 }
 
 TILEDAG_OPERATOR(floor_divide, "(Operand input, Operand other) -> Tensor") {
-  return arithmetic("Python's `input // other`. An integer divided by 0 is 0.", division<floor_div>);
+  return arithmetic("Python's `input // other`. An integer divided by 0 is 0.",
+                    division<floor_div>);
 }
 
 TILEDAG_OPERATOR(remainder, "(Operand input, Operand other) -> Tensor") {
-  return arithmetic("Python's `input % other`, which has the sign of `other`.", division<floor_mod>);
+  return arithmetic("Python's `input % other`, which has the sign of `other`.",
+                    division<floor_mod>);
 }
 
 TILEDAG_OPERATOR(fmod, "(Operand input, Operand other) -> Tensor") {
@@ -126,11 +130,13 @@ TILEDAG_OPERATOR(pow, "(Operand input, Operand exponent) -> Tensor") {
         refuse_boolean({base, exponent});
         const Common common = {base, exponent};
         if (is_integer(common.dtype())) {
-          require_number(exponent, not_negative({}).holds, "an integer's exponent must be 0 or more");
+          require_number(exponent, not_negative({}).holds,
+                         "an integer's exponent must be 0 or more");
           require_no_wrap("input", base, "exponent", exponent);
         }
         const Value power = pow(base, exponent);
-        if (!is_float(common.dtype()) || !ValueAccess::is_number(exponent) || known_number(exponent)) {
+        if (!is_float(common.dtype()) || !ValueAccess::is_number(exponent) ||
+            known_number(exponent)) {
           return power;
         }
         // A number that is given at run time is most often one of these, which need no logarithm.
@@ -193,7 +199,8 @@ TILEDAG_OPERATOR(clamp, "(Tensor input, Operand? min=None, Operand? max=None) ->
                 if (low) require_in_range("min", *low, common.dtype());
                 if (high) require_in_range("max", *high, common.dtype());
                 const Value x = common(input);
-                if (low && high) return common.result(clamp_between(x, common(*low), common(*high)));
+                if (low && high)
+                  return common.result(clamp_between(x, common(*low), common(*high)));
                 const Value bound = common(low ? *low : *high);
                 const Value passed = low ? select(x >= bound, x, select(x < bound, bound, false))
                                          : select(x <= bound, x, select(x > bound, bound, false));
@@ -208,9 +215,8 @@ TILEDAG_OPERATOR(lerp, "(Tensor input, Tensor end, Operand weight) -> Tensor") {
             const Common common = Common::floats({start, end, weight});
             const Value w = common(weight);
             const Value is_near_start = abs(w) < 0.5;
-            const Value value =
-                fma(select(is_near_start, w, w - 1), common(end) - common(start),
-                    select(is_near_start, common(start), common(end)));
+            const Value value = fma(select(is_near_start, w, w - 1), common(end) - common(start),
+                                    select(is_near_start, common(start), common(end)));
             return common.result(with_slopes(
                 value, {{start, 1 - w}, {end, w}, {weight, common(end) - common(start)}}));
           }};

@@ -83,9 +83,10 @@ struct LogisticGate {
     const Value small = root * root;
     const Value large_gate = 1 / (1 + small);
     const Value is_negative = x < 0;
-    const Value value = x.dtype() == DType::f32
-                            ? as_value(of_f32(as_expr(x)))
-                            : select(is_negative, bounded * large_gate * root * root, x * large_gate);
+    const Value value =
+        x.dtype() == DType::f32
+            ? as_value(of_f32(as_expr(x)))
+            : select(is_negative, bounded * large_gate * root * root, x * large_gate);
     const Value complement = select(is_negative, large_gate, small * large_gate);
     const Value slope = fma(bounded * steepness(bounded), complement, 1) * large_gate;
     return with_slope(value, x, select(is_negative, slope * root * root, slope));
@@ -107,7 +108,8 @@ TwoParts tanh_gelu_rate(const Value& x) {
   // With so few digits, its difference from the rounded sum is exact.
   const int digits = x.dtype() == DType::f64 ? 44 : 18;
   const long double linear = kGeluLinear * kLog2E;
-  const auto head = static_cast<double>(std::ldexp(std::round(std::ldexp(linear, digits)), -digits));
+  const auto head =
+      static_cast<double>(std::ldexp(std::round(std::ldexp(linear, digits)), -digits));
   const TwoParts cubic = split_constant(kGeluCubic * kLog2E, x);
   const Value square = x * x;
   const Value sum = fma(square, cubic.high, head);
@@ -116,16 +118,16 @@ TwoParts tanh_gelu_rate(const Value& x) {
   return {sum, detach(low)};
 }
 
-constexpr LogisticGate kTanhGelu = {
-    .rate = tanh_gelu_rate,
-    .steepness =
-        [](const Value& x) {
-          return fma(x * x, static_cast<double>(3 * kGeluCubic), static_cast<double>(kGeluLinear));
-        },
-    .open = 6,
-    .faint = -9.9,
-    .shut = -11,
-    .far = 23};
+constexpr LogisticGate kTanhGelu = {.rate = tanh_gelu_rate,
+                                    .steepness =
+                                        [](const Value& x) {
+                                          return fma(x * x, static_cast<double>(3 * kGeluCubic),
+                                                     static_cast<double>(kGeluLinear));
+                                        },
+                                    .open = 6,
+                                    .faint = -9.9,
+                                    .shut = -11,
+                                    .far = 23};
 
 /// A normal variable exceeds a >= 0 with the probability exp(-a^2 / 2) * ratio / divisor. The
 /// exponential is mantissa * power * kUnit, so that a product with it underflows only at the end.
@@ -143,12 +145,11 @@ NormalTail normal_tail_f32(Expr a) {
   constexpr int kHeldBack = 32;
   const numerics::WholeNumber n =
       nearest_whole(a * a, -std::numbers::log2e / 2, numerics::kExponentBias + kHeldBack);
-  const Expr t =
-      fma(n.value, kShortLn4 - 2 * std::numbers::ln2, fma(-a, a, n.value * -kShortLn4));
+  const Expr t = fma(n.value, kShortLn4 - 2 * std::numbers::ln2, fma(-a, a, n.value * -kShortLn4));
   return {as_value(polynomial(a, numerics::kNormalTail)),
           as_value(polynomial(a, numerics::kNormalTailDivisor)),
-          as_value(fma(polynomial(t, numerics::kGaussian), t, 1)),
-          as_value(power_of_two(n.biased)), std::ldexp(1.0, -kHeldBack)};
+          as_value(fma(polynomial(t, numerics::kGaussian), t, 1)), as_value(power_of_two(n.biased)),
+          std::ldexp(1.0, -kHeldBack)};
 }
 
 /// exp(-a^2 / 4), with what the rounding of the square lost.
@@ -158,8 +159,8 @@ Value root_of_gaussian(const Value& a) {
   return fma(root, detach(fma(a, a, -square)) * -0.25, root);
 }
 
-// max(x, 0) - a Q(a), where a = |x| and Q is the upper tail of the normal distribution. The slope at
-// -a is Q(a) - a phi(a), and the two slopes at -a and a add up to 1.
+// max(x, 0) - a Q(a), where a = |x| and Q is the upper tail of the normal distribution. The slope
+// at -a is Q(a) - a phi(a), and the two slopes at -a and a add up to 1.
 Value erf_gelu(const Value& x) {
   const auto peak = static_cast<double>(kNormalPeak);
   const double far = x.dtype() == DType::f64 ? 39 : 14.75;
@@ -169,7 +170,8 @@ Value erf_gelu(const Value& x) {
   Value lower_slope;
   if (x.dtype() == DType::f32) {
     const NormalTail tail = normal_tail_f32(as_expr(a));
-    value = fma(a * tail.mantissa * tail.ratio / tail.divisor * tail.power, -tail.unit, positive_part);
+    value =
+        fma(a * tail.mantissa * tail.ratio / tail.divisor * tail.power, -tail.unit, positive_part);
     lower_slope = fma(a, -peak, tail.ratio / tail.divisor) * tail.mantissa * tail.power * tail.unit;
   } else {
     const TwoParts scale = split_constant(kRootHalf, a);
@@ -188,7 +190,8 @@ Value erf_gelu(const Value& x) {
   const Value bounded = within(x, -far, far);
   const Value root = root_of_gaussian(bounded);
   const Value curvature = fma(-bounded, bounded, 2) * peak * root * root;
-  return with_slope(value, x, with_slope(select(x < 0, lower_slope, 1 - lower_slope), x, curvature));
+  return with_slope(value, x,
+                    with_slope(select(x < 0, lower_slope, 1 - lower_slope), x, curvature));
 }
 
 // With e = exp(x), tanh(softplus(x)) is e (e + 2) / (e (e + 2) + 2).

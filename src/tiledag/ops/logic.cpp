@@ -66,7 +66,8 @@ TILEDAG_OPERATOR(logical_or, "(Operand input, Operand other) -> Tensor") {
 }
 
 TILEDAG_OPERATOR(logical_xor, "(Operand input, Operand other) -> Tensor") {
-  return logic("Whether just one is not 0.", [](const Value& a, const Value& b) { return (!a) ^ (!b); });
+  return logic("Whether just one is not 0.",
+               [](const Value& a, const Value& b) { return (!a) ^ (!b); });
 }
 
 TILEDAG_OPERATOR(bitwise_and, "(Operand input, Operand other) -> Tensor") {
@@ -82,11 +83,14 @@ TILEDAG_OPERATOR(bitwise_xor, "(Operand input, Operand other) -> Tensor") {
 }
 
 TILEDAG_OPERATOR(bitwise_left_shift, "(Operand input, Operand other) -> Tensor") {
-  return bitwise("`input << other`. A count that is negative, or the width or more, gives 0.", [](const Value& a, const Value& b) { return a << b; });
+  return bitwise("`input << other`. A count that is negative, or the width or more, gives 0.",
+                 [](const Value& a, const Value& b) { return a << b; });
 }
 
 TILEDAG_OPERATOR(bitwise_right_shift, "(Operand input, Operand other) -> Tensor") {
-  return bitwise("`input >> other`. A count that is negative, or the width or more, leaves only the sign.", [](const Value& a, const Value& b) { return a >> b; });
+  return bitwise(
+      "`input >> other`. A count that is negative, or the width or more, leaves only the sign.",
+      [](const Value& a, const Value& b) { return a >> b; });
 }
 
 TILEDAG_OPERATOR(logical_not, "(Tensor input) -> Tensor") {
@@ -97,9 +101,7 @@ TILEDAG_OPERATOR(bitwise_not, "(Tensor input) -> Tensor") {
   return bitwise("The bitwise complement.", [](const Value& x) { return ~x; });
 }
 
-TILEDAG_OPERATOR(isnan, "(Tensor input) -> Tensor") {
-  return logic("Whether it is NaN.", is_nan);
-}
+TILEDAG_OPERATOR(isnan, "(Tensor input) -> Tensor") { return logic("Whether it is NaN.", is_nan); }
 
 TILEDAG_OPERATOR(isinf, "(Tensor input) -> Tensor") {
   return logic("Whether it is infinite.", is_inf);
@@ -161,27 +163,28 @@ TILEDAG_OPERATOR(nan_to_num,
         const Common common = {input};
         const Value x = common(input);
         const Value overflows = is_inf(cast(input, dtype));
-        const Value limit = select(x > 0, common(posinf.value_or(largest)),
-                                   common(neginf.value_or(-largest)));
+        const Value limit =
+            select(x > 0, common(posinf.value_or(largest)), common(neginf.value_or(-largest)));
         return common.result(select(is_nan(x), nan.value_or(0.0), select(overflows, limit, x)));
       });
 }
 
 TILEDAG_OPERATOR(cast, "(Tensor input, DType dtype, String? mode=None) -> Tensor") {
-  return {.summary =
-              "Converts to `dtype`, with one rounding.\n"
-              "Floats round to nearest, and a float becomes an integer by truncation, unless `mode` "
-              "is one of 'rint', 'floor', 'ceil', 'round', 'trunc' and 'odd'. On its way to an "
-              "integer a float saturates, and NaN gives 0. An integer wraps.",
-          .dtypes = kAnyDType,
-          .formula =
-              [](const Value& x, DType dtype, std::optional<std::string_view> mode) {
-                if (!mode) return cast(x, dtype);
-                const Round::Mode rounding = round_mode_named(*mode);
-                const bool wraps = is_integer(x.dtype()) && is_integer(dtype);
-                return wraps ? cast(x, dtype) : cast(x, dtype, rounding);
-              },
-          .example = "dtype=bf16"};
+  return {
+      .summary =
+          "Converts to `dtype`, with one rounding.\n"
+          "Floats round to nearest, and a float becomes an integer by truncation, unless `mode` "
+          "is one of 'rint', 'floor', 'ceil', 'round', 'trunc' and 'odd'. On its way to an "
+          "integer a float saturates, and NaN gives 0. An integer wraps.",
+      .dtypes = kAnyDType,
+      .formula =
+          [](const Value& x, DType dtype, std::optional<std::string_view> mode) {
+            if (!mode) return cast(x, dtype);
+            const Round::Mode rounding = round_mode_named(*mode);
+            const bool wraps = is_integer(x.dtype()) && is_integer(dtype);
+            return wraps ? cast(x, dtype) : cast(x, dtype, rounding);
+          },
+      .example = "dtype=bf16"};
 }
 
 }  // namespace tiledag::detail

@@ -39,13 +39,9 @@ Value log_odds(const Value& p) {
 
 }  // namespace
 
-TILEDAG_OPERATOR(exp, "(Tensor input) -> Tensor") {
-  return math("`e**input`.", tiledag::exp);
-}
+TILEDAG_OPERATOR(exp, "(Tensor input) -> Tensor") { return math("`e**input`.", tiledag::exp); }
 
-TILEDAG_OPERATOR(exp2, "(Tensor input) -> Tensor") {
-  return math("`2**input`.", tiledag::exp2);
-}
+TILEDAG_OPERATOR(exp2, "(Tensor input) -> Tensor") { return math("`2**input`.", tiledag::exp2); }
 
 TILEDAG_OPERATOR(expm1, "(Tensor input) -> Tensor") {
   return math("`exp(input) - 1`, accurate near 0.", tiledag::expm1);
@@ -67,17 +63,11 @@ TILEDAG_OPERATOR(log1p, "(Tensor input) -> Tensor") {
   return math("`log(1 + input)`, accurate near 0.", tiledag::log1p);
 }
 
-TILEDAG_OPERATOR(sin, "(Tensor input) -> Tensor") {
-  return math("The sine.", tiledag::sin);
-}
+TILEDAG_OPERATOR(sin, "(Tensor input) -> Tensor") { return math("The sine.", tiledag::sin); }
 
-TILEDAG_OPERATOR(cos, "(Tensor input) -> Tensor") {
-  return math("The cosine.", tiledag::cos);
-}
+TILEDAG_OPERATOR(cos, "(Tensor input) -> Tensor") { return math("The cosine.", tiledag::cos); }
 
-TILEDAG_OPERATOR(tan, "(Tensor input) -> Tensor") {
-  return math("The tangent.", tiledag::tan);
-}
+TILEDAG_OPERATOR(tan, "(Tensor input) -> Tensor") { return math("The tangent.", tiledag::tan); }
 
 TILEDAG_OPERATOR(asin, "(Tensor input) -> Tensor") {
   return math("The inverse sine.", tiledag::asin);

@@ -8,12 +8,13 @@ constexpr DType kQuantizedDTypes[] = {DType::i8,  DType::u8,  DType::i16,    DTy
 
 void check_zero_point(const Value& zero_point, DType quantized) {
   if (is_integer(quantized)) {
-    require_number(zero_point,
-                   [](Scalar value) { return std::trunc(as_double(value)) == as_double(value); },
-                   "zero_point must be a whole number");
+    require_number(
+        zero_point, [](Scalar value) { return std::trunc(as_double(value)) == as_double(value); },
+        "zero_point must be a whole number");
   } else if (ValueAccess::is_number(zero_point)) {
-    require_number(zero_point, [](Scalar value) { return as_double(value) == 0; },
-                   fmt::format("zero_point must be 0 for {}", name_of(quantized)));
+    require_number(
+        zero_point, [](Scalar value) { return as_double(value) == 0; },
+        fmt::format("zero_point must be 0 for {}", name_of(quantized)));
   } else {
     fail("zero_point must be 0 for {}, but is a tensor", name_of(quantized));
   }
@@ -31,7 +32,8 @@ TILEDAG_OPERATOR(quantize,
               "The scale and the zero point are broadcast. NaN gives the integer 0.",
           .formula = [](const Value& x, const Value& scale, const Value& zero_point, DType dtype) {
             if (std::ranges::count(kQuantizedDTypes, dtype) == 0) {
-              fail("dtype must be one of {}, but is {}", comma_list(kQuantizedDTypes), name_of(dtype));
+              fail("dtype must be one of {}, but is {}", comma_list(kQuantizedDTypes),
+                   name_of(dtype));
             }
             check_zero_point(zero_point, dtype);
             const Value ratio = x / scale;

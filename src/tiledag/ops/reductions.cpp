@@ -108,28 +108,29 @@ void check_normalized_shapes(Arguments given) {
 
 }  // namespace
 
-TILEDAG_OPERATOR(sum,
-                 "(Tensor input, Ints? dim=None, Bool keepdim=False, *, DType? dtype=None) -> Tensor") {
+TILEDAG_OPERATOR(
+    sum, "(Tensor input, Ints? dim=None, Bool keepdim=False, *, DType? dtype=None) -> Tensor") {
   return {.summary = "The sum along `dim`, or of all elements. Integers and booleans give i64.",
           .dtypes = kAnyDType,
           .formula = accumulated_as<tiledag::sum>};
 }
 
-TILEDAG_OPERATOR(prod,
-                 "(Tensor input, Ints? dim=None, Bool keepdim=False, *, DType? dtype=None) -> Tensor") {
+TILEDAG_OPERATOR(
+    prod, "(Tensor input, Ints? dim=None, Bool keepdim=False, *, DType? dtype=None) -> Tensor") {
   return {.summary = "The product along `dim`, or of all elements. Integers and booleans give i64.",
           .dtypes = kAnyDType,
           .formula = accumulated_as<tiledag::prod>};
 }
 
-TILEDAG_OPERATOR(mean,
-                 "(Tensor input, Ints? dim=None, Bool keepdim=False, *, DType? dtype=None) -> Tensor") {
+TILEDAG_OPERATOR(
+    mean, "(Tensor input, Ints? dim=None, Bool keepdim=False, *, DType? dtype=None) -> Tensor") {
   return {.summary = "The mean along `dim`, or of all elements. Integers need a float `dtype`.",
           .dtypes = kAnyDType,
           .formula =
               [](const Value& x, Axes dim, bool keepdim, std::optional<DType> dtype) {
                 if (const DType result = dtype.value_or(x.dtype()); !is_float(result)) {
-                  fail("the result must be a float, but would be {}; give a dtype", name_of(result));
+                  fail("the result must be a float, but would be {}; give a dtype",
+                       name_of(result));
                 }
                 return accumulated_as<tiledag::mean>(x, dim, keepdim, dtype);
               },
@@ -149,15 +150,17 @@ TILEDAG_OPERATOR(amin, "(Tensor input, Ints? dim=(), Bool keepdim=False) -> Tens
 }
 
 TILEDAG_OPERATOR(argmax, "(Tensor input, Int? dim=None, Bool keepdim=False) -> Tensor") {
-  return {.summary = "The index of the first NaN, else of the first maximum. With no `dim` it is flat.",
-          .dtypes = kNumbers,
-          .formula = place_of<tiledag::amax>};
+  return {
+      .summary = "The index of the first NaN, else of the first maximum. With no `dim` it is flat.",
+      .dtypes = kNumbers,
+      .formula = place_of<tiledag::amax>};
 }
 
 TILEDAG_OPERATOR(argmin, "(Tensor input, Int? dim=None, Bool keepdim=False) -> Tensor") {
-  return {.summary = "The index of the first NaN, else of the first minimum. With no `dim` it is flat.",
-          .dtypes = kNumbers,
-          .formula = place_of<tiledag::amin>};
+  return {
+      .summary = "The index of the first NaN, else of the first minimum. With no `dim` it is flat.",
+      .dtypes = kNumbers,
+      .formula = place_of<tiledag::amin>};
 }
 
 TILEDAG_OPERATOR(any, "(Tensor input, Ints? dim=None, Bool keepdim=False) -> Tensor") {
@@ -196,7 +199,8 @@ TILEDAG_OPERATOR(logsumexp, "(Tensor input, Ints? dim=None, Bool keepdim=False) 
             const Dims axes = dim.value_or(Dims());
             const Value peak = peak_of(common(input), axes);
             const Value shift = select(is_inf(peak), 0, peak);
-            const Value result = log_of_total(common(input) - shift, axes, /*keepdim=*/true) + shift;
+            const Value result =
+                log_of_total(common(input) - shift, axes, /*keepdim=*/true) + shift;
             // Summing over the axes that are now of extent 1 drops them.
             return common.result(keepdim ? result : sum(result, axes));
           }};
@@ -230,8 +234,9 @@ TILEDAG_OPERATOR(layer_norm,
           .example = "input=9x70 normalized_shape=70 weight=70 bias=70"};
 }
 
-TILEDAG_OPERATOR(rms_norm,
-                 "(Tensor input, Ints normalized_shape, Tensor? weight=None, Real? eps=None) -> Tensor") {
+TILEDAG_OPERATOR(
+    rms_norm,
+    "(Tensor input, Ints normalized_shape, Tensor? weight=None, Real? eps=None) -> Tensor") {
   return {.summary =
               "`input / sqrt(mean(input**2) + eps) * weight`, over the last axes.\n"
               "The default `eps` is the machine epsilon of f32, or for f64 its own.",
