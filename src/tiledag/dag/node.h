@@ -28,6 +28,8 @@ struct NodeSite {
   std::vector<Dims> shapes;
   /// What a message should show for each operand: that of a widened f16 is f16.
   std::vector<DType> shown_dtypes;
+  /// Each operand's value, where it is a constant or is given by name with the call.
+  std::vector<std::optional<Scalar>> numbers;
   bool on_gpu = false;  ///< known from fuses_load on
 
   /// Such as "f16[4,3]".
@@ -52,6 +54,7 @@ class NodeDefinition {
     std::string_view name;
     /// For a call that does not give it. With none, the call must.
     std::optional<Dims> fallback = {};
+    bool is_one_number = false;
   };
   struct Signature {
     std::string_view name;
@@ -69,6 +72,10 @@ class NodeDefinition {
   /// The attributes may come from a file, so nothing about their lengths or values is known.
   virtual std::vector<DType> result_dtypes(std::string_view who, const NodeAttributes& attributes,
                                            std::span<const DType> operands) const = 0;
+  /// For a node that only waits for the call's attributes: the primitive that it then is.
+  virtual std::optional<Node> as_primitive(const NodeSite& /*site*/, const Node& /*node*/) const {
+    return std::nullopt;
+  }
   /// The shape of every result. What this accepts, all later stages may rely on.
   virtual Dims result_shape(const NodeSite& site) const = 0;
 

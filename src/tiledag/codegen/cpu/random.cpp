@@ -11,23 +11,8 @@ namespace {
 
 constexpr int kBlockWords = 4;
 
-/// A block's words if `is_whole`, or else the one that the index picks. It needs no lowering.
-FlatGraph generator_graph(bool is_whole) {
-  Builder builder("random_bits");
-  builder.fold_constants();
-  const numerics::Expr seed(builder, builder.input(DType::u64));
-  const numerics::Expr index(builder, builder.input(DType::u64));
-  if (is_whole) {
-    for (const numerics::Expr& word : numerics::random_block(seed, index))
-      builder.output(word.id());
-  } else {
-    builder.output(numerics::random_bits(seed, index).id());
-  }
-  return std::move(builder).finish();
-}
-
 std::vector<IrValue> block_words(const Ir& ir, IrValue seed, IrValue index) {
-  static const FlatGraph* const graph = new FlatGraph(generator_graph(true));
+  static const FlatGraph* const graph = new FlatGraph(numerics::random_block_formula());
   return emit_formula(ir, *graph, {seed, index});
 }
 
@@ -81,7 +66,7 @@ IrValue random_run(const Ir& ir, IrValue seed, IrValue first, int lanes) {
 }
 
 IrValue random_lanes(const Ir& ir, IrValue seed, IrValue index) {
-  static const FlatGraph* const graph = new FlatGraph(generator_graph(false));
+  static const FlatGraph* const graph = new FlatGraph(numerics::random_number_formula());
   return emit_formula(ir, *graph, {seed, index})[0];
 }
 

@@ -2,8 +2,6 @@
 
 // The definitions of math. Operands are f32, unless a comment says otherwise.
 
-#include <array>
-
 #include <tiledag/dag/math/series.h>
 
 namespace tiledag::detail::numerics {
@@ -68,7 +66,9 @@ Expr from_f64_library(Op op, Expr x, Expr y);
 // philox.cpp
 /// Of u64.
 Expr random_bits(Expr seed, Expr index);
-/// The four numbers of the stream that come from one counter. Number `index` is among them.
-std::array<Expr, 4> random_block(Expr seed, Expr index);
+/// Graphs of (seed, index), which need no lowering: random_bits, and the four numbers of the stream
+/// that share its counter.
+FlatGraph random_number_formula();
+FlatGraph random_block_formula();
 
 }  // namespace tiledag::detail::numerics

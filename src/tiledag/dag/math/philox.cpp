@@ -13,8 +13,6 @@ Expr high_product(Expr word, uint32_t factor) {
   return high_word(wrap_cast(word, DType::u64) * factor);
 }
 
-}  // namespace
-
 std::array<Expr, 4> random_block(Expr seed, Expr index) {
   constexpr int kRounds = 10;
   constexpr uint32_t kMultipliers[] = {0xD251'1F53, 0xCD9E'8D57};
@@ -33,11 +31,30 @@ std::array<Expr, 4> random_block(Expr seed, Expr index) {
   return words;
 }
 
+}  // namespace
+
 Expr random_bits(Expr seed, Expr index) {
   const std::array<Expr, 4> words = random_block(seed, index);
   const Expr is_odd = (low_word(index) & 1) != 0;
   return select((low_word(index) & 2) != 0, select(is_odd, words[3], words[2]),
                 select(is_odd, words[1], words[0]));
+}
+
+FlatGraph random_number_formula() {
+  Builder builder("random_number");
+  builder.fold_constants();
+  const Expr seed(builder, builder.input(DType::u64, "seed"));
+  builder.output(random_bits(seed, {builder, builder.input(DType::u64, "index")}).id(), "bits");
+  return std::move(builder).finish();
+}
+
+FlatGraph random_block_formula() {
+  Builder builder("random_block");
+  builder.fold_constants();
+  const Expr seed(builder, builder.input(DType::u64, "seed"));
+  for (const Expr& word : random_block(seed, {builder, builder.input(DType::u64, "index")}))
+    builder.output(word.id());
+  return std::move(builder).finish();
 }
 
 }  // namespace tiledag::detail::numerics

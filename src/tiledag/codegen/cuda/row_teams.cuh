@@ -1,0 +1,70 @@
+#pragma once
+
+// Teams of kTeam threads that reduce rows. With kAlong a team has one row, and a thread's vector
+// lies along it. Otherwise each lane of a vector is in a row of its own. With kRagged the last
+// vector is not full.
+
+constexpr int kPlaceAxis = kRowAxis + 1;
+constexpr int kVectorAxis = kAlong ? kPlaceAxis : kRowAxis;
+constexpr int kTeamRows = kAlong ? 1 : kVector;
+// The places that a thread, and its team, cover in one step.
+constexpr int kReach = kAlong ? kVector : 1;
+constexpr int kSpan = kTeam * kReach;
+constexpr int kTeamsInBlock = kThreads / kTeam;
+
+__device__ constexpr int row_of_lane(int lane) { return kAlong ? 0 : lane; }
+__device__ constexpr int place_of_lane(int lane) { return kAlong ? lane : 0; }
+
+__device__ __forceinline__ u32 team_member() { return threadIdx.x / kAbreast % kTeam; }
+__device__ __forceinline__ Index team_number(Index block) {
+  return block * kTeamsInBlock + threadIdx.x / (kAbreast * kTeam) * kAbreast +
+         threadIdx.x % kAbreast;
+}
+
+// Every member gets the result. All threads of the block must take part.
+template <class T, class Combine>
+__device__ __forceinline__ T over_team(T value, Combine combine) {
+  if constexpr (kAbreast * kTeam <= 32) {
+    return combine_in_warp<kAbreast, kTeam>(value, combine);
+  } else {
+    __shared__ T scratch[kThreads / 32 * kAbreast];
+    return combine_in_block<kAbreast, kTeam>(value, combine, scratch);
+  }
+}
+
+// How many lanes are inside, of the vector at a place of a team that has `rows` rows inside.
+__device__ __forceinline__ int lanes_inside(int rows, Index place, Index length) {
+  if (rows == 0 || place >= length) return 0;
+  if (!kRagged) return kVector;
+  return kAlong ? int(length - place < kVector ? length - place : kVector) : rows;
+}
+
+// The lanes that are not inside mean nothing.
+template <class Slot, class T>
+__device__ __forceinline__ void read_vector(const Slot& slot, T (&lanes)[kVector], int inside) {
+  slot.template load<kVectorAxis>(lanes, inside == kVector);
+  if (!kRagged || inside == kVector) return;
+#pragma unroll
+  for (int i = 0; i < kVector - 1; ++i)
+    lanes[i] = slot.template moved<kVectorAxis>(i).get(i < inside);
+}
+
+template <class Slot, class... T>
+__device__ __forceinline__ void write_vector(const Slot& slot, int inside,
+                                             const T (&... results)[kVector]) {
+  if (inside == kVector) {
+    slot.template store<kVectorAxis>(results...);
+  } else if (kRagged) {
+#pragma unroll
+    for (int i = 0; i < kVector - 1; ++i) {
+      if (i < inside) slot.template moved<kVectorAxis>(i).put(results[i]...);
+    }
+  }
+}
+
+struct Lesser {
+  template <class T>
+  __device__ __forceinline__ T operator()(T a, T b) const {
+    return b < a ? b : a;
+  }
+};

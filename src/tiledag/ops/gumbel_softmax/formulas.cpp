@@ -1,0 +1,66 @@
+#include <tiledag/ops/gumbel_softmax/formulas.h>
+
+#include <cmath>
+
+#include <tiledag/dag/math/functions.h>
+
+namespace tiledag::detail::gumbel {
+
+using numerics::Expr;
+
+Expr noise_of(Expr bits, DType dtype) {
+  // The leading bits as the fraction of a float in [1, 2), less 1, plus half a step. It is exact.
+  const Expr above_one = bitcast(bits >> (32 - numerics::kMantissaBits) | 0x3F80'0000, DType::f32);
+  const Expr u = above_one - (1 - 0x1p-24);
+  return cast(-log_of_normal(-log_of_normal(u)), dtype);
+}
+
+std::array<Expr, 2> inverse_factors(Expr tau, DType dtype) {
+  const double most = dtype == DType::f32 ? 0x1p100 : 0x1p1000;
+  const auto inverse = [&](Expr x) { return 1 / cast(numerics::clamped(x, 1 / most, most), dtype); };
+  const Expr is_tiny = tau < 1 / most;
+  const Expr excess = select(is_tiny, tau * most, tau * (1 / most));
+  const Expr rest = select((tau > 0) & (tau < INFINITY), inverse(excess), NAN);
+  return {inverse(tau), select_rare(is_tiny | ~(tau <= most), rest, 1)};
+}
+
+FlatGraph noise_formula(DType dtype) {
+  Builder builder("gumbel_noise");
+  builder.output(noise_of({builder, builder.input(DType::u32, "bits")}, dtype).id(), "noise");
+  return std::move(builder).finish();
+}
+
+FlatGraph sharpness_formula(DType dtype) {
+  Builder builder("invert_tau");
+  const auto [first, second] = inverse_factors({builder, builder.input(DType::f64, "tau")}, dtype);
+  builder.output(first.id(), "first");
+  builder.output(second.id(), "second");
+  return std::move(builder).finish();
+}
+
+FlatGraph weight_formula(DType dtype, Weights weights) {
+  Builder builder("weigh");
+  builder.graph().fast_math = weights == Weights::fast;
+  const Expr score(builder, builder.input(dtype, "score"));
+  const Expr peak(builder, builder.input(dtype, "peak"));
+  const Expr first(builder, builder.input(dtype, "first"));
+  const Expr second(builder, builder.input(dtype, "second"));
+  const Expr gap = score - peak;
+  const Expr weight = weights == Weights::only_for_winner
+                          ? select(gap < 0, 0, gap + (second - second + 1))
+                          : numerics::emit(Op::exp, {gap * first * second});
+  builder.output(weight.id(), "weight");
+  return std::move(builder).finish();
+}
+
+FlatGraph scales_formula(DType dtype) {
+  Builder builder("scales_of_row");
+  const Expr total(builder, builder.input(dtype, "total"));
+  const Expr one = select(total > 0, total.like(1), NAN);
+  builder.output((one / total).id(), "inverse");
+  builder.output(one.id(), "one");
+  builder.output((one - 1).id(), "zero");
+  return std::move(builder).finish();
+}
+
+}  // namespace tiledag::detail::gumbel
