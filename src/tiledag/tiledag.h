@@ -7,6 +7,8 @@
 #include <tiledag/dag/graph.h>
 #include <tiledag/dag/types/dag.h>
 #include <tiledag/dag/value.h>
+#include <tiledag/ops/accuracy/dag_node.h>
+#include <tiledag/ops/gumbel_softmax/dag_node.h>
 #include <tiledag/ops/library.h>
 #include <tiledag/ops/threshold_grad_v2_d.h>
 #include <tiledag/runtime/compile.h>

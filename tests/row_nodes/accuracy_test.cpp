@@ -116,8 +116,9 @@ struct PercentOfNegated {
   using Judged = Bind<Vec::Accuracy<float>, Scores, Labels>;
   using Hundred = MAKE_CONST(float, 100);
   using Percent = Bind<Vec::Muls<float>, Judged, Hundred>;
-  using OpDag = DAGSch<Elems<Bind<Vec::CopyOut<float>, Placeholder::Out0<float>, Percent>,
-                             Bind<Vec::CopyOut<int32_t>, Placeholder::Out1<int32_t>, Get<1, Judged>>>>;
+  using OpDag =
+      DAGSch<Elems<Bind<Vec::CopyOut<float>, Placeholder::Out0<float>, Percent>,
+                   Bind<Vec::CopyOut<int32_t>, Placeholder::Out1<int32_t>, Get<1, Judged>>>>;
 };
 
 TEST_P(Accuracy, IsOneStepWithTheNodesAroundItInADagType) {
@@ -128,7 +129,7 @@ TEST_P(Accuracy, IsOneStepWithTheNodesAroundItInADagType) {
   EXPECT_EQ(kernel.plan(inputs).steps.size(), 1);
 }
 
-TEST_P(Accuracy, AgreesWithAStableSortInEveryLayout) {
+TEST_P(Accuracy, AgreesWithASortInEveryLayout) {
   for (int number = 0; number < case_count(device() == Device::cpu() ? 40 : 8); ++number) {
     Draws draws(number);
     const DType dtype = kFloatDTypes[number % 4];
@@ -139,26 +140,29 @@ TEST_P(Accuracy, AgreesWithAStableSortInEveryLayout) {
     Doubles labels;
     double correct = 0;
     for (int64_t row = 0; row < rows; ++row) {
-      const int64_t label = draws.one_in(20) ? draws.among({-1, classes, INT32_MAX}) : draws.below(classes);
+      const int64_t label =
+          draws.one_in(20) ? draws.among({-1, classes, INT32_MAX}) : draws.below(classes);
       labels.push_back(static_cast<double>(label));
       std::vector<int64_t> order(classes);
       std::iota(order.begin(), order.end(), 0);
       const double* score = &scores[row * classes];
-      std::ranges::stable_sort(order, [&](int64_t a, int64_t b) {
-        return !std::isnan(score[b]) && (std::isnan(score[a]) || score[a] > score[b]);
+      std::ranges::sort(order, {}, [&](int64_t i) {
+        return std::pair(std::isnan(score[i]) ? -100 : -score[i], i);
       });
       correct += std::ranges::find(order, label) - order.begin() < k ? 1 : 0;
     }
     const GuardedTensor inputs[] = {
         draws.tensor(elements_of(scores, dtype, {rows, classes}), device()),
-        draws.tensor(elements_of(labels, draws.one_in(2) ? DType::i32 : DType::i64, {rows}), device())};
+        draws.tensor(elements_of(labels, draws.one_in(2) ? DType::i32 : DType::i64, {rows}),
+                     device())};
     const Kernel kernel = detail::with_overrides(
         fuse([k](Value x, Value label) { return ops::accuracy(x, label, k, false); }),
         {.as_if_huge = draws.one_in(2)});
     const double ratio = correct / static_cast<double>(rows);
-    EXPECT_THAT(numbers_of(kernel({inputs[0].tensor(), inputs[1].tensor()})),
-                ElementsAre(rounded_to(dtype, {dtype == DType::f64 ? ratio : static_cast<float>(ratio)})[0],
-                            correct, rows))
+    EXPECT_THAT(
+        numbers_of(kernel({inputs[0].tensor(), inputs[1].tensor()})),
+        ElementsAre(rounded_to(dtype, {dtype == DType::f64 ? ratio : static_cast<float>(ratio)})[0],
+                    correct, rows))
         << "case " << number;
   }
 }

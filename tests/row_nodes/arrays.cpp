@@ -25,7 +25,8 @@ detail::Elements elements_of(const Doubles& values, DType dtype, const Dims& sha
 Doubles doubles_of(const detail::Elements& elements) {
   Doubles values;
   values.reserve(elements.bits.size());
-  for (const uint64_t bits : elements.bits) values.push_back(detail::to_double(bits, elements.dtype));
+  for (const uint64_t bits : elements.bits)
+    values.push_back(detail::to_double(bits, elements.dtype));
   return values;
 }
 

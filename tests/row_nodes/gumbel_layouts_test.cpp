@@ -75,9 +75,8 @@ std::pair<Doubles, Doubles> defined_rows(const GumbelCase& c, const Doubles& sco
     const auto peak = std::ranges::max_element(row);
     double total = 0;
     for (const double score : row) total += std::exp((score - *peak) / c.tau);
-    const bool is_close = std::ranges::any_of(row, [&](double score) {
-      return score != *peak && *peak - score < 1e-5;
-    });
+    const bool is_close = std::ranges::any_of(
+        row, [&](double score) { return score != *peak && *peak - score < 1e-5; });
     for (int64_t i = 0; i < length && !std::isnan(total); ++i) {
       soft[first + i * stride] = std::exp((row[i] - *peak) / c.tau) / total;
       hard[first + i * stride] = is_close ? -1 : i == peak - row.begin() ? 1 : 0;
@@ -112,13 +111,14 @@ void check_gumbel_case(int number, Device device) {
   const GuardedTensor inputs[] = {place(x, c.shape), place(bias, {last}), place(noise, c.shape)};
   const GuardedTensor y = place(Doubles(count, 1), c.shape);
   const GuardedTensor soft = place(Doubles(count, 1), c.shape);
-  SCOPED_TRACE(fmt::format("case {}: {} strides {} into {}, axis {}, hard {} noise {} fused {} huge {}",
-                           number, detail::describe_tensor(c.dtype, c.shape),
-                           to_string(inputs[0].tensor().strides()), to_string(y.tensor().strides()),
-                           c.axis, c.hard, c.gives_noise, c.is_fused, c.as_if_huge));
+  SCOPED_TRACE(fmt::format(
+      "case {}: {} strides {} into {}, axis {}, hard {} noise {} fused {} huge {}", number,
+      detail::describe_tensor(c.dtype, c.shape), to_string(inputs[0].tensor().strides()),
+      to_string(y.tensor().strides()), c.axis, c.hard, c.gives_noise, c.is_fused, c.as_if_huge));
   std::vector<Tensor> outputs = {y.tensor()};
   if (c.returns_soft) outputs.push_back(soft.tensor());
-  kernel_for(c).into(outputs, {inputs[0].tensor(), inputs[1].tensor(), inputs[2].tensor(), y.tensor()},
+  kernel_for(c).into(outputs,
+                     {inputs[0].tensor(), inputs[1].tensor(), inputs[2].tensor(), y.tensor()},
                      {c.tau, c.seed, c.offset});
 
   Doubles scores(count);

@@ -5,6 +5,8 @@
 #include <type_traits>
 
 #include <tiledag/dag/types/bind.h>
+#include <tiledag/ops/accuracy/dag_node.h>
+#include <tiledag/ops/gumbel_softmax/dag_node.h>
 
 namespace Ops::Base::Placeholder {
 

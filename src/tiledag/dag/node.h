@@ -72,8 +72,8 @@ class NodeDefinition {
   /// The attributes may come from a file, so nothing about their lengths or values is known.
   virtual std::vector<DType> result_dtypes(std::string_view who, const NodeAttributes& attributes,
                                            std::span<const DType> operands) const = 0;
-  /// For a node that only waits for the call's attributes: the primitive that it then is.
-  virtual std::optional<Node> as_primitive(const NodeSite& /*site*/, const Node& /*node*/) const {
+  /// For a node that only waits for the call's attributes: the reduction that it then is.
+  virtual std::optional<Node> as_reduction(const NodeSite& /*site*/, const Node& /*node*/) const {
     return std::nullopt;
   }
   /// The shape of every result. What this accepts, all later stages may rely on.

@@ -99,6 +99,9 @@ NodeSite node_site(const FlatGraph& graph, const std::vector<Dims>& shapes, cons
     site.dtypes.push_back(graph[arg].dtype);
     site.shapes.push_back(shapes[arg]);
     site.shown_dtypes.push_back(graph[before_widening(graph, arg)].dtype);
+    std::optional<Scalar>& number = site.numbers.emplace_back();
+    if (graph[arg].op == Op::constant || graph[arg].op == Op::given)
+      number = to_scalar(graph[arg].immediate, graph[arg].dtype);
   }
   return site;
 }
@@ -108,6 +111,12 @@ Dims node_result_shape(const NodeDefinition& definition, const NodeSite& site) {
     const NodeDefinition::OperandRow& row = definition.signature.operands[i];
     if (row.kind == NodeOperandKind::number && !site.shapes[i].empty())
       fail("{}: {} must be a number, but is {}", site.who, row.name, site.describe(i));
+  }
+  for (size_t i = 0; i < site.attributes.size(); ++i) {
+    const NodeDefinition::AttributeRow& row = definition.signature.attributes[i];
+    if (row.is_one_number && site.attributes[i].size() != 1)
+      fail("{}: {} must be one number, but is {}", site.who, row.name,
+           to_string(site.attributes[i]));
   }
   return definition.result_shape(site);
 }

@@ -203,8 +203,11 @@ class ShapeInference {
   NodeId add_hand_written(const Node& open) {
     const FlatGraph& graph = builder_.graph();
     const Node node = with_call_attributes(graph, open, call_.attributes);
-    return add(node,
-               node_result_shape(*node_use(node).definition, node_site(graph, shapes_, node)));
+    const NodeDefinition& definition = *node_use(node).definition;
+    const NodeSite site = node_site(graph, shapes_, node);
+    if (const std::optional<Node> reduction = definition.as_reduction(site, node))
+      return add_reduction(with_explicit_axes(*reduction));
+    return add(node, node_result_shape(definition, site));
   }
 
   NodeId add_broadcast(NodeId value, NodeId like) {

@@ -252,9 +252,10 @@ void NodeFrame::for_each_unit(const std::function<void(IrValue)>& body) const {
 
 std::vector<IrValue> NodeFrame::compute(const FlatGraph& graph, int lanes,
                                         std::span<const IrValue> inputs) const {
-  const FlatGraph lowered = lower_for_cpu(graph, ir.target());
-  return computed_outputs(lowered, Scope(ir, lowered, math_).nested(lanes),
-                          [&](size_t input) { return inputs[input]; });
+  std::vector<IrValue> outputs =
+      emit_formula(ir, lower_for_cpu(graph, ir.target()), {inputs.begin(), inputs.end()}, math_);
+  for (IrValue& output : outputs) output = ir.splat(output, lanes);
+  return outputs;
 }
 
 std::vector<int64_t> node_tiling(std::span<const Slot> slots, const NamedNumbers& numbers) {

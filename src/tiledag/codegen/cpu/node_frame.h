@@ -41,6 +41,8 @@ class SlotCursor {
   /// Asks for the line here of each input that moves along the axis.
   void prefetch(int axis) const;
 
+  const Slot& slot() const { return *shared_->slot; }
+
   // The parts of those, for a node that reads or writes in its own way.
   /// Of one of the slot's operands. For an index, the address is the value.
   IrValue address(size_t operand) const { return addresses_[operand]; }

@@ -65,9 +65,10 @@ void RowTeams::declare_in(CudaNodeSource& source) const {
 }
 
 std::string RowTeams::describe() const {
-  return is_along ? fmt::format("{} threads for each row, with vectors of {} along it", team, vector)
-                  : fmt::format("{} threads for each vector of {} rows, {} teams abreast", team,
-                                vector, abreast);
+  return is_along
+             ? fmt::format("{} threads for each row, with vectors of {} along it", team, vector)
+             : fmt::format("{} threads for each vector of {} rows, {} teams abreast", team, vector,
+                           abreast);
 }
 
 }  // namespace tiledag::detail::gpu

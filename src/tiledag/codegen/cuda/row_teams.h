@@ -16,7 +16,8 @@ struct RowTeams {
   /// The slots' last two axes go from row to row, and along a row. Null ones are passed over.
   RowTeams(bool is_along, std::initializer_list<const Slot*> slots);
 
-  /// Sizes the teams for about `steps` vectors in each thread, with blocks of at most `most_threads`.
+  /// Sizes the teams for about `steps` vectors in each thread, with blocks of at most
+  /// `most_threads`.
   void share(int steps, int most_threads);
   uint32_t threads() const;
   /// The vectors of a row that each member has.

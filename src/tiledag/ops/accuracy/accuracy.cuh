@@ -69,7 +69,8 @@ __device__ __forceinline__ void judge_rows(Rows all_rows, Labels labels, const N
         for (int i = 0; i < kVector; ++i) {
           const int r = row_of_lane(i);
           Place counts;
-          count_element(lanes[step][i], target[r], Place(place + place_of_lane(i)), label[r], counts);
+          count_element(lanes[step][i], target[r], Place(place + place_of_lane(i)), label[r],
+                        counts);
           count[r] += i < inside ? counts : 0;
         }
       }

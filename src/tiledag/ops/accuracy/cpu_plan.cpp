@@ -22,7 +22,8 @@ constexpr int64_t kBlockRows = 512;
 
 IrValue tally_of(const NodeFrame& frame, IrValue part) {
   const Ir& ir = frame.ir;
-  return ir.offset(frame.workspace(), ir.add(ir.mul(part, kTallyBytes), ir.i64(sizeof(FaultWords))));
+  return ir.offset(frame.workspace(),
+                   ir.add(ir.mul(part, kTallyBytes), ir.i64(sizeof(FaultWords))));
 }
 
 struct JudgeSchedule {
@@ -78,9 +79,8 @@ class Judge {
     IrValue label = label_value(row);
     IrValue valid = is_valid(label);
     IrValue place = ir_.select(valid, label, ir_.i64(0));
-    IrValue target = is_float(schedule_.dtype)
-                         ? frame_.slot(kRows).moved(0, row).moved(1, place).load()
-                         : label;
+    IrValue target =
+        is_float(schedule_.dtype) ? frame_.slot(kRows).moved(0, row).moved(1, place).load() : label;
     return {valid, ir_.resize(place, bits_, true), target};
   }
 
@@ -102,14 +102,17 @@ class Judge {
     const Label label = label_of(row);
     const SlotCursor first = frame_.slot(kRows).moved(0, row).hoisted(0b10);
     const SlotCursor ahead = frame_.slot(kRows).moved(0, ir_.add(row, frame_.number("ahead")));
-    const auto spread = [&](IrValue place) { return ir_.splat(ir_.resize(place, bits_, true), lanes); };
+    const auto spread = [&](IrValue place) {
+      return ir_.splat(ir_.resize(place, bits_, true), lanes);
+    };
     const auto places_at = [&](IrValue at) {
       return ir_.add(spread(at), ir_.lane_numbers(bits_, lanes));
     };
     const auto counts_at = [&](IrValue at) {
       for (int lane = 0; lane < lanes; lane += kCacheLineBytes / 4)
         ahead.moved(1, at).moved(1, lane).prefetch(1);
-      return counts(lanes, {first.moved(1, at).load({1, lanes}), label.target, places_at(at), label.place});
+      return counts(
+          lanes, {first.moved(1, at).load({1, lanes}), label.target, places_at(at), label.place});
     };
     IrValue none = ir_.constant(schedule_.place_dtype, 0, lanes);
     const Ir::Variable count = ir_.variable(none, "count");
@@ -150,8 +153,9 @@ class Judge {
       const SlotCursor ahead = frame_.slot(kRows).moved(0, first).moved(1, place).moved(1, 2);
       cover_run(ir_, rows, schedule_.lanes, false, [&](IrValue row, int lanes) {
         ahead.moved(0, row).prefetch(0);
-        IrValue more = counts(lanes, {column.moved(0, row).load({0, lanes}), read(targets, row, lanes),
-                                      ir_.resize(place, bits_, true), read(places, row, lanes)});
+        IrValue more =
+            counts(lanes, {column.moved(0, row).load({0, lanes}), read(targets, row, lanes),
+                           ir_.resize(place, bits_, true), read(places, row, lanes)});
         ir_.store(ir_.add(read(totals, row, lanes), more), address(totals, row));
       });
     });
@@ -214,8 +218,9 @@ CpuNodePlan plan_accuracy_on_cpu(const NodeStep& step, const CpuTarget& target,
   const bool is_along = lies_along_rows(rows) || rules.rows < register_lanes;
   const bool is_wide = size_of(dtype) == 8 || rules.length > INT32_MAX;
   // A row's last vector overlaps the one before it, so a wide one would repeat much of a short row.
-  const int64_t fitting = rules.length >= 16 * register_lanes ? 4 * register_lanes
-                                                              : std::min<int64_t>(rules.length, register_lanes);
+  const int64_t fitting = rules.length >= 16 * register_lanes
+                              ? 4 * register_lanes
+                              : std::min<int64_t>(rules.length, register_lanes);
   const JudgeSchedule schedule = {
       dtype, is_wide ? DType::i64 : DType::i32, is_along,
       is_along ? static_cast<int>(std::bit_floor<uint64_t>(fitting)) : 2 * register_lanes};

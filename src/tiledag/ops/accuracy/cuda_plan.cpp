@@ -16,7 +16,8 @@ CudaNodePlan plan_accuracy_on_cuda(const NodeStep& step, const GpuTarget& target
   gpu::RowTeams teams(rules.rows == 0 || lies_along_rows(rows), {&rows});
   teams.share(8, 512);
   const int64_t blocks = teams.blocks_for(teams.teams_among_neighbours());
-  const int64_t tallies = std::min<int64_t>(blocks, overrides.as_if_huge ? 2 : 32 * target.multiprocessors);
+  const int64_t tallies =
+      std::min<int64_t>(blocks, overrides.as_if_huge ? 2 : 32 * target.multiprocessors);
 
   CudaNodeKernel common;
   common.formulas = {counting_formula(dtype, place_dtype)};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 
 #include <tiledag/dag/element.h>
 #include <tiledag/dag/fail.h>
@@ -29,11 +30,6 @@ class AccuracyNode : public NodeDefinition {
   }
 
   Dims result_shape(const NodeSite& site) const override {
-    for (size_t i = 0; i < site.attributes.size(); ++i) {
-      if (site.attributes[i].size() == 1) continue;
-      fail("{}: {} must be one number, but is {}", site.who, signature.attributes[i].name,
-           to_string(site.attributes[i]));
-    }
     const std::string_view name = signature.operands[kRows].name;
     const Dims& shape = site.shapes[kRows];
     if (shape.size() != 2) {
@@ -66,8 +62,9 @@ class AccuracyNode : public NodeDefinition {
         continue;
       }
       const auto bits = std::span(operands[kRows].bits).subspan(row * rules.length, rules.length);
-      const bool is_correct = has_scores_ ? rank_of(label, bits, site.dtypes[kRows]) < rules.k
-                                          : std::ranges::count(bits, operands[kLabel].bits[row]) > 0;
+      const bool is_correct = has_scores_
+                                  ? rank_of(label, bits, site.dtypes[kRows]) < rules.k
+                                  : std::ranges::count(bits, operands[kLabel].bits[row]) > 0;
       results[0].bits[0] += is_correct ? 1 : 0;
     }
     results[1].bits[0] = rules.rows;
@@ -126,7 +123,8 @@ FlatGraph counting_formula(DType dtype, DType place_dtype) {
     const Expr beats_number = ~(element <= target) | ((element == target) & is_before);
     return select_rare(is_nan(target), is_nan(element) & is_before, beats_number);
   };
-  builder.output(select(is_float(dtype) ? beats() : element == target, place.like(1), 0).id(), "counts");
+  builder.output(select(is_float(dtype) ? beats() : element == target, place.like(1), 0).id(),
+                 "counts");
   return std::move(builder).finish();
 }
 
@@ -143,17 +141,18 @@ const NodeDefinition& accuracy_node() {
       new ranking::AccuracyNode({.name = "accuracy",
                                  .operands = {{"scores"}, {"label"}},
                                  .results = {"correct", "total"},
-                                 .attributes = {{"check", Dims{1}}, {"k", Dims{1}}}},
+                                 .attributes = {{"check", Dims{1}, true}, {"k", Dims{1}, true}}},
                                 true);
   return *node;
 }
 
 const NodeDefinition& accuracy_from_topk_node() {
-  static const auto* const node = new ranking::AccuracyNode({.name = "accuracy_from_topk",
-                                                             .operands = {{"indices"}, {"label"}},
-                                                             .results = {"correct", "total"},
-                                                             .attributes = {{"check", Dims{1}}}},
-                                                            false);
+  static const auto* const node =
+      new ranking::AccuracyNode({.name = "accuracy_from_topk",
+                                 .operands = {{"indices"}, {"label"}},
+                                 .results = {"correct", "total"},
+                                 .attributes = {{"check", Dims{1}, true}}},
+                                false);
   return *node;
 }
 

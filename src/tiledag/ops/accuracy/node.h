@@ -27,7 +27,8 @@ struct Rules {
 
   /// Throws the Error for a label that is not inside [0, largest_label].
   [[noreturn]] void refuse(int64_t row, int64_t label) const;
-  /// For NodePlan::check_faults. The words are the first row with such a label, or -1, and its label.
+  /// For NodePlan::check_faults. The words are the first row with such a label, or -1, and its
+  /// label.
   std::function<void(const FaultWords&)> fault_check() const;
 
   std::string who;
@@ -42,8 +43,8 @@ struct Rules {
   int64_t largest_label;
 };
 
-/// (element, target, place, the label's place) gives 1 if the element counts, and else 0. The target
-/// is the label's score, or the label. Places and the result are of `place_dtype`.
+/// (element, target, place, the label's place) gives 1 if the element counts, and else 0. The
+/// target is the label's score, or the label. Places and the result are of `place_dtype`.
 FlatGraph counting_formula(DType dtype, DType place_dtype);
 
 /// Whether the elements of a row are closer in memory than those of neighbouring rows.

@@ -56,7 +56,8 @@ TILEDAG_OPERATOR(accuracy_from_topk,
           .formula =
               [](const Value& indices, const Value& label, DType dtype, bool check) {
                 if (std::ranges::count(kWideFloats, dtype) == 0)
-                  fail("dtype must be one of {}, but is {}", comma_list(kWideFloats), name_of(dtype));
+                  fail("dtype must be one of {}, but is {}", comma_list(kWideFloats),
+                       name_of(dtype));
                 return ranking::judge(accuracy_from_topk_node(), indices, label,
                                       {Dims{check ? 1 : 0}}, dtype);
               },

@@ -97,16 +97,16 @@ class CpuRowPlanner {
     if (schedule_.is_across) {
       const int64_t step = std::max(schedule_.lanes, draw_lanes_);
       const bool has_runs = !rows_.lies_along_rows(rows_.x) || stream_is_adjacent(true);
-      width_ = std::max<int64_t>(l1_elements / length / step * step,
-                                 has_runs ? step : schedule_.lanes);
+      width_ =
+          std::max<int64_t>(l1_elements / length / step * step, has_runs ? step : schedule_.lanes);
       width_ = std::min(width_, round_up(rows_.neighbours(), schedule_.lanes));
       if (width_ * length > most_elements) width_ = schedule_.lanes;
     }
     if (width_ * length <= most_elements) return;
 
     constexpr int64_t kEnoughUnits = 64;
-    chunk_ = std::min(length, std::max<int64_t>(std::min(2 * l1_elements, most_elements) / width_,
-                                                draw_lanes_));
+    chunk_ = std::min(
+        length, std::max<int64_t>(std::min(2 * l1_elements, most_elements) / width_, draw_lanes_));
     piece_ = round_up(ceil_div(length, ceil_div(kEnoughUnits, tiles())), chunk_);
   }
 
@@ -152,9 +152,9 @@ class CpuRowPlanner {
                     step_.loads[kOffset]};
     if (rows_.noise) kernel.slots.push_back(*rows_.noise);
     kernel.emit = [schedule](const NodeFrame& frame) { emit_rows(frame, schedule); };
-    kernel.key = fmt::format("{} {} {} {} {} {} {}", rows_.store.is_in_place(), schedule.is_across, schedule.lanes,
-                             schedule.draws_in_runs, schedule.is_hard,
-                             static_cast<int>(schedule.weights), static_cast<int>(pass));
+    kernel.key =
+        fmt::format("{} {} {} {} {} {}", schedule.is_across, schedule.lanes, schedule.draws_in_runs,
+                    schedule.is_hard, static_cast<int>(schedule.weights), static_cast<int>(pass));
     for (const Move& move : {schedule.x, schedule.noise, schedule.store})
       kernel.key += fmt::format(" {}:{}", static_cast<int>(move.direction), move.lanes);
 
@@ -169,6 +169,7 @@ class CpuRowPlanner {
       kernel.numbers.emplace_back(fmt::format("stream{}", axis), rows_.stream_strides[axis]);
     }
     constexpr int64_t kElementsWorthAThread = 4096;
+    kernel.has_f64_math = rows_.dtype == DType::f64;
     kernel.units = tiles() * pieces();
     kernel.scratch_bytes = (schedule.is_across ? 3 : 2) * buffer;
     kernel.useful_threads = std::clamp<int64_t>(

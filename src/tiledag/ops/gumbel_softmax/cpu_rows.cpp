@@ -141,7 +141,8 @@ class RowEmitter {
       IrValue score = read(strip, RowTile::scores, place);
       IrValue term = weight(score, peaks);
       if (schedule_.needs_winner) {
-        IrValue here = ir_.select(holds(LLVMRealOEQ, score, peaks), places_of_lanes(place), nowhere);
+        IrValue here =
+            ir_.select(holds(LLVMRealOEQ, score, peaks), places_of_lanes(place), nowhere);
         ir_.set(winner, earlier(ir_.get(winner), here));
       }
       if (!schedule_.needs_soft()) {
@@ -167,7 +168,8 @@ class RowEmitter {
     IrValue winners = ir_.splat(ir_.resize(winner, bits_, true), lanes_);
     for_each_step(strip, "finish", [&](IrValue place) {
       if (schedule_.needs_soft())
-        write(strip, RowTile::weights, place, times(read(strip, RowTile::weights, place), scales[0]));
+        write(strip, RowTile::weights, place,
+              times(read(strip, RowTile::weights, place), scales[0]));
       if (schedule_.needs_winner) {
         IrValue wins = ir_.compare(LLVMIntEQ, places_of_lanes(place), winners);
         write(strip, RowTile::scores, place, ir_.select(wins, scales[1], scales[2]));
@@ -214,8 +216,8 @@ class RowEmitter {
   }
 
   IrValue field(IrValue unit, Field which) const {
-    IrValue number = ir_.add(ir_.mul(unit, static_cast<int>(Field::count)),
-                             ir_.i64(static_cast<int>(which)));
+    IrValue number =
+        ir_.add(ir_.mul(unit, static_cast<int>(Field::count)), ir_.i64(static_cast<int>(which)));
     return ir_.offset(frame_.workspace(), ir_.mul(number, 8 * rows_));
   }
 
@@ -250,7 +252,8 @@ class RowEmitter {
       ir_.store(ir_.get(largest), field(unit, Field::largest));
       return;
     }
-    for_each_piece([&](IrValue each) { raise_largest(ir_.load(floats, field(each, Field::largest))); });
+    for_each_piece(
+        [&](IrValue each) { raise_largest(ir_.load(floats, field(each, Field::largest))); });
 
     if (schedule_.pass == Pass::sum_up) {
       const Summary summary = merge_all([&](const auto& take) {
@@ -267,7 +270,8 @@ class RowEmitter {
 
     const Summary row = merge_all([&](const auto& take) {
       for_each_piece([&](IrValue each) {
-        take({ir_.load(floats, field(each, Field::peak)), ir_.load(floats, field(each, Field::total)),
+        take({ir_.load(floats, field(each, Field::peak)),
+              ir_.load(floats, field(each, Field::total)),
               ir_.load(ir_.integer_type(64, rows_), field(each, Field::winner))});
       });
     });

@@ -32,7 +32,8 @@ enum class Pass : uint8_t { whole_rows, find_largest, sum_up, write };
 /// The kernel's slots. The noise is last, if it is given.
 enum SlotNumber : uint8_t { kXSlot, kStoreSlot, kTauSlot, kSeedSlot, kOffsetSlot, kNoiseSlot };
 
-/// What a piece leaves in the workspace: for each of these fields, 8 bytes for each row of its tile.
+/// What a piece leaves in the workspace: for each of these fields, 8 bytes for each row of its
+/// tile.
 enum class Field : uint8_t { largest, peak, total, winner, count };
 
 struct CpuRowSchedule {

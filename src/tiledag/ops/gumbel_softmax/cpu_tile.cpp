@@ -188,8 +188,10 @@ void RowTile::store() const {
 
 void RowTile::prefetch(SlotNumber number, const Move& move, IrValue row, IrValue place) const {
   // The steps of a turned tile are counted off along its first row, which the others may follow.
-  const SlotCursor here = cursor(number, row, turns(move) ? ir_.mul(place, schedule_.lanes) : place);
-  const int axis = move.direction == Direction::across ? schedule_.row_axis : schedule_.place_axis();
+  const SlotCursor here =
+      cursor(number, row, turns(move) ? ir_.mul(place, schedule_.lanes) : place);
+  const int axis =
+      move.direction == Direction::across ? schedule_.row_axis : schedule_.place_axis();
   const Slot& slot = here.slot();
   for (size_t i = 0; i < slot.operands.size(); ++i) {
     const Operand& operand = slot.operands[i];

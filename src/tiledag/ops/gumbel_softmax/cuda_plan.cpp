@@ -33,11 +33,12 @@ class CudaRowPlanner {
     steps_ = steps;
     constexpr int64_t kMostPieces = 512;
     const int64_t enough_blocks = 8 * int64_t{target.multiprocessors};
-    pieces_ = std::min({ceil_div(enough_blocks, blocks()), chunks(), as_if_huge_ ? 2 : kMostPieces});
+    pieces_ =
+        std::min({ceil_div(enough_blocks, blocks()), chunks(), as_if_huge_ ? 2 : kMostPieces});
   }
 
   CudaNodePlan plan() const {
-    CudaNodePlan plan = {teams_.is_along ? "along rows" : "across rows"};
+    CudaNodePlan plan = {teams_.is_along ? "along rows" : "across rows", {}};
     plan.details = {{"teams", teams_.describe()},
                     {"noise", rows_.noise       ? "given"
                               : draws_in_runs() ? "drawn, four from each counter"
@@ -53,7 +54,8 @@ class CudaRowPlanner {
     plan.kernels = {kernel("find_largest(workspace)"), kernel("sum_up(workspace)"),
                     kernel("write(workspace)")};
     constexpr int64_t kPieceBytes = 32;
-    const int64_t rows_in_block = teams_.threads() / teams_.team * (teams_.is_along ? 1 : teams_.vector);
+    const int64_t rows_in_block =
+        teams_.threads() / teams_.team * (teams_.is_along ? 1 : teams_.vector);
     plan.workspace_bytes = blocks() * rows_in_block * pieces_ * kPieceBytes;
     return plan;
   }
@@ -86,9 +88,12 @@ class CudaRowPlanner {
                     {"seed", step_.loads[kSeed]},
                     {"offset", step_.loads[kOffset]}};
     if (rows_.noise) kernel.slots.emplace_back("noise", *rows_.noise);
-    kernel.formulas = {numerics::random_block_formula(), numerics::random_number_formula(),
-                       noise_formula(rows_.dtype),       sharpness_formula(rows_.dtype),
-                       weight_formula(rows_.dtype, rows_.weights), scales_formula(rows_.dtype)};
+    kernel.formulas = {numerics::random_block_formula(),
+                       numerics::random_number_formula(),
+                       noise_formula(rows_.dtype),
+                       sharpness_formula(rows_.dtype),
+                       weight_formula(rows_.dtype, rows_.weights),
+                       scales_formula(rows_.dtype)};
     teams_.declare_in(kernel);
     kernel.preamble += constants();
     kernel.headers.emplace_back("ops/gumbel_softmax/gumbel_softmax.cuh");
@@ -104,7 +109,8 @@ class CudaRowPlanner {
     kernel.add_index("teams", team_count());
     kernel.add_index("chunks", chunks());
     kernel.wide_indices = as_if_huge_;
-    if (blocks() > INT32_MAX) fail("{}: {} has too many rows for one launch", step_.site.who, step_.site.describe(kX));
+    if (blocks() > INT32_MAX)
+      fail("{}: {} has too many rows for one launch", step_.site.who, step_.site.describe(kX));
     kernel.grid = {static_cast<uint32_t>(blocks()), static_cast<uint32_t>(pieces_), 1};
     return kernel;
   }

@@ -17,7 +17,9 @@ Expr noise_of(Expr bits, DType dtype) {
 
 std::array<Expr, 2> inverse_factors(Expr tau, DType dtype) {
   const double most = dtype == DType::f32 ? 0x1p100 : 0x1p1000;
-  const auto inverse = [&](Expr x) { return 1 / cast(numerics::clamped(x, 1 / most, most), dtype); };
+  const auto inverse = [&](Expr x) {
+    return 1 / cast(numerics::clamped(x, 1 / most, most), dtype);
+  };
   const Expr is_tiny = tau < 1 / most;
   const Expr excess = select(is_tiny, tau * most, tau * (1 / most));
   const Expr rest = select((tau > 0) & (tau < INFINITY), inverse(excess), NAN);

@@ -75,7 +75,8 @@ struct GumbelRows {
     invert_tau(tau, sharpness[0], sharpness[1]);
     Index rest = team_number(blockIdx.x);
     const bool exists = rest < numbers.teams;
-    const Index row = (kRowAxis == 0 ? rest : take_remainder(rest, numbers.counts[kRowAxis])) * kTeamRows;
+    const Index row =
+        (kRowAxis == 0 ? rest : take_remainder(rest, numbers.counts[kRowAxis])) * kTeamRows;
     rows = exists ? int(Lesser()(numbers.neighbours - row, Index(kTeamRows))) : 0;
     go_to<kRowAxis>(row, rest);
 #pragma unroll
@@ -200,7 +201,8 @@ struct GumbelRows {
   __device__ __forceinline__ void store_y(const Summary (&summaries)[kTeamRows]) const {
     Real inverse[kTeamRows], one[kTeamRows], zero[kTeamRows];
 #pragma unroll
-    for (int r = 0; r < kTeamRows; ++r) scales_of_row(summaries[r].total, inverse[r], one[r], zero[r]);
+    for (int r = 0; r < kTeamRows; ++r)
+      scales_of_row(summaries[r].total, inverse[r], one[r], zero[r]);
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
       Real result[kVector], soft[kVector];
@@ -276,7 +278,8 @@ struct GumbelRows {
       add_noise();
       Summary parts[kTeamRows];
 #pragma unroll
-      for (int r = 0; r < kTeamRows; ++r) parts[r].peak = Larger()(so_far[r].peak, fold_row(r, Larger()));
+      for (int r = 0; r < kTeamRows; ++r)
+        parts[r].peak = Larger()(so_far[r].peak, fold_row(r, Larger()));
       weigh_scores(parts);
 #pragma unroll
       for (int r = 0; r < kTeamRows; ++r) {

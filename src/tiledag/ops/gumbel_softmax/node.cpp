@@ -9,14 +9,6 @@ namespace tiledag::detail {
 namespace gumbel {
 namespace {
 
-void check_single_attributes(const NodeDefinition& definition, const NodeSite& site) {
-  for (size_t i = 0; i < site.attributes.size(); ++i) {
-    if (site.attributes[i].size() == 1) continue;
-    fail("{}: {} must be one number, but is {}", site.who, definition.signature.attributes[i].name,
-         to_string(site.attributes[i]));
-  }
-}
-
 class GumbelSoftmaxNode : public NodeDefinition {
  public:
   GumbelSoftmaxNode()
@@ -27,7 +19,7 @@ class GumbelSoftmaxNode : public NodeDefinition {
                                      {"offset", NodeOperandKind::number},
                                      {"noise"}},
                         .results = {"y", "soft"},
-                        .attributes = {{"axis", Dims{-1}}, {"hard", Dims{0}}},
+                        .attributes = {{"axis", Dims{-1}, true}, {"hard", Dims{0}, true}},
                         .optional_operands = 1,
                         .keeps_memory_order = true}) {}
 
@@ -91,7 +83,7 @@ class SumAlongNode : public NodeDefinition {
                                    std::span<const DType> operands) const override {
     return {operands[0]};
   }
-  std::optional<Node> as_primitive(const NodeSite& site, const Node& node) const override {
+  std::optional<Node> as_reduction(const NodeSite& site, const Node& node) const override {
     return Node{Op::reduce_sum, node.dtype, node.args, static_cast<uint8_t>(Reduced::keep),
                 AxisSet::of(site.attributes[0], site.who).bits};
   }

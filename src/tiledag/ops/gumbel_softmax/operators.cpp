@@ -28,31 +28,34 @@ std::vector<Value> sample(const Value& x, const Value& tau, const Value& seed, c
 
 std::vector<Value> gumbel_softmax_of_dag(std::span<const Value> operands) {
   const Value& x = operands[0];
-  return gumbel::sample(x, number_from_call(x, "tau", 1.0),
-                        number_from_call(x, "seed", fresh_seed_var(builder_of({x}))),
-                        number_from_call(x, "offset", uint64_t{0}), std::nullopt,
-                        {std::nullopt, std::nullopt});
+  Builder& builder = builder_of({x});
+  const Value fresh = ValueAccess::number(builder, builder.var(DType::u64, "seed"));
+  builder.graph().vars.back().is_seed = true;
+  const Value tau = number_from_call(x, "tau", 1.0);
+  const Value seed = number_from_call(x, "seed", fresh);
+  const Value offset = number_from_call(x, "offset", uint64_t{0});
+  return gumbel::sample(x, tau, seed, offset, std::nullopt, {std::nullopt, std::nullopt});
 }
 
 TILEDAG_OPERATOR(gumbel_softmax,
                  "(Tensor x, Real tau=1.0, Bool hard=False, Int axis=-1, *, Seed seed=None, "
                  "Count offset=0, Tensor? noise=None, Bool return_soft=False) "
                  "-> (Tensor y, Tensor? soft)") {
-  return {.summary =
-              "`softmax((x + g) / tau)` along `axis`, with Gumbel noise g.\n"
-              "With `hard`, the one-hot of the largest `x + g`, which has the soft gradient. The "
-              "element with the row-major index i takes number `offset + i` of the seed's stream, "
-              "unless `noise` gives g.",
-          .dtypes = kWideFloats,
-          .rules = {positive_and_finite("tau")},
-          .formula = [](const Value& x, const Value& tau, bool hard, int64_t axis,
-                        const Value& seed, const Value& offset, const std::optional<Value>& noise,
-                        bool return_soft) {
-            std::vector<Value> results =
-                gumbel::sample(x, tau, seed, offset, noise, {Dims{axis}, Dims{hard ? 1 : 0}});
-            if (!return_soft) results.pop_back();
-            return results;
-          }};
+  return {
+      .summary =
+          "`softmax((x + g) / tau)` along `axis`, with Gumbel noise g.\n"
+          "With `hard`, the one-hot of the largest `x + g`, which has the soft gradient. The "
+          "element with the row-major index i takes number `offset + i` of the seed's stream, "
+          "unless `noise` gives g.",
+      .dtypes = kWideFloats,
+      .rules = {positive_and_finite("tau")},
+      .formula = [](const Value& x, const Value& tau, bool hard, int64_t axis, const Value& seed,
+                    const Value& offset, const std::optional<Value>& noise, bool return_soft) {
+        std::vector<Value> results =
+            gumbel::sample(x, tau, seed, offset, noise, {Dims{axis}, Dims{hard ? 1 : 0}});
+        if (!return_soft) results.pop_back();
+        return results;
+      }};
 }
 
 TILEDAG_OPERATOR(gumbel_softmax_grad,
@@ -66,9 +69,10 @@ TILEDAG_OPERATOR(gumbel_softmax_grad,
           .formula = [](const Value& dout, const Value& y, const Value& tau, int64_t axis) {
             Builder& builder = builder_of({dout, y});
             const DType dtype = promoted_dtype({dout, y});
-            return shown_as(gumbel::softmax_gradient(computed_as(builder, dout, dtype),
-                                                     computed_as(builder, y, dtype), tau, Dims{axis}),
-                            dtype);
+            return shown_as(
+                gumbel::softmax_gradient(computed_as(builder, dout, dtype),
+                                         computed_as(builder, y, dtype), tau, Dims{axis}),
+                dtype);
           }};
 }
 

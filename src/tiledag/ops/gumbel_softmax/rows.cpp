@@ -26,8 +26,8 @@ std::vector<Dims> runs_of_axes(const NodeStep& step) {
   for (size_t axis = 0; axis < x.rank(); ++axis) {
     if (axis != place_axis && x.shape[axis] > 1) axes.push_back(axis);
   }
-  std::ranges::stable_sort(axes, std::greater(),
-                           [&](size_t axis) { return spacing_along(x, axis); });
+  std::ranges::sort(axes, {},
+                    [&](size_t axis) { return std::pair(-spacing_along(x, axis), axis); });
 
   const Dims stream = row_major_strides(x.shape);
   const auto merges = [&](size_t outer, size_t inner) {
