@@ -15,3 +15,4 @@
 #include <tiledag/runtime/fuse.h>
 #include <tiledag/runtime/kernel.h>
 #include <tiledag/runtime/tensor.h>
+#include <tiledag/export/export.h>

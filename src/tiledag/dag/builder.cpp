@@ -166,6 +166,7 @@ NodeId Builder::add(Node node) {
     node.mode = Round::RINT;
   }
   if (folds_constants_) node = folded(graph_, node);
+  if (node.origin < 0) node.origin = origin_;
   const auto [entry, is_new] = numbered_.try_emplace(node, graph_.size());
   if (is_new) graph_.nodes.push_back(node);
   if (limits_growth_ && graph_.nodes.size() > kMaxUnprunedNodes) {
@@ -225,10 +226,12 @@ FlatGraph rewrite(const FlatGraph& graph, const RewriteRule& rule) {
   replaced.reserve(graph.nodes.size());
   for (Node node : graph.nodes) {
     for (NodeId& arg : node.args) arg = replaced[arg];
+    builder.set_origin(node.origin);
     replaced.push_back(rule(builder, node));
   }
   for (const GraphOutput& output : graph.outputs) {
     builder.output(replaced[output.value], output.name, output.packed);
+    result.outputs.back().origin = output.origin;
   }
   return std::move(builder).finish();
 }

@@ -39,6 +39,8 @@ class Builder {
   /// The graph so far. Its flags and names may be set here; its nodes may not.
   FlatGraph& graph() { return graph_; }
   Ranks& ranks() { return ranks_; }
+  /// From now on, a node that has no origin is given this one.
+  void set_origin(NodeId origin) { origin_ = origin; }
   /// From now on, a node whose operands are constants is added as its value.
   void fold_constants() { folds_constants_ = true; }
   /// From now on, a graph that grows far past kMaxNodes is refused before it is finished.
@@ -56,6 +58,7 @@ class Builder {
   FlatGraph graph_;
   std::unordered_map<Node, NodeId, NodeHash> numbered_;
   Ranks ranks_;
+  NodeId origin_ = -1;
   bool folds_constants_ = false;
   bool limits_growth_ = false;
 };

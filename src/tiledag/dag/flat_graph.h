@@ -51,8 +51,13 @@ struct Node {
   Args args = {};
   uint8_t mode = 0;
   uint64_t immediate = 0;
+  /// From infer_shapes on, the written node that this one stands for; see origins.h.
+  NodeId origin = -1;
 
-  bool operator==(const Node&) const = default;
+  bool operator==(const Node& other) const {
+    return op == other.op && dtype == other.dtype && args == other.args && mode == other.mode &&
+           immediate == other.immediate;
+  }
 };
 
 enum class InputKind : uint8_t {
@@ -88,6 +93,7 @@ struct GraphOutput {
   NodeId value = 0;
   /// A boolean that is stored as InputKind::packed describes.
   bool packed = false;
+  NodeId origin = -1;  ///< of its stores
 };
 
 /// Names are the user's text: they may hold any character.

@@ -177,6 +177,7 @@ class ShapeInference {
   }
 
   NodeId add_shaped(NodeId id) {
+    builder_.set_origin(id);
     Node node = graph_[id];
     for (NodeId& arg : node.args) arg = as_operand(arg, id);
     if (takes_call_axes(node) && !levels_.past[id]) node.args[0] = filled(node.args[0]);

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <unordered_map>
 
+#include <tiledag/dag/origins.h>
+
 namespace tiledag::detail {
 namespace {
 
@@ -53,7 +55,7 @@ std::shared_ptr<const void> cached_code(const std::string& key,
                                         const std::function<std::shared_ptr<const void>()>& make) {
   // Never destroyed: other threads may still be running its code when the process exits.
   static auto* const cache = new CodeCache;
-  const auto entry = cache->entry_for(key);
+  const auto entry = cache->entry_for(OriginRecorder::current() != nullptr ? "lines " + key : key);
   const std::lock_guard lock(entry->compiling);
   if (!entry->code) entry->code = make();
   return entry->code;

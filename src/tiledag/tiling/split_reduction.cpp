@@ -105,6 +105,7 @@ class ReductionSplitter {
     for (NodeId id = 0; id < graph_.size(); ++id) {
       if (!needed[id]) continue;
       Node node = graph_[id];
+      region.graph().set_origin(node.origin);
       if (const auto total = totals_.find(id); total != totals_.end()) {
         copies[id] = region.load(total->second, temporary_name(total->second));
       } else if (const auto partial = partials_.find(id); partial != partials_.end()) {

@@ -39,6 +39,7 @@ Ir::Ir(const IrModule& module, const std::string& name, const CpuTarget& target)
     LLVMAddTargetDependentFunctionAttr(function_, attribute,
                                        std::to_string(target.vector_bytes() * 8).c_str());
   }
+  if (OriginRecorder::current() != nullptr) begin_line_table(name);
   LLVMPositionBuilderAtEnd(builder(), new_block("entry"));
 }
 

@@ -13,6 +13,7 @@
 
 #include <tiledag/dag/dtype.h>
 #include <tiledag/tiling/cpu/cpu_target.h>
+#include <tiledag/dag/origins.h>
 
 namespace tiledag::detail {
 
@@ -38,7 +39,10 @@ class Ir {
   Ir(const IrModule& module, const std::string& name, const CpuTarget& target);
   void finish();
 
-  LLVMBuilderRef builder() const { return builder_.get(); }
+  LLVMBuilderRef builder() const {
+    if (debug_scope_ != nullptr) locate();
+    return builder_.get();
+  }
   const CpuTarget& target() const { return target_; }
   enum Parameter : uint8_t { operands, scalars, tiling, begin, end, scratch };
   IrValue parameter(Parameter which) const { return LLVMGetParam(function_, which); }
@@ -128,6 +132,8 @@ class Ir {
 
  private:
   LLVMContextRef context() const { return LLVMGetModuleContext(module_); }
+  void begin_line_table(const std::string& name);
+  void locate() const;
   LLVMBasicBlockRef new_block(const char* name) const;
   IrValue metadata(std::vector<LLVMMetadataRef> items) const;
   void set_metadata(IrValue instruction, std::string_view kind, IrValue node) const;
@@ -136,6 +142,7 @@ class Ir {
   const CpuTarget& target_;
   std::unique_ptr<LLVMOpaqueBuilder, void (*)(LLVMBuilderRef)> builder_;
   IrValue function_ = nullptr;
+  LLVMMetadataRef debug_scope_ = nullptr;  ///< only under an OriginRecorder
 };
 
 }  // namespace tiledag::detail

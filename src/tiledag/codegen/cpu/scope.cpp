@@ -13,6 +13,7 @@ Scope::Scope(const Ir& ir, const FlatGraph& graph, MathLibrary math)
     const Node& node = graph[id];
     if (node.op == Op::constant) provide(id, ir.constant(node.dtype, node.immediate));
     if (node.op != Op::var) continue;
+    const AtOrigin here(node.origin);
     IrValue word = ir.offset(ir.parameter(Ir::scalars),
                              static_cast<int64_t>(node.immediate * sizeof(uint64_t)));
     provide(id, Ir::named(ir.load(ir.type_of(node.dtype), word), graph.vars[node.immediate].name));
@@ -105,6 +106,7 @@ IrValue Scope::emit(NodeId id) {
   const Node& node = (*graph_)[id];
   if (primitive(node.op).shape_rule != ShapeRule::elementwise)
     internal_error("a kernel needs a value before it is known");
+  const AtOrigin here(node.origin);
   counts_[id] = first_of_count(node);
   if (node.op == Op::random_bits) return emit_random(node);
   return branches(node) && !knows(node.args[1]) ? emit_branching(node) : emit_plain(node);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <tiledag/dag/origins.h>
+
 namespace tiledag::detail::gpu {
 
 void CodeWriter::open_unrolled(std::string_view counter, std::string_view count) {
@@ -27,7 +29,10 @@ void CodeWriter::append_line(std::string_view line) {
     line.remove_prefix(comma + 2);
     margin = std::string(indent, ' ') + (is_comment ? "//   " : "    ");
   }
-  text_.append(margin).append(line).append("\n");
+  text_.append(margin).append(line);
+  if (const OriginRecorder* recorder = OriginRecorder::current(); recorder != nullptr && recorder->origin >= 0)
+    text_.append(kOriginComment).append(std::to_string(recorder->origin));
+  text_ += '\n';
 }
 
 std::string joined(const std::vector<std::string>& parts, std::string_view separator) {

@@ -44,6 +44,7 @@ bool ElementFormula::is_once(size_t index) const {
 void ElementFormula::compute_invariants(std::string_view place) {
   for (size_t input = 0; input < kernel_.input_count(); ++input) {
     if (!is_once(input)) continue;
+    const AtOrigin here = at_operand(kernel_.graph, input);
     kernel_.code.line("const {} {}_once = {};", kernel_.type(input), kernel_.name(input),
                       kernel_.element(input, kernel_.offset(input, place)));
   }

@@ -185,6 +185,7 @@ class ElementwiseWriter {
       code_.line("rows[r] = locate_row(min(row + r, tiling.last_row), tiling);");
       for (const size_t index : operands) {
         if (!is_per_row(index)) continue;
+        const AtOrigin here = at_operand(kernel_.graph, index);
         code_.line("{}_rows[r] = {};", kernel_.name(index),
                    kernel_.element(index, kernel_.offset(index, "rows[r]")));
       }
@@ -196,6 +197,7 @@ class ElementwiseWriter {
     code_.line("const Index ahead = column + lane{};", is_tiny ? " % row_length" : "");
     code_.line("const bool wraps = ahead >= row_length;");
     for (const size_t index : operands) {
+      const AtOrigin here = at_operand(kernel_.graph, index);
       const std::string lane = kernel_.name(index) + "_lanes[k][lane]";
       if (is_per_row(index)) {
         code_.line("{0} = wraps ? {1}_rows[r + 1] : {1}_rows[r];", lane, kernel_.name(index));

@@ -5,6 +5,7 @@
 #include <tiledag/codegen/cuda/expression.h>
 #include <tiledag/dag/builder.h>
 #include <tiledag/tiling/graph_analysis.h>
+#include <tiledag/dag/origins.h>
 
 namespace tiledag::detail::gpu {
 namespace {
@@ -32,6 +33,7 @@ class BodyWriter {
   void write_scope(NodeId owner) {
     for (const NodeId id : scopes_[owner + 1]) {
       const Node& node = graph_[id];
+      const AtOrigin here(node.origin);
       std::vector<std::string> args;
       for (const NodeId arg : node.args) args.push_back(texts_[arg]);
       if (scopes_[id + 1].empty()) {

@@ -88,6 +88,7 @@ void KernelWriter::open_kernel() {
   code.blank();
   code.line("extern \"C\" __global__ void __launch_bounds__(kThreads) {}(", names.kernel);
   for (size_t index = 0; index < operand_count(); ++index) {
+    const AtOrigin here = at_operand(graph, index);
     if (operand(index).is_index) {
       code.line("    u64 {}_arg,", name(index));
     } else {
@@ -136,6 +137,7 @@ std::string KernelWriter::element(size_t index, std::string_view offset) const {
 
 void KernelWriter::load(size_t index, std::string_view lanes, std::string_view offset, int axis,
                         std::string_view inside) {
+  const AtOrigin here = at_operand(graph, index);
   const GpuOperand& planned = operand(index);
   const std::string from = address(index, offset);
   const std::string guard = inside.empty() ? "" : fmt::format(", {}", inside);
@@ -154,6 +156,7 @@ void KernelWriter::load(size_t index, std::string_view lanes, std::string_view o
 
 void KernelWriter::store(size_t index, std::string_view lanes, std::string_view offset, int axis,
                          std::string_view inside) {
+  const AtOrigin here = at_operand(graph, index);
   const GpuOperand& planned = operand(index);
   const std::string to = address(index, offset);
   const std::string guard = inside.empty() ? "" : fmt::format("if ({}) ", inside);

@@ -10,6 +10,7 @@
 #include <tiledag/codegen/cuda/formulas.h>
 #include <tiledag/codegen/cuda/source_names.h>
 #include <tiledag/tiling/gpu/gpu_schedule.h>
+#include <tiledag/dag/origins.h>
 
 namespace tiledag::detail::gpu {
 

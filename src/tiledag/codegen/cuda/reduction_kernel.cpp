@@ -266,6 +266,7 @@ class ReductionWriter {
     if (pass.reductions.empty()) return;
     code_.open_unrolled("g", "kGroups");
     for (const NodeId id : pass.reductions) {
+      const AtOrigin here(graph_[id].origin);
       write(id, computed_name(graph_, id), combiner_name(graph_[id]) + "()");
     }
     code_.close();

@@ -50,11 +50,15 @@ bool is_reserved_word(const std::string& word) {
     return word.starts_with(stem) && is_ascii_digit(word[stem.size()]);
   };
   const std::optional<Op> op = find_primitive(word);
-  return kReservedWords.find(" " + word + " ") != std::string_view::npos || is_helper_name(word) ||
+  return is_keyword(word) || is_helper_name(word) ||
          (op && is_math(*op)) || std::ranges::any_of(kComputedStems, looks_computed);
 }
 
 }  // namespace
+
+bool is_keyword(const std::string& word) {
+  return kReservedWords.find(" " + word + " ") != std::string_view::npos;
+}
 
 SourceNames::SourceNames(const FlatGraph& graph) : kernel(plain_word(graph.name) + "_kernel") {
   std::unordered_set<std::string> taken;

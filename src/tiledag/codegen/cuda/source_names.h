@@ -19,6 +19,9 @@ struct SourceNames {
   std::vector<std::string> vars;
 };
 
+/// Whether a word is one of C++'s, or a macro or a function that every kernel sees.
+bool is_keyword(const std::string& word);
+
 /// The name of a value that the user did not name.
 std::string computed_name(const FlatGraph& graph, NodeId id);
 

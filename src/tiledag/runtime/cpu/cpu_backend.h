@@ -3,6 +3,8 @@
 #include <string_view>
 
 #include <tiledag/runtime/backend.h>
+#include <tiledag/tiling/cpu/cpu_schedule.h>
+#include <tiledag/tiling/cpu/cpu_target.h>
 
 namespace tiledag::detail {
 
@@ -11,5 +13,16 @@ const Backend& cpu_backend();
 
 /// A back end for a processor that LLVM knows by name. It cannot launch.
 const Backend& cpu_backend(std::string_view processor);
+
+/// What those back ends plan for; an empty name stands for the first. Throws Error with no LLVM.
+CpuTarget cpu_target(std::string_view processor);
+
+struct StandaloneKernel {
+  std::string symbol;
+  FlatGraph graph;  ///< a region's
+  CpuSchedule schedule;
+};
+/// An object file with a CpuKernelFunction for each. They call only the C library.
+std::string standalone_object(const std::vector<StandaloneKernel>& kernels, const CpuTarget& target);
 
 }  // namespace tiledag::detail

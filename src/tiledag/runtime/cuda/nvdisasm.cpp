@@ -15,6 +15,7 @@
 #include <tiledag/runtime/cuda/toolkit_search.h>
 #include <tiledag/runtime/file_descriptor.h>
 #include <tiledag/runtime/process.h>
+#include <tiledag/dag/origins.h>
 
 namespace tiledag::detail {
 namespace {
@@ -66,7 +67,9 @@ std::string disassemble(const std::string& cubin) {
   posix_spawn_file_actions_adddup2(&actions, errors.get(), STDERR_FILENO);
   char code_only[] = "--print-code";
   char file[] = "/proc/self/fd/0";
-  char* const arguments[] = {program.data(), code_only, file, nullptr};
+  char with_lines[] = "--print-line-info-inline";
+  char* const arguments[] = {program.data(), code_only, file,
+                             OriginRecorder::current() != nullptr ? with_lines : nullptr, nullptr};
   pid_t child = 0;
   const int error = posix_spawn(&child, program.c_str(), &actions, nullptr, arguments, environ);
   posix_spawn_file_actions_destroy(&actions);

@@ -15,6 +15,7 @@
 #include <tiledag/runtime/cuda/toolkit_search.h>
 #include <tiledag/runtime/disk_cache.h>
 #include <tiledag/runtime/process.h>
+#include <tiledag/dag/origins.h>
 
 namespace tiledag::detail {
 namespace {
@@ -206,6 +207,7 @@ CudaImage Nvrtc::compile(const std::string& source, CodeChoice choice) const {
       fmt::format("--gpu-architecture={}_{}", choice.cubin ? "sm" : "compute", choice.architecture),
       "--std=c++17"};
   if (choice.cubin) options.emplace_back("--ptxas-options=--verbose");
+  if (OriginRecorder::current() != nullptr) options.emplace_back("-lineinfo");
   // Its own cache would load the driver, and keep a second copy of everything.
   if (abilities_.version >= kFirstWithOwnCache) options.emplace_back("--no-cache");
 

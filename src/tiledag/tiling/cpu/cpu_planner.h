@@ -10,6 +10,13 @@
 
 namespace tiledag::detail {
 
+/// An axis of a kernel's walk, apart from one call's sizes.
+struct CpuWalkAxis {
+  int source;     ///< the region's axis; -1 for the pieces
+  int64_t block;  ///< what is wanted, which the extent may cut short
+  int64_t least;  ///< the kernel needs this many elements in each block
+};
+
 struct CpuPlan {
   CpuSchedule schedule;
   std::string reason;
@@ -18,6 +25,7 @@ struct CpuPlan {
   int64_t scratch_bytes = 0;  ///< for each thread
   /// More threads than this would cost more to start than they save.
   int64_t useful_threads = 1;
+  std::vector<CpuWalkAxis> axes = {};
 };
 
 /// Throws IllegalSchedule for a forced schedule that cannot run the region.

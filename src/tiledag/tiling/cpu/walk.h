@@ -66,6 +66,7 @@ class Walk {
   int64_t useful_threads() const;
 
   std::vector<Axis> axes_;
+  std::vector<CpuWalkAxis> wanted_;
   int widest_bytes_ = 1;
   int preferred_lanes_ = 1;
   int64_t cost_ = 0;

@@ -23,6 +23,7 @@ struct GpuPlan {
   uint32_t blocks = 1;
   uint32_t threads = 1;
   std::vector<uint8_t> tiling;
+  std::vector<int> axes = {};  ///< the region's, in the kernel's order; -1 for one of extent 1
 };
 
 /// No kernel has more parameters than this.

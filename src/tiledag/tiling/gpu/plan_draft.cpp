@@ -10,8 +10,6 @@
 namespace tiledag::detail::gpu {
 namespace {
 
-// Short of 2^31 by more than a block can overshoot the nest.
-constexpr int64_t kMaxNarrowIndex = (int64_t{1} << 31) - (1 << 20);
 constexpr int64_t kMaxBlocks = (int64_t{1} << 31) - 1;
 
 // A thread's budget. With 128 bytes in flight for each of a thousand threads, a multiprocessor has
@@ -66,6 +64,7 @@ PlanDraft::PlanDraft(const Region& region, const GpuTarget& target, const Overri
       overrides(overrides),
       extents_(region.extents.begin(), region.extents.end()),
       cost_(instruction_cost(region.graph) + 1) {
+  for (size_t axis = 0; axis < rank(); ++axis) axes_.push_back(static_cast<int>(axis));
   schedule.index_bits = overrides.as_if_huge || needs_wide_index(region) ? 64 : 32;
   for (size_t index = 0; index < region.operands.size(); ++index) {
     const Operand& operand = region.operands[index];
@@ -129,6 +128,7 @@ void PlanDraft::order_axes(const std::vector<int>& order) {
     for (const int axis : order) ordered.push_back(axis < 0 ? of_new_axis : values[axis]);
     values = std::move(ordered);
   };
+  axes_ = order;
   reorder(extents_, 1);
   for (std::vector<int64_t>& strides : strides_) reorder(strides, 0);
 }
@@ -274,7 +274,8 @@ GpuPlan PlanDraft::finish(std::string reason, int64_t blocks, int threads) && {
           .details = {},
           .blocks = static_cast<uint32_t>(blocks),
           .threads = static_cast<uint32_t>(threads),
-          .tiling = std::move(tiling_)};
+          .tiling = std::move(tiling_),
+          .axes = std::move(axes_)};
 }
 
 }  // namespace tiledag::detail::gpu

@@ -14,6 +14,8 @@ namespace tiledag::detail::gpu {
 inline constexpr int kWarp = 32;
 inline constexpr int kVectorBytes = 16;
 inline constexpr int kLineBytes = 128;
+/// Short of 2^31 by more than a block can overshoot the nest.
+inline constexpr int64_t kMaxNarrowIndex = (int64_t{1} << 31) - (1 << 20);
 
 /// The least power of two that is at least `value`, and the greatest that divides it.
 int64_t power_above(int64_t value);
@@ -77,6 +79,7 @@ class PlanDraft {
   /// The bytes of registers that one element's inputs take while they are in flight.
   int64_t loaded_bytes() const;
 
+  std::vector<int> axes_;
   std::vector<int64_t> extents_;
   std::vector<std::vector<int64_t>> strides_;
   std::vector<uint8_t> tiling_;

@@ -12,6 +12,7 @@
 #include <tiledag/dag/fail.h>
 #include <tiledag/runtime/cpu/jit/llvm_support.h>
 #include <tiledag/runtime/cpu/machine.h>
+#include <tiledag/runtime/cpu/cpu_backend.h>
 
 namespace tiledag::detail {
 namespace {
@@ -66,6 +67,10 @@ CpuTarget named_target(std::string_view processor) {
         processor);
   }
   return target;
+}
+
+CpuTarget cpu_target(std::string_view processor) {
+  return processor.empty() ? host_target() : named_target(processor);
 }
 
 CpuTarget host_target() {

@@ -1,0 +1,166 @@
+#include <tiledag/export/c_interface.h>
+
+#include <algorithm>
+
+#include <tiledag/codegen/cuda/source_names.h>
+#include <tiledag/dag/fail.h>
+#include <tiledag/export/export_target.h>
+
+namespace tiledag::detail::exporting {
+namespace {
+
+/// Narrow floats are passed as their bits.
+std::string c_type(DType dtype) {
+  if (dtype == DType::f32) return "float";
+  if (dtype == DType::f64) return "double";
+  const bool has_sign = is_integer(dtype) && is_signed(dtype);
+  return fmt::format("{}int{}_t", has_sign ? "" : "u", 8 * size_of(dtype));
+}
+
+bool is_shared_name(const std::string& name) {
+  return name == "tiledag_options" || name == "tiledag_status_text" || name.starts_with("TILEDAG_");
+}
+
+void check_function_name(const FlatGraph& graph, const std::string& name) {
+  constexpr size_t kLongest = 100;
+  const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
+  const auto is_allowed = [&](char c) {
+    return is_digit(c) || c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+  };
+  if (name.size() > kLongest || is_digit(name[0]) || !std::ranges::all_of(name, is_allowed)) {
+    fail("{}: the name '{}' is not a C identifier of at most {} characters", graph.name, name, kLongest);
+  }
+  const std::optional<Op> op = find_primitive(name);
+  if (gpu::is_keyword(name) || is_shared_name(name) || (op && is_math(*op)))
+    fail("{}: the name '{}' already means something in C; choose another", graph.name, name);
+}
+
+/// Keeps clear of the other parameters and of <stdint.h>. SourceNames end with no underscore.
+std::string parameter_name(const std::string& name) {
+  const bool is_size =
+      name[0] == 'n' && name.size() > 1 && name.find_first_not_of("0123456789", 1) == std::string::npos;
+  const bool is_taken = is_size || name == "options" || name.ends_with("_t") || is_shared_name(name);
+  return is_taken ? name + "_" : name;
+}
+
+}  // namespace
+
+Interface::Interface(const CallForm& form, const std::string& name)
+    : form_(form), function_(name), file_stem_(name) {
+  const gpu::SourceNames names(form.graph());
+  if (name.empty()) {
+    file_stem_ = names.kernel.substr(0, names.kernel.rfind('_'));
+    function_ = "tiledag_" + file_stem_;
+  }
+  check_function_name(form.graph(), function_);
+  std::ranges::transform(names.operands, std::back_inserter(tensors_), parameter_name);
+  std::ranges::transform(names.vars, std::back_inserter(vars_), parameter_name);
+}
+
+std::string Interface::size_parameters() const {
+  std::string text;
+  for (size_t size = 0; size < form_.example.size(); ++size)
+    text += fmt::format("int64_t n{}, ", size);
+  return text + "const tiledag_options* options";
+}
+
+std::string Interface::parameters(const std::vector<std::string>& tensors,
+                                  const std::vector<std::string>& vars) const {
+  std::string text;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    text += fmt::format("{}{}* {}, ", i < form_.input_count() ? "const " : "",
+                        c_type(form_.tensors[i].dtype), tensors[i]);
+  }
+  for (size_t i = 0; i < vars.size(); ++i)
+    text += fmt::format("{} {}, ", c_type(form_.graph().vars[i].dtype), vars[i]);
+  return text + size_parameters();
+}
+
+std::string Interface::describe(size_t number) const {
+  const TensorForm& tensor = form_.tensors[number];
+  if (!tensor.is_read) return "is not read, and may be null";
+  std::vector<std::string> extents;
+  for (const int64_t extent : tensor.shape)
+    extents.push_back(extent == 1 ? "1" : fmt::format("n{}", size_number(extent)));
+  if (tensor.packed)
+    return fmt::format("a bit for each of [{}], in whole bytes, lowest first", joined(extents, ","));
+
+  std::string text = fmt::format("{}[{}]", name_of(tensor.dtype), joined(extents, ","));
+  std::vector<std::string> strides(extents.size());
+  std::vector<std::string> inside;
+  for (const int64_t axis : tensor.order) {
+    strides[axis] = product_of(inside);
+    inside.push_back(extents[axis]);
+  }
+  if (!tensor.is_dense()) {
+    text += fmt::format(", with the strides in options->strides[{}]", number);
+  } else if (!strides.empty()) {
+    text += fmt::format(", with the strides [{}]", joined(strides, ","));
+  }
+  std::vector<std::string> inputs;
+  for (size_t input = 0; input < form_.input_count(); ++input) {
+    if ((tensor.may_be >> input & 1) != 0) inputs.push_back(tensors_[input]);
+  }
+  return inputs.empty() ? text : fmt::format("{}; it may be {}", text, joined(inputs, " or "));
+}
+
+std::string Interface::declarations(std::string_view linkage) const {
+  CodeWriter code;
+  code.line("/* Runs the operator, and returns a status.");
+  size_t width = 0;
+  for (const std::string& name : tensors_) width = std::max(width, name.size());
+  for (size_t i = 0; i < tensors_.size(); ++i)
+    code.line("     {:3} {:{}}  {}", i < form_.input_count() ? "in" : "out", tensors_[i], width, describe(i));
+  for (size_t i = 0; i < vars_.size(); ++i) {
+    const DType dtype = form_.graph().vars[i].dtype;
+    if (is_narrow_float(dtype)) code.line("   {} is the bits of a {}.", vars_[i], name_of(dtype));
+  }
+  for (size_t size = 0; size < form_.least.size(); ++size) {
+    if (form_.least[size] > 0) code.line("   n{} is at least {}.", size, form_.least[size]);
+  }
+  code.line("*/");
+  code.line("{}int {}({});", linkage, function_, parameters(tensors_, vars_));
+  code.blank();
+  code.line("/* The bytes of options->workspace that are enough for such a call; -1 if it is refused. */");
+  code.line("{}int64_t {}_workspace_bytes({});", linkage, function_, size_parameters());
+  code.blank();
+  code.line("/* The schedule that such a call takes, if it is aligned and not in place; null if refused. */");
+  code.line("{}const char* {}_schedule({});", linkage, function_, size_parameters());
+  return code.text();
+}
+
+std::string Interface::definitions(std::string_view linkage) const {
+  const auto numbered = [](std::string_view stem, size_t count) {
+    std::vector<std::string> names(count);
+    for (size_t i = 0; i < count; ++i) names[i] = fmt::format("{}{}", stem, i);
+    return names;
+  };
+  const std::vector<std::string> tensors = numbered("tensor", tensors_.size());
+  const std::vector<std::string> vars = numbered("var", vars_.size());
+  std::vector<std::string> sizes = numbered("n", form_.example.size());
+  sizes.emplace_back("0");
+
+  CodeWriter code;
+  code.open("{}int {}({})", linkage, function_, parameters(tensors, vars));
+  code.line("const void* const data[] = {{{}}};", joined(tensors));
+  code.line("const int64_t n[] = {{{}}};", joined(sizes));
+  code.line("$_call call;");
+  code.line("const int status = $_begin(&call, n, options);");
+  for (size_t i = 0; i < vars.size(); ++i) {
+    if (form_.graph().vars[i].dtype == DType::boolean) code.line("{0} = {0} != 0;", vars[i]);
+    code.line("memcpy(&call.vars[{0}], &{1}, sizeof {1});", i, vars[i]);
+  }
+  code.line("return status == TILEDAG_OK ? $_run(&call, data) : status;");
+  code.close();
+  for (const auto& [type, query] :
+       {std::pair{"int64_t", "workspace_bytes"}, std::pair{"const char*", "schedule"}}) {
+    code.blank();
+    code.open("{}{} {}_{}({})", linkage, type, function_, query, size_parameters());
+    code.line("const int64_t n[] = {{{}}};", joined(sizes));
+    code.line("return $_{}(n, options);", query);
+    code.close();
+  }
+  return code.text();
+}
+
+}  // namespace tiledag::detail::exporting

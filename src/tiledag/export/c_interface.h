@@ -1,0 +1,36 @@
+#pragma once
+
+// The functions that an export offers, and their documentation.
+
+#include <string>
+
+#include <tiledag/export/call_form.h>
+
+namespace tiledag::detail::exporting {
+
+class Interface {
+ public:
+  /// Throws Error for a name that C cannot have. An empty one stands for the graph's.
+  Interface(const CallForm& form, const std::string& name);
+
+  const std::string& function() const { return function_; }
+  const std::string& file_stem() const { return file_stem_; }
+
+  /// `linkage` goes before each function.
+  std::string declarations(std::string_view linkage) const;
+  std::string definitions(std::string_view linkage) const;
+
+ private:
+  std::string parameters(const std::vector<std::string>& tensors,
+                         const std::vector<std::string>& vars) const;
+  std::string size_parameters() const;
+  std::string describe(size_t tensor) const;
+
+  const CallForm& form_;
+  std::string function_;
+  std::string file_stem_;
+  std::vector<std::string> tensors_;
+  std::vector<std::string> vars_;
+};
+
+}  // namespace tiledag::detail::exporting

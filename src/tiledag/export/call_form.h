@@ -1,0 +1,57 @@
+#pragma once
+
+// What stays fixed of an example call once its sizes become parameters.
+//
+// The partitioner knows only numbers. So it is given a probe, in which each size is an odd prime of
+// its own: then the factors of any extent or stride that comes back say which sizes it is made of.
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include <tiledag/dag/shapes.h>
+#include <tiledag/runtime/kernel.h>
+
+namespace tiledag::detail::exporting {
+
+/// How an axis's stride follows from the axes inside it. Exported C knows these by number.
+enum class Spacing : uint8_t { free, dense, zero };
+
+struct TensorForm {
+  std::string name;
+  DType dtype = DType::f32;  ///< as it is stored
+  bool is_read = true;       ///< false for an ignored input
+  bool packed = false;
+  Dims shape;                    ///< in the probe; of a packed mask, that of its bits
+  Dims order;                    ///< the axes, innermost first
+  std::vector<Spacing> spacing;  ///< of each axis
+  Dims example_strides;
+  /// Of an output: bit i is set if it may be input i.
+  uint64_t may_be = 0;
+
+  bool is_dense() const;
+  /// No two axes have the same one, but for 0. Without `keeps_spacing`, no two axes can be merged.
+  Dims probe_strides(bool keeps_spacing) const;
+};
+
+struct CallForm {
+  ShapedGraph shaped;               ///< in the probe
+  std::vector<TensorForm> tensors;  ///< the inputs, then the outputs
+  std::vector<int64_t> example;     ///< each size, or a stand-in where it was 0 or 1
+  std::vector<int64_t> least;       ///< each size's least value
+
+  const FlatGraph& graph() const { return shaped.graph; }
+  size_t input_count() const { return graph().inputs.size(); }
+};
+
+/// Throws Error for inputs that the kernel does not take, and for a graph that cannot be exported.
+CallForm call_form(const Kernel& kernel, const SpecList& inputs, const CallOptions& options);
+
+int64_t probe_size(size_t size);
+/// Which size an extent of the probe is; -1 for the extent 1.
+int size_number(int64_t extent);
+/// A number of the probe, as C over the array `n`, or for other sizes.
+std::string product_text(int64_t probe);
+int64_t product_value(int64_t probe, std::span<const int64_t> sizes);
+
+}  // namespace tiledag::detail::exporting

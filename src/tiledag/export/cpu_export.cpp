@@ -1,0 +1,259 @@
+// A CPU kernel's conditions and Tiling, as C. Both follow from what cpu_schedule.h says of a
+// schedule; of the planner's choices, only the wanted size of each block is kept.
+
+#include <algorithm>
+#include <cstdlib>
+
+#include <tiledag/dag/graph_text.h>
+#include <tiledag/dag/layout.h>
+#include <tiledag/export/c_runtime.h>
+#include <tiledag/export/export_target.h>
+#include <tiledag/runtime/cpu/cpu_backend.h>
+#include <tiledag/tiling/cpu/cpu_planner.h>
+#include <tiledag/tiling/graph_analysis.h>
+
+namespace tiledag::detail::exporting {
+namespace {
+
+/// With one element along each axis, a plan has one lane, and so suits any extents.
+CpuPlan general_cpu_plan(const Region& region, const CpuTarget& target) {
+  constexpr int64_t kRowsInUnit = 16;
+  const bool reduces = region.reduced != 0;
+  CpuPlan plan =
+      plan_for_cpu(region, target, {reduces ? ScheduleKind::inner_reduce : ScheduleKind::general});
+  plan.schedule.has_segments = reduces;
+  plan.schedule.memo_bytes = 0;
+  if (reduces) plan.scratch_bytes = 0;
+  if (plan.schedule.row_axis >= 0) plan.axes[plan.schedule.row_axis].block = kRowsInUnit;
+  return plan;
+}
+
+class CpuStepWriter {
+ public:
+  CpuStepWriter(const OpenRegion& open, const CpuPlan& plan, CodeWriter& code)
+      : open_(open),
+        region_(open.region),
+        plan_(plan),
+        schedule_(plan.schedule),
+        layout_(schedule_.axes, schedule_.operands.size()),
+        code_(code) {}
+
+  void write(size_t kernel) {
+    write_guards();
+    for (int place = 0; place < schedule_.axes; ++place) {
+      const CpuWalkAxis& axis = plan_.axes[place];
+      code_.line("const $_axis axis{} = $_cut({}, {}, {});", place, extent(place), axis.block,
+                 axis.least);
+    }
+    if (region_.reduced != 0 && !schedule_.has_segments)
+      code_.line("if ({} != 1) return 0;", count(schedule_.unit_axes, schedule_.axes));
+    code_.line("const int64_t pitch = {};", pitch());
+    const std::string scratch = write_buffers();
+    write_tiling();
+    write_arguments(open_, code_);
+    constexpr int64_t kWorkWorthATask = 400'000;
+    code_.line("return $_launch(call, $_kernel{}, operands, scalars, tiling, {}, {} / {}, {});",
+               kernel, count(0, schedule_.unit_axes), product_of(open_.extents),
+               ceil_div(kWorkWorthATask, instruction_cost(region_.graph) + 8), scratch);
+  }
+
+ private:
+  std::string extent(int place) const {
+    const int source = plan_.axes[place].source;
+    return source < 0 ? std::to_string(region_.pieces) : open_.extents[source];
+  }
+
+  const std::string& stride(size_t operand, int place) const {
+    const int source = plan_.axes[place].source;
+    return source < 0 ? open_.piece_strides[operand] : open_.strides[operand][source];
+  }
+
+  static std::string count(int begin, int end) {
+    std::vector<std::string> counts;
+    for (int place = begin; place < end; ++place)
+      counts.push_back(fmt::format("axis{}.count", place));
+    return product_of(counts);
+  }
+
+  // A reduction whose lanes hold groups may keep whole groups in scratch memory.
+  bool stages_groups() const {
+    return region_.reduced != 0 && schedule_.row_axis >= 0 &&
+           std::ranges::any_of(schedule_.operands, is_staged, &CpuOperand::access);
+  }
+  bool has_memo_rows() const { return schedule_.memo_bytes > 0 && schedule_.row_axis >= 0; }
+  int64_t example_height() const { return region_.extents[plan_.axes[schedule_.row_axis].source]; }
+
+  void write_guards() const {
+    Guards guards;
+    for (int place = 0; place < schedule_.axes; ++place)
+      guards.at_least(extent(place), plan_.axes[place].least);
+    const std::string columns = extent(schedule_.column_axis);
+    if (schedule_.row_length > 0) guards.equal(columns, schedule_.row_length);
+    const bool lanes_hold_groups = schedule_.kind > ScheduleKind::inner_reduce;
+    if (!schedule_.has_tail || (schedule_.loads_ahead && lanes_hold_groups))
+      guards.multiple(columns, schedule_.lanes);
+    if (stages_groups()) guards.equal(extent(schedule_.row_axis), example_height());
+    if (has_memo_rows())
+      guards.at_most(extent(schedule_.row_axis), std::max<int64_t>(4 * example_height(), 4096));
+    // Stores that go around the caches would slow a much smaller call.
+    if (std::ranges::any_of(schedule_.operands, &CpuOperand::streams))
+      guards.at_least(product_of(open_.extents), element_count(region_.extents) / 2);
+
+    // A stride must be the example's, unless the access is known to read it from the Tiling.
+    for (size_t i = 0; i < schedule_.operands.size(); ++i) {
+      const CpuAccess access = schedule_.operands[i].access;
+      const auto is_any_of = [&](std::initializer_list<CpuAccess> kinds) {
+        return std::ranges::count(kinds, access) > 0;
+      };
+      const auto keep_stride = [&](int place) {
+        if (place >= 0)
+          guards.equal(stride(i, place), region_.operands[i].strides[plan_.axes[place].source]);
+      };
+      if (!is_any_of({CpuAccess::strided, CpuAccess::scattered, CpuAccess::transposed,
+                      CpuAccess::interleaved}))
+        keep_stride(schedule_.column_axis);
+      if ((is_staged(access) || schedule_.row_length > 0) &&
+          !is_any_of({CpuAccess::padded, CpuAccess::scattered, CpuAccess::repeated}))
+        keep_stride(schedule_.row_axis);
+    }
+    guards.write(code_);
+  }
+
+  std::string pitch() const {
+    if (schedule_.row_length > 0) return std::to_string(plan_.tiling[CpuTiling::pitch]);
+    return fmt::format("$_pitch(axis{}.{})", schedule_.column_axis,
+                       schedule_.memo_bytes > 0 && !has_memo_rows() ? "extent" : "largest");
+  }
+
+  /// Gives the bytes of scratch memory.
+  std::string write_buffers() const {
+    int64_t of_reduction = plan_.scratch_bytes;
+    for (size_t i = 0; i < schedule_.operands.size(); ++i) {
+      if (is_staged(schedule_.operands[i].access))
+        of_reduction = std::min(of_reduction, plan_.tiling[layout_.buffer_word(i)]);
+    }
+    std::string end = "0";
+    if (of_reduction > 0) {
+      const int64_t column = ceil_div(of_reduction, plan_.tiling[CpuTiling::pitch]);
+      end = has_memo_rows()
+                ? fmt::format("$_lines(pitch * ({} + {} * axis{}.extent))",
+                              column - schedule_.memo_bytes * example_height(), schedule_.memo_bytes, schedule_.row_axis)
+                : fmt::format("$_lines(pitch * {})", column);
+    }
+    const std::string rows =
+        schedule_.row_axis < 0 ? "1" : fmt::format("axis{}.{}", schedule_.row_axis, stages_groups() ? "extent" : "largest");
+    for (size_t i = 0; i < schedule_.operands.size(); ++i) {
+      if (!is_staged(schedule_.operands[i].access)) continue;
+      code_.line("const int64_t buffer{} = {};", i, end);
+      end = fmt::format("buffer{} + $_lines({} * pitch * {})", i, rows,
+                        size_of(region_.operands[i].dtype));
+    }
+    return end;
+  }
+
+  void write_tiling() const {
+    std::vector<std::string> words;
+    words.reserve(plan_.tiling.size());
+    for (const int64_t word : plan_.tiling) words.push_back(std::to_string(word));
+    words[CpuTiling::pitch] = "pitch";
+    words[CpuTiling::segments] = count(schedule_.unit_axes, schedule_.axes);
+    std::vector<size_t> line_ends = {CpuTiling::kHeaderWords};
+    for (int place = 0; place < schedule_.axes; ++place) {
+      words[layout_.axis_word(place, CpuTiling::extent)] = fmt::format("axis{}.extent", place);
+      words[layout_.axis_word(place, CpuTiling::block)] = fmt::format("axis{}.block", place);
+      words[layout_.axis_word(place, CpuTiling::count)] = fmt::format("axis{}.count", place);
+      line_ends.push_back(layout_.axis_word(place + 1, CpuTiling::extent));
+    }
+    for (size_t i = 0; i < schedule_.operands.size(); ++i) {
+      const Operand& operand = region_.operands[i];
+      const int scale = operand.packed                      ? 0
+                        : operand.storage == Storage::index ? 1
+                                                            : size_of(operand.dtype);
+      const int64_t distance = plan_.tiling[layout_.prefetch_word(i)];
+      for (int place = 0; place < schedule_.axes; ++place) {
+        const size_t word = layout_.stride_word(i, place);
+        words[word] = product_of({stride(i, place), std::to_string(scale)});
+        // A prefetch that looks a row or two ahead goes on doing so.
+        const int64_t bytes = plan_.tiling[word];
+        if (bytes != 0 && (distance == bytes || distance == 2 * bytes))
+          words[layout_.prefetch_word(i)] = product_of({words[word], std::to_string(distance / bytes)});
+      }
+      if (is_staged(schedule_.operands[i].access))
+        words[layout_.buffer_word(i)] = fmt::format("buffer{}", i);
+      line_ends.push_back(layout_.buffer_word(i + 1));
+    }
+    line_ends.back() = words.size();
+
+    code_.line("/* A line for each axis, then for each operand: its buffer, prefetch and strides. */");
+    code_.open("const int64_t tiling[] =");
+    auto next = words.begin();
+    for (const size_t end : line_ends) {
+      const auto last = words.begin() + static_cast<ptrdiff_t>(end);
+      code_.line("{},", joined({next, last}));
+      next = last;
+    }
+    code_.close(";");
+  }
+
+  const OpenRegion& open_;
+  const Region& region_;
+  const CpuPlan& plan_;
+  const CpuSchedule& schedule_;
+  CpuTiling layout_;
+  CodeWriter& code_;
+};
+
+class CpuExport final : public ExportTarget {
+ public:
+  explicit CpuExport(CpuTarget target) : target_(std::move(target)) {}
+
+  std::string name() const override { return fmt::format("cpu ({})", target_.name()); }
+  bool is_cuda() const override { return false; }
+  int64_t reduction_pieces(const Region& region) const override {
+    return cpu_reduction_pieces(region, target_, {});
+  }
+
+  ExportedStep write_step(const OpenRegion& open, CodeWriter& code) override {
+    const CpuPlan plan = open.is_general ? general_cpu_plan(open.region, target_)
+                                         : plan_for_cpu(open.region, target_, {});
+    const size_t kernel = number_among(keys_, plan.schedule.key() + print_graph(open.region.graph));
+    if (kernel == kernels_.size()) kernels_.push_back({"", open.region.graph, plan.schedule});
+    CpuStepWriter(open, plan, code).write(kernel);
+    return {std::string(schedule_name(plan.schedule.kind)), kernel};
+  }
+
+  std::string support(const std::string& symbol) const override {
+    std::string text(kCpuSupport);
+    const InstructionSet set = target_.instructions;
+    text += fmt::format(
+        "\nstatic inline int $_is_supported(void) {{\n  return {};\n}}\n\n"
+        "#ifdef __cplusplus\nextern \"C\" {{\n#endif\n",
+        set == InstructionSet::avx512 ? R"(__builtin_cpu_supports("avx512bw"))"
+        : set == InstructionSet::avx2 ? R"(__builtin_cpu_supports("avx2"))"
+                                      : "1");
+    for (size_t i = 0; i < kernels_.size(); ++i) {
+      text += fmt::format("$_kernel {0}{1}; /* {2} */\n#define $_kernel{1} {0}{1}\n", symbol, i,
+                          schedule_name(kernels_[i].schedule.kind));
+    }
+    return text + "#ifdef __cplusplus\n}\n#endif\n";
+  }
+
+  std::string object(const std::string& symbol) const override {
+    std::vector<StandaloneKernel> named = kernels_;
+    for (size_t i = 0; i < named.size(); ++i) named[i].symbol = symbol + std::to_string(i);
+    return standalone_object(named, target_);
+  }
+
+ private:
+  CpuTarget target_;
+  std::vector<std::string> keys_;
+  std::vector<StandaloneKernel> kernels_;
+};
+
+}  // namespace
+
+std::unique_ptr<ExportTarget> cpu_export_target(std::string_view processor) {
+  return std::make_unique<CpuExport>(cpu_target(processor));
+}
+
+}  // namespace tiledag::detail::exporting

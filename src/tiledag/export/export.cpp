@@ -1,0 +1,130 @@
+#include <tiledag/export/export.h>
+
+#include <filesystem>
+
+#include <tiledag/build_config.h>
+#include <tiledag/dag/fail.h>
+#include <tiledag/dag/file_io.h>
+#include <tiledag/dag/graph_text.h>
+#include <tiledag/export/c_interface.h>
+#include <tiledag/export/c_runtime.h>
+#include <tiledag/export/c_variants.h>
+#include <tiledag/runtime/planned_call.h>
+
+namespace tiledag {
+namespace detail::exporting {
+namespace {
+
+struct ExportedFile {
+  std::string name;
+  std::string bytes;
+};
+
+std::unique_ptr<ExportTarget> export_target(const Target& target, Device device) {
+  const std::string name = backend_for(target, device).name();
+  if (name.starts_with("sm_")) return cuda_export_target(std::stoi(name.substr(3)));
+  return cpu_export_target(target.name.starts_with("cpu:") ? target.name.substr(4) : "");
+}
+
+/// FNV-1a, which is the same in every build.
+uint32_t fingerprint(std::string_view text) {
+  uint32_t hash = 0x811c9dc5;
+  for (const char c : text) hash = (hash ^ static_cast<uint8_t>(c)) * 0x01000193;
+  return hash;
+}
+
+std::string heading(const Interface& interface, const ExportTarget& target) {
+  const std::string& stem = interface.file_stem();
+  return fmt::format(
+      "/* {}, exported by tiledag {} for {}, in format {}.\n   {} */\n", interface.function(),
+      kVersion, target.name(), kExportVersion,
+      target.is_cuda()
+          ? fmt::format("Compile {}.cu with nvcc -std=c++17 -arch={}. Pointers are the GPU's.", stem,
+                        target.name())
+          : fmt::format("Link with {}.o and -lm.", stem));
+}
+
+std::string shared_types() {
+  return fmt::format(
+      "\n#include <stddef.h>\n#include <stdint.h>\n\n"
+      "#ifndef TILEDAG_EXPORT_FORMAT\n#define TILEDAG_EXPORT_FORMAT {0}\n{1}\n"
+      "#elif TILEDAG_EXPORT_FORMAT != {0}\n"
+      "#error \"exports of two formats meet in this file: export the older one again\"\n#endif\n\n",
+      kExportVersion, kSharedTypes);
+}
+
+std::string with_c_linkage(const std::string& declarations) {
+  return "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n" + declarations +
+         "\n#ifdef __cplusplus\n}\n#endif\n";
+}
+
+std::vector<ExportedFile> exported_files(const CallForm& form, const Interface& interface,
+                                         ExportTarget& target) {
+  const Variants variants = make_variants(form, target);
+  const std::string steps = variants_text(form, variants);
+  // A header then links only with its own object.
+  const uint32_t mark = fingerprint(heading(interface, target) + print_graph(form.graph()) + steps);
+  const std::string symbol = fmt::format("{}_{:08x}_", interface.function(), mark);
+  const auto implementation = [&](std::string_view linkage) {
+    return replace_all(types_text(form, variants) + target.support(symbol) + steps + "\n" +
+                           interface.definitions(linkage),
+                       "$_", fmt::format("td{:08x}_", mark));
+  };
+
+  const std::string& stem = interface.file_stem();
+  const std::string header = heading(interface, target) +
+                             fmt::format("\n#ifndef {0}H\n#define {0}H\n", symbol) + shared_types();
+  if (target.is_cuda()) {
+    return {{stem + ".h", header + with_c_linkage(interface.declarations("")) + "\n#endif\n"},
+            {stem + ".cu", heading(interface, target) +
+                               fmt::format("\n#include \"{}.h\"\n\n#ifndef {}H\n"
+                                           "#error \"the header is of another export\"\n#endif\n\n"
+                                           "#pragma nv_diag_suppress 177, 550  // what is unused\n",
+                                           stem, symbol) +
+                               implementation("")}};
+  }
+  constexpr std::string_view kLinkage =
+      "/* Define this as nothing in one file, to give the functions symbols of their own. */\n"
+      "#ifndef TILEDAG_FUNCTION\n#define TILEDAG_FUNCTION static inline\n#endif\n\n";
+  return {{stem + ".h", header + std::string(kLinkage) +
+                            with_c_linkage(interface.declarations("TILEDAG_FUNCTION ")) +
+                            "\n/* All below is private. */\n" + implementation("TILEDAG_FUNCTION ") +
+                            "\n#endif\n"},
+          {stem + ".o", target.object(symbol)}};
+}
+
+std::vector<std::string> write_all(const std::string& folder,
+                                   const std::vector<ExportedFile>& files) {
+  std::error_code error;
+  const bool is_new = std::filesystem::create_directories(folder, error);
+  if (error) fail("cannot make the folder {}: {}", folder, error.message());
+  std::vector<std::string> paths;
+  try {
+    std::vector<std::unique_ptr<PendingFile>> pending;
+    for (const ExportedFile& file : files) {
+      paths.push_back(std::filesystem::path(folder) / file.name);
+      pending.push_back(std::make_unique<PendingFile>(paths.back()));
+      pending.back()->write(file.bytes);
+      pending.back()->close();
+    }
+    for (const auto& file : pending) file->commit();
+  } catch (const Error&) {
+    if (is_new) std::filesystem::remove(folder, error);
+    throw;
+  }
+  return paths;
+}
+
+}  // namespace
+}  // namespace detail::exporting
+
+std::vector<std::string> export_kernel(const Kernel& kernel, const SpecList& inputs,
+                                       const std::string& folder, const ExportOptions& options) {
+  using namespace detail::exporting;
+  const auto target = export_target(options.target, detail::device_of({.inputs = inputs}));
+  const CallForm form = call_form(kernel, inputs, options.call);
+  const Interface interface(form, options.name);
+  return write_all(folder, exported_files(form, interface, *target));
+}
+
+}  // namespace tiledag

@@ -1,0 +1,81 @@
+#pragma once
+
+// What an export needs of a back end: a kernel for a region, and the C that fills its Tiling.
+
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <tiledag/codegen/cuda/code_writer.h>
+#include <tiledag/tiling/region.h>
+
+namespace tiledag::detail::exporting {
+
+using gpu::CodeWriter;
+using gpu::joined;
+
+/// A region with an example's numbers, and each of those numbers as a C expression.
+struct OpenRegion {
+  Region region;
+  std::vector<std::string> extents;
+  std::vector<std::vector<std::string>> strides;  ///< of each operand, in elements
+  std::vector<std::string> piece_strides;
+  std::vector<std::string> addresses;  ///< each a uintptr_t
+  std::vector<std::string> scalars;    ///< each a uint64_t
+  /// Its kernel must run any sizes and strides; the example then says only which strides are 0.
+  bool is_general = false;
+};
+
+struct ExportedStep {
+  std::string schedule;
+  size_t kernel = 0;  ///< equal kernels have one number
+};
+
+/// In all C that a target writes, `$_` stands for the prefix of the export's private names.
+class ExportTarget {
+ public:
+  virtual ~ExportTarget() = default;
+
+  virtual std::string name() const = 0;
+  virtual bool is_cuda() const = 0;
+  virtual int64_t reduction_pieces(const Region& region) const = 0;
+  /// Writes statements that return 0 if the step's kernel cannot run the call, and else launch it.
+  /// No extent is 0 there.
+  virtual ExportedStep write_step(const OpenRegion& open, CodeWriter& code) = 0;
+  /// The kernels or their declarations, and $_is_supported, $_allocate, $_free and $_launch. The
+  /// name of each kernel's symbol begins with `symbol`.
+  virtual std::string support(const std::string& symbol) const = 0;
+  /// The object file of a CPU.
+  virtual std::string object(const std::string& symbol) const = 0;
+};
+
+std::unique_ptr<ExportTarget> cpu_export_target(std::string_view processor);
+std::unique_ptr<ExportTarget> cuda_export_target(int architecture);
+
+/// The conditions under which a kernel may run. Those that plainly hold are left out.
+class Guards {
+ public:
+  void equal(const std::string& term, const std::string& value);
+  void equal(const std::string& term, int64_t value) { equal(term, std::to_string(value)); }
+  void at_least(const std::string& term, int64_t least);
+  void at_most(const std::string& term, int64_t most);
+  void multiple(const std::string& term, int64_t of);
+  void write(CodeWriter& code) const;
+
+ private:
+  void refuse_if(std::string condition);
+
+  std::vector<std::string> refusals_;
+};
+
+/// The product of terms that are themselves products.
+std::string product_of(const std::vector<std::string>& terms, size_t begin = 0,
+                       size_t end = SIZE_MAX);
+/// Declares the arrays `operands` and `scalars`.
+void write_arguments(const OpenRegion& open, CodeWriter& code);
+/// The number of `key` among `keys`, to which it is added if it is new.
+size_t number_among(std::vector<std::string>& keys, const std::string& key);
+std::string replace_all(std::string_view text, std::string_view old, std::string_view with);
+
+}  // namespace tiledag::detail::exporting

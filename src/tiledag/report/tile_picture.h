@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include <tiledag/tiling/cpu/cpu_target.h>
+#include <tiledag/tiling/gpu/gpu_target.h>
+#include <tiledag/tiling/region.h>
+
+namespace tiledag::detail::report {
+
+/// A figure of how a region's loop nest is cut into tiles, a tile into vectors, and those into lanes.
+std::string tile_picture(const Region& region, const CpuTarget& target);
+std::string tile_picture(const Region& region, const GpuTarget& target);
+
+}  // namespace tiledag::detail::report

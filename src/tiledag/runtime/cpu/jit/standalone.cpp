@@ -1,0 +1,30 @@
+#include <llvm-c/BitReader.h>
+#include <llvm-c/BitWriter.h>
+#include <llvm-c/Linker.h>
+
+#include <tiledag/codegen/cpu/emit_cpu.h>
+#include <tiledag/dag/fail.h>
+#include <tiledag/runtime/cpu/cpu_backend.h>
+#include <tiledag/runtime/cpu/jit/compiler.h>
+
+namespace tiledag::detail {
+
+std::string standalone_object(const std::vector<StandaloneKernel>& kernels, const CpuTarget& target) {
+  const IrModule all(kernels.at(0).symbol);
+  for (const StandaloneKernel& kernel : kernels) {
+    const IrModule one = emit_cpu(kernel.graph, kernel.schedule, target, MathLibrary::libm);
+    IrValue function = LLVMGetNamedFunction(one.get(), cpu_entry_name(kernel.graph).c_str());
+    LLVMSetValueName2(function, kernel.symbol.data(), kernel.symbol.size());
+
+    // Each module has a context of its own, and bitcode is the only way from one to another.
+    const std::unique_ptr<LLVMOpaqueMemoryBuffer, void (*)(LLVMMemoryBufferRef)> bitcode(
+        LLVMWriteBitcodeToMemoryBuffer(one.get()), LLVMDisposeMemoryBuffer);
+    LLVMModuleRef moved = nullptr;
+    if (LLVMParseBitcodeInContext2(LLVMGetModuleContext(all.get()), bitcode.get(), &moved) != 0 ||
+        LLVMLinkModules2(all.get(), moved) != 0)
+      internal_error("LLVM could not link two kernels");
+  }
+  return compile_module(all, target, CodeForm::object);
+}
+
+}  // namespace tiledag::detail
