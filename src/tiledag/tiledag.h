@@ -16,3 +16,4 @@
 #include <tiledag/runtime/kernel.h>
 #include <tiledag/runtime/tensor.h>
 #include <tiledag/export/export.h>
+#include <tiledag/report/report.h>

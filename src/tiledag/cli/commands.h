@@ -16,6 +16,8 @@ struct Request {
   std::vector<std::string> settings;
   std::string device = "cpu";
   std::string target;
+  std::string html;
+  std::string name;
   bool json = false;
 };
 
@@ -23,6 +25,7 @@ void list_command();
 void run_command(const Request& request);
 void explain_command(const Request& request);
 void emit_command(const Request& request);
+void export_command(const Request& request);
 void bench_command(const Request& request);
 /// Whether kernels run rightly on the CPU and on each GPU that is usable.
 bool doctor_command();

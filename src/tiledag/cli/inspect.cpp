@@ -6,6 +6,9 @@
 #include <tiledag/cli/json.h>
 #include <tiledag/dag/flat_graph.h>
 #include <tiledag/ops/registry.h>
+#include <tiledag/dag/file_io.h>
+#include <tiledag/export/export.h>
+#include <tiledag/report/report.h>
 
 namespace tiledag::detail {
 namespace {
@@ -55,6 +58,9 @@ void explain_command(const Request& request) {
   const Invocation call(request.op, request.settings);
   const SpecList inputs = describe_all(request.operands);
   const Graph graph = call.graph(inputs);
+  if (!request.html.empty()) {
+    return write_file(request.html, html_report(call.kernel(), inputs, request.target, call.options()));
+  }
   const Plan plan = call.kernel().plan(inputs, request.target, call.options());
   if (request.json) return print_json(plan_json(graph.flat(), inputs, plan));
   print_lines(describe_call(graph, inputs, plan.outputs));
@@ -67,6 +73,15 @@ void emit_command(const Request& request) {
   const SpecList inputs = describe_all(request.operands);
   call.graph(inputs);
   print_lines(call.kernel().inspect(stage, inputs, request.target, call.options()));
+}
+
+void export_command(const Request& request) {
+  const Invocation call(request.op, request.settings);
+  const SpecList inputs = describe_all(request.operands);
+  call.graph(inputs);
+  const ExportOptions options = {request.name, request.target, call.options()};
+  for (const std::string& path : export_kernel(call.kernel(), inputs, request.outputs.at(0), options))
+    print_lines(path);
 }
 
 }  // namespace tiledag::detail

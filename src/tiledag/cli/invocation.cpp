@@ -12,6 +12,7 @@
 #include <tiledag/dag/node_graph.h>
 #include <tiledag/ops/registry.h>
 #include <tiledag/runtime/traced_kernel.h>
+#include <tiledag/runtime/plan_report.h>
 
 namespace tiledag::detail {
 namespace {
@@ -40,16 +41,6 @@ Graph graph_of_argument(const std::string& op) {
 bool reads_call_axes(const Node& node) {
   return primitive(node.op).mode_kind == ModeKind::reduced &&
          static_cast<Reduced>(node.mode) == Reduced::call;
-}
-
-template <class Operand>
-std::string describe_operands(const std::vector<Operand>& operands, const SpecList& specs) {
-  std::string text;
-  for (size_t i = 0; i < operands.size(); ++i) {
-    text += fmt::format("{}{} {}", i == 0 ? "" : ", ", operands[i].name,
-                        describe_tensor(specs[i].dtype, specs[i].shape));
-  }
-  return text;
 }
 
 }  // namespace
@@ -160,8 +151,7 @@ std::vector<Tensor> Invocation::run(const std::vector<Tensor>& inputs) const {
 
 std::string describe_call(const Graph& graph, const SpecList& inputs, const SpecList& outputs) {
   const FlatGraph& flat = graph.flat();
-  return fmt::format("{}({}) -> {}", flat.name, describe_operands(flat.inputs, inputs),
-                     describe_operands(flat.outputs, outputs));
+  return flat.name + describe_operands(flat, inputs, outputs);
 }
 
 }  // namespace tiledag::detail

@@ -60,6 +60,10 @@ std::string NodeSite::describe(size_t operand) const {
   return describe_tensor(shown_dtypes[operand], shapes[operand]);
 }
 
+double NodeDefinition::operation_count(const NodeSite& site) const {
+  return static_cast<double>(std::max(element_count(site.shapes[0]), element_count(result_shape(site))));
+}
+
 std::vector<std::optional<Value>> NodeDefinition::gradient(const NodeAttributes& /*attributes*/,
                                                            std::span<const Value> /*operands*/,
                                                            size_t /*result*/,

@@ -96,6 +96,9 @@ class NodeDefinition {
     return true;
   }
 
+  /// About how many operations the node itself does, with a multiply-add as one. For reports.
+  virtual double operation_count(const NodeSite& site) const;
+
   const Signature signature;
 };
 

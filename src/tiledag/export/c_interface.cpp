@@ -5,6 +5,7 @@
 #include <tiledag/codegen/cuda/source_names.h>
 #include <tiledag/dag/fail.h>
 #include <tiledag/export/export_target.h>
+#include <tiledag/export/var_checks.h>
 
 namespace tiledag::detail::exporting {
 namespace {
@@ -76,6 +77,11 @@ std::string Interface::parameters(const std::vector<std::string>& tensors,
   return text + size_parameters();
 }
 
+std::optional<std::string> Interface::checked_condition(size_t var, const VarRule& rule) const {
+  if (is_narrow_float(form_.graph().vars[var].dtype)) return std::nullopt;
+  return rule_condition(rule, fmt::format("var{}", var));
+}
+
 std::string Interface::describe(size_t number) const {
   const TensorForm& tensor = form_.tensors[number];
   if (!tensor.is_read) return "is not read, and may be null";
@@ -114,6 +120,11 @@ std::string Interface::declarations(std::string_view linkage) const {
   for (size_t i = 0; i < vars_.size(); ++i) {
     const DType dtype = form_.graph().vars[i].dtype;
     if (is_narrow_float(dtype)) code.line("   {} is the bits of a {}.", vars_[i], name_of(dtype));
+    if (form_.graph().vars[i].is_seed) code.line("   {} is the seed of the random numbers.", vars_[i]);
+    for (const VarRule& rule : form_.graph().vars[i].rules) {
+      code.line("   {}: {}{}.", vars_[i], replace_all(replace_all(gpu::comment_text(rule.text), "*/", "* /"), "/*", "/ *"),
+                checked_condition(i, rule) ? "" : " (this is not checked)");
+    }
   }
   for (size_t size = 0; size < form_.least.size(); ++size) {
     if (form_.least[size] > 0) code.line("   n{} is at least {}.", size, form_.least[size]);
@@ -148,6 +159,10 @@ std::string Interface::definitions(std::string_view linkage) const {
   code.line("const int status = $_begin(&call, n, options);");
   for (size_t i = 0; i < vars.size(); ++i) {
     if (form_.graph().vars[i].dtype == DType::boolean) code.line("{0} = {0} != 0;", vars[i]);
+    for (const VarRule& rule : form_.graph().vars[i].rules) {
+      if (const auto condition = checked_condition(i, rule))
+        code.line("if (!{}) return TILEDAG_BAD_VALUE;", *condition);
+    }
     code.line("memcpy(&call.vars[{0}], &{1}, sizeof {1});", i, vars[i]);
   }
   code.line("return status == TILEDAG_OK ? $_run(&call, data) : status;");

@@ -2,6 +2,7 @@
 
 // The functions that an export offers, and their documentation.
 
+#include <optional>
 #include <string>
 
 #include <tiledag/export/call_form.h>
@@ -24,6 +25,7 @@ class Interface {
   std::string parameters(const std::vector<std::string>& tensors,
                          const std::vector<std::string>& vars) const;
   std::string size_parameters() const;
+  std::optional<std::string> checked_condition(size_t var, const VarRule& rule) const;
   std::string describe(size_t tensor) const;
 
   const CallForm& form_;

@@ -8,6 +8,7 @@
 #include <tiledag/dag/layout.h>
 #include <tiledag/runtime/kernel_state.h>
 #include <tiledag/runtime/planned_call.h>
+#include <tiledag/dag/node.h>
 
 namespace tiledag::detail::exporting {
 namespace {
@@ -170,7 +171,14 @@ CallForm call_form(const Kernel& kernel, const SpecList& inputs, const CallOptio
   const PlannedCall planned =
       plan_call(kernel.state(), {.inputs = inputs, .options = options}, backend_for("cpu", Device::cpu()));
   const FlatGraph& written = planned.graph.flat();
-  CallShapes example = {{}, options.axes, options.keepdim};
+  for (const Node& node : written.nodes) {
+    if (node.op != Op::node) continue;
+    fail(
+        "{}: {} is a hand-written node, whose kernel is planned by the library for each shape, so "
+        "it cannot be exported; export the elementwise and reducing parts around it",
+        written.name, node_use(node).definition->signature.name);
+  }
+  CallShapes example = {{}, options.axes, options.keepdim, {}, options.attributes};
   for (const TensorSpec& input : inputs) example.inputs.push_back(input.shape);
 
   // A packed mask is probed as the booleans that it holds.

@@ -109,6 +109,7 @@ class CpuStepWriter {
         if (place >= 0)
           guards.equal(stride(i, place), region_.operands[i].strides[plan_.axes[place].source]);
       };
+      if (access == CpuAccess::separated) guards.equal(extent(schedule_.row_axis), example_height());
       if (!is_any_of({CpuAccess::strided, CpuAccess::scattered, CpuAccess::transposed,
                       CpuAccess::interleaved}))
         keep_stride(schedule_.column_axis);

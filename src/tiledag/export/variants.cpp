@@ -31,14 +31,15 @@ class VariantMaker {
           .push_back({tensor.probe_strides(variant_.needs_spacing), 0,
                       variant_.runs_in_place ? tensor.may_be : 0});
     }
-    const Partition parts = partition(shaped, inputs, outputs, [&](const Region& probe) -> int64_t {
+    const auto pieces_for = [&](const Region& probe) -> int64_t {
       if (is_general()) return 1;
       // Only a power of two can be told from the sizes in a product.
       return std::bit_floor<uint64_t>(target_.reduction_pieces(opened(probe).region));
-    });
+    };
+    const Partition parts = partition(shaped, inputs, outputs, {pieces_for, target_.is_cuda()});
     for (const int64_t bytes : parts.temporary_bytes)
       variant_.temporary_bytes.push_back(product_text(bytes));
-    for (const Region& probe : parts.regions) add_step(opened(probe));
+    for (const CallStep& probe : parts.steps) add_step(opened(std::get<Region>(probe)));
     return std::move(variant_);
   }
 
@@ -111,11 +112,12 @@ class VariantMaker {
         std::tie(texts.emplace_back(), stride) = stride_of(operand, stride);
       }
     }
-    for (const RegionScalar& scalar : probe.scalars) {
+    for (size_t i = 0; i < probe.scalars.size(); ++i) {
+      const RegionScalar scalar = probe.scalars[i];
       open.scalars.push_back(
-          scalar.var >= 0
-              ? fmt::format("call->vars[{}]", scalar.var)
-              : fmt::format("(uint64_t)({})", product_text(static_cast<int64_t>(scalar.bits))));
+          scalar.var >= 0    ? fmt::format("call->vars[{}]", scalar.var)
+          : scalar.is_extent ? fmt::format("(uint64_t)({})", product_text(static_cast<int64_t>(scalar.bits)))
+                             : fmt::format("UINT64_C({:#x})", scalar.bits));
     }
     if (is_general()) make_strides_unlike(open.region);
     return open;

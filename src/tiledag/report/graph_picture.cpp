@@ -11,6 +11,7 @@
 #include <tiledag/dag/origins.h>
 #include <tiledag/report/graph_layout.h>
 #include <tiledag/report/markup.h>
+#include <tiledag/dag/node_graph.h>
 
 namespace tiledag::detail::report {
 namespace {
@@ -171,6 +172,12 @@ std::string node_label(const FlatGraph& graph, const Node& node) {
   if (node.op == Op::input) return graph.inputs[node.immediate].name;
   if (node.op == Op::var) return graph.vars[node.immediate].name;
   if (node.op == Op::constant) return format_element(node.immediate, node.dtype);
+  if (node.op == Op::attribute) return attribute_name(node);
+  if (node.op == Op::node) {
+    const NodeDefinition::Signature& signature = node_use(node).definition->signature;
+    return signature.results.size() == 1 ? std::string(signature.name)
+                                         : fmt::format("{}.{}", signature.name, signature.results[node.mode]);
+  }
   const Primitive& row = primitive(node.op);
   std::string label(row.name);
   const bool shows_mode = row.mode_kind == ModeKind::compare || node.op == Op::round ||

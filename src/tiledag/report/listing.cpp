@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 #include <map>
+#include <span>
 
 #include <tiledag/dag/error.h>
 #include <tiledag/dag/origins.h>
@@ -12,6 +13,8 @@ namespace tiledag::detail::report {
 namespace {
 
 using Lines = std::vector<Listing::Line>;
+using Part = std::span<Listing::Line>;
+using Source = std::span<const Listing::Line>;
 constexpr size_t kAbsent = std::string_view::npos;
 
 Lines lines_of(std::string_view text) {
@@ -44,11 +47,27 @@ int number_after(std::string_view text, std::string_view mark) {
   return take_number(text);
 }
 
-NodeId origin_of_source_line(const Listing& cuda, int line) {
-  return line >= 1 && line <= std::ssize(cuda.lines) ? cuda.lines[line - 1].origin : -1;
+/// A hand-written node may have several kernels. Each one's listing begins with the same two lines,
+/// but for what follows a colon.
+template <class Span>
+std::vector<Span> kernels_in(Span lines) {
+  const auto stem = [&](size_t i) { return std::string_view(lines[i].text).substr(0, lines[i].text.find(':')); };
+  std::vector<Span> kernels;
+  size_t begin = 0;
+  for (size_t i = 2; i + 1 < lines.size(); ++i) {
+    if (stem(i) != stem(0) || stem(i + 1) != stem(1)) continue;
+    kernels.push_back(lines.subspan(begin, i - begin));
+    begin = i;
+  }
+  kernels.push_back(lines.subspan(begin));
+  return kernels;
 }
 
-void read_cuda_marks(Lines& lines) {
+NodeId origin_of_source_line(Source cuda, int line) {
+  return line >= 1 && line <= std::ssize(cuda) ? cuda[line - 1].origin : -1;
+}
+
+void read_cuda_marks(Part lines) {
   for (Listing::Line& line : lines) {
     const size_t mark = line.text.rfind(kOriginComment);
     if (mark == kAbsent) continue;
@@ -57,7 +76,7 @@ void read_cuda_marks(Lines& lines) {
   }
 }
 
-void read_llvm_locations(Lines& lines) {
+void read_llvm_locations(Part lines) {
   std::map<int, NodeId> origins;
   for (const Listing::Line& line : lines) {
     if (!line.text.starts_with('!')) continue;
@@ -72,7 +91,7 @@ void read_llvm_locations(Lines& lines) {
 
 /// ".loc FILE LINE COLUMN" holds until the next. In PTX, that of an inlined function ends with
 /// "inlined_at FILE LINE COLUMN", and follows the .loc of that place.
-void read_loc_directives(Lines& lines, const Listing* cuda) {
+void read_loc_directives(Part lines, Source cuda) {
   using Place = std::array<int, 3>;
   const auto take_place = [](std::string_view text) {
     return Place{take_number(text), take_number(text), take_number(text)};
@@ -87,8 +106,8 @@ void read_loc_directives(Lines& lines, const Listing* cuda) {
       continue;
     }
     const Place place = take_place(text.substr(4));
-    origin = cuda == nullptr ? std::max(place[1] - kFirstOriginLine, -1)
-             : place[0] == 1 ? origin_of_source_line(*cuda, place[1])
+    origin = cuda.empty() ? std::max(place[1] - kFirstOriginLine, -1)
+             : place[0] == 1 ? origin_of_source_line(cuda, place[1])
                              : -1;
     if (const size_t at = text.find(kInlined); origin < 0 && at != kAbsent) {
       const auto caller = origins.find(take_place(text.substr(at + kInlined.size())));
@@ -99,7 +118,7 @@ void read_loc_directives(Lines& lines, const Listing* cuda) {
 }
 
 /// A run of comments gives the place of what follows, from the innermost inlined function outward.
-void read_sass_comments(Lines& lines, const Listing& cuda) {
+void read_sass_comments(Part lines, Source cuda) {
   NodeId origin = -1;
   bool follows_comment = false;
   for (Listing::Line& line : lines) {
@@ -165,23 +184,30 @@ void copy_origins(const Lines& marked, Lines& plain, Stage stage) {
 
 }  // namespace
 
-Listing listing_of(const PlannedRegion& step, Stage stage, const Listing* cuda) {
+Listing listing_of(const PlannedRegion& step, Stage stage, NodeId host, const Listing* cuda) {
   Listing listing;
   Lines marked;
   try {
     listing.lines = lines_of(step.inspect(stage));
     OriginRecorder recorder;
+    recorder.origin = host;
     marked = lines_of(step.inspect(stage));
     listing.lowered = std::move(recorder.lowered);
   } catch (const Error& error) {
     listing.note = error.what();
     return listing;
   }
-  switch (stage) {
-    case Stage::cuda: read_cuda_marks(marked); break;
-    case Stage::llvm: read_llvm_locations(marked); break;
-    case Stage::sass: read_sass_comments(marked, *cuda); break;
-    default: read_loc_directives(marked, stage == Stage::ptx ? cuda : nullptr);
+  const std::vector<Source> sources = cuda != nullptr ? kernels_in(Source(cuda->lines)) : std::vector<Source>();
+  const std::vector<Part> parts = kernels_in(Part(marked));
+  for (size_t i = 0; i < parts.size(); ++i) {
+    if (cuda != nullptr && sources.size() != parts.size()) break;
+    switch (stage) {
+      case Stage::cuda: read_cuda_marks(parts[i]); break;
+      case Stage::ptx: read_loc_directives(parts[i], sources[i]); break;
+      case Stage::sass: read_sass_comments(parts[i], sources[i]); break;
+      case Stage::llvm: read_llvm_locations(parts[i]); break;
+      default: read_loc_directives(parts[i], {});
+    }
   }
   copy_origins(marked, listing.lines, stage);
   return listing;

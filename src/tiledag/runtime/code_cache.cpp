@@ -61,7 +61,15 @@ std::shared_ptr<const void> cached_code(const std::string& key,
   return entry->code;
 }
 
-void count_compile() { ++compiles_so_far; }
+void count_compile() {
+  ++compiles_so_far;
+  ++thread_code_counts().compiled;
+}
+
+CodeCounts& thread_code_counts() {
+  thread_local CodeCounts counts;
+  return counts;
+}
 int64_t compile_count() { return compiles_so_far; }
 
 }  // namespace tiledag::detail

@@ -17,4 +17,11 @@ std::shared_ptr<const void> cached_code(const std::string& key,
 void count_compile();
 int64_t compile_count();
 
+/// Where the code that this thread has asked for came from, if not from memory.
+struct CodeCounts {
+  int64_t compiled = 0;
+  int64_t from_disk = 0;
+};
+CodeCounts& thread_code_counts();
+
 }  // namespace tiledag::detail

@@ -9,6 +9,7 @@
 #include <tiledag/runtime/overlap.h>
 #include <tiledag/runtime/seed.h>
 #include <tiledag/runtime/tensor_access.h>
+#include <tiledag/runtime/compile_log.h>
 
 namespace tiledag::detail {
 namespace {
@@ -41,8 +42,8 @@ bool ranges_meet(const Tensor& a, Footprint of_a, const Tensor& b, Footprint of_
 CompiledCall::CompiledCall(const KernelState& kernel, const CallSpec& call)
     : CompiledCall(plan_call(kernel, call, backend_for({}, device_of(call))), call) {}
 
-CompiledCall::CompiledCall(PlannedCall planned, const CallSpec& call)
-    : graph_(planned.graph), device_(device_of(call)), outputs_(std::move(planned.outputs)) {
+CompiledCall::CompiledCall(const PlannedCall& planned, const CallSpec& call)
+    : graph_(planned.graph), device_(device_of(call)), outputs_(planned.outputs) {
   for (size_t i = 0; i < call.inputs.size(); ++i) {
     const TensorSpec& input = call.inputs[i];
     const bool is_read = graph_.flat().inputs[i].kind != InputKind::ignored;
@@ -65,7 +66,7 @@ CompiledCall::CompiledCall(PlannedCall planned, const CallSpec& call)
 
   for (size_t i = 0; i < planned.steps.size(); ++i) {
     const CallStep& work = planned.partition.steps[i];
-    Step step = {planned.steps[i]->compile(),
+    Step step = {compile_step(call, planned, i),
                  {},
                  std::visit([](const auto& of) { return of.scalars; }, work)};
     for (const Operand& operand : operands_of(work)) {

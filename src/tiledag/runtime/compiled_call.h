@@ -34,7 +34,7 @@ class CompiledCall {
     std::vector<RegionScalar> scalars;
   };
 
-  CompiledCall(PlannedCall planned, const CallSpec& call);
+  CompiledCall(const PlannedCall& planned, const CallSpec& call);
   uint64_t var_bits(size_t number, Scalar value) const;
   void check_pair(size_t output, const Tensor& written, const std::string& name,
                   const Tensor& other) const;

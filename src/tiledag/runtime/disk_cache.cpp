@@ -18,6 +18,7 @@
 #include <tiledag/dag/layout.h>
 #include <tiledag/runtime/file_descriptor.h>
 #include <tiledag/runtime/process.h>
+#include <tiledag/runtime/code_cache.h>
 
 namespace tiledag::detail {
 namespace {
@@ -268,7 +269,10 @@ std::string cached_bytes(const std::string& key, const std::function<std::string
   if (!DiskCache::is_enabled() || build_identity().empty()) return compile();
   const DiskCache cache = DiskCache::from_environment();
   const std::string full_key = word_bytes(build_identity().size()) + build_identity() + key;
-  if (std::optional<std::string> bytes = cache.load(full_key)) return std::move(*bytes);
+  if (std::optional<std::string> bytes = cache.load(full_key)) {
+    ++thread_code_counts().from_disk;
+    return std::move(*bytes);
+  }
   std::string bytes = compile();
   cache.store(full_key, bytes);
   return bytes;

@@ -3,6 +3,7 @@
 #include <tiledag/runtime/call_cache.h>
 #include <tiledag/runtime/kernel_state.h>
 #include <tiledag/runtime/plan_report.h>
+#include <tiledag/runtime/compile_log.h>
 
 namespace tiledag {
 namespace {
@@ -47,7 +48,8 @@ void Kernel::prepare(const SpecList& inputs, const Target& target,
                      const CallOptions& options) const {
   const detail::CallSpec call = described_call(inputs, options);
   const detail::Backend& backend = detail::backend_for(target, detail::device_of(call));
-  for (const auto& step : detail::plan_call(*state_, call, backend).steps) step->compile();
+  const detail::PlannedCall planned = detail::plan_call(*state_, call, backend);
+  for (size_t i = 0; i < planned.steps.size(); ++i) detail::compile_step(call, planned, i);
 }
 
 std::string Kernel::inspect(Stage stage, const SpecList& inputs, const Target& target,

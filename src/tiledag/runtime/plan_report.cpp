@@ -34,12 +34,8 @@ Target target_of_stage(Stage stage, Target target, Device device) {
 
 }  // namespace
 
-Plan report_plan(const KernelState& kernel, const CallSpec& call, const Backend& backend) {
-  const PlannedCall planned = plan_call(kernel, call, backend);
-  Plan plan = {backend.name(), "none", "the result has no elements", {}, planned.outputs};
-  for (size_t i = 0; i < planned.steps.size(); ++i) {
-    const CallStep& work = planned.partition.steps[i];
-    Plan::Step step = planned.steps[i]->describe();
+Plan::Step describe_step(const CallStep& work, const PlannedRegion& planned) {
+    Plan::Step step = planned.describe();
     if (const Region* region = std::get_if<Region>(&work)) {
       step.details.insert(step.details.begin(), {"loops", describe_loops(*region)});
     } else {
@@ -49,7 +45,27 @@ Plan report_plan(const KernelState& kernel, const CallSpec& call, const Backend&
     step.details.emplace_back(
         "bytes moved",
         std::to_string(std::visit([](const auto& of) { return of.bytes_moved(); }, work)));
-    plan.steps.push_back(std::move(step));
+  return step;
+}
+
+std::string describe_operands(const FlatGraph& graph, const std::vector<TensorSpec>& inputs,
+                              const std::vector<TensorSpec>& outputs) {
+  const auto list = [](const auto& operands, const std::vector<TensorSpec>& specs) {
+    std::string text;
+    for (size_t i = 0; i < operands.size(); ++i) {
+      text += fmt::format("{}{} {}", i == 0 ? "" : ", ", operands[i].name,
+                          describe_tensor(specs[i].dtype, specs[i].shape));
+    }
+    return text;
+  };
+  return fmt::format("({}) -> {}", list(graph.inputs, inputs), list(graph.outputs, outputs));
+}
+
+Plan report_plan(const KernelState& kernel, const CallSpec& call, const Backend& backend) {
+  const PlannedCall planned = plan_call(kernel, call, backend);
+  Plan plan = {backend.name(), "none", "the result has no elements", {}, planned.outputs};
+  for (size_t i = 0; i < planned.steps.size(); ++i) {
+    plan.steps.push_back(describe_step(planned.partition.steps[i], *planned.steps[i]));
   }
   if (!plan.steps.empty()) {
     plan.schedule = plan.steps[0].schedule;

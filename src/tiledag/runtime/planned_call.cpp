@@ -145,7 +145,7 @@ Graph checked_graph(const KernelState& kernel, const CallSpec& call) {
 }
 
 PlannedCall plan_call(const KernelState& kernel, const CallSpec& call, const Backend& backend) {
-  PlannedCall planned = {checked_graph(kernel, call), {}, {}, {}};
+  PlannedCall planned = {checked_graph(kernel, call), {}, {}, {}, backend.name()};
   const FlatGraph& graph = planned.graph.flat();
   const Device device = device_of(call);
 

@@ -31,6 +31,7 @@ struct PlannedCall {
   std::vector<TensorSpec> outputs;
   Partition partition;
   std::vector<std::unique_ptr<PlannedRegion>> steps;  ///< one for each of the partition's
+  std::string target = {};
 };
 
 /// The device of the call's first tensor, or the CPU.

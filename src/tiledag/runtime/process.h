@@ -10,6 +10,11 @@ namespace tiledag::detail {
 
 /// Empty if the variable is unset, or the program is set-user-ID.
 std::string environment_value(const char* name);
+/// Whether it is set, to anything but 0.
+inline bool is_switched_on(const char* name) {
+  const std::string value = environment_value(name);
+  return !value.empty() && value != "0";
+}
 
 /// Sets `function` to a symbol of a loaded library, and says whether there is one.
 template <class Function>

@@ -220,6 +220,7 @@ class Fusion {
     }
     NodeStepBuilder step(shaped_, group.host, on_gpu_);
     for (size_t i = 0; i < graph_[group.host].args.size(); ++i) add_load(step, group.host, i);
+    values.region.graph().set_origin(graph_[group.host].origin);
     const std::vector<NodeId> results = step.add_results(values.region);
     for (NodeId id = group.host; id < graph_.size(); ++id) {
       if (is_result(id) && last_nodes_[id] == group.host) values.give(id, results[graph_[id].mode]);

@@ -19,6 +19,7 @@ NodeId PlacedValues::add(NodeId root, const Placement& placement,
   for (const auto& [id, maps] : placement.uses) {
     for (const AxisMap& map : maps) {
       if (built_.contains({id, map})) continue;
+      region.graph().set_origin(shaped_.graph[id].origin);
       built_[{id, map}] = given_.contains(id) ? given_.at(id)
                           : is_loaded(id)     ? region.load(along_loops(stored_.at(id), map),
                                                             temporary_name(stored_.at(id)))
@@ -56,7 +57,7 @@ NodeId PlacedValues::compute(NodeId id, const AxisMap& map) {
                            graph_.vars[node.immediate].name);
     case Op::domain: return region.graph().constant(DType::boolean, false);
     case Op::extent:
-      return region.scalar({.bits = static_cast<uint64_t>(group_size(shaped_, id))}, node.dtype,
+      return region.scalar({.bits = static_cast<uint64_t>(group_size(shaped_, id)), .is_extent = true}, node.dtype,
                            "count");
     case Op::given: return region.scalar({.bits = node.immediate}, node.dtype, "attribute");
     case Op::iota: {

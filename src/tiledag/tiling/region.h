@@ -43,6 +43,7 @@ struct Operand {
 struct RegionScalar {
   int var = -1;
   uint64_t bits = 0;  ///< where var is -1
+  bool is_extent = false;  ///< it counts elements
 };
 
 struct Region {

@@ -6,6 +6,7 @@ namespace tiledag::detail {
 
 Accumulator::Accumulator(const Ir& ir, const Node& reduction, bool has_segments)
     : ir_(ir),
+      origin_(reduction.origin),
       op_(reduction.op),
       dtype_(reduction.dtype),
       has_segments_(has_segments),
@@ -49,6 +50,7 @@ IrValue Accumulator::empty_partial(int lanes) const {
 }
 
 IrValue Accumulator::take(IrValue partial, IrValue values, IrValue repeats) const {
+  const AtOrigin here(origin_);
   if (repeats != nullptr && (op_ == Op::reduce_sum || op_ == Op::reduce_prod)) {
     values = ir_.select(repeats, empty_partial(Ir::lanes_of(values)), values);
   }
@@ -70,6 +72,7 @@ Accumulator::Total Accumulator::add_exactly(const Total& total, IrValue value) c
 }
 
 Accumulator::Total Accumulator::absorb(const Total& total, IrValue partial) const {
+  const AtOrigin here(origin_);
   if (!has_segments_) return {partial};
   if (compensates_) return add_exactly(total, partial);
   return {
@@ -77,6 +80,7 @@ Accumulator::Total Accumulator::absorb(const Total& total, IrValue partial) cons
 }
 
 Accumulator::Total Accumulator::folded(Total total) const {
+  const AtOrigin here(origin_);
   for (int half = Ir::lanes_of(total[0]) / 2; half > 0; half /= 2) {
     const auto low = [&](size_t i) { return ir_.slice(total[i], 0, half); };
     const auto high = [&](size_t i) { return ir_.slice(total[i], half, half); };
@@ -87,6 +91,7 @@ Accumulator::Total Accumulator::folded(Total total) const {
 }
 
 IrValue Accumulator::result(const Total& total) const {
+  const AtOrigin here(origin_);
   IrType type = ir_.type_of(dtype_, Ir::lanes_of(total[0]));
   if (picks_float())
     return ir_.bitcast(flip_negatives(ir_.sub(total[0], nan_shift(total[0]))), type);

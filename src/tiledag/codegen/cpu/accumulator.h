@@ -37,6 +37,7 @@ class Accumulator {
   IrValue encode(IrValue values) const;
 
   const Ir& ir_;
+  NodeId origin_;
   Op op_;
   DType dtype_;
   bool has_segments_;

@@ -83,6 +83,7 @@ Scope Frame::outermost_scope() const {
 }
 
 IrValue Frame::load_scalar(size_t operand, IrValue address) const {
+  const AtOrigin here = at_operand(graph, operand);
   if (schedule.operands[operand].is_index) return ir.address_bits(address);
   return Ir::named(ir.load(ir.type_of(dtype_of(operand)), address), name_of(operand));
 }

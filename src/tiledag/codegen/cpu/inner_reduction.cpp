@@ -21,6 +21,7 @@ class InnerReduction {
       frame_.provide_scalars(group, CpuAccess::per_group, unit.addresses);
       for (size_t pass = 0; pass < passes_.in_order.size(); ++pass) emit_pass(pass, unit, group);
       for (const size_t i : passes_.group_outputs) {
+        const AtOrigin here = at_operand(frame_.graph, i);
         ir_.store(group.stored_form(frame_.node_of(i)), unit.addresses[i]);
       }
     });

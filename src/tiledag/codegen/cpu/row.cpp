@@ -58,6 +58,7 @@ IrValue Row::address(size_t operand, IrValue at) const {
 }
 
 IrValue Row::load(size_t operand, IrValue at) const {
+  const AtOrigin here = at_operand(frame_.graph, operand);
   return in_step_order(frame_, load_columns(operand, at));
 }
 
@@ -102,6 +103,7 @@ int Row::streaming_alignment(size_t operand) const {
 }
 
 void Row::store(size_t operand, IrValue at, IrValue value) const {
+  const AtOrigin here = at_operand(frame_.graph, operand);
   const CpuOperand& how = frame_.schedule.operands[operand];
   IrValue first = address(operand, at);
   if (how.streams) {

@@ -12,7 +12,8 @@ namespace {
 class Mover {
  public:
   Mover(const Frame& frame, size_t operand, const Tile& tile)
-      : frame_(frame),
+      : origin_(at_operand(frame.graph, operand)),
+        frame_(frame),
         ir_(frame.ir),
         how_(frame.schedule.operands[operand]),
         tile_(tile),
@@ -159,6 +160,7 @@ class Mover {
     });
   }
 
+  AtOrigin origin_;
   const Frame& frame_;
   const Ir& ir_;
   const CpuOperand& how_;

@@ -8,6 +8,7 @@
 #include <tiledag/dag/lowering/narrow_floats.h>
 #include <tiledag/dag/lowering/short_nans.h>
 #include <tiledag/dag/math/expand_math.h>
+#include <tiledag/dag/origins.h>
 
 namespace tiledag::detail {
 namespace numerics {
@@ -117,11 +118,13 @@ FlatGraph lower(const FlatGraph& graph, NativeOps native) {
                               return rounds_to(node, DType::bf16);
                             });
   ShortNans short_nans;
-  return rewrite(expand_math(graph, native.random_bits), [&](Builder& builder, const Node& node) {
+  FlatGraph lowered = rewrite(expand_math(graph, native.random_bits), [&](Builder& builder, const Node& node) {
     const std::optional<Expr> known =
         follows_nans ? lowered_by(short_nans, builder, node) : std::nullopt;
     return (known ? *known : NodeLowering(builder, node, native).result()).id();
   });
+  if (OriginRecorder* recorder = OriginRecorder::current()) recorder->lowered.push_back(lowered);
+  return lowered;
 }
 
 }  // namespace tiledag::detail

@@ -12,8 +12,10 @@
 #endif
 
 #include <atomic>
+#include <optional>
 
 #include <tiledag/runtime/cpu/jit/llvm_support.h>
+#include <tiledag/runtime/cpu/jit/code_names.h>
 
 namespace tiledag::detail {
 namespace {
@@ -76,10 +78,14 @@ Linker& process_linker() {
 /// Each kernel has a library of its own, so that their names never meet.
 struct LoadedCode::Linked {
   Linked() { library.addToLinkOrder(process_linker().functions); }
-  ~Linked() { llvm::consumeError(process_linker().session.removeJITDylib(library)); }
+  ~Linked() {
+    name.reset();
+    if (!writes_perf_map()) llvm::consumeError(process_linker().session.removeJITDylib(library));
+  }
 
   orc::JITDylib& library =
       process_linker().session.createBareJITDylib(std::to_string(process_linker().libraries++));
+  std::optional<NamedCode> name;
 };
 
 LoadedCode::LoadedCode(const std::string& object, const std::string& entry)
@@ -91,6 +97,7 @@ LoadedCode::LoadedCode(const std::string& object, const std::string& entry)
   function_ = checked(linker.session.lookup({&linked_->library}, entry), "link a kernel")
                   .getAddress()
                   .toPtr<CpuKernelFunction>();
+  linked_->name.emplace(object, entry, reinterpret_cast<const void*>(function_));
 }
 
 LoadedCode::~LoadedCode() = default;
