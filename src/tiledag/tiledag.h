@@ -9,11 +9,11 @@
 #include <tiledag/dag/value.h>
 #include <tiledag/ops/accuracy/dag_node.h>
 #include <tiledag/ops/gumbel_softmax/dag_node.h>
+#include <tiledag/export/export.h>
 #include <tiledag/ops/library.h>
 #include <tiledag/ops/threshold_grad_v2_d.h>
+#include <tiledag/report/report.h>
 #include <tiledag/runtime/compile.h>
 #include <tiledag/runtime/fuse.h>
 #include <tiledag/runtime/kernel.h>
 #include <tiledag/runtime/tensor.h>
-#include <tiledag/export/export.h>
-#include <tiledag/report/report.h>

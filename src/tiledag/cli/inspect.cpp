@@ -4,10 +4,10 @@
 #include <tiledag/cli/commands.h>
 #include <tiledag/cli/invocation.h>
 #include <tiledag/cli/json.h>
-#include <tiledag/dag/flat_graph.h>
-#include <tiledag/ops/registry.h>
 #include <tiledag/dag/file_io.h>
+#include <tiledag/dag/flat_graph.h>
 #include <tiledag/export/export.h>
+#include <tiledag/ops/registry.h>
 #include <tiledag/report/report.h>
 
 namespace tiledag::detail {
@@ -59,7 +59,8 @@ void explain_command(const Request& request) {
   const SpecList inputs = describe_all(request.operands);
   const Graph graph = call.graph(inputs);
   if (!request.html.empty()) {
-    return write_file(request.html, html_report(call.kernel(), inputs, request.target, call.options()));
+    return write_file(request.html,
+                      html_report(call.kernel(), inputs, request.target, call.options()));
   }
   const Plan plan = call.kernel().plan(inputs, request.target, call.options());
   if (request.json) return print_json(plan_json(graph.flat(), inputs, plan));
@@ -80,7 +81,8 @@ void export_command(const Request& request) {
   const SpecList inputs = describe_all(request.operands);
   call.graph(inputs);
   const ExportOptions options = {request.name, request.target, call.options()};
-  for (const std::string& path : export_kernel(call.kernel(), inputs, request.outputs.at(0), options))
+  for (const std::string& path :
+       export_kernel(call.kernel(), inputs, request.outputs.at(0), options))
     print_lines(path);
 }
 

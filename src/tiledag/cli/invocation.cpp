@@ -11,8 +11,8 @@
 #include <tiledag/dag/layout.h>
 #include <tiledag/dag/node_graph.h>
 #include <tiledag/ops/registry.h>
-#include <tiledag/runtime/traced_kernel.h>
 #include <tiledag/runtime/plan_report.h>
+#include <tiledag/runtime/traced_kernel.h>
 
 namespace tiledag::detail {
 namespace {

@@ -97,7 +97,8 @@ void add_commands(CLI::App& app, Request& request, ExitStatus& status) {
   add_described_call(explain, request, "explain threshold_grad_v2_d f32:1000000x3 f32:3");
   add_target(explain, request);
   add_json(explain, request);
-  explain.add_option("--html", request.html, "Write a page with the graph, the plan and all the code")
+  explain
+      .add_option("--html", request.html, "Write a page with the graph, the plan and all the code")
       ->type_name("FILE")
       ->check([](const std::string& path) { return path.empty() ? "the name is empty" : ""; })
       ->excludes("--json");
@@ -110,14 +111,18 @@ void add_commands(CLI::App& app, Request& request, ExitStatus& status) {
   add_target(emit, request);
   emit.callback([&] { emit_command(request); });
 
-  CLI::App& exporter = *app.add_subcommand("export", "Write a C function that needs no tiledag to run");
-  add_described_call(exporter, request, "export threshold_grad_v2_d f32:4096x1024 f32:1024 -o kernels");
-  exporter.add_option("-o,--output", request.outputs, "The folder for the header, and its .o or .cu")
+  CLI::App& exporter =
+      *app.add_subcommand("export", "Write a C function that needs no tiledag to run");
+  add_described_call(exporter, request,
+                     "export threshold_grad_v2_d f32:4096x1024 f32:1024 -o kernels");
+  exporter
+      .add_option("-o,--output", request.outputs, "The folder for the header, and its .o or .cu")
       ->required()
       ->type_name("DIR")
       ->expected(1)
       ->allow_extra_args(false);
-  exporter.add_option("--name", request.name, "The function's and the files' name")->type_name("NAME");
+  exporter.add_option("--name", request.name, "The function's and the files' name")
+      ->type_name("NAME");
   add_target(exporter, request);
   exporter.callback([&] { export_command(request); });
 

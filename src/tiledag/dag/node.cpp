@@ -61,7 +61,8 @@ std::string NodeSite::describe(size_t operand) const {
 }
 
 double NodeDefinition::operation_count(const NodeSite& site) const {
-  return static_cast<double>(std::max(element_count(site.shapes[0]), element_count(result_shape(site))));
+  return static_cast<double>(
+      std::max(element_count(site.shapes[0]), element_count(result_shape(site))));
 }
 
 std::vector<std::optional<Value>> NodeDefinition::gradient(const NodeAttributes& /*attributes*/,

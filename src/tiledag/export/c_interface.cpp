@@ -29,7 +29,8 @@ void check_function_name(const FlatGraph& graph, const std::string& name) {
     return is_digit(c) || c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
   };
   if (name.size() > kLongest || is_digit(name[0]) || !std::ranges::all_of(name, is_allowed)) {
-    fail("{}: the name '{}' is not a C identifier of at most {} characters", graph.name, name, kLongest);
+    fail("{}: the name '{}' is not a C identifier of at most {} characters", graph.name, name,
+         kLongest);
   }
   const std::optional<Op> op = find_primitive(name);
   if (gpu::is_keyword(name) || is_shared_name(name) || (op && is_math(*op)))
@@ -38,9 +39,10 @@ void check_function_name(const FlatGraph& graph, const std::string& name) {
 
 /// Keeps clear of the other parameters and of <stdint.h>. SourceNames end with no underscore.
 std::string parameter_name(const std::string& name) {
-  const bool is_size =
-      name[0] == 'n' && name.size() > 1 && name.find_first_not_of("0123456789", 1) == std::string::npos;
-  const bool is_taken = is_size || name == "options" || name.ends_with("_t") || is_shared_name(name);
+  const bool is_size = name[0] == 'n' && name.size() > 1 &&
+                       name.find_first_not_of("0123456789", 1) == std::string::npos;
+  const bool is_taken =
+      is_size || name == "options" || name.ends_with("_t") || is_shared_name(name);
   return is_taken ? name + "_" : name;
 }
 
@@ -89,7 +91,8 @@ std::string Interface::describe(size_t number) const {
   for (const int64_t extent : tensor.shape)
     extents.push_back(extent == 1 ? "1" : fmt::format("n{}", size_number(extent)));
   if (tensor.packed)
-    return fmt::format("a bit for each of [{}], in whole bytes, lowest first", joined(extents, ","));
+    return fmt::format("a bit for each of [{}], in whole bytes, lowest first",
+                       joined(extents, ","));
 
   std::string text = fmt::format("{}[{}]", name_of(tensor.dtype), joined(extents, ","));
   std::vector<std::string> strides(extents.size());
@@ -116,13 +119,16 @@ std::string Interface::declarations(std::string_view linkage) const {
   size_t width = 0;
   for (const std::string& name : tensors_) width = std::max(width, name.size());
   for (size_t i = 0; i < tensors_.size(); ++i)
-    code.line("     {:3} {:{}}  {}", i < form_.input_count() ? "in" : "out", tensors_[i], width, describe(i));
+    code.line("     {:3} {:{}}  {}", i < form_.input_count() ? "in" : "out", tensors_[i], width,
+              describe(i));
   for (size_t i = 0; i < vars_.size(); ++i) {
     const DType dtype = form_.graph().vars[i].dtype;
     if (is_narrow_float(dtype)) code.line("   {} is the bits of a {}.", vars_[i], name_of(dtype));
-    if (form_.graph().vars[i].is_seed) code.line("   {} is the seed of the random numbers.", vars_[i]);
+    if (form_.graph().vars[i].is_seed)
+      code.line("   {} is the seed of the random numbers.", vars_[i]);
     for (const VarRule& rule : form_.graph().vars[i].rules) {
-      code.line("   {}: {}{}.", vars_[i], replace_all(replace_all(gpu::comment_text(rule.text), "*/", "* /"), "/*", "/ *"),
+      code.line("   {}: {}{}.", vars_[i],
+                replace_all(replace_all(gpu::comment_text(rule.text), "*/", "* /"), "/*", "/ *"),
                 checked_condition(i, rule) ? "" : " (this is not checked)");
     }
   }
@@ -132,10 +138,14 @@ std::string Interface::declarations(std::string_view linkage) const {
   code.line("*/");
   code.line("{}int {}({});", linkage, function_, parameters(tensors_, vars_));
   code.blank();
-  code.line("/* The bytes of options->workspace that are enough for such a call; -1 if it is refused. */");
+  code.line(
+      "/* The bytes of options->workspace that are enough for such a call; -1 if it is refused. "
+      "*/");
   code.line("{}int64_t {}_workspace_bytes({});", linkage, function_, size_parameters());
   code.blank();
-  code.line("/* The schedule that such a call takes, if it is aligned and not in place; null if refused. */");
+  code.line(
+      "/* The schedule that such a call takes, if it is aligned and not in place; null if refused. "
+      "*/");
   code.line("{}const char* {}_schedule({});", linkage, function_, size_parameters());
   return code.text();
 }

@@ -6,9 +6,9 @@
 
 #include <tiledag/dag/fail.h>
 #include <tiledag/dag/layout.h>
+#include <tiledag/dag/node.h>
 #include <tiledag/runtime/kernel_state.h>
 #include <tiledag/runtime/planned_call.h>
-#include <tiledag/dag/node.h>
 
 namespace tiledag::detail::exporting {
 namespace {
@@ -132,8 +132,9 @@ void add_tensors(CallForm& form, const SpecList& inputs, const CallShapes& probe
     const GraphInput& input = graph.inputs[i];
     const bool is_read = input.kind != InputKind::ignored;
     form.tensors.push_back(
-        is_read ? tensor_form(input.name, inputs[i], probe.inputs[i], input.kind == InputKind::packed)
-                : TensorForm{input.name, inputs[i].dtype, false, false, {}, {}, {}, {}});
+        is_read
+            ? tensor_form(input.name, inputs[i], probe.inputs[i], input.kind == InputKind::packed)
+            : TensorForm{input.name, inputs[i].dtype, false, false, {}, {}, {}, {}});
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
     const GraphOutput& output = graph.outputs[i];
@@ -168,8 +169,8 @@ Dims TensorForm::probe_strides(bool keeps_spacing) const {
 }
 
 CallForm call_form(const Kernel& kernel, const SpecList& inputs, const CallOptions& options) {
-  const PlannedCall planned =
-      plan_call(kernel.state(), {.inputs = inputs, .options = options}, backend_for("cpu", Device::cpu()));
+  const PlannedCall planned = plan_call(kernel.state(), {.inputs = inputs, .options = options},
+                                        backend_for("cpu", Device::cpu()));
   const FlatGraph& written = planned.graph.flat();
   for (const Node& node : written.nodes) {
     if (node.op != Op::node) continue;

@@ -109,7 +109,8 @@ class CpuStepWriter {
         if (place >= 0)
           guards.equal(stride(i, place), region_.operands[i].strides[plan_.axes[place].source]);
       };
-      if (access == CpuAccess::separated) guards.equal(extent(schedule_.row_axis), example_height());
+      if (access == CpuAccess::separated)
+        guards.equal(extent(schedule_.row_axis), example_height());
       if (!is_any_of({CpuAccess::strided, CpuAccess::scattered, CpuAccess::transposed,
                       CpuAccess::interleaved}))
         keep_stride(schedule_.column_axis);
@@ -136,13 +137,15 @@ class CpuStepWriter {
     std::string end = "0";
     if (of_reduction > 0) {
       const int64_t column = ceil_div(of_reduction, plan_.tiling[CpuTiling::pitch]);
-      end = has_memo_rows()
-                ? fmt::format("$_lines(pitch * ({} + {} * axis{}.extent))",
-                              column - schedule_.memo_bytes * example_height(), schedule_.memo_bytes, schedule_.row_axis)
-                : fmt::format("$_lines(pitch * {})", column);
+      end = has_memo_rows() ? fmt::format("$_lines(pitch * ({} + {} * axis{}.extent))",
+                                          column - schedule_.memo_bytes * example_height(),
+                                          schedule_.memo_bytes, schedule_.row_axis)
+                            : fmt::format("$_lines(pitch * {})", column);
     }
     const std::string rows =
-        schedule_.row_axis < 0 ? "1" : fmt::format("axis{}.{}", schedule_.row_axis, stages_groups() ? "extent" : "largest");
+        schedule_.row_axis < 0
+            ? "1"
+            : fmt::format("axis{}.{}", schedule_.row_axis, stages_groups() ? "extent" : "largest");
     for (size_t i = 0; i < schedule_.operands.size(); ++i) {
       if (!is_staged(schedule_.operands[i].access)) continue;
       code_.line("const int64_t buffer{} = {};", i, end);
@@ -177,7 +180,8 @@ class CpuStepWriter {
         // A prefetch that looks a row or two ahead goes on doing so.
         const int64_t bytes = plan_.tiling[word];
         if (bytes != 0 && (distance == bytes || distance == 2 * bytes))
-          words[layout_.prefetch_word(i)] = product_of({words[word], std::to_string(distance / bytes)});
+          words[layout_.prefetch_word(i)] =
+              product_of({words[word], std::to_string(distance / bytes)});
       }
       if (is_staged(schedule_.operands[i].access))
         words[layout_.buffer_word(i)] = fmt::format("buffer{}", i);
@@ -185,7 +189,8 @@ class CpuStepWriter {
     }
     line_ends.back() = words.size();
 
-    code_.line("/* A line for each axis, then for each operand: its buffer, prefetch and strides. */");
+    code_.line(
+        "/* A line for each axis, then for each operand: its buffer, prefetch and strides. */");
     code_.open("const int64_t tiling[] =");
     auto next = words.begin();
     for (const size_t end : line_ends) {

@@ -35,7 +35,11 @@ GpuPlan general_gpu_plan(Region region, const GpuTarget& target) {
 class CudaStepWriter {
  public:
   CudaStepWriter(const OpenRegion& open, const GpuPlan& plan, CodeWriter& code)
-      : open_(open), plan_(plan), schedule_(plan.schedule), inner_(schedule_.rank - 1), code_(code) {
+      : open_(open),
+        plan_(plan),
+        schedule_(plan.schedule),
+        inner_(schedule_.rank - 1),
+        code_(code) {
     for (const int source : plan.axes) extents_.push_back(source < 0 ? "1" : open.extents[source]);
   }
 
@@ -55,8 +59,9 @@ class CudaStepWriter {
     code_.line("namespace kernel = $_kernel{};", kernel);
     code_.open("kernel::Tiling tiling =");
     for (const TilingField& field : schedule_.fields) {
-      code_.line("{}({}),  // {}", field.is_divisor ? "$_divisor<kernel::Divisor>" : "kernel::Index",
-                 value_of(field), field.name);
+      code_.line("{}({}),  // {}",
+                 field.is_divisor ? "$_divisor<kernel::Divisor>" : "kernel::Index", value_of(field),
+                 field.name);
     }
     code_.close(";");
     write_arguments(open_, code_);
@@ -103,8 +108,8 @@ class CudaStepWriter {
         continue;
       }
       if (has_axis(operand.unit_axes, axis)) guards_.equal(step, 1);
-      guards_.equal(step, operand.dense ? product_of(extents_, axis + 1)
-                                        : stride(operand.layout, axis));
+      guards_.equal(step,
+                    operand.dense ? product_of(extents_, axis + 1) : stride(operand.layout, axis));
       if (operand.dense) continue;
       if (vector > 1 && example.strides[plan_.axes[axis]] % vector == 0)
         guards_.multiple(step, vector);
@@ -112,7 +117,8 @@ class CudaStepWriter {
     }
     if (example.piece_stride != 0) {
       guards_.multiple(open_.piece_strides[index], vector);
-      reach.push_back(fmt::format("$_reach({}, {})", open_.piece_strides[index], open_.region.pieces + 1));
+      reach.push_back(
+          fmt::format("$_reach({}, {})", open_.piece_strides[index], open_.region.pieces + 1));
     }
     if (schedule_.index_bits == 32 && !reach.empty())
       guards_.at_most(joined(reach, " + "), gpu::kMaxNarrowIndex);
@@ -180,8 +186,9 @@ class CudaStepWriter {
     define("groups", product_of(extents_, 0, schedule_.kept_axes));
     define("ragged_end", group);
     define("elements", fmt::format("ragged_end / {0} * {0}", depth));
-    define("piece_blocks", fmt::format("$_divide_up(groups, {})", schedule_.threads / schedule_.team *
-                                                                      (schedule_.width / depth)));
+    define("piece_blocks",
+           fmt::format("$_divide_up(groups, {})",
+                       schedule_.threads / schedule_.team * (schedule_.width / depth)));
     if (schedule_.in_pieces) {
       define("piece_elements",
              fmt::format("$_divide_up(elements, {}) * {}", open_.region.pieces * step, step));
@@ -228,9 +235,9 @@ class CudaExport final : public ExportTarget {
         target_.architecture);
     for (size_t i = 0; i < sources_.size(); ++i) {
       const std::string entry = symbol + std::to_string(i);
-      text += fmt::format("\nnamespace $_kernel{} {{\n\n{}\nconst auto entry = {};\n\n}}  // namespace\n", i,
-                          replace_all(sources_[i].text, ") " + sources_[i].entry + "(", ") " + entry + "("),
-                          entry);
+      text += fmt::format(
+          "\nnamespace $_kernel{} {{\n\n{}\nconst auto entry = {};\n\n}}  // namespace\n", i,
+          replace_all(sources_[i].text, ") " + sources_[i].entry + "(", ") " + entry + "("), entry);
     }
     return text.append(kCudaSupport);
   }

@@ -39,8 +39,8 @@ std::string heading(const Interface& interface, const ExportTarget& target) {
       "/* {}, exported by tiledag {} for {}, in format {}.\n   {} */\n", interface.function(),
       kVersion, target.name(), kExportVersion,
       target.is_cuda()
-          ? fmt::format("Compile {}.cu with nvcc -std=c++17 -arch={}. Pointers are the GPU's.", stem,
-                        target.name())
+          ? fmt::format("Compile {}.cu with nvcc -std=c++17 -arch={}. Pointers are the GPU's.",
+                        stem, target.name())
           : fmt::format("Link with {}.o and -lm.", stem));
 }
 
@@ -88,8 +88,8 @@ std::vector<ExportedFile> exported_files(const CallForm& form, const Interface& 
       "#ifndef TILEDAG_FUNCTION\n#define TILEDAG_FUNCTION static inline\n#endif\n\n";
   return {{stem + ".h", header + std::string(kLinkage) +
                             with_c_linkage(interface.declarations("TILEDAG_FUNCTION ")) +
-                            "\n/* All below is private. */\n" + implementation("TILEDAG_FUNCTION ") +
-                            "\n#endif\n"},
+                            "\n/* All below is private. */\n" +
+                            implementation("TILEDAG_FUNCTION ") + "\n#endif\n"},
           {stem + ".o", target.object(symbol)}};
 }
 

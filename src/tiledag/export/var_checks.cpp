@@ -42,8 +42,9 @@ std::optional<std::string> rule_condition(const VarRule& rule, const std::string
   }
   const std::string least = bound_text(double_at(low));
   const std::string most = bound_text(double_at(high));
-  return rule.holds(double{NAN}) ? fmt::format("!((double){0} < {1} || (double){0} > {2})", value, least, most)
-                         : fmt::format("((double){0} >= {1} && (double){0} <= {2})", value, least, most);
+  return rule.holds(double{NAN})
+             ? fmt::format("!((double){0} < {1} || (double){0} > {2})", value, least, most)
+             : fmt::format("((double){0} >= {1} && (double){0} <= {2})", value, least, most);
 }
 
 }  // namespace tiledag::detail::exporting

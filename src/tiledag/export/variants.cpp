@@ -115,9 +115,10 @@ class VariantMaker {
     for (size_t i = 0; i < probe.scalars.size(); ++i) {
       const RegionScalar scalar = probe.scalars[i];
       open.scalars.push_back(
-          scalar.var >= 0    ? fmt::format("call->vars[{}]", scalar.var)
-          : scalar.is_extent ? fmt::format("(uint64_t)({})", product_text(static_cast<int64_t>(scalar.bits)))
-                             : fmt::format("UINT64_C({:#x})", scalar.bits));
+          scalar.var >= 0 ? fmt::format("call->vars[{}]", scalar.var)
+          : scalar.is_extent
+              ? fmt::format("(uint64_t)({})", product_text(static_cast<int64_t>(scalar.bits)))
+              : fmt::format("UINT64_C({:#x})", scalar.bits));
     }
     if (is_general()) make_strides_unlike(open.region);
     return open;
@@ -142,7 +143,10 @@ class VariantMaker {
 /// Sizes whose schedules assume the least: they are odd, and long where vectors run.
 std::vector<int64_t> awkward_sizes(const CallForm& form) {
   const size_t count = form.example.size();
-  std::vector<int64_t> sizes(count, count == 1 ? 1'048'583 : count == 2 ? 1031 : count < 5 ? 67 : 3);
+  std::vector<int64_t> sizes(count, count == 1   ? 1'048'583
+                                    : count == 2 ? 1031
+                                    : count < 5  ? 67
+                                                 : 3);
   for (const TensorForm& tensor : form.tensors) {
     const auto* inner =
         std::ranges::find_if(tensor.order, [&](int64_t axis) { return tensor.shape[axis] != 1; });
@@ -167,9 +171,9 @@ std::set<uint64_t> empty_patterns(const CallForm& form, const std::vector<int64_
   std::set<uint64_t> patterns = {0};
   for (size_t size = 0; size < form.example.size(); ++size) {
     const auto has_size = [&](int64_t probe) { return probe % probe_size(size) == 0; };
-    const bool empties_all =
-        std::all_of(form.tensors.begin() + static_cast<ptrdiff_t>(form.input_count()), form.tensors.end(),
-                    [&](const TensorForm& output) { return has_size(element_count(output.shape)); });
+    const bool empties_all = std::all_of(
+        form.tensors.begin() + static_cast<ptrdiff_t>(form.input_count()), form.tensors.end(),
+        [&](const TensorForm& output) { return has_size(element_count(output.shape)); });
     if (empties_all || form.least[size] > 0) continue;
     uint64_t emptied = 0;
     for (size_t i = 0; i < groups.size(); ++i) emptied |= uint64_t{has_size(groups[i])} << i;
@@ -200,8 +204,10 @@ Variants make_variants(const CallForm& form, ExportTarget& target) {
   const std::set<uint64_t> patterns =
       all.group_sizes.size() <= 64 ? empty_patterns(form, all.group_sizes) : std::set<uint64_t>();
   if (all.group_sizes.size() > 64 || patterns.size() > kMostEmptyVariants) {
-    fail("{}: it reduces over {} different sets of axes, which is too many to export as one function",
-         form.graph().name, all.group_sizes.size());
+    fail(
+        "{}: it reduces over {} different sets of axes, which is too many to export as one "
+        "function",
+        form.graph().name, all.group_sizes.size());
   }
   const auto add = [&](const std::vector<int64_t>& sizes, const ShapedGraph& shaped,
                        Variant wanted) {
@@ -222,7 +228,8 @@ Variants make_variants(const CallForm& form, ExportTarget& target) {
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): such sizes are past the target's limits
   }
   const std::vector<int64_t> ones(form.example.size(), 1);
-  add(ones, form.shaped, {"fallback", "the general schedule, for any sizes and strides", false, true});
+  add(ones, form.shaped,
+      {"fallback", "the general schedule, for any sizes and strides", false, true});
   for (const uint64_t empty : patterns) {
     add(ones, with_identities(form.shaped, all.group_sizes, empty),
         {"fallback", "reductions of no elements", false, true, empty});

@@ -28,7 +28,8 @@ struct Vertex {
 /// Each box lies just above its first user, so an input or a constant appears where it is needed.
 void assign_layers(std::vector<Box>& boxes) {
   for (Box& box : boxes) {
-    for (const size_t source : box.sources) box.layer = std::max(box.layer, boxes[source].layer + 1);
+    for (const size_t source : box.sources)
+      box.layer = std::max(box.layer, boxes[source].layer + 1);
   }
   std::vector<int> first_use(boxes.size(), INT_MAX);
   for (size_t i = boxes.size(); i-- > 0;) {
@@ -46,7 +47,7 @@ void size_lanes(std::vector<Box>& boxes) {
   }
   std::vector<size_t> shortest_first(boxes.size());
   std::iota(shortest_first.begin(), shortest_first.end(), 0);
-  std::ranges::stable_sort(shortest_first, {}, [&](size_t i) { return lengths[i]; });
+  std::ranges::sort(shortest_first, {}, [&](size_t i) { return std::pair(lengths[i], i); });
   int64_t points = 0;
   for (const size_t i : shortest_first) {
     points += lengths[i];
@@ -143,7 +144,8 @@ class Layers {
       }
       if (weights > 0) vertex.x = sum / weights;
     }
-    if (may_reorder) std::ranges::stable_sort(layer, {}, [&](size_t i) { return vertices_[i].x; });
+    if (may_reorder)
+      std::ranges::sort(layer, {}, [&](size_t i) { return std::pair(vertices_[i].x, i); });
     push_apart(layer);
   }
 

@@ -8,10 +8,10 @@
 #include <tiledag/dag/element.h>
 #include <tiledag/dag/graph_syntax.h>
 #include <tiledag/dag/layout.h>
+#include <tiledag/dag/node_graph.h>
 #include <tiledag/dag/origins.h>
 #include <tiledag/report/graph_layout.h>
 #include <tiledag/report/markup.h>
-#include <tiledag/dag/node_graph.h>
 
 namespace tiledag::detail::report {
 namespace {
@@ -76,7 +76,8 @@ class GraphPainter {
     }
     for (size_t i = 0; i < graph.outputs.size(); ++i) {
       const GraphOutput& output = graph.outputs[i];
-      add({output_origin(i), "output", output.name, type_of(output_origin(i), graph[output.value].dtype)},
+      add({output_origin(i), "output", output.name,
+           type_of(output_origin(i), graph[output.value].dtype)},
           {source(output.value)});
     }
   }
@@ -99,20 +100,23 @@ class GraphPainter {
 
   std::string type_of(NodeId origin, DType dtype) const {
     const auto shape = notes_.shapes.find(origin);
-    return shape == notes_.shapes.end() || shape->second.empty() ? std::string(name_of(dtype))
-                                        : describe_tensor(dtype, shape->second);
+    return shape == notes_.shapes.end() || shape->second.empty()
+               ? std::string(name_of(dtype))
+               : describe_tensor(dtype, shape->second);
   }
 
   size_t add_node(NodeId id, std::vector<size_t> sources) {
     const Node& node = graph_[id];
-    return add({id, kind_of(node), node_label(graph_, node), type_of(id, node.dtype)}, std::move(sources));
+    return add({id, kind_of(node), node_label(graph_, node), type_of(id, node.dtype)},
+               std::move(sources));
   }
 
   size_t add(Caption caption, std::vector<size_t> sources) {
     const auto length = [](const std::string& text) {
       return static_cast<double>(std::min(text.size(), kLongestLabel));
     };
-    boxes_.push_back({std::max(7.3 * length(caption.label), 6.1 * length(caption.type)) + 18, std::move(sources)});
+    boxes_.push_back({std::max(7.3 * length(caption.label), 6.1 * length(caption.type)) + 18,
+                      std::move(sources)});
     captions_.push_back(std::move(caption));
     return boxes_.size() - 1;
   }
@@ -136,7 +140,8 @@ class GraphPainter {
     const Box& box = boxes_[number];
     std::string lane;
     for (int layer = box.layer; layer < box.layer + std::ssize(box.lane); ++layer) {
-      lane += fmt::format("{}v{}", curve(x_at(box, layer), layer, x_at(box, layer + 1), layer + 1), kBoxHeight);
+      lane += fmt::format("{}v{}", curve(x_at(box, layer), layer, x_at(box, layer + 1), layer + 1),
+                          kBoxHeight);
     }
     if (!lane.empty()) paint_line(number, "", box.layer, lane);
     for (size_t port = 0; port < box.sources.size(); ++port) {
@@ -155,8 +160,8 @@ class GraphPainter {
         R"(<text y="29" class="type">{}</text></g>)"
         "\n",
         caption.kind, notes_.removed.contains(caption.origin) ? " removed" : "", caption.origin,
-        box.x, top_of(box.layer), escaped(caption.label + ": " + caption.type), -box.width / 2, box.width,
-        kBoxHeight, escaped(shortened(caption.label)), escaped(shortened(caption.type)));
+        box.x, top_of(box.layer), escaped(caption.label + ": " + caption.type), -box.width / 2,
+        box.width, kBoxHeight, escaped(shortened(caption.label)), escaped(shortened(caption.type)));
   }
 
   const FlatGraph& graph_;
@@ -175,8 +180,9 @@ std::string node_label(const FlatGraph& graph, const Node& node) {
   if (node.op == Op::attribute) return attribute_name(node);
   if (node.op == Op::node) {
     const NodeDefinition::Signature& signature = node_use(node).definition->signature;
-    return signature.results.size() == 1 ? std::string(signature.name)
-                                         : fmt::format("{}.{}", signature.name, signature.results[node.mode]);
+    return signature.results.size() == 1
+               ? std::string(signature.name)
+               : fmt::format("{}.{}", signature.name, signature.results[node.mode]);
   }
   const Primitive& row = primitive(node.op);
   std::string label(row.name);

@@ -36,7 +36,8 @@ std::string_view trimmed(std::string_view text) {
 int take_number(std::string_view& text) {
   text = trimmed(text);
   int number = -1;
-  text.remove_prefix(std::from_chars(text.data(), text.data() + text.size(), number).ptr - text.data());
+  text.remove_prefix(std::from_chars(text.data(), text.data() + text.size(), number).ptr -
+                     text.data());
   return number;
 }
 
@@ -51,7 +52,9 @@ int number_after(std::string_view text, std::string_view mark) {
 /// but for what follows a colon.
 template <class Span>
 std::vector<Span> kernels_in(Span lines) {
-  const auto stem = [&](size_t i) { return std::string_view(lines[i].text).substr(0, lines[i].text.find(':')); };
+  const auto stem = [&](size_t i) {
+    return std::string_view(lines[i].text).substr(0, lines[i].text.find(':'));
+  };
   std::vector<Span> kernels;
   size_t begin = 0;
   for (size_t i = 2; i + 1 < lines.size(); ++i) {
@@ -84,7 +87,8 @@ void read_llvm_locations(Part lines) {
     origins[take_number(name)] = number_after(line.text, "!DILocation(line:") - kFirstOriginLine;
   }
   for (Listing::Line& line : lines) {
-    if (const auto found = origins.find(number_after(line.text, ", !dbg !")); found != origins.end())
+    if (const auto found = origins.find(number_after(line.text, ", !dbg !"));
+        found != origins.end())
       line.origin = std::max(found->second, -1);
   }
 }
@@ -106,7 +110,7 @@ void read_loc_directives(Part lines, Source cuda) {
       continue;
     }
     const Place place = take_place(text.substr(4));
-    origin = cuda.empty() ? std::max(place[1] - kFirstOriginLine, -1)
+    origin = cuda.empty()    ? std::max(place[1] - kFirstOriginLine, -1)
              : place[0] == 1 ? origin_of_source_line(cuda, place[1])
                              : -1;
     if (const size_t at = text.find(kInlined); origin < 0 && at != kAbsent) {
@@ -137,10 +141,11 @@ void read_sass_comments(Part lines, Source cuda) {
 std::string_view instruction_of(std::string_view line, Stage stage) {
   if (stage == Stage::llvm) return line.starts_with("  ") ? line.substr(0, line.find(", !")) : "";
   line = trimmed(line);
-  const bool is_instruction =
-      stage == Stage::sass
-          ? line.starts_with("/*") && line.ends_with(';')
-          : !line.empty() && std::string_view("./#${}()").find(line[0]) == kAbsent && !line.ends_with(':');
+  const bool is_instruction = stage == Stage::sass
+                                  ? line.starts_with("/*") && line.ends_with(';')
+                                  : !line.empty() &&
+                                        std::string_view("./#${}()").find(line[0]) == kAbsent &&
+                                        !line.ends_with(':');
   return is_instruction ? line : "";
 }
 
@@ -149,7 +154,8 @@ std::string_view mnemonic_of(std::string_view instruction, Stage stage) {
   if (stage == Stage::llvm || stage == Stage::cuda) return instruction;
   if (stage == Stage::sass) instruction = trimmed(instruction.substr(instruction.find("*/") + 2));
   if (instruction.starts_with('@'))
-    instruction = trimmed(instruction.substr(std::min(instruction.find_first_of(" \t"), instruction.size())));
+    instruction =
+        trimmed(instruction.substr(std::min(instruction.find_first_of(" \t"), instruction.size())));
   return instruction.substr(0, instruction.find_first_of(" \t"));
 }
 
@@ -197,7 +203,8 @@ Listing listing_of(const PlannedRegion& step, Stage stage, NodeId host, const Li
     listing.note = error.what();
     return listing;
   }
-  const std::vector<Source> sources = cuda != nullptr ? kernels_in(Source(cuda->lines)) : std::vector<Source>();
+  const std::vector<Source> sources =
+      cuda != nullptr ? kernels_in(Source(cuda->lines)) : std::vector<Source>();
   const std::vector<Part> parts = kernels_in(Part(marked));
   for (size_t i = 0; i < parts.size(); ++i) {
     if (cuda != nullptr && sources.size() != parts.size()) break;

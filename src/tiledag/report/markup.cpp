@@ -12,7 +12,8 @@ namespace {
 /// The bytes of the character at the front, or 0 if XML has no such character.
 size_t character_length(std::string_view text) {
   const auto first = static_cast<uint8_t>(text[0]);
-  if (first < 0x80) return (first >= ' ' && first != 0x7f) || first == '\t' || first == '\n' ? 1 : 0;
+  if (first < 0x80)
+    return (first >= ' ' && first != 0x7f) || first == '\t' || first == '\n' ? 1 : 0;
   const auto length = static_cast<size_t>(std::countl_one(first));
   if (length < 2 || length > 4 || length > text.size()) return 0;
   uint32_t code = first & 0x7f >> length;
@@ -58,7 +59,8 @@ std::string counted(int64_t number, std::string_view noun) {
 std::string with_prefix(double value, std::string_view unit) {
   constexpr const char* kPrefixes[] = {"p", "n", "µ", "m", "", "k", "M", "G", "T", "P", "E"};
   constexpr int kNone = 4;
-  const int thousands = value > 0 ? static_cast<int>(std::floor(std::log10(value / 0.9995) / 3)) : 0;
+  const int thousands =
+      value > 0 ? static_cast<int>(std::floor(std::log10(value / 0.9995) / 3)) : 0;
   const int step = std::clamp(thousands, -kNone, 6);
   return fmt::format("{:.3g} {}{}", value / std::pow(1000, step), kPrefixes[step + kNone], unit);
 }

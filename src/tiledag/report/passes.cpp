@@ -29,18 +29,23 @@ std::map<NodeId, Fate> fates_of(const FlatGraph& written, const Side& side) {
         if (node.origin < 0 || node.origin >= written.size()) continue;
         const Node& source = written[node.origin];
         // A load of what an earlier kernel computed is not that work again.
-        if (node.op == Op::input && source.op != Op::input && source.op != Op::node && source.op != Op::iota) continue;
+        if (node.op == Op::input && source.op != Op::input && source.op != Op::node &&
+            source.op != Op::iota)
+          continue;
         Fate& fate = fates[node.origin];
         if (fate.steps.empty() || fate.steps.back() != step) fate.steps.push_back(step);
         if (fate.steps.size() > 1 || !is_operation(node)) continue;
-        fate.simplified.push_back(node.op == source.op && node.mode == source.mode ? std::string() : node_label(graph, node));
+        fate.simplified.push_back(node.op == source.op && node.mode == source.mode
+                                      ? std::string()
+                                      : node_label(graph, node));
         if (node.op == source.op && node.dtype != source.dtype) fate.keeps_type = false;
       }
     }
     for (const FlatGraph& graph : side.steps[step].listings[0].lowered) {
       for (const Node& node : graph.nodes) {
         const auto fate = fates.find(node.origin);
-        if (is_operation(node) && fate != fates.end() && fate->second.steps[0] == step) ++fate->second.lowered;
+        if (is_operation(node) && fate != fates.end() && fate->second.steps[0] == step)
+          ++fate->second.lowered;
       }
     }
   }
@@ -51,7 +56,8 @@ std::string describe_fate(const FlatGraph& written, const Node& node, const Fate
   constexpr size_t kMostNamed = 4;
   if (node.op == Op::node) return "runs as a hand-written kernel";
   if (fate.simplified.empty()) {
-    return node.op == Op::extent || node.op == Op::iota ? "follows from the shapes" : "folded to a constant";
+    return node.op == Op::extent || node.op == Op::iota ? "follows from the shapes"
+                                                        : "folded to a constant";
   }
   std::string text;
   if (fate.simplified.size() == 1 && (fate.simplified[0].empty() || is_reduction(node.op))) {
@@ -60,22 +66,27 @@ std::string describe_fate(const FlatGraph& written, const Node& node, const Fate
     text = "rewritten as " + counted(std::ssize(fate.simplified), "operation");
   } else {
     for (const std::string& label : fate.simplified)
-      text += (text.empty() ? "rewritten as " : ", ") + (label.empty() ? node_label(written, node) : label);
+      text += (text.empty() ? "rewritten as " : ", ") +
+              (label.empty() ? node_label(written, node) : label);
   }
   if (fate.lowered == 0) return text + "; lowered to nothing of its own";
-  return fate.lowered == std::ssize(fate.simplified) ? text : fmt::format("{}; lowered to {}", text, counted(fate.lowered, "primitive"));
+  return fate.lowered == std::ssize(fate.simplified)
+             ? text
+             : fmt::format("{}; lowered to {}", text, counted(fate.lowered, "primitive"));
 }
 
 std::string describe_steps(const Fate& fate) {
   std::string text;
-  for (const size_t step : fate.steps) text += fmt::format("{}{}", text.empty() ? "" : ", ", step + 1);
+  for (const size_t step : fate.steps)
+    text += fmt::format("{}{}", text.empty() ? "" : ", ", step + 1);
   return fmt::format(" (kernel{} {})", fate.steps.size() == 1 ? "" : "s", text);
 }
 
 int64_t operations_in(const std::vector<FlatGraph>& graphs) {
   int64_t count = 0;
   for (const FlatGraph& graph : graphs) {
-    count += std::ranges::count_if(graph.nodes, [](const Node& node) { return is_operation(node) && node.origin >= 0; });
+    count += std::ranges::count_if(
+        graph.nodes, [](const Node& node) { return is_operation(node) && node.origin >= 0; });
   }
   return count;
 }
@@ -99,12 +110,13 @@ std::string passes_html(const FlatGraph& written, const Side& side) {
     if (!is_operation(node)) continue;
     const auto fate = fates.find(id);
     const bool is_elementwise = primitive(node.op).shape_rule == ShapeRule::elementwise;
-    const std::string text =
-        fate != fates.end() ? describe_fate(written, node, fate->second) + (side.steps.size() > 1 ? describe_steps(fate->second) : "")
-        : is_elementwise    ? "simplified away"
-                            : "takes no code";
-    rows += fmt::format("<tr data-n=\"{}\"><th>{} {}<td>{}\n", id, escaped(node_label(written, node)),
-                        name_of(node.dtype), escaped(text));
+    const std::string text = fate != fates.end()
+                                 ? describe_fate(written, node, fate->second) +
+                                       (side.steps.size() > 1 ? describe_steps(fate->second) : "")
+                             : is_elementwise ? "simplified away"
+                                              : "takes no code";
+    rows += fmt::format("<tr data-n=\"{}\"><th>{} {}<td>{}\n", id,
+                        escaped(node_label(written, node)), name_of(node.dtype), escaped(text));
   }
   int64_t simplified = 0;
   int64_t lowered = 0;
@@ -113,7 +125,8 @@ std::string passes_html(const FlatGraph& written, const Side& side) {
     lowered += operations_in(step.listings[0].lowered);
   }
   return fmt::format(
-      "<article><h2>What the passes changed</h2><p>{} as written; {} once simplified and fused into "
+      "<article><h2>What the passes changed</h2><p>{} as written; {} once simplified and fused "
+      "into "
       "{}; {} once lowered to what the machine does directly. No pass changes a result.</p>"
       "<table>{}</table></article>\n",
       counted(std::ranges::count_if(written.nodes, is_operation), "operation"), grouped(simplified),

@@ -21,8 +21,11 @@ struct StageNames {
 };
 
 StageNames names_of(Stage stage) {
-  constexpr StageNames kNames[] = {
-      {"llvm", "LLVM IR"}, {"assembly", "Assembly"}, {"cuda", "CUDA"}, {"ptx", "PTX"}, {"sass", "SASS"}};
+  constexpr StageNames kNames[] = {{"llvm", "LLVM IR"},
+                                   {"assembly", "Assembly"},
+                                   {"cuda", "CUDA"},
+                                   {"ptx", "PTX"},
+                                   {"sass", "SASS"}};
   return kNames[static_cast<int>(stage) - static_cast<int>(Stage::llvm)];
 }
 
@@ -36,9 +39,10 @@ std::string listing_html(const Listing& listing) {
   std::string html = note_html(listing.note) + "<pre>";
   for (const Listing::Line& line : listing.lines) {
     const size_t start = line.text.find_first_not_of(" \t");
-    const bool is_quiet = start != std::string::npos &&
-                          (std::string_view(".;#!").find(line.text[start]) != std::string_view::npos ||
-                           line.text.compare(start, 2, "//") == 0);
+    const bool is_quiet =
+        start != std::string::npos &&
+        (std::string_view(".;#!").find(line.text[start]) != std::string_view::npos ||
+         line.text.compare(start, 2, "//") == 0);
     html += line.origin >= 0 ? fmt::format(R"(<span data-n="{}">)", line.origin)
             : is_quiet       ? R"(<span class="quiet">)"
                              : "<span>";
@@ -66,7 +70,9 @@ std::string code_html(const std::vector<Side>& sides) {
       listings += "</div>\n";
     }
   }
-  return fmt::format(R"(<section><div class="bar">{}</div><div class="pane" id="code">{}</div></section>)", tabs, listings);
+  return fmt::format(
+      R"(<section><div class="bar">{}</div><div class="pane" id="code">{}</div></section>)", tabs,
+      listings);
 }
 
 std::string step_html(const StepReport& step, size_t number, size_t count) {
@@ -90,18 +96,22 @@ std::string plans_html(const FlatGraph& graph, const std::vector<Side>& sides) {
     tabs += fmt::format(R"(<button data-opens="{}" data-side="{}">{}</button>)",
                         names_of(side.stages[0]).id, id_of(side), escaped(side.name));
     plans += fmt::format(R"(<div class="plan" id="{}">{})", id_of(side), note_html(side.note));
-    for (size_t i = 0; i < side.steps.size(); ++i) plans += step_html(side.steps[i], i, side.steps.size());
+    for (size_t i = 0; i < side.steps.size(); ++i)
+      plans += step_html(side.steps[i], i, side.steps.size());
     plans += (side.steps.empty() ? "" : passes_html(graph, side)) + "</div>\n";
   }
-  return fmt::format(R"(<section><div class="bar">{}</div><div class="pane">{}</div></section>)", tabs, plans);
+  return fmt::format(R"(<section><div class="bar">{}</div><div class="pane">{}</div></section>)",
+                     tabs, plans);
 }
 
-std::string graph_html(const FlatGraph& graph, const ShapedGraph& shaped, const std::vector<Side>& sides) {
+std::string graph_html(const FlatGraph& graph, const ShapedGraph& shaped,
+                       const std::vector<Side>& sides) {
   NodeNotes notes = {{}, removed_nodes(graph, sides[sides[0].steps.empty() ? 1 : 0])};
   // What a user adds to fill a shape comes later, and has the user's origin.
   for (NodeId id = 0; id < shaped.graph.size(); ++id) {
     const Node& node = shaped.graph[id];
-    if (node.origin >= 0 && (node.op == graph[node.origin].op || graph[node.origin].op == Op::sum_to))
+    if (node.origin >= 0 &&
+        (node.op == graph[node.origin].op || graph[node.origin].op == Op::sum_to))
       notes.shapes[node.origin] = shaped.shapes[id];
   }
   for (size_t i = 0; i < graph.outputs.size(); ++i)
@@ -119,9 +129,11 @@ std::string page(const KernelState& kernel, const CallSpec& call, const Target& 
   const Backend& first = backend_for(target, device_of(call));
   const PlannedCall planned = plan_call(kernel, call, first);
   const FlatGraph& graph = planned.graph.flat();
-  const std::vector<Side> sides = {
-      side_of(kernel, call, first.is_gpu() ? first.name() : target.name.empty() ? "cpu" : target.name),
-      side_of(kernel, call, first.is_gpu() ? "cpu" : "sm_90")};
+  const std::vector<Side> sides = {side_of(kernel, call,
+                                           first.is_gpu()        ? first.name()
+                                           : target.name.empty() ? "cpu"
+                                                                 : target.name),
+                                   side_of(kernel, call, first.is_gpu() ? "cpu" : "sm_90")};
 
   CallShapes shapes = {{}, call.options.axes, call.options.keepdim, {}, call.options.attributes};
   for (const TensorSpec& input : call.inputs) shapes.inputs.push_back(input.shape);
@@ -137,8 +149,10 @@ std::string page(const KernelState& kernel, const CallSpec& call, const Target& 
 {6}</main>
 <script>{7}</script></body></html>
 )",
-      escaped(graph.name), kPageStyle, escaped(describe_operands(graph, call.inputs, planned.outputs)), kVersion,
-      graph_html(graph, infer_shapes(graph, shapes), sides), code_html(sides), plans_html(graph, sides), kPageScript);
+      escaped(graph.name), kPageStyle,
+      escaped(describe_operands(graph, call.inputs, planned.outputs)), kVersion,
+      graph_html(graph, infer_shapes(graph, shapes), sides), code_html(sides),
+      plans_html(graph, sides), kPageScript);
 }
 
 }  // namespace

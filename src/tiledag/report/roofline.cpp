@@ -18,8 +18,8 @@ struct NominalGpu {
   double f32_teraflops;  ///< with a fused multiply-add as two
 };
 constexpr NominalGpu kNominalGpus[] = {
-    {75, "T4", 320, 8.1},        {80, "A100 80GB SXM", 2039, 19.5}, {86, "A10", 600, 31.2},
-    {89, "L40S", 864, 91.6},     {90, "H100 SXM", 3350, 67},        {100, "B200", 8000, 75},
+    {75, "T4", 320, 8.1},         {80, "A100 80GB SXM", 2039, 19.5}, {86, "A10", 600, 31.2},
+    {89, "L40S", 864, 91.6},      {90, "H100 SXM", 3350, 67},        {100, "B200", 8000, 75},
     {120, "RTX 5090", 1792, 105},
 };
 
@@ -30,19 +30,21 @@ Peaks cpu_peaks(const CpuTarget& target, int threads) {
   constexpr double kCoreBytesPerSecond = 16e9;
   constexpr double kMostBytesPerSecond = 100e9;
   const int lanes = target.vector_bytes() / 4;
-  return {std::min(threads * kCoreBytesPerSecond, kMostBytesPerSecond), threads * kHertz * 2 * lanes,
-          fmt::format("assumed for {}, each with two instructions of {} lanes a cycle at {}, and {} "
-                      "of memory up to {} in all. Data in a cache moves faster",
-                      counted(threads, "core"), lanes, with_prefix(kHertz, "Hz"),
-                      with_prefix(kCoreBytesPerSecond, "B/s"), with_prefix(kMostBytesPerSecond, "B/s"))};
+  return {
+      std::min(threads * kCoreBytesPerSecond, kMostBytesPerSecond), threads * kHertz * 2 * lanes,
+      fmt::format("assumed for {}, each with two instructions of {} lanes a cycle at {}, and {} "
+                  "of memory up to {} in all. Data in a cache moves faster",
+                  counted(threads, "core"), lanes, with_prefix(kHertz, "Hz"),
+                  with_prefix(kCoreBytesPerSecond, "B/s"),
+                  with_prefix(kMostBytesPerSecond, "B/s"))};
 }
 
 Peaks gpu_peaks(int architecture) {
   const NominalGpu* gpu = kNominalGpus;
   while (gpu + 1 != std::end(kNominalGpus) && gpu[1].architecture <= architecture) ++gpu;
   return {gpu->gigabytes_per_second * 1e9, gpu->f32_teraflops * 1e12 / 2,
-          fmt::format("the nominal figures of an NVIDIA {} (sm_{}), without its tensor cores", gpu->name,
-                      gpu->architecture)};
+          fmt::format("the nominal figures of an NVIDIA {} (sm_{}), without its tensor cores",
+                      gpu->name, gpu->architecture)};
 }
 
 double operation_count(const FlatGraph& graph, const std::vector<Operand>& inputs,
@@ -58,7 +60,8 @@ double operation_count(const FlatGraph& graph, const std::vector<Operand>& input
     }
     if (node.args.size() == 0) continue;
     const AxisMask axes = varies[id] | (is_reduction(node.op) ? reduced : 0);
-    total += static_cast<double>(instruction_cost(node)) * static_cast<double>(count_along(extents, axes));
+    total += static_cast<double>(instruction_cost(node)) *
+             static_cast<double>(count_along(extents, axes));
     if (is_reduction(node.op)) varies[id] &= ~reduced;
   }
   return total;
@@ -84,9 +87,13 @@ std::string roofline_picture(double bytes, double operations, const Peaks& peaks
 
   std::string svg;
   for (int power = static_cast<int>(low); power <= high; ++power) {
-    svg += fmt::format(R"(<path class="grid" d="M{0:.1f} {1}V{2}"/><text x="{0:.1f}" y="{3}" text-anchor="{4}">{5:g}</text>)",
-                       x_of(std::pow(10, power)), kTop, kBottom, kBottom + 13,
-                       power == low ? "start" : power == high ? "end" : "middle", std::pow(10, power));
+    svg += fmt::format(
+        R"(<path class="grid" d="M{0:.1f} {1}V{2}"/><text x="{0:.1f}" y="{3}" text-anchor="{4}">{5:g}</text>)",
+        x_of(std::pow(10, power)), kTop, kBottom, kBottom + 13,
+        power == low    ? "start"
+        : power == high ? "end"
+                        : "middle",
+        std::pow(10, power));
   }
   const bool needs_memory = intensity < ridge;
   const bool labels_left = x_of(shown) > kRight - 80;
@@ -97,8 +104,10 @@ std::string roofline_picture(double bytes, double operations, const Peaks& peaks
       R"(<text x="171" y="{14}" text-anchor="middle">operations for each byte</text>)",
       kLeft, kBottom, kBottom - 6, x_of(ridge), kTop, kRight, x_of(shown), y_of(shown),
       x_of(shown) + (labels_left ? -7 : 7), kBottom - 5, labels_left ? "end" : "start", kTop - 8,
-      with_prefix(peaks.bytes_per_second, "B/s"), with_prefix(peaks.operations_per_second, "op/s"), kBottom + 27);
-  const double seconds = std::max(bytes / peaks.bytes_per_second, operations / peaks.operations_per_second);
+      with_prefix(peaks.bytes_per_second, "B/s"), with_prefix(peaks.operations_per_second, "op/s"),
+      kBottom + 27);
+  const double seconds =
+      std::max(bytes / peaks.bytes_per_second, operations / peaks.operations_per_second);
   return fmt::format(
       R"(<figure><svg class="roofline" viewBox="0 0 342 136" aria-label="The roofline">{}</svg>)"
       "<figcaption>It moves <b>{}</b> and does about <b>{}</b>, or {:.3g} for each byte. At these "

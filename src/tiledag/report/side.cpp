@@ -21,12 +21,14 @@ struct Work {
 Work work_of(const Region& region) {
   std::vector<Operand> inputs = region.operands;
   inputs.resize(region.input_count());
-  return {{region.graph}, static_cast<double>(region.bytes_moved()),
+  return {{region.graph},
+          static_cast<double>(region.bytes_moved()),
           operation_count(region.graph, inputs, region.extents, region.reduced)};
 }
 
 Work work_of(const NodeStep& step) {
-  Work work = {{}, static_cast<double>(step.bytes_moved()), step.definition->operation_count(step.site)};
+  Work work = {
+      {}, static_cast<double>(step.bytes_moved()), step.definition->operation_count(step.site)};
   const auto add = [&](const Slot& slot) {
     std::vector<Operand> inputs = slot.operands;
     inputs.resize(slot.input_count);
@@ -46,7 +48,8 @@ StepReport step_report(const Side& side, const std::string& target, const CallSt
   Work work = std::visit([](const auto& of) { return work_of(of); }, step);
   StepReport report = {describe_step(step, planned), std::move(work.graphs), {}, {}, {}};
   const auto draw = [&](const auto& machine, const Peaks& peaks) {
-    if (const Region* region = std::get_if<Region>(&step)) report.tiles = tile_picture(*region, machine);
+    if (const Region* region = std::get_if<Region>(&step))
+      report.tiles = tile_picture(*region, machine);
     report.roofline = roofline_picture(work.bytes, work.operations, peaks);
   };
   if (side.is_gpu) {
@@ -73,7 +76,8 @@ Side side_of(const KernelState& kernel, const CallSpec& call, const std::string&
   try {
     const PlannedCall planned = plan_call(kernel, call, backend);
     for (size_t i = 0; i < planned.steps.size(); ++i)
-      side.steps.push_back(step_report(side, target, planned.partition.steps[i], *planned.steps[i]));
+      side.steps.push_back(
+          step_report(side, target, planned.partition.steps[i], *planned.steps[i]));
     if (side.steps.empty()) side.note = "The result has no elements, so no kernel runs.";
   } catch (const Error& error) {
     side.steps.clear();

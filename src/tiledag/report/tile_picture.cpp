@@ -15,7 +15,9 @@ namespace {
 struct Plane {
   int64_t rows = 1;
   int64_t columns = 1;
-  std::string text() const { return rows == 1 ? grouped(columns) : grouped(rows) + " × " + grouped(columns); }
+  std::string text() const {
+    return rows == 1 ? grouped(columns) : grouped(rows) + " × " + grouped(columns);
+  }
 };
 
 struct Tiles {
@@ -30,7 +32,8 @@ struct Area {
   double x, y, width, height;
 };
 
-/// Cells, of which the first is marked. Where they are too many, dots stand for most. Gives the first.
+/// Cells, of which the first is marked. Where they are too many, dots stand for most. Gives the
+/// first.
 Area paint_grid(std::string& svg, Area area, Plane cells, Plane most, std::string_view kind) {
   const Plane drawn = {std::min(cells.rows, most.rows), std::min(cells.columns, most.columns)};
   const double width = area.width / static_cast<double>(drawn.columns);
@@ -41,10 +44,13 @@ Area paint_grid(std::string& svg, Area area, Plane cells, Plane most, std::strin
       const double y = area.y + row * height;
       const bool skips_rows = drawn.rows < cells.rows && row == drawn.rows - 2;
       const bool skips_columns = drawn.columns < cells.columns && column == drawn.columns - 2;
-      svg += skips_rows || skips_columns
-                 ? fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="1.3"/>)", x + width / 2, y + height / 2)
-                 : fmt::format(R"(<rect class="{}{}" x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}"/>)",
-                               kind, row + column == 0 ? " first" : "", x, y, width, height);
+      svg +=
+          skips_rows || skips_columns
+              ? fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="1.3"/>)", x + width / 2,
+                            y + height / 2)
+              : fmt::format(
+                    R"(<rect class="{}{}" x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}"/>)",
+                    kind, row + column == 0 ? " first" : "", x, y, width, height);
     }
   }
   return {area.x, area.y, width, height};
@@ -54,9 +60,12 @@ std::string picture_of(const Tiles& tiles, int64_t elements) {
   constexpr double kTop = 22;
   constexpr double kHeight = 84;
   constexpr double kStrip = 20;
-  const bool spans_rows = tiles.tile.columns < tiles.lanes || (tiles.tile.rows > 1 && tiles.tile.columns % tiles.lanes != 0 && tiles.tile.columns <= 64);
-  const Plane vectors = spans_rows ? Plane{1, ceil_div(tiles.tile.rows * tiles.tile.columns, tiles.lanes)}
-                                   : Plane{tiles.tile.rows, ceil_div(tiles.tile.columns, tiles.lanes)};
+  const bool spans_rows =
+      tiles.tile.columns < tiles.lanes ||
+      (tiles.tile.rows > 1 && tiles.tile.columns % tiles.lanes != 0 && tiles.tile.columns <= 64);
+  const Plane vectors = spans_rows
+                            ? Plane{1, ceil_div(tiles.tile.rows * tiles.tile.columns, tiles.lanes)}
+                            : Plane{tiles.tile.rows, ceil_div(tiles.tile.columns, tiles.lanes)};
   const int64_t planes = elements / (tiles.nest.rows * tiles.nest.columns);
   const Area nest = {1, kTop, 150, tiles.nest.rows == 1 ? kStrip : kHeight};
   const Area tile = {190, kTop, 150, vectors.rows == 1 ? kStrip : 48};
@@ -69,9 +78,10 @@ std::string picture_of(const Tiles& tiles, int64_t elements) {
   const Area first_tile = paint_grid(svg, nest, tiles.count, {8, 10}, "tile");
   const Area first_vector = paint_grid(svg, tile, vectors, {6, 8}, "vector");
   paint_grid(svg, vector, {1, tiles.lanes}, {1, 16}, "lane");
-  svg += fmt::format(R"(<path d="M{0:.1f} {1}L{2} {1}M{0:.1f} {3:.1f}L{2} {4}M{2} {5:.1f}V{6}M{7:.1f} {5:.1f}L{8} {6}"/>)",
-                     first_tile.x + first_tile.width, kTop, tile.x, kTop + first_tile.height, kTop + tile.height,
-                     kTop + first_vector.height, vector.y, tile.x + first_vector.width, vector.x + vector.width);
+  svg += fmt::format(
+      R"(<path d="M{0:.1f} {1}L{2} {1}M{0:.1f} {3:.1f}L{2} {4}M{2} {5:.1f}V{6}M{7:.1f} {5:.1f}L{8} {6}"/>)",
+      first_tile.x + first_tile.width, kTop, tile.x, kTop + first_tile.height, kTop + tile.height,
+      kTop + first_vector.height, vector.y, tile.x + first_vector.width, vector.x + vector.width);
   label(nest.x, kTop - 8, "loops " + tiles.nest.text());
   label(tile.x, kTop - 8, "tile " + tiles.tile.text());
   label(nest.x, nest.y + nest.height + 15,
@@ -90,16 +100,21 @@ std::string tile_picture(const Region& region, const CpuTarget& target) {
   const CpuSchedule& schedule = plan.schedule;
   const CpuTiling layout(schedule.axes, schedule.operands.size());
   const auto plane = [&](CpuTiling::AxisWord word) {
-    const auto along = [&](int axis) { return axis < 0 ? 1 : plan.tiling[layout.axis_word(axis, word)]; };
+    const auto along = [&](int axis) {
+      return axis < 0 ? 1 : plan.tiling[layout.axis_word(axis, word)];
+    };
     return Plane{along(schedule.row_axis), along(schedule.column_axis)};
   };
-  Tiles tiles = {plane(CpuTiling::extent), plane(CpuTiling::block), plane(CpuTiling::count), schedule.lanes,
+  Tiles tiles = {plane(CpuTiling::extent), plane(CpuTiling::block), plane(CpuTiling::count),
+                 schedule.lanes,
                  "Threads share out the tiles. A step of the inner loop takes one vector."};
   if (schedule.kind == ScheduleKind::inner_reduce) {
     tiles.nest.rows = tiles.count.rows = region.kept_count();
-    tiles.caption = "Each row is a group. A tile is reduced in registers, and then joins its group's total.";
+    tiles.caption =
+        "Each row is a group. A tile is reduced in registers, and then joins its group's total.";
   } else if (region.reduced != 0) {
-    tiles.caption = "Each column is a group. Threads share out the strips of tiles, and walk down them.";
+    tiles.caption =
+        "Each column is a group. Threads share out the strips of tiles, and walk down them.";
   }
   return picture_of(tiles, element_count(region.extents));
 }
@@ -108,7 +123,10 @@ std::string tile_picture(const Region& region, const GpuTarget& target) {
   const GpuPlan plan = plan_for_gpu(region, target, {});
   const GpuSchedule& schedule = plan.schedule;
   const int64_t elements = element_count(region.extents);
-  Tiles tiles = {{}, {}, {}, schedule.width,
+  Tiles tiles = {{},
+                 {},
+                 {},
+                 schedule.width,
                  fmt::format("A block of {} threads takes a tile. ", plan.threads)};
   if (schedule.is_reduction()) {
     const int64_t teams = schedule.threads / schedule.team;
@@ -120,7 +138,8 @@ std::string tile_picture(const Region& region, const GpuTarget& target) {
     tiles.caption += fmt::format("Each {} is a group, which has {}.", is_inner ? "row" : "column",
                                  counted(schedule.team, "thread"));
   } else if (schedule.kind == ScheduleKind::transposed) {
-    tiles.nest = {region.extents[plan.axes[plan.axes.size() - 2]], region.extents[plan.axes.back()]};
+    tiles.nest = {region.extents[plan.axes[plan.axes.size() - 2]],
+                  region.extents[plan.axes.back()]};
     tiles.tile = {schedule.tile_rows, schedule.tile_columns};
     tiles.caption += "Operands that run down its columns are turned in shared memory.";
   } else {
@@ -132,8 +151,10 @@ std::string tile_picture(const Region& region, const GpuTarget& target) {
     tiles.caption = fmt::format("A block of {} threads takes {}: one vector of each for a thread.",
                                 plan.threads, counted(schedule.unroll, "tile"));
   }
-  tiles.tile = {std::min(tiles.tile.rows, tiles.nest.rows), std::min(tiles.tile.columns, tiles.nest.columns)};
-  tiles.count = {ceil_div(tiles.nest.rows, tiles.tile.rows), ceil_div(tiles.nest.columns, tiles.tile.columns)};
+  tiles.tile = {std::min(tiles.tile.rows, tiles.nest.rows),
+                std::min(tiles.tile.columns, tiles.nest.columns)};
+  tiles.count = {ceil_div(tiles.nest.rows, tiles.tile.rows),
+                 ceil_div(tiles.nest.columns, tiles.tile.columns)};
   return picture_of(tiles, elements);
 }
 

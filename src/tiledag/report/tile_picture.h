@@ -8,7 +8,8 @@
 
 namespace tiledag::detail::report {
 
-/// A figure of how a region's loop nest is cut into tiles, a tile into vectors, and those into lanes.
+/// A figure of how a region's loop nest is cut into tiles, a tile into vectors, and those into
+/// lanes.
 std::string tile_picture(const Region& region, const CpuTarget& target);
 std::string tile_picture(const Region& region, const GpuTarget& target);
 

@@ -27,16 +27,20 @@ struct LoggedOperator {
 
 std::string first_difference(const Plan::Step& before, const Plan::Step& now) {
   for (const auto& [name, value] : now.details) {
-    const auto old = std::ranges::find(before.details, name, [](const auto& fact) { return fact.first; });
+    const auto old =
+        std::ranges::find(before.details, name, [](const auto& fact) { return fact.first; });
     // These follow the sizes, and no code depends on them.
-    constexpr std::string_view kSizes[] = {"tile", "units of work", "scratch bytes", "threads", "grid"};
-    if (old != before.details.end() && old->second != value && std::ranges::count(kSizes, name) == 0)
+    constexpr std::string_view kSizes[] = {"tile", "units of work", "scratch bytes", "threads",
+                                           "grid"};
+    if (old != before.details.end() && old->second != value &&
+        std::ranges::count(kSizes, name) == 0)
       return fmt::format(" ({}: {}, was {})", name, value, old->second);
   }
   return "";
 }
 
-std::string reason_for_code(const CallSpec& call, const FlatGraph& graph, size_t number, const Plan::Step& step) {
+std::string reason_for_code(const CallSpec& call, const FlatGraph& graph, size_t number,
+                            const Plan::Step& step) {
   constexpr size_t kMostRemembered = 4096;
   static std::mutex mutex;
   static auto& operators = *new std::map<std::string, LoggedOperator>;
@@ -68,7 +72,8 @@ std::string reason_for_code(const CallSpec& call, const FlatGraph& graph, size_t
 
 }  // namespace
 
-std::unique_ptr<Launcher> compile_step(const CallSpec& call, const PlannedCall& planned, size_t step) {
+std::unique_ptr<Launcher> compile_step(const CallSpec& call, const PlannedCall& planned,
+                                       size_t step) {
   if (!is_switched_on("TILEDAG_LOG")) return planned.steps[step]->compile();
 
   const CodeCounts before = thread_code_counts();
@@ -81,11 +86,14 @@ std::unique_ptr<Launcher> compile_step(const CallSpec& call, const PlannedCall& 
   const FlatGraph& graph = planned.graph.flat();
   const Plan::Step plan = planned.steps[step]->describe();
   const std::string reason = reason_for_code(call, graph, step, plan);
-  std::string line = fmt::format(
-      "tiledag: {}{}, kernel {} of {}, {} schedule for {}: {} in {:.2f} ms; {}", graph.name,
-      describe_operands(graph, call.inputs, planned.outputs), step + 1, planned.steps.size(), plan.schedule,
-      planned.target, compiled ? "compiled" : loaded ? "loaded from disk" : "found in memory", time.count(),
-      compiled || loaded ? reason : "a new call that needs no new code");
+  std::string line =
+      fmt::format("tiledag: {}{}, kernel {} of {}, {} schedule for {}: {} in {:.2f} ms; {}",
+                  graph.name, describe_operands(graph, call.inputs, planned.outputs), step + 1,
+                  planned.steps.size(), plan.schedule, planned.target,
+                  compiled ? "compiled"
+                  : loaded ? "loaded from disk"
+                           : "found in memory",
+                  time.count(), compiled || loaded ? reason : "a new call that needs no new code");
   // A name must not be able to forge a line, or steer a terminal.
   std::ranges::replace_if(line, [](char c) { return static_cast<unsigned char>(c) < ' '; }, '?');
   std::fprintf(stderr, "%s\n", line.c_str());

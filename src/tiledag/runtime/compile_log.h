@@ -7,6 +7,7 @@
 namespace tiledag::detail {
 
 /// Compiles one step of a call, or finds its code, and says so if the log is on.
-std::unique_ptr<Launcher> compile_step(const CallSpec& call, const PlannedCall& planned, size_t step);
+std::unique_ptr<Launcher> compile_step(const CallSpec& call, const PlannedCall& planned,
+                                       size_t step);
 
 }  // namespace tiledag::detail

@@ -6,10 +6,10 @@
 #include <tiledag/dag/element.h>
 #include <tiledag/dag/fail.h>
 #include <tiledag/dag/var_rules.h>
+#include <tiledag/runtime/compile_log.h>
 #include <tiledag/runtime/overlap.h>
 #include <tiledag/runtime/seed.h>
 #include <tiledag/runtime/tensor_access.h>
-#include <tiledag/runtime/compile_log.h>
 
 namespace tiledag::detail {
 namespace {

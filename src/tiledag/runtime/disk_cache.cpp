@@ -16,9 +16,9 @@
 
 #include <tiledag/dag/fail.h>
 #include <tiledag/dag/layout.h>
+#include <tiledag/runtime/code_cache.h>
 #include <tiledag/runtime/file_descriptor.h>
 #include <tiledag/runtime/process.h>
-#include <tiledag/runtime/code_cache.h>
 
 namespace tiledag::detail {
 namespace {

@@ -1,9 +1,9 @@
 #include <tiledag/runtime/kernel.h>
 
 #include <tiledag/runtime/call_cache.h>
+#include <tiledag/runtime/compile_log.h>
 #include <tiledag/runtime/kernel_state.h>
 #include <tiledag/runtime/plan_report.h>
-#include <tiledag/runtime/compile_log.h>
 
 namespace tiledag {
 namespace {

@@ -35,16 +35,16 @@ Target target_of_stage(Stage stage, Target target, Device device) {
 }  // namespace
 
 Plan::Step describe_step(const CallStep& work, const PlannedRegion& planned) {
-    Plan::Step step = planned.describe();
-    if (const Region* region = std::get_if<Region>(&work)) {
-      step.details.insert(step.details.begin(), {"loops", describe_loops(*region)});
-    } else {
-      const auto slots = describe_slots(std::get<NodeStep>(work));
-      step.details.insert(step.details.begin(), slots.begin(), slots.end());
-    }
-    step.details.emplace_back(
-        "bytes moved",
-        std::to_string(std::visit([](const auto& of) { return of.bytes_moved(); }, work)));
+  Plan::Step step = planned.describe();
+  if (const Region* region = std::get_if<Region>(&work)) {
+    step.details.insert(step.details.begin(), {"loops", describe_loops(*region)});
+  } else {
+    const auto slots = describe_slots(std::get<NodeStep>(work));
+    step.details.insert(step.details.begin(), slots.begin(), slots.end());
+  }
+  step.details.emplace_back(
+      "bytes moved",
+      std::to_string(std::visit([](const auto& of) { return of.bytes_moved(); }, work)));
   return step;
 }
 

@@ -57,8 +57,9 @@ NodeId PlacedValues::compute(NodeId id, const AxisMap& map) {
                            graph_.vars[node.immediate].name);
     case Op::domain: return region.graph().constant(DType::boolean, false);
     case Op::extent:
-      return region.scalar({.bits = static_cast<uint64_t>(group_size(shaped_, id)), .is_extent = true}, node.dtype,
-                           "count");
+      return region.scalar(
+          {.bits = static_cast<uint64_t>(group_size(shaped_, id)), .is_extent = true}, node.dtype,
+          "count");
     case Op::given: return region.scalar({.bits = node.immediate}, node.dtype, "attribute");
     case Op::iota: {
       const Operand index = {.storage = Storage::index,

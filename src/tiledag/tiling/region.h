@@ -42,7 +42,7 @@ struct Operand {
 /// A scalar of a region: one of the call's Vars, or a number that follows from the shapes.
 struct RegionScalar {
   int var = -1;
-  uint64_t bits = 0;  ///< where var is -1
+  uint64_t bits = 0;       ///< where var is -1
   bool is_extent = false;  ///< it counts elements
 };
 

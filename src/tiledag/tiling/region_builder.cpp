@@ -1,8 +1,8 @@
 #include <tiledag/tiling/region_builder.h>
 
 #include <tiledag/dag/layout.h>
-#include <tiledag/dag/simplify.h>
 #include <tiledag/dag/origins.h>
+#include <tiledag/dag/simplify.h>
 
 namespace tiledag::detail {
 
@@ -27,7 +27,9 @@ NodeId RegionBuilder::scalar(RegionScalar scalar, DType dtype, std::string name)
 void RegionBuilder::store(NodeId value, const Operand& operand, std::string name) {
   outputs_.push_back(operand);
   builder_.output(value, std::move(name), operand.packed);
-  builder_.graph().outputs.back().origin = operand.storage == Storage::output ? output_origin(operand.number) : builder_.node(value).origin;
+  builder_.graph().outputs.back().origin = operand.storage == Storage::output
+                                               ? output_origin(operand.number)
+                                               : builder_.node(value).origin;
 }
 
 Region RegionBuilder::finish_as_written() && {

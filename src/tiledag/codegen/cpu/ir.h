@@ -12,8 +12,8 @@
 #include <vector>
 
 #include <tiledag/dag/dtype.h>
-#include <tiledag/tiling/cpu/cpu_target.h>
 #include <tiledag/dag/origins.h>
+#include <tiledag/tiling/cpu/cpu_target.h>
 
 namespace tiledag::detail {
 

@@ -30,7 +30,8 @@ void CodeWriter::append_line(std::string_view line) {
     margin = std::string(indent, ' ') + (is_comment ? "//   " : "    ");
   }
   text_.append(margin).append(line);
-  if (const OriginRecorder* recorder = OriginRecorder::current(); recorder != nullptr && recorder->origin >= 0)
+  if (const OriginRecorder* recorder = OriginRecorder::current();
+      recorder != nullptr && recorder->origin >= 0)
     text_.append(kOriginComment).append(std::to_string(recorder->origin));
   text_ += '\n';
 }

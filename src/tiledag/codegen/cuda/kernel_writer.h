@@ -9,8 +9,8 @@
 #include <tiledag/codegen/cuda/code_writer.h>
 #include <tiledag/codegen/cuda/formulas.h>
 #include <tiledag/codegen/cuda/source_names.h>
-#include <tiledag/tiling/gpu/gpu_schedule.h>
 #include <tiledag/dag/origins.h>
+#include <tiledag/tiling/gpu/gpu_schedule.h>
 
 namespace tiledag::detail::gpu {
 

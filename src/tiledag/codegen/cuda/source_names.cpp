@@ -50,8 +50,8 @@ bool is_reserved_word(const std::string& word) {
     return word.starts_with(stem) && is_ascii_digit(word[stem.size()]);
   };
   const std::optional<Op> op = find_primitive(word);
-  return is_keyword(word) || is_helper_name(word) ||
-         (op && is_math(*op)) || std::ranges::any_of(kComputedStems, looks_computed);
+  return is_keyword(word) || is_helper_name(word) || (op && is_math(*op)) ||
+         std::ranges::any_of(kComputedStems, looks_computed);
 }
 
 }  // namespace

@@ -118,11 +118,12 @@ FlatGraph lower(const FlatGraph& graph, NativeOps native) {
                               return rounds_to(node, DType::bf16);
                             });
   ShortNans short_nans;
-  FlatGraph lowered = rewrite(expand_math(graph, native.random_bits), [&](Builder& builder, const Node& node) {
-    const std::optional<Expr> known =
-        follows_nans ? lowered_by(short_nans, builder, node) : std::nullopt;
-    return (known ? *known : NodeLowering(builder, node, native).result()).id();
-  });
+  FlatGraph lowered =
+      rewrite(expand_math(graph, native.random_bits), [&](Builder& builder, const Node& node) {
+        const std::optional<Expr> known =
+            follows_nans ? lowered_by(short_nans, builder, node) : std::nullopt;
+        return (known ? *known : NodeLowering(builder, node, native).result()).id();
+      });
   if (OriginRecorder* recorder = OriginRecorder::current()) recorder->lowered.push_back(lowered);
   return lowered;
 }

@@ -127,6 +127,15 @@ class MatmulNode final : public NodeDefinition {
     return site.shapes[2];
   }
 
+  double operation_count(const NodeSite& site) const override {
+    const Contraction contraction = contraction_of(site);
+    double count = 1;
+    for (const Loop& loop : contraction.outer) count *= static_cast<double>(loop.extent);
+    for (const Loop& loop : {contraction.m, contraction.k, contraction.n})
+      count *= static_cast<double>(loop.extent);
+    return count;
+  }
+
   void reference(const NodeSite& site, std::span<const Elements> operands,
                  std::span<Elements> results) const override {
     Elements& result = results[0];

@@ -23,6 +23,7 @@ struct StandaloneKernel {
   CpuSchedule schedule;
 };
 /// An object file with a CpuKernelFunction for each. They call only the C library.
-std::string standalone_object(const std::vector<StandaloneKernel>& kernels, const CpuTarget& target);
+std::string standalone_object(const std::vector<StandaloneKernel>& kernels,
+                              const CpuTarget& target);
 
 }  // namespace tiledag::detail

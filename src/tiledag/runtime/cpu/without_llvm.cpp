@@ -103,7 +103,8 @@ const Backend& cpu_backend(std::string_view /*processor*/) { fail_without_llvm()
 
 CpuTarget cpu_target(std::string_view /*processor*/) { fail_without_llvm(); }
 
-std::string standalone_object(const std::vector<StandaloneKernel>& /*kernels*/, const CpuTarget& /*target*/) {
+std::string standalone_object(const std::vector<StandaloneKernel>& /*kernels*/,
+                              const CpuTarget& /*target*/) {
   fail_without_llvm();
 }
 

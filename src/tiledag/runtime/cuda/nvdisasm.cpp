@@ -12,10 +12,10 @@
 #include <vector>
 
 #include <tiledag/dag/fail.h>
+#include <tiledag/dag/origins.h>
 #include <tiledag/runtime/cuda/toolkit_search.h>
 #include <tiledag/runtime/file_descriptor.h>
 #include <tiledag/runtime/process.h>
-#include <tiledag/dag/origins.h>
 
 namespace tiledag::detail {
 namespace {

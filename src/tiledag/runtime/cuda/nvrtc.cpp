@@ -11,11 +11,11 @@
 #include <string_view>
 
 #include <tiledag/dag/fail.h>
+#include <tiledag/dag/origins.h>
 #include <tiledag/runtime/code_cache.h>
 #include <tiledag/runtime/cuda/toolkit_search.h>
 #include <tiledag/runtime/disk_cache.h>
 #include <tiledag/runtime/process.h>
-#include <tiledag/dag/origins.h>
 
 namespace tiledag::detail {
 namespace {

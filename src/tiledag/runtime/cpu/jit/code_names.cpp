@@ -49,10 +49,13 @@ uint64_t place_function(std::string& object, uint64_t address) {
     return value;
   };
   const Elf64_Ehdr file = read(Elf64_Ehdr(), 0);
-  const auto section_offset = [&](size_t number) { return file.e_shoff + number * file.e_shentsize; };
+  const auto section_offset = [&](size_t number) {
+    return file.e_shoff + number * file.e_shentsize;
+  };
   for (size_t number = 0; number < file.e_shnum; ++number) {
     const Elf64_Shdr table = read(Elf64_Shdr(), section_offset(number));
-    for (size_t at = 0; table.sh_type == SHT_SYMTAB && at < table.sh_size; at += sizeof(Elf64_Sym)) {
+    for (size_t at = 0; table.sh_type == SHT_SYMTAB && at < table.sh_size;
+         at += sizeof(Elf64_Sym)) {
       const Elf64_Sym symbol = read(Elf64_Sym(), table.sh_offset + at);
       if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF) continue;
       const uint64_t start = address - symbol.st_value;
@@ -67,9 +70,11 @@ uint64_t place_function(std::string& object, uint64_t address) {
 /// perf looks only in /tmp, where another user may have laid a link or a file of that name.
 void add_to_perf_map(const std::string& line) {
   const FileDescriptor map(open(fmt::format("/tmp/perf-{}.map", getpid()).c_str(),
-                                O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600));
+                                O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC,
+                                0600));
   struct stat status = {};
-  if (!map || fstat(map.get(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_uid != geteuid())
+  if (!map || fstat(map.get(), &status) != 0 || !S_ISREG(status.st_mode) ||
+      status.st_uid != geteuid())
     return;
   [[maybe_unused]] const ssize_t written = write(map.get(), line.data(), line.size());
 }

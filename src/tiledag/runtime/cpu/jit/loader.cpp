@@ -14,8 +14,8 @@
 #include <atomic>
 #include <optional>
 
-#include <tiledag/runtime/cpu/jit/llvm_support.h>
 #include <tiledag/runtime/cpu/jit/code_names.h>
+#include <tiledag/runtime/cpu/jit/llvm_support.h>
 
 namespace tiledag::detail {
 namespace {

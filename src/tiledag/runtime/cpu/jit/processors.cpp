@@ -10,9 +10,9 @@
 #include <cstdlib>
 
 #include <tiledag/dag/fail.h>
+#include <tiledag/runtime/cpu/cpu_backend.h>
 #include <tiledag/runtime/cpu/jit/llvm_support.h>
 #include <tiledag/runtime/cpu/machine.h>
-#include <tiledag/runtime/cpu/cpu_backend.h>
 
 namespace tiledag::detail {
 namespace {

@@ -9,7 +9,8 @@
 
 namespace tiledag::detail {
 
-std::string standalone_object(const std::vector<StandaloneKernel>& kernels, const CpuTarget& target) {
+std::string standalone_object(const std::vector<StandaloneKernel>& kernels,
+                              const CpuTarget& target) {
   const IrModule all(kernels.at(0).symbol);
   for (const StandaloneKernel& kernel : kernels) {
     const IrModule one = emit_cpu(kernel.graph, kernel.schedule, target, MathLibrary::libm);
