@@ -7,9 +7,9 @@
 #include <tiledag/dag/graph.h>
 #include <tiledag/dag/types/dag.h>
 #include <tiledag/dag/value.h>
+#include <tiledag/export/export.h>
 #include <tiledag/ops/accuracy/dag_node.h>
 #include <tiledag/ops/gumbel_softmax/dag_node.h>
-#include <tiledag/export/export.h>
 #include <tiledag/ops/library.h>
 #include <tiledag/ops/threshold_grad_v2_d.h>
 #include <tiledag/report/report.h>
