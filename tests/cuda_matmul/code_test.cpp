@@ -70,6 +70,16 @@ TEST_F(ProductCode, WideFloatsAreNeverConverted) {
   }
 }
 
+TEST_F(ProductCode, AComputedFactorReachesTensorCoresOnlyThroughACast) {
+  for (const bool casts : {false, true}) {
+    const Kernel kernel = fuse([=](const Value& x, const Value& y) {
+      return ops::matmul(casts ? cast(tanh(x), bf16) : tanh(x), y);
+    });
+    EXPECT_EQ(kernel.plan(cube(bf16), "sm_90").steps.back().schedule,
+              casts ? "tensor cores" : "register tiles");
+  }
+}
+
 TEST_F(ProductCode, FastMathAloneBringsTf32) {
   EXPECT_THAT(sass_of(product(true), cube(f32), "sm_80", "tensor cores"), HasSubstr("F32.TF32"));
 }

@@ -2,17 +2,20 @@
 
 #include <algorithm>
 #include <numeric>
+#include <span>
 
 #include <fmt/core.h>
 
 #include <tiledag/dag/layout.h>
 #include <tiledag/ops/matmul/cuda_tiles.h>
+#include <tiledag/tiling/graph_analysis.h>
 
 namespace tiledag::detail::gemm {
 namespace {
 
 constexpr int64_t kBandRows = 16;
 constexpr int64_t kLongestGridRow = int64_t{1} << 30;
+constexpr int64_t kDearestOverlappedFormula = 24;
 constexpr uint32_t kThreadsAddingPieces = 256;
 
 class CudaProductPlanner {
@@ -49,6 +52,17 @@ class CudaProductPlanner {
     return is_narrow && tiling_.pieces == 1 ? 8 : 4;
   }
 
+  /// Whether a short formula reads a whole matrix, such as a residual, which L1 will not have.
+  bool overlaps_rows() const {
+    const Slot& result = slots_.result;
+    const auto is_matrix = [](const Operand& operand) {
+      return operand.storage != Storage::index && operand.strides[0] != 0 && operand.strides[1] != 0;
+    };
+    return result_multiple() == store_lanes() && !result.is_in_place() &&
+           instruction_cost(result.graph) <= kDearestOverlappedFormula &&
+           std::ranges::any_of(std::span(result.operands).first(result.input_count), is_matrix);
+  }
+
   std::string reason() const {
     if (tile().kind == CudaTile::few_rows) {
       return fmt::format("with {} row{}, the time goes to reading the other factor", product_.m,
@@ -56,7 +70,8 @@ class CudaProductPlanner {
     }
     if (slots_.terms == DType::f32) return "fast math lets the factors be rounded to TF32";
     if (slots_.terms) return fmt::format("both factors are exactly {}", name_of(*slots_.terms));
-    return "this GPU's tensor cores would round the factors";
+    return product_.k == 0 ? "there is nothing to sum"
+                           : "the factors are not both exactly f16, nor (from sm_80) bf16";
   }
 
   std::vector<std::pair<std::string, std::string>> details() const {
@@ -124,9 +139,9 @@ class CudaProductPlanner {
     }
     for (const char* part : {"instructions", "feeds", "tile"})
       headers.push_back(fmt::format("ops/matmul/tensor_core_{}.cuh", part));
-    return fmt::format("TensorCoreTile<Left, Right, matmul::Terms::{}, {}, {}, {}, {}>",
+    return fmt::format("TensorCoreTile<Left, Right, matmul::Terms::{}, {}, {}, {}, {}, {}>",
                        slots_.terms == DType::f32 ? "tf32" : name_of(*slots_.terms),
-                       tile().warp_rows, tile().warp_columns, tile().stages, store_lanes());
+                       tile().warp_rows, tile().warp_columns, tile().stages, store_lanes(), overlaps_rows());
   }
 
   CudaNodeKernel multiplying_kernel() const {

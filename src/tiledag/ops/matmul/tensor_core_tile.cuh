@@ -6,9 +6,10 @@
 
 namespace matmul {
 
-// A thread stores kStoreLanes neighbours at once.
+// A thread stores kStoreLanes neighbours at once. With kOverlapsRows it does so for several rows
+// with no branch between them, so that the loads of the result's formula wait together.
 template <class LeftAccess, class RightAccess, Terms kTerms, int kWarpRows, int kWarpColumns,
-          int kStages, int kStoreLanes>
+          int kStages, int kStoreLanes, bool kOverlapsRows>
 struct TensorCoreTile {
   static constexpr int kSteps = kTileDepth / (kTerms == Terms::tf32 ? 8 : 16);
   static constexpr int kWarpsDown = kTileRows / kWarpRows;
@@ -94,7 +95,7 @@ struct TensorCoreTile {
            (word ^ row % 4 * 8 ^ word / 32 % 2 * 4);
   }
 
-  // The loops are not unrolled, so that there are only kStoreLanes copies of the result's formula.
+  // The loops are not unrolled, so that there are few copies of the result's formula.
   template <class Access, class Result>
   __device__ __forceinline__ void store(const Result& result, Extents extents) const {
     constexpr int kAbreast = kWarpColumns / kStoreLanes;
@@ -115,8 +116,7 @@ struct TensorCoreTile {
         }
       }
       __syncwarp();
-#pragma unroll 1
-      for (int row = thread / kAbreast; row < 16; row += 32 / kAbreast) {
+      const auto store_row = [&](int row, int inside) {
         f32 run[kStoreLanes];
 #pragma unroll
         for (int at = 0; at < kStoreLanes; at += 4) {
@@ -124,8 +124,16 @@ struct TensorCoreTile {
           run[at] = values.x, run[at + 1] = values.y, run[at + 2] = values.z;
           run[at + 3] = values.w;
         }
-        store_run<Access>(corner.at(first + row, 0), run,
-                          first + row < rows_inside ? columns_inside : 0);
+        store_run<Access>(corner.at(first + row, 0), run, inside);
+      };
+      if (kOverlapsRows && first + 16 <= rows_inside && columns_inside >= kStoreLanes) {
+#pragma unroll
+        for (int row = 0; row < 16; row += 32 / kAbreast) store_row(row + thread / kAbreast, kStoreLanes);
+      } else {
+#pragma unroll 1
+        for (int row = thread / kAbreast; row < 16; row += 32 / kAbreast) {
+          store_row(row, first + row < rows_inside ? columns_inside : 0);
+        }
       }
       __syncwarp();
     }
