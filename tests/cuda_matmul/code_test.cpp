@@ -43,7 +43,7 @@ class ProductCode : public NeedsNvrtc {
 
 TEST_F(ProductCode, NarrowFloatsUseTensorCoresAndAsynchronousCopies) {
   const Kernel layer = fuse([](const Value& x, const Value& weight, const Value& bias) {
-    return tanh(ops::linear(x, weight, bias));
+    return ops::gelu(ops::linear(x, weight, bias));
   });
   SpecList with_bias = cube(bf16);
   with_bias.emplace_back(bf16, Dims{4096});

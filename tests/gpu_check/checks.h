@@ -18,6 +18,8 @@ struct Check {
 
 /// Every operator, primitive and schedule, on tensors that a simulator can manage.
 std::vector<Check> kernel_checks();
+/// Each kernel of the matrix product that the architecture has.
+std::vector<Check> product_checks(int architecture);
 /// What only many blocks, or more than 2^32 elements, can show.
 std::vector<Check> large_checks();
 /// Streams, capture and far addresses. No other thread may use the GPU meanwhile.

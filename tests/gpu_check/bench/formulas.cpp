@@ -58,6 +58,8 @@ const std::map<std::string, Kernel>& formulas() {
       {"adamw", fuse(&adamw)},
       {"bias_gelu_grad", fuse(&bias_gelu_grad)},
       {"dequantize", fuse([](V x, V scale) { return x * scale; })},
+      {"matmul", fuse([](V x, V y) { return ops::matmul(x, y); })},
+      {"matmul_gelu", fuse([](V x, V y, V bias) { return ops::gelu(ops::addmm(bias, x, y)); })},
       {"sum_rows", fuse([](V x) { return sum(x, {1}); })},
       {"sum_columns", fuse([](V x) { return sum(x, {0}); })},
       {"rms_norm", fuse(&rms_norm)},

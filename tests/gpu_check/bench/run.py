@@ -56,9 +56,11 @@ def bind(library: ctypes.CDLL, formula: str, inputs: Tensors, outputs: Tensors) 
 
 def check(workload: Workload, inputs: Tensors, outputs: Tensors) -> None:
     references = workload.formula(*(tensor.double() for tensor in inputs))
+    # The roundings of a product's running sum add up like a random walk.
+    of_sum = inputs[0].shape[-1] ** 0.5 * 2**-24 if workload.share_of_cublas else 0.0
     for number, (output, reference) in enumerate(zip(outputs, references, strict=True)):
         error = float(torch.dist(output.double(), reference) / reference.square().sum().sqrt())
-        if not error <= TOLERANCES[output.dtype]:
+        if not error <= TOLERANCES[output.dtype] + of_sum:
             raise RuntimeError(f"output {number} is wrong: its relative error is {error:.2g}")
 
 
@@ -127,7 +129,11 @@ def table_row(
     of_copy = median["copy"] / ours
     over_peers = min(median["eager"], median.get("inductor", float("inf"))) / ours
     met = of_copy >= workload.share_of_copy and over_peers >= TIE
-    verdict = "(simulated)" if rehearsal else "met" if met else "MISSED"
+    of_cublas = ""
+    if workload.share_of_cublas:
+        met = median["eager"] / ours >= workload.share_of_cublas
+        of_cublas = f", {median['eager'] / ours:.0%} of cuBLAS"
+    verdict = "(simulated)" if rehearsal else ("met" if met else "MISSED") + of_cublas
     microseconds = "".join(f"{seconds * 1e6:9.0f}" for seconds in median.values()).ljust(4 * 9)
     return (
         f"{microseconds}{spread:8.0%}{moved / ours / 1e9:7.0f}{of_copy:9.0%}{over_peers:8.2f}"

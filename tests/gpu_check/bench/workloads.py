@@ -41,6 +41,14 @@ def dequantize(x: Tensor, scale: Tensor) -> Tensors:
     return (x * scale,)
 
 
+def matmul(x: Tensor, y: Tensor) -> Tensors:
+    return (x @ y,)
+
+
+def matmul_gelu(x: Tensor, y: Tensor, bias: Tensor) -> Tensors:
+    return (F.gelu(torch.addmm(bias, x, y)),)
+
+
 def sum_rows(x: Tensor) -> Tensors:
     return (x.sum(1),)
 
@@ -80,6 +88,8 @@ class Input:
 class Workload:
     formula: Callable[..., Tensors]
     inputs: list[Input]
+    # A matrix product's target, as a share of the speed of eager, which calls cuBLAS.
+    share_of_cublas: float | None = None
 
     @property
     def name(self) -> str:
@@ -105,7 +115,7 @@ DTYPE_NAMES = {
 
 
 def workloads(small: bool) -> list[Workload]:
-    """Each moves 256 MB or more, far beyond any cache, unless it is small for a rehearsal."""
+    """Each is far beyond any cache, or bound by arithmetic, unless it is small for a rehearsal."""
     f32, f16, bf16, i8 = DTYPE_NAMES
 
     def long(extent: int) -> int:
@@ -117,7 +127,15 @@ def workloads(small: bool) -> list[Workload]:
     side = 128 if small else 8192
     matrix = Input(bf16, (rows, 1024))
     bias = Input(bf16, (1024,))
+    cube = (side // 2, side // 2)
+    weights = (2 * side, 2 * side)
     return [
+        Workload(matmul, [Input(bf16, cube)] * 2, 0.6),
+        Workload(matmul, [Input(f16, cube), Input(f16, cube, True)], 0.6),
+        Workload(matmul, [Input(f32, cube)] * 2, 0.6),
+        Workload(matmul, [Input(bf16, (1, 2 * side)), Input(bf16, weights, True)], 0.6),
+        Workload(matmul, [Input(bf16, (16, 2 * side)), Input(bf16, weights, True)], 0.6),
+        Workload(matmul_gelu, [Input(bf16, cube), Input(bf16, cube), Input(bf16, cube[1:])], 0.6),
         Workload(threshold_grad, [Input(f32, flat)] * 2),
         Workload(threshold_grad, [Input(bf16, flat)] * 2),
         Workload(threshold_grad, [Input(f16, flat)] * 2),

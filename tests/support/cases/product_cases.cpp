@@ -78,9 +78,10 @@ std::vector<ProductCase> product_cases(int architecture) {
   add(kSmall, {summed, brain, "TNN", 8, 3});
   add(kSmallFma, {summed, f32, "TNN", 1, 3, 0, 7});
   if (!has_ampere) add(kLargeFma, {addmm, bf16, "NTN"});
-  // More than one band of tiles; few columns; no depth.
+  // More than one band of tiles; few columns; short sums; no depth.
   cases.push_back({addmm, f16, "NNN", 8, 1, 64, 1, false, {{64 * 18 + 1, 72, 8}}});
   cases.push_back({addmm, f32, "NNN", 1, 1, 0, 1, false, {{77, 1, 2051}, {77, 3, 35}}});
+  cases.push_back({addmm, f32, "NTN", 1, 37, 0, 1, true, {{3, 5, 63}, {91, 3, 3}}});
   cases.push_back({addmm, f16, "NNN", 8, 1, 0, 1, false, {{40, 24, 0}}});
   return cases;
 }

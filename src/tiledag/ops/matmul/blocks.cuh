@@ -1,11 +1,9 @@
 #pragma once
 
-// How a batch of products is cut into blocks, and what all kinds of tile share.
-//
-// A factor's axes are its side (the result's rows or columns), the depth, the batch axes and the
-// summed axes. The result's are rows, columns and the batch axes. The planner defines Sum,
-// kThreads, kTileRows, kTileColumns, kTileDepth, kBandRows, kBatchAxes, kSummedAxes and
-// kResultMultiple.
+// How a batch of products is cut into blocks, and what all kinds of tile share. The planner defines
+// kThreads, kTileRows, kTileColumns, kTileDepth, kBandRows and kResultMultiple.
+
+#include <tiledag/ops/matmul/batches.cuh>
 
 namespace matmul {
 
@@ -24,13 +22,6 @@ struct Extents {
 };
 
 extern __shared__ __align__(128) u8 block_memory[];
-
-__device__ constexpr int least(int a, int b) { return a < b ? a : b; }
-
-__device__ __forceinline__ f32 plus(f32 a, f32 b) { return __fadd_rn(a, b); }
-__device__ __forceinline__ f64 plus(f64 a, f64 b) { return __dadd_rn(a, b); }
-__device__ __forceinline__ void add_product(f32& sum, f32 a, f32 b) { sum = __fmaf_rn(a, b, sum); }
-__device__ __forceinline__ void add_product(f64& sum, f64 a, f64 b) { sum = __fma_rn(a, b, sum); }
 
 __device__ __forceinline__ int part_inside(Index extent, Index first, Index most) {
   return int(extent - first < most ? extent - first : most);
@@ -55,16 +46,6 @@ __device__ __forceinline__ void store_shared(u32 offset, const T (&lanes)[kLanes
                : "r"(shared_address(offset)), "r"(words[0]), "r"(words[1]), "r"(words[2]),
                  "r"(words[3])
                : "memory");
-}
-
-// Moves slots to a place of kCount axes from kFirst, of which the last is the fastest.
-template <int kFirst, int kCount, class... Slots>
-__device__ __forceinline__ void move_to(Index place, const Divisor* extents, Slots&... slots) {
-  if constexpr (kCount > 0) {
-    const Index steps = kCount == 1 ? place : take_remainder(place, extents[kCount - 1]);
-    (slots.template move<kFirst + kCount - 1>(steps), ...);
-    move_to<kFirst, kCount - 1>(place, extents, slots...);
-  }
 }
 
 // kLanes neighbours of a factor, of which the first `inside` exist. The others are 0.
@@ -171,27 +152,6 @@ struct RegisterFeed : Sweep<Access, kSide, kLanes> {
   }
 };
 
-// Where one piece of a long sum is kept. Its rows are padded to whole vectors.
-struct Partials {
-  Sum* data;
-  Index pitch;
-
-  __device__ __forceinline__ Partials at(Index row, Index column) const {
-    return {data + (row * pitch + column), pitch};
-  }
-  template <int kAxis, int kLanes>
-  __device__ __forceinline__ void store(const Sum (&sums)[kLanes]) const {
-    ::store<least(16, sizeof sums)>(data, sums);
-  }
-};
-
-template <class Numbers>
-__device__ __forceinline__ Partials partials_of(void* workspace, const Numbers& numbers,
-                                                Index piece, Index batch) {
-  const Partials all = {static_cast<Sum*>(workspace), numbers.partial_pitch};
-  return all.at((piece * numbers.batches.value + batch) * numbers.rows.value, 0);
-}
-
 // Tiles go down bands of kBandRows, so that the blocks that run together cover a patch of the
 // result, and find each other's rows and columns in L2.
 struct Share {
@@ -214,9 +174,8 @@ struct Share {
 template <class Tile, bool kInPieces, class Left, class Right, class Result, class Numbers>
 __device__ __forceinline__ void multiply(Left left, Right right, Result result,
                                          const Numbers& numbers, void* workspace) {
-  const Index block = Index(blockIdx.y) * gridDim.x + blockIdx.x;
-  if (block >= numbers.blocks) return;
-  const Share share(block, numbers);
+  if (block_number() >= numbers.blocks) return;
+  const Share share(block_number(), numbers);
   Index summed_piece = share.piece;
   const Index first =
       kInPieces ? take_remainder(summed_piece, numbers.depth_pieces) * numbers.depth_in_piece : 0;
@@ -242,22 +201,6 @@ __device__ __forceinline__ void multiply(Left left, Right right, Result result,
   } else {
     tile.template store<Access<1, kResultMultiple>>(result.at(share.row, share.column), extents);
   }
-}
-
-// Each thread adds the pieces of one element, in their order.
-template <class Result, class Numbers>
-__device__ __forceinline__ void add_pieces(Result result, const Numbers& numbers, void* workspace) {
-  Index batch = Index(blockIdx.x) * blockDim.x + threadIdx.x;
-  const Index column = take_remainder(batch, numbers.columns);
-  const Index row = take_remainder(batch, numbers.rows);
-  if (batch >= numbers.batches.value) return;
-  Sum total = 0;
-#pragma unroll 8
-  for (Index piece = 0; piece < numbers.pieces; ++piece) {
-    total = plus(total, *partials_of(workspace, numbers, piece, batch).at(row, column).data);
-  }
-  move_to<2, kBatchAxes>(batch, numbers.batch_extents, result);
-  result.at(row, column).put(total);
 }
 
 }  // namespace matmul

@@ -59,7 +59,7 @@ bool is_exactly(const FlatGraph& graph, DType dtype) {
 
 std::optional<DType> tensor_core_terms(const Product& product, int architecture, bool fast_math) {
   // One row is bound by memory, whatever multiplies it.
-  if (product.dtype != DType::f32 || product.m == 1 || product.k == 0) return std::nullopt;
+  if (product.dtype != DType::f32 || product.m == 1) return std::nullopt;
   const auto both_are = [&](DType dtype) {
     return is_exactly(product.x.graph, dtype) && is_exactly(product.y.graph, dtype);
   };
@@ -84,15 +84,6 @@ int async_copy_bytes(const CudaFactor& factor, DType terms) {
   const auto line = static_cast<int>(factor.extent_of_vectors() % 16) * size_of(terms);
   const int bytes = alignment == 0 ? 0 : std::gcd(alignment, line);
   return bytes >= 4 ? bytes : 0;
-}
-
-CudaFactor cuda_factor_of(Slot slot, std::optional<DType> terms, int architecture) {
-  const bool along_depth = !is_denser_along(slot, 0, 1);
-  CudaFactor factor = {std::move(slot), along_depth};
-  if (!terms) return factor;
-  narrow_to(*terms, factor.slot.graph);
-  if (architecture >= kFirstWithAsyncCopies) factor.copy_bytes = async_copy_bytes(factor, *terms);
-  return factor;
 }
 
 }  // namespace
@@ -126,14 +117,27 @@ Product oriented_for_cuda(const Product& product, int64_t few_rows) {
   return transposes ? product.transposed() : product;
 }
 
-CudaProduct cuda_product_of(const Product& product, const GpuTarget& target, bool fast_math) {
-  const std::optional<DType> terms = tensor_core_terms(product, target.architecture, fast_math);
-  const auto factor = [&](const Slot& slot, bool swapped) {
-    return cuda_factor_of(with_matrix_axes_first(slot, swapped, product.outer_rank()), terms,
-                          target.architecture);
+CudaProduct cuda_product_of(const Product& product) {
+  const auto factor = [&](const Slot& written, bool swapped) {
+    Slot slot = with_matrix_axes_first(written, swapped, product.outer_rank());
+    const bool along_depth = !is_denser_along(slot, 0, 1);
+    return CudaFactor{std::move(slot), along_depth};
   };
-  return {terms, factor(product.x, false), factor(product.y, true),
+  return {std::nullopt, factor(product.x, false), factor(product.y, true),
           with_matrix_axes_first(product.out, false, product.batch.size())};
+}
+
+CudaProduct cuda_product_of(const Product& product, const GpuTarget& target, bool fast_math) {
+  CudaProduct slots = cuda_product_of(product);
+  slots.terms = tensor_core_terms(product, target.architecture, fast_math);
+  if (!slots.terms) return slots;
+  for (CudaFactor* factor : {&slots.left, &slots.right}) {
+    narrow_to(*slots.terms, factor->slot.graph);
+    if (target.architecture >= kFirstWithAsyncCopies) {
+      factor->copy_bytes = async_copy_bytes(*factor, *slots.terms);
+    }
+  }
+  return slots;
 }
 
 }  // namespace tiledag::detail::gemm

@@ -33,6 +33,9 @@ struct CudaProduct {
 /// The product or its transpose: one with few rows, or else with its result's columns adjacent.
 Product oriented_for_cuda(const Product& product, int64_t few_rows);
 
+/// Its slots give f32 or f64.
+CudaProduct cuda_product_of(const Product& product);
+/// Its slots give what tensor cores take, where these may be used.
 CudaProduct cuda_product_of(const Product& product, const GpuTarget& target, bool fast_math);
 
 }  // namespace tiledag::detail::gemm

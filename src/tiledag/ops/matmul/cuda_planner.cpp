@@ -16,13 +16,76 @@ namespace {
 constexpr int64_t kBandRows = 16;
 constexpr int64_t kLongestGridRow = int64_t{1} << 30;
 constexpr int64_t kDearestOverlappedFormula = 24;
-constexpr uint32_t kThreadsAddingPieces = 256;
+constexpr uint32_t kThreadsByElements = 256;
 
-class CudaProductPlanner {
+std::array<uint32_t, 3> grid_of_blocks(int64_t blocks) {
+  const int64_t rows = ceil_div(blocks, kLongestGridRow);
+  return {static_cast<uint32_t>(ceil_div(blocks, rows)), static_cast<uint32_t>(rows), 1};
+}
+
+std::pair<std::string, std::string> sizes_detail(const Product& product) {
+  return {"m, n, k", fmt::format("{}, {}, {}", product.m, product.n, product.k)};
+}
+
+/// What every kernel of a product has.
+CudaNodeKernel kernel_with_result(const Product& product, const Slot& result, bool wide_indices) {
+  CudaNodeKernel kernel;
+  kernel.slots.emplace_back("result", result);
+  kernel.headers = {"ops/matmul/batches.cuh"};
+  kernel.wide_indices = wide_indices;
+  const auto add_extents = [&](std::string name, const Dims& extents) {
+    std::vector<int64_t> values(extents.begin(), extents.end());
+    if (values.empty()) values = {1};
+    kernel.numbers.push_back({std::move(name), CudaNumber::divisor, std::move(values), true});
+  };
+  kernel.add_divisor("rows", product.m);
+  kernel.add_divisor("columns", product.n);
+  kernel.add_index("depth", product.k);
+  kernel.add_divisor("batches", element_count(product.batch));
+  add_extents("batch_extents", product.batch);
+  add_extents("summed_extents", product.summed);
+  kernel.preamble =
+      fmt::format("using Sum = {};\nconstexpr int kBatchAxes = {}, kSummedAxes = {};",
+                  name_of(product.dtype), product.batch.size(), product.summed.size());
+  return kernel;
+}
+
+CudaNodeKernel kernel_by_elements(const Product& product, const Slot& result, bool wide_indices) {
+  CudaNodeKernel kernel = kernel_with_result(product, result, wide_indices);
+  const int64_t elements = element_count(result.shape);
+  kernel.add_index("elements", elements);
+  kernel.headers.emplace_back("ops/matmul/by_elements.cuh");
+  kernel.threads = kThreadsByElements;
+  kernel.grid = grid_of_blocks(ceil_div(elements, kThreadsByElements));
+  return kernel;
+}
+
+/// Such as [N,3] @ [3,3], or a batch of small matrices.
+bool has_short_sums(const Product& product) {
+  constexpr int64_t kShort = 8, kDeepestOfSmall = 64;
+  const auto [least, most] = std::minmax(product.m, product.n);
+  return product.summed.empty() && (product.k == 0 || (least <= kShort && product.k <= kShort) ||
+                                    (most <= kShort && product.k <= kDeepestOfSmall));
+}
+
+CudaNodePlan plan_short_sums(const Product& product, bool wide_indices) {
+  CudaProduct slots = cuda_product_of(product);
+  CudaNodeKernel kernel = kernel_by_elements(product, slots.result, wide_indices);
+  kernel.slots.emplace_back("left", std::move(slots.left.slot));
+  kernel.slots.emplace_back("right", std::move(slots.right.slot));
+  kernel.body = "matmul::multiply_short(left, right, result, numbers);";
+  return {"short sums",
+          "nearly all of any tile would be empty",
+          {sizes_detail(product)},
+          {std::move(kernel)}};
+}
+
+class TiledProductPlanner {
  public:
-  CudaProductPlanner(const NodeStep& step, const GpuTarget& target, const Overrides& overrides)
-      : product_(oriented_for_cuda(product_of(step), kThinTileRows)),
-        slots_(cuda_product_of(product_, target, step.fast_math())),
+  TiledProductPlanner(const Product& product, bool fast_math, const GpuTarget& target,
+                      const Overrides& overrides)
+      : product_(oriented_for_cuda(product, kThinTileRows)),
+        slots_(cuda_product_of(product_, target, fast_math)),
         tiling_(choose_cuda_tiling(product_, slots_, target, overrides)),
         wide_indices_(overrides.as_if_huge) {
     if (tile().kind == CudaTile::few_rows) slots_.left.along_depth = true;
@@ -56,7 +119,8 @@ class CudaProductPlanner {
   bool overlaps_rows() const {
     const Slot& result = slots_.result;
     const auto is_matrix = [](const Operand& operand) {
-      return operand.storage != Storage::index && operand.strides[0] != 0 && operand.strides[1] != 0;
+      return operand.storage != Storage::index && operand.strides[0] != 0 &&
+             operand.strides[1] != 0;
     };
     return result_multiple() == store_lanes() && !result.is_in_place() &&
            instruction_cost(result.graph) <= kDearestOverlappedFormula &&
@@ -70,13 +134,12 @@ class CudaProductPlanner {
     }
     if (slots_.terms == DType::f32) return "fast math lets the factors be rounded to TF32";
     if (slots_.terms) return fmt::format("both factors are exactly {}", name_of(*slots_.terms));
-    return product_.k == 0 ? "there is nothing to sum"
-                           : "the factors are not both exactly f16, nor (from sm_80) bf16";
+    return "the factors are not both exactly f16, nor (from sm_80) bf16";
   }
 
   std::vector<std::pair<std::string, std::string>> details() const {
     std::vector<std::pair<std::string, std::string>> details = {
-        {"m, n, k", fmt::format("{}, {}, {}", product_.m, product_.n, product_.k)},
+        sizes_detail(product_),
         {"tile", fmt::format("{} x {} x {}", tile().rows, tile().columns, tile().depth)},
         {"left factor", slots_.left.describe("m")},
         {"right factor", slots_.right.describe("n")},
@@ -87,34 +150,6 @@ class CudaProductPlanner {
     }
     if (tiling_.pieces > 1) details.emplace_back("pieces", std::to_string(tiling_.pieces));
     return details;
-  }
-
-  /// What both kernels have.
-  CudaNodeKernel kernel_with_result() const {
-    CudaNodeKernel kernel;
-    kernel.slots.emplace_back("result", slots_.result);
-    kernel.headers = {"ops/matmul/blocks.cuh"};
-    kernel.wide_indices = wide_indices_;
-    const auto add_extents = [&](std::string name, const Dims& extents) {
-      std::vector<int64_t> values(extents.begin(), extents.end());
-      if (values.empty()) values = {1};
-      kernel.numbers.push_back({std::move(name), CudaNumber::divisor, std::move(values), true});
-    };
-    kernel.add_divisor("rows", product_.m);
-    kernel.add_divisor("columns", product_.n);
-    kernel.add_divisor("batches", batches());
-    add_extents("batch_extents", product_.batch);
-    add_extents("summed_extents", product_.summed);
-    kernel.add_index("pieces", tiling_.pieces);
-    kernel.add_index("partial_pitch", partial_pitch());
-    kernel.preamble = fmt::format(
-        "using Sum = {};\nconstexpr int kBatchAxes = {}, kSummedAxes = {};\n"
-        "constexpr int kThreads = {}, kBandRows = {};\n"
-        "constexpr int kTileRows = {}, kTileColumns = {}, kTileDepth = {};\n"
-        "constexpr int kResultMultiple = {};",
-        name_of(product_.dtype), product_.batch.size(), product_.summed.size(), tile().threads,
-        kBandRows, tile().rows, tile().columns, tile().depth, result_multiple());
-    return kernel;
   }
 
   int64_t result_multiple() const {
@@ -141,11 +176,17 @@ class CudaProductPlanner {
       headers.push_back(fmt::format("ops/matmul/tensor_core_{}.cuh", part));
     return fmt::format("TensorCoreTile<Left, Right, matmul::Terms::{}, {}, {}, {}, {}, {}>",
                        slots_.terms == DType::f32 ? "tf32" : name_of(*slots_.terms),
-                       tile().warp_rows, tile().warp_columns, tile().stages, store_lanes(), overlaps_rows());
+                       tile().warp_rows, tile().warp_columns, tile().stages, store_lanes(),
+                       overlaps_rows());
   }
 
   CudaNodeKernel multiplying_kernel() const {
-    CudaNodeKernel kernel = kernel_with_result();
+    CudaNodeKernel kernel = kernel_with_result(product_, slots_.result, wide_indices_);
+    kernel.headers.emplace_back("ops/matmul/blocks.cuh");
+    kernel.preamble += fmt::format(
+        "\nconstexpr int kThreads = {}, kBandRows = {}, kResultMultiple = {};\n"
+        "constexpr int kTileRows = {}, kTileColumns = {}, kTileDepth = {};",
+        tile().threads, kBandRows, result_multiple(), tile().rows, tile().columns, tile().depth);
     kernel.slots.emplace_back("left", slots_.left.slot);
     kernel.slots.emplace_back("right", slots_.right.slot);
     const int64_t tiles_down = ceil_div(product_.m, tile().rows);
@@ -156,7 +197,7 @@ class CudaProductPlanner {
     kernel.add_index("whole_bands", tiles_down / kBandRows);
     kernel.add_divisor("band_rows", kBandRows);
     kernel.add_divisor("rows_after", std::max<int64_t>(tiles_down % kBandRows, 1));
-    kernel.add_index("depth", product_.k);
+    kernel.add_index("partial_pitch", partial_pitch());
     kernel.add_index("depth_in_piece", tiling_.depth_in_piece);
     kernel.add_divisor("depth_pieces", tiling_.depth_pieces);
     kernel.add_index("summed", element_count(product_.summed));
@@ -169,18 +210,15 @@ class CudaProductPlanner {
     kernel.threads = tile().threads;
     kernel.resident_blocks = tile().resident_blocks;
     kernel.shared_bytes = tile().shared_bytes;
-    const int64_t grid_rows = ceil_div(blocks(), kLongestGridRow);
-    kernel.grid = {static_cast<uint32_t>(ceil_div(blocks(), grid_rows)),
-                   static_cast<uint32_t>(grid_rows), 1};
+    kernel.grid = grid_of_blocks(blocks());
     return kernel;
   }
 
   CudaNodeKernel adding_kernel() const {
-    CudaNodeKernel kernel = kernel_with_result();
+    CudaNodeKernel kernel = kernel_by_elements(product_, slots_.result, wide_indices_);
+    kernel.add_index("pieces", tiling_.pieces);
+    kernel.add_index("partial_pitch", partial_pitch());
     kernel.body = "matmul::add_pieces(result, numbers, workspace);";
-    kernel.threads = kThreadsAddingPieces;
-    kernel.grid[0] =
-        static_cast<uint32_t>(ceil_div(batches() * product_.m * product_.n, kernel.threads));
     return kernel;
   }
 
@@ -197,7 +235,11 @@ namespace tiledag::detail {
 
 CudaNodePlan plan_matmul_on_cuda(const NodeStep& step, const GpuTarget& target,
                                  const Overrides& overrides) {
-  return gemm::CudaProductPlanner(step, target, overrides).plan();
+  const gemm::Product product = gemm::product_of(step);
+  if (gemm::has_short_sums(product)) {
+    return gemm::plan_short_sums(gemm::oriented_for_cuda(product, 0), overrides.as_if_huge);
+  }
+  return gemm::TiledProductPlanner(product, step.fast_math(), target, overrides).plan();
 }
 
 }  // namespace tiledag::detail

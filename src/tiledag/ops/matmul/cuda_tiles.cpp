@@ -106,7 +106,7 @@ std::vector<CudaTile> register_tiles(const Product& product, const CudaProduct& 
     return factor.slot.plain_operand() && factor.extent_of_vectors() % 4 == 0 &&
            row_alignment(*factor.slot.largest_operand(), factor.along_depth ? 1 : 0) == 16;
   };
-  if (lanes == 4 && product.k > 0 && is_light(slots.left) && is_light(slots.right)) {
+  if (lanes == 4 && is_light(slots.left) && is_light(slots.right)) {
     large.resident_blocks = 2;
   }
   return {large, square(64, 2, 75)};
@@ -120,8 +120,8 @@ CudaTiling tiling_in_pieces(const Product& product, const CudaTile& tile, int64_
                  ceil_div(product.n, tile.columns);
   tiling.summed_in_piece = std::min(ceil_div(summed, pieces), kLongestPiece);
   const int64_t depth = ceil_div(product.k, std::max<int64_t>(pieces / summed, 1));
-  tiling.depth_in_piece = round_up(std::clamp<int64_t>(depth, 1, kLongestPiece), tile.depth);
-  tiling.depth_pieces = std::max<int64_t>(ceil_div(product.k, tiling.depth_in_piece), 1);
+  tiling.depth_in_piece = round_up(std::min(depth, kLongestPiece), tile.depth);
+  tiling.depth_pieces = ceil_div(product.k, tiling.depth_in_piece);
   tiling.pieces = tiling.depth_pieces * ceil_div(summed, tiling.summed_in_piece);
   return tiling;
 }

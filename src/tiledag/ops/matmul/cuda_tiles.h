@@ -39,6 +39,7 @@ struct CudaTiling {
   int64_t pieces = 1;
 };
 
+/// k is not 0.
 CudaTiling choose_cuda_tiling(const Product& product, const CudaProduct& slots,
                               const GpuTarget& target, const Overrides& overrides);
 

@@ -128,7 +128,8 @@ struct TensorCoreTile {
       };
       if (kOverlapsRows && first + 16 <= rows_inside && columns_inside >= kStoreLanes) {
 #pragma unroll
-        for (int row = 0; row < 16; row += 32 / kAbreast) store_row(row + thread / kAbreast, kStoreLanes);
+        for (int row = 0; row < 16; row += 32 / kAbreast)
+          store_row(row + thread / kAbreast, kStoreLanes);
       } else {
 #pragma unroll 1
         for (int row = thread / kAbreast; row < 16; row += 32 / kAbreast) {
