@@ -1,5 +1,7 @@
 #include <tiledag/tiling/cpu/cpu_planner.h>
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include <tiledag/tiling/cpu/walk.h>
@@ -9,6 +11,13 @@ namespace tiledag::detail {
 CpuPlan plan_for_cpu(const Region& region, const CpuTarget& target, const Overrides& overrides) {
   Walk walk(region, target, overrides);
   return region.reduced != 0 ? plan_cpu_reduction(walk) : plan_cpu_elementwise(walk);
+}
+
+int64_t useful_threads(double cycles, double bytes, const Overrides& overrides) {
+  constexpr double kCyclesWorthAThread = 12'000;
+  constexpr double kBytesOfACycle = 16;  // beyond a core's L1
+  const double threads = (cycles + bytes / kBytesOfACycle) / kCyclesWorthAThread;
+  return overrides.as_if_huge ? INT32_MAX : static_cast<int64_t>(std::clamp(threads, 1.0, 1e9));
 }
 
 std::vector<std::pair<std::string, std::string>> describe_cpu_plan(const Region& region,

@@ -31,6 +31,9 @@ struct CpuPlan {
 /// Throws IllegalSchedule for a forced schedule that cannot run the region.
 CpuPlan plan_for_cpu(const Region& region, const CpuTarget& target, const Overrides& overrides);
 
+/// For work of so many cycles of arithmetic, which moves so many bytes.
+int64_t useful_threads(double cycles, double bytes, const Overrides& overrides);
+
 int64_t cpu_reduction_pieces(const Region& region, const CpuTarget& target,
                              const Overrides& overrides);
 

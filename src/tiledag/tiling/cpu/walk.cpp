@@ -186,18 +186,15 @@ int64_t Walk::prefetch_distance(size_t operand) const {
 }
 
 int64_t Walk::useful_threads() const {
-  // A core retires about two vector instructions a cycle, and moves some 16 bytes beyond its L1.
-  constexpr double kCyclesWorthAThread = 12'000;
+  // A core retires about two vector instructions a cycle.
   const auto elements = static_cast<double>(element_count(region.extents));
   const bool gathers = std::ranges::any_of(schedule.operands, [](const CpuOperand& operand) {
     return operand.access == CpuAccess::strided || operand.access == CpuAccess::scattered;
   });
   const double cycles =
       elements * static_cast<double>(cost_) / (2 * std::min(register_lanes(), schedule.lanes)) +
-      static_cast<double>(region.bytes_moved()) / 16 + (gathers ? elements : 0);
-  return overrides.as_if_huge
-             ? INT32_MAX
-             : static_cast<int64_t>(std::clamp(cycles / kCyclesWorthAThread, 1.0, 1e9));
+      (gathers ? elements : 0);
+  return detail::useful_threads(cycles, static_cast<double>(region.bytes_moved()), overrides);
 }
 
 CpuPlan Walk::finish(std::string reason, int64_t pitch, int64_t reduction_scratch) {

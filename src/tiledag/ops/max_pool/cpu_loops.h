@@ -1,0 +1,139 @@
+#pragma once
+
+// What the CPU kernels of max pooling share: their numbers, windows and running maxima.
+
+#include <array>
+#include <functional>
+
+#include <tiledag/codegen/cpu/node_frame.h>
+#include <tiledag/ops/max_pool/layout.h>
+#include <tiledag/runtime/node_plan.h>
+
+namespace tiledag::detail::pool {
+
+using Place = std::array<IrValue, 3>;  ///< depth, height and width
+
+/// As Taps.
+struct IrTaps {
+  IrValue first;
+  IrValue count;
+};
+using IrWindow = std::array<IrTaps, 3>;
+
+/// The extents of the units of work. A unit's last block along each axis takes what is left over,
+/// so no block is shorter than these, unless the axis is.
+struct UnitBlocks {
+  int64_t planes = 1;
+  int64_t rows = 1;
+  int64_t columns = 1;
+};
+
+struct Range {
+  IrValue first;
+  IrValue count;
+};
+
+struct Unit {
+  IrValue group;
+  Range planes;
+  IrValue depth;
+  Range rows;
+  Range columns;
+};
+
+class PoolLoops {
+ public:
+  /// Takes from `layout` only what new_kernel puts in the key.
+  PoolLoops(const NodeFrame& frame, const PoolLayout& layout);
+
+  const NodeFrame& frame;
+  const Ir& ir;
+  const DType dtype;
+  /// Of a place in a plane, in a vector.
+  const int place_bits;
+
+  IrValue input(size_t axis) const { return inputs_[axis]; }
+  IrValue output(size_t axis) const { return outputs_[axis]; }
+  IrValue flat(const Place& place) const;
+  /// A scalar i64 as `lanes` places.
+  IrValue places(IrValue place, int lanes) const;
+
+  IrValue quotient(IrValue a, IrValue b) const;
+  IrValue remainder(IrValue a, IrValue b) const { return ir.sub(a, ir.mul(quotient(a, b), b)); }
+  /// Runs `body` for each of a range, which may be empty.
+  void for_each(const char* name, Range range, const std::function<void(IrValue)>& body) const;
+  /// For a kernel that cut_into_units has planned.
+  Unit unit(IrValue number) const;
+
+  IrTaps window(size_t axis, IrValue output) const;
+  /// The windows whose first and last places enclose a place of the input.
+  Range covering(size_t axis, IrValue input) const;
+  /// Runs `body` for each of a window's places along an axis, in order. Unrolled, it repeats the
+  /// last place in the stead of the padding.
+  void for_each_tap(size_t axis, IrTaps taps, bool unrolled,
+                    const std::function<void(IrValue)>& body) const;
+
+  /// Runs a store slot on the results of max_pool.
+  void store_maxima(const SlotCursor& store, Lanes lanes, IrValue values, IrValue places) const;
+
+ private:
+  std::array<PoolAxis, 3> axes_;
+  std::array<bool, 3> is_unit_;
+  int index_bits_;
+  Place inputs_;
+  Place outputs_;
+};
+
+/// The greatest value so far in each lane, and its place.
+class RunningMax {
+ public:
+  RunningMax(const PoolLoops& loops, IrValue first_places);
+
+  /// Wrong once it has met a NaN, but twice as fast.
+  void offer_number(IrValue values, IrValue places) const;
+  void offer(IrValue values, IrValue places) const;
+  /// Takes the first offer as it is.
+  void reset(IrValue values, IrValue places) const;
+
+  IrValue values() const { return ir_.get(values_); }
+  IrValue places() const { return ir_.get(places_); }
+
+ private:
+  void take(IrValue mask, IrValue values, IrValue places) const;
+
+  const Ir& ir_;
+  Ir::Variable values_;
+  Ir::Variable places_;
+};
+
+/// Notes whether any of many vectors has a NaN.
+class NanWatch {
+ public:
+  NanWatch(const PoolLoops& loops, int lanes);
+  /// Two at a time cost no more than one.
+  void see(const std::vector<IrValue>& vectors) const;
+  IrValue has_seen() const;
+
+ private:
+  const Ir& ir_;
+  Ir::Variable seen_;
+};
+
+IrValue compare_floats(const Ir& ir, LLVMRealPredicate predicate, IrValue a, IrValue b);
+IrValue minus_infinity(const PoolLoops& loops, int lanes);
+
+/// A kernel with the layout's slots, and the numbers and key that PoolLoops needs. `cycles` is
+/// about what the arithmetic of the whole call takes.
+CpuNodeKernel new_kernel(const PoolLayout& layout, double cycles, const Overrides& overrides);
+/// Cuts the store slot's places into units.
+void cut_into_units(CpuNodeKernel& kernel, UnitBlocks blocks);
+/// The most lanes, up to `most`, with which overlapping steps can cover `extent` places of a slot.
+int lanes_for(int most, int64_t extent, const Slot& store);
+/// Whether the windows are small enough to spell out.
+bool is_unrolled(const Geometry& geometry);
+
+/// The forward schedule whose lanes are neighbouring windows of a row, if the layout suits it.
+std::optional<CpuNodePlan> plan_rows(const PoolLayout& layout, const CpuTarget& target,
+                                     const Overrides& overrides);
+
+}  // namespace tiledag::detail::pool

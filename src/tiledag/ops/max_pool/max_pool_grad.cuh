@@ -1,0 +1,90 @@
+#pragma once
+
+#include <tiledag/ops/max_pool/windows.cuh>
+
+// Each element of dx adds up the windows over it, so no two threads write one place. That finds
+// every index that lies in its own window. `find_strays` runs first; if it sees one that does not,
+// each element looks at all the windows of its plane.
+
+template <class Place>
+__device__ __forceinline__ bool is_in_plane(Place index, const Numbers& numbers) {
+  return index >= 0 && u64(index) < u64(numbers.depth.value) * numbers.height.value * numbers.width.value;
+}
+
+template <class Depth, class Height, class Width, int kLaneAxis, int kLanes, class Places>
+__device__ __forceinline__ void find_strays(const Places& index, u32* has_strays, const Numbers& numbers) {
+  if (thread_number() >= numbers.items) return;
+  const Item item = item_at<kLaneAxis, kLanes>(thread_number(), numbers);
+  typename Places::Type places[kLanes];
+  item.place_of(index).template load<kLaneAxis>(places);
+#pragma unroll
+  for (int lane = 0; lane < kLanes; ++lane) {
+    Index rest = places[lane];
+    const Index column = take_remainder(rest, numbers.width);
+    const Index row = take_remainder(rest, numbers.height);
+    const auto has = [](Range windows, Index window) { return window - windows.first < windows.count; };
+    const bool is_found =
+        has(Depth::covering(rest, rest, numbers.depth, numbers.pooled_depth), item.depth) &&
+        has(Height::covering(row, row, numbers.height, numbers.pooled_height), item.row) &&
+        has(Width::covering(column, column, numbers.width, numbers.pooled_width),
+            item.column + (kLaneAxis == kWidth ? lane : 0));
+    if (!is_found && is_in_plane(places[lane], numbers)) *has_strays = 1;
+  }
+}
+
+__device__ __forceinline__ f32 add_rounded(f32 a, f32 b) { return __fadd_rn(a, b); }
+__device__ __forceinline__ f64 add_rounded(f64 a, f64 b) { return __dadd_rn(a, b); }
+
+template <class Depth, class Height, class Width, int kLaneAxis, int kLanes, class Dout,
+          class Places, class Store>
+__device__ __forceinline__ void gather_gradient(const Dout& dout, const Places& index, const Store& store,
+                                                bool has_strays, const Numbers& numbers) {
+  using Place = typename Places::Type;
+  constexpr int kLoaded = kLaneAxis == kPlanes ? kLanes : 1;
+  if (thread_number() >= numbers.items) return;
+  const Item item = item_at<kLaneAxis, kLanes>(thread_number(), numbers);
+  Range slices = Depth::covering(item.depth, item.depth, numbers.depth, numbers.pooled_depth);
+  Range rows = Height::covering(item.row, item.row, numbers.height, numbers.pooled_height);
+  Range columns = Width::covering(item.column, item.column + kLanes - kLoaded, numbers.width, numbers.pooled_width);
+  if (has_strays) {
+    slices = {0, numbers.pooled_depth.value};
+    rows = {0, numbers.pooled_height.value};
+    columns = {0, numbers.pooled_width.value};
+  }
+
+  const Index first_place = flat_place(item.depth, item.row, item.column, numbers);
+  typename Dout::Type sums[kLanes] = {};
+#pragma unroll 1
+  for (Index depth = slices.first; depth < slices.first + slices.count; ++depth) {
+#pragma unroll 1
+    for (Index row = rows.first; row < rows.first + rows.count; ++row) {
+#pragma unroll 2
+      for (Index column = columns.first; column < columns.first + columns.count; ++column) {
+        Place places[kLoaded];
+        typename Dout::Type shares[kLoaded];
+        index.at(item.group, item.plane, depth, row, column).template load<kPlanes>(places);
+        dout.at(item.group, item.plane, depth, row, column).template load<kPlanes>(shares);
+#pragma unroll
+        for (int lane = 0; lane < kLanes; ++lane) {
+          if (places[lane % kLoaded] == Place(first_place + (kLaneAxis == kWidth ? lane : 0)))
+            sums[lane] = add_rounded(sums[lane], shares[lane % kLoaded]);
+        }
+      }
+    }
+  }
+  item.place_of(store).template store<kLaneAxis>(sums);
+}
+
+template <int kLaneAxis, class X, class Places, class Store>
+__device__ __forceinline__ void take_at_index(const X& x, const Places& index, const Store& store,
+                                              const Numbers& numbers) {
+  if (thread_number() >= numbers.items) return;
+  const Item item = item_at<kLaneAxis, 1>(thread_number(), numbers);
+  const auto place = item.place_of(index).get();
+  const bool is_inside = is_in_plane(place, numbers);
+  Index rest = place;
+  const Index column = take_remainder(rest, numbers.width);
+  const Index row = take_remainder(rest, numbers.height);
+  const auto value = x.at(item.group, item.plane, rest, row, column).get(is_inside);
+  item.place_of(store).put(is_inside ? value : 0);
+}
