@@ -102,7 +102,9 @@ std::string attributes_text(const NodeUse& use) {
 std::string node_subject(const FlatGraph& graph, const Node& node) {
   const std::string_view name = node_use(node).definition->signature.name;
   // An operator of the node's own family needs no second name.
-  return graph.name.starts_with(name.substr(0, name.rfind('_'))) ? graph.name : fmt::format("{}: {}", graph.name, name);
+  return graph.name.starts_with(name.substr(0, name.rfind('_')))
+             ? graph.name
+             : fmt::format("{}: {}", graph.name, name);
 }
 
 void check_node_types(const FlatGraph& graph, const Node& node) {

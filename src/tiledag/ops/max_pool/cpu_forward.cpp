@@ -31,16 +31,17 @@ IrValue first_place(const PoolLoops& loops, const IrWindow& window) {
 /// The rule in full, for a window that has a NaN.
 void redo_window(const PoolLoops& loops, const SlotCursor& x, const IrWindow& window, Lanes lanes,
                  const RunningMax& best) {
-  best.reset(minus_infinity(loops, lanes.count), loops.places(first_place(loops, window), lanes.count));
+  best.reset(minus_infinity(loops, lanes.count),
+             loops.places(first_place(loops, window), lanes.count));
   walk_window(loops, x, window, false, [&](const SlotCursor& at, IrValue place) {
     best.offer(at.load(lanes), loops.places(place, lanes.count));
   });
 }
 
 /// `body` is given x at the unit's first plane, the store slot at a window of it, and the window.
-void for_each_window(
-    const PoolLoops& loops,
-    const std::function<void(const Unit&, const SlotCursor&, const SlotCursor&, const IrWindow&)>& body) {
+void for_each_window(const PoolLoops& loops,
+                     const std::function<void(const Unit&, const SlotCursor&, const SlotCursor&,
+                                              const IrWindow&)>& body) {
   loops.frame.for_each_unit([&](IrValue number) {
     const Unit unit = loops.unit(number);
     const auto at_unit = [&](size_t slot) {
@@ -66,7 +67,6 @@ constexpr AxisMask kWithinPlane = 1 << kDepth | 1 << kHeight | 1 << kWidth;
 void emit_channels(const PoolLoops& loops, int lane_count, bool unrolled) {
   const Ir& ir = loops.ir;
   const Lanes lanes = {kPlanes, lane_count};
-  IrValue ahead = loops.frame.number("rows_ahead");
   for_each_window(loops, [&](const Unit& unit, const SlotCursor& first, const SlotCursor& store,
                              const IrWindow& window) {
     // What does not depend on the plane is computed before the loop over them.
@@ -75,12 +75,12 @@ void emit_channels(const PoolLoops& loops, int lane_count, bool unrolled) {
       loops.for_each_tap(0, window[0], true, [&](IrValue depth) {
         loops.for_each_tap(1, window[1], true, [&](IrValue row) {
           loops.for_each_tap(2, window[2], true, [&](IrValue column) {
-            taps.push_back({{depth, row, column}, loops.places(loops.flat({depth, row, column}), lane_count)});
+            taps.push_back(
+                {{depth, row, column}, loops.places(loops.flat({depth, row, column}), lane_count)});
           });
         });
       });
     }
-    (void)ahead;
     IrValue start = loops.places(first_place(loops, window), lane_count);
     ir.step_over("plane", unit.planes.count, lane_count, [&](IrValue plane, IrValue) {
       const SlotCursor x = first.moved(kPlanes, plane).hoisted(kWithinPlane, lanes);
@@ -88,13 +88,17 @@ void emit_channels(const PoolLoops& loops, int lane_count, bool unrolled) {
       const NanWatch watch(loops, lane_count);
       std::vector<IrValue> values;
       for (const auto& [place, places] : taps) {
-        values.push_back(x.moved(kDepth, place[0]).moved(kHeight, place[1]).moved(kWidth, place[2]).load(lanes));
-        values.size() == 1 ? best.reset(values[0], places) : best.offer_number(values.back(), places);
+        values.push_back(
+            x.moved(kDepth, place[0]).moved(kHeight, place[1]).moved(kWidth, place[2]).load(lanes));
+        values.size() == 1 ? best.reset(values[0], places)
+                           : best.offer_number(values.back(), places);
         if (values.size() % 2 == 0 || values.size() == taps.size())
           watch.see({values[values.size() - 2 + values.size() % 2], values.back()});
       }
       if (unrolled) {
-        ir.when(watch.has_seen(), [&] { redo_window(loops, x, window, lanes, best); }, {}, Ir::Likelihood::rare);
+        ir.when(
+            watch.has_seen(), [&] { redo_window(loops, x, window, lanes, best); }, {},
+            Ir::Likelihood::rare);
       } else {
         redo_window(loops, x, window, lanes, best);
       }
@@ -110,7 +114,8 @@ std::pair<IrValue, IrValue> best_of_lanes(const Ir& ir, IrValue values, IrValue 
     const IrValue place[] = {ir.slice(places, 0, half), ir.slice(places, half, half)};
     IrValue is_earlier_tie = ir.binary(LLVMAnd, compare_floats(ir, LLVMRealOEQ, value[1], value[0]),
                                        ir.compare(LLVMIntSLT, place[1], place[0]));
-    IrValue wins = ir.binary(LLVMOr, compare_floats(ir, LLVMRealOGT, value[1], value[0]), is_earlier_tie);
+    IrValue wins =
+        ir.binary(LLVMOr, compare_floats(ir, LLVMRealOGT, value[1], value[0]), is_earlier_tie);
     values = ir.select(wins, value[1], value[0]);
     places = ir.select(wins, place[1], place[0]);
   }
@@ -135,11 +140,14 @@ void emit_windows(const PoolLoops& loops, int lane_count) {
           watch.see({values});
         });
       });
-      const auto [value, place] = best_of_lanes(
-          ir, lanes.values(), ir.add(lanes.places(), ir.lane_numbers(loops.place_bits, lane_count)));
+      const auto [value, place] =
+          best_of_lanes(ir, lanes.values(),
+                        ir.add(lanes.places(), ir.lane_numbers(loops.place_bits, lane_count)));
       const RunningMax best(loops, place);
       best.reset(value, place);
-      ir.when(watch.has_seen(), [&] { redo_window(loops, x, window, {}, best); }, {}, Ir::Likelihood::rare);
+      ir.when(
+          watch.has_seen(), [&] { redo_window(loops, x, window, {}, best); }, {},
+          Ir::Likelihood::rare);
       loops.store_maxima(store.moved(kPlanes, plane), {}, best.values(), best.places());
     });
   });
@@ -168,28 +176,34 @@ CpuNodePlan plan_in_place_reads(const PoolLayout& layout, const CpuTarget& targe
         std::min<int64_t>(run, register_lanes * (run >= 16 * register_lanes ? 4 : 1))));
     CpuNodeKernel kernel = new_kernel(layout, 2 * all_taps / lanes, overrides);
     const auto planes = static_cast<int64_t>(geometry.output_plane() == 1 ? kUnitTaps / taps : 1);
-    cut_into_units(kernel, {.planes = overrides.as_if_huge ? 1 : std::max<int64_t>(planes, 1), .columns = columns});
+    cut_into_units(kernel, {.planes = overrides.as_if_huge ? 1 : std::max<int64_t>(planes, 1),
+                            .columns = columns});
     kernel.key += fmt::format(" windows {}", lanes);
     kernel.emit = [layout, lanes](const NodeFrame& frame) { emit_windows({frame, layout}, lanes); };
-    return {"windows", fmt::format("a vector runs along a window, whose rows have {} or more elements", run),
-            {{"lanes", std::to_string(lanes)}}, {kernel}};
+    return {"windows",
+            fmt::format("a vector runs along a window, whose rows have {} or more elements", run),
+            {{"lanes", std::to_string(lanes)}},
+            {kernel}};
   }
 
   const bool unrolled = is_unrolled(geometry);
   const bool is_wide = layout.is_channels_last && !unrolled;
-  const int lanes = lanes_for(register_lanes * (is_wide ? 4 : 1), layout.planes, layout.slots.back());
-  CpuNodeKernel kernel = new_kernel(layout, 2 * all_taps / (layout.is_channels_last ? lanes : 1), overrides);
+  const int lanes =
+      lanes_for(register_lanes * (is_wide ? 4 : 1), layout.planes, layout.slots.back());
+  CpuNodeKernel kernel =
+      new_kernel(layout, 2 * all_taps / (layout.is_channels_last ? lanes : 1), overrides);
   const bool takes_many = layout.is_channels_last && !overrides.as_if_huge && unrolled;
   cut_into_units(kernel, {.planes = takes_many ? 64 * lanes : lanes, .columns = columns});
-  kernel.numbers.emplace_back("rows_ahead", 0);
   kernel.key += fmt::format(" channels {}", lanes);
   kernel.emit = [layout, lanes, unrolled](const NodeFrame& frame) {
     emit_channels({frame, layout}, lanes, unrolled);
   };
   return {"channels",
-          layout.is_channels_last ? "the channels are adjacent, so each lane takes one"
-                                  : "rows and windows are too short or uneven for a vector, so each lane takes a plane",
-          {{"lanes", std::to_string(lanes)}}, {kernel}};
+          layout.is_channels_last
+              ? "the channels are adjacent, so each lane takes one"
+              : "rows and windows are too short or uneven for a vector, so each lane takes a plane",
+          {{"lanes", std::to_string(lanes)}},
+          {kernel}};
 }
 
 }  // namespace

@@ -20,7 +20,10 @@ int place_bits_of(const PoolLayout& layout) {
 }  // namespace
 
 PoolLoops::PoolLoops(const NodeFrame& frame, const PoolLayout& layout)
-    : frame(frame), ir(frame.ir), dtype(layout.dtype), place_bits(place_bits_of(layout)),
+    : frame(frame),
+      ir(frame.ir),
+      dtype(layout.dtype),
+      place_bits(place_bits_of(layout)),
       axes_(layout.geometry.axes),
       index_bits_(bits_of(layout.slots.back().graph.inputs.back().dtype)) {
   for (size_t axis = 0; axis < 3; ++axis) {
@@ -59,7 +62,8 @@ Unit PoolLoops::unit(IrValue number) const {
     number = quotient(number, blocks);
     IrValue first = ir.mul(block, size);
     IrValue is_last = ir.compare(LLVMIntEQ, ir.add(block, ir.i64(1)), blocks);
-    return Range{first, ir.select(is_last, ir.sub(frame.number(fmt::format("{}s", name)), first), size)};
+    return Range{first,
+                 ir.select(is_last, ir.sub(frame.number(fmt::format("{}s", name)), first), size)};
   };
   Unit unit = {};
   unit.columns = take("column");
@@ -73,7 +77,9 @@ Unit PoolLoops::unit(IrValue number) const {
 IrTaps PoolLoops::window(size_t axis, IrValue o) const {
   const PoolAxis& of = axes_[axis];
   if (is_unit_[axis]) return {ir.i64(0), ir.i64(1)};
-  const auto ceiling = [&](IrValue a, IrValue b) { return quotient(ir.add(a, ir.sub(b, ir.i64(1))), b); };
+  const auto ceiling = [&](IrValue a, IrValue b) {
+    return quotient(ir.add(a, ir.sub(b, ir.i64(1))), b);
+  };
   if (of.is_adaptive) {
     IrValue first = quotient(ir.mul(o, input(axis)), output(axis));
     IrValue end = ceiling(ir.mul(ir.add(o, ir.i64(1)), input(axis)), output(axis));
@@ -97,7 +103,8 @@ Range PoolLoops::covering(size_t axis, IrValue i) const {
     last = quotient(ir.sub(ir.mul(ir.add(i, ir.i64(1)), output(axis)), ir.i64(1)), input(axis));
   } else {
     IrValue stride = ir.i64(of.stride);
-    first = quotient(ir.max(ir.add(i, ir.i64(of.padding - of.reach() + of.stride - 1)), ir.i64(0)), stride);
+    first = quotient(ir.max(ir.add(i, ir.i64(of.padding - of.reach() + of.stride - 1)), ir.i64(0)),
+                     stride);
     last = ir.min(quotient(ir.add(i, ir.i64(of.padding)), stride), ir.sub(output(axis), ir.i64(1)));
   }
   return {first, ir.add(ir.sub(last, first), ir.i64(1))};
@@ -105,7 +112,9 @@ Range PoolLoops::covering(size_t axis, IrValue i) const {
 
 void PoolLoops::for_each_tap(size_t axis, IrTaps taps, bool unrolled,
                              const std::function<void(IrValue)>& body) const {
-  const auto visit = [&](IrValue tap) { body(ir.add(taps.first, ir.mul(tap, axes_[axis].dilation))); };
+  const auto visit = [&](IrValue tap) {
+    body(ir.add(taps.first, ir.mul(tap, axes_[axis].dilation)));
+  };
   if (!unrolled) return ir.count_to("tap", taps.count, visit);
   body(taps.first);
   for (int64_t tap = 1; tap < axes_[axis].size; ++tap)
@@ -173,7 +182,8 @@ CpuNodeKernel new_kernel(const PoolLayout& layout, double cycles, const Override
     kernel.numbers.emplace_back(fmt::format("pooled_{}", kExtentNames[i]), axis.output);
     kernel.key += axis.is_unit()     ? " unit"
                   : axis.is_adaptive ? " adaptive"
-                                     : fmt::format(" {},{},{},{}", axis.size, axis.stride, axis.padding, axis.dilation);
+                                     : fmt::format(" {},{},{},{}", axis.size, axis.stride,
+                                                   axis.padding, axis.dilation);
   }
   double bytes = 0;
   for (const Slot& slot : layout.slots) bytes += static_cast<double>(slot.bytes_moved());

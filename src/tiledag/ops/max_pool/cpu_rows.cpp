@@ -29,10 +29,16 @@ StagedColumn staged_column(const PoolAxis& width, int64_t tap) {
 class RowsEmitter {
  public:
   RowsEmitter(const NodeFrame& frame, const PoolLayout& layout, int lanes)
-      : loops_(frame, layout), ir_(frame.ir), axes_(layout.geometry.axes), width_(axes_[2]), lanes_(lanes),
-        unrolled_(is_unrolled(layout.geometry)), size_(size_of(layout.dtype)),
+      : loops_(frame, layout),
+        ir_(frame.ir),
+        axes_(layout.geometry.axes),
+        width_(axes_[2]),
+        lanes_(lanes),
+        unrolled_(is_unrolled(layout.geometry)),
+        size_(size_of(layout.dtype)),
         lowest_shift_(staged_column(width_, 0).shift),
-        phase_bytes_(frame.number("phase_bytes")), slice_rows_(frame.number("staged_rows")) {}
+        phase_bytes_(frame.number("phase_bytes")),
+        slice_rows_(frame.number("staged_rows")) {}
 
   void emit() {
     const NodeFrame& frame = loops_.frame;
@@ -46,15 +52,18 @@ class RowsEmitter {
       rows_ = band_rows();
       loops_.for_each("plane", unit_.planes, [&](IrValue plane) {
         const auto at_plane = [&](size_t slot) {
-          return frame.slot(slot).moved(kGroups, unit_.group).moved(kPlanes, plane)
+          return frame.slot(slot)
+              .moved(kGroups, unit_.group)
+              .moved(kPlanes, plane)
               .hoisted(1 << kDepth | 1 << kHeight | 1 << kWidth);
         };
         const SlotCursor x = at_plane(0);
         const SlotCursor store = at_plane(1).moved(kDepth, unit_.depth);
         const NanWatch watch(loops_, lanes_);
         stage_band(x, watch);
-        ir_.when(watch.has_seen(), [&] { pool_band(x, store, true); }, [&] { pool_band(x, store, false); },
-                 Ir::Likelihood::rare);
+        ir_.when(
+            watch.has_seen(), [&] { pool_band(x, store, true); },
+            [&] { pool_band(x, store, false); }, Ir::Likelihood::rare);
       });
     });
   }
@@ -64,7 +73,8 @@ class RowsEmitter {
 
   void fill_with_padding() const {
     ir_.count_to("fill", loops_.frame.number("staged_vectors"), [&](IrValue i) {
-      ir_.store(minus_infinity(loops_, lanes_), ir_.offset(ir_.parameter(Ir::scratch), ir_.mul(i, lanes_ * size_)));
+      ir_.store(minus_infinity(loops_, lanes_),
+                ir_.offset(ir_.parameter(Ir::scratch), ir_.mul(i, lanes_ * size_)));
     });
   }
 
@@ -98,8 +108,9 @@ class RowsEmitter {
     IrValue needed_end = ir_.add(ir_.add(unit_.columns.first, unit_.columns.count),
                                  ir_.i64(staged_column(width_, width_.size - 1).shift));
     IrValue end = ir_.max(ir_.min(needed_end, whole), ir_.i64(lanes_));
-    IrValue first = ir_.min(ir_.max(ir_.add(unit_.columns.first, ir_.i64(lowest_shift_)), ir_.i64(0)),
-                            ir_.sub(end, ir_.i64(lanes_)));
+    IrValue first =
+        ir_.min(ir_.max(ir_.add(unit_.columns.first, ir_.i64(lowest_shift_)), ir_.i64(0)),
+                ir_.sub(end, ir_.i64(lanes_)));
     IrValue odd_columns = ir_.select(ir_.compare(LLVMIntSGT, needed_end, whole),
                                      loops_.remainder(loops_.input(2), stride), ir_.i64(0));
 
@@ -121,7 +132,8 @@ class RowsEmitter {
     });
   }
 
-  void stage_vectors(const SlotCursor& x, IrValue row, IrValue element, const NanWatch& watch) const {
+  void stage_vectors(const SlotCursor& x, IrValue row, IrValue element,
+                     const NanWatch& watch) const {
     const auto stride = static_cast<int>(width_.stride);
     std::vector<IrValue> parts;
     parts.reserve(stride);
@@ -148,7 +160,8 @@ class RowsEmitter {
       const auto for_each_row = [&](const std::function<void(const TapRow&)>& body) {
         loops_.for_each_tap(0, slices_, unrolled, [&](IrValue depth) {
           loops_.for_each_tap(1, rows, unrolled, [&](IrValue tap_row) {
-            body({staged_row(depth, tap_row), loops_.places(loops_.flat({depth, tap_row, ir_.i64(0)}), lanes_)});
+            body({staged_row(depth, tap_row),
+                  loops_.places(loops_.flat({depth, tap_row, ir_.i64(0)}), lanes_)});
           });
         });
       };
@@ -156,17 +169,21 @@ class RowsEmitter {
       if (unrolled) for_each_row([&](const TapRow& tap_row) { known.push_back(tap_row); });
       IrValue top = loops_.places(loops_.flat({slices_.first, rows.first, ir_.i64(0)}), lanes_);
       const SlotCursor line = store.moved(kHeight, row);
-      const std::vector<SlotCursor> ahead = has_nan ? std::vector<SlotCursor>() : rows_ahead(x, row);
+      const std::vector<SlotCursor> ahead =
+          has_nan ? std::vector<SlotCursor>() : rows_ahead(x, row);
 
       ir_.step_over("column", unit_.columns.count, lanes_, [&](IrValue done, IrValue) {
         IrValue column = ir_.add(unit_.columns.first, done);
         for (const SlotCursor& next : ahead) {
           for (int64_t at = 0; at < width_.stride * lanes_; at += kCacheLineBytes / size_)
-            next.moved(kWidth, ir_.add(ir_.mul(column, width_.stride), ir_.i64(at))).prefetch(kWidth);
+            next.moved(kWidth, ir_.add(ir_.mul(column, width_.stride), ir_.i64(at)))
+                .prefetch(kWidth);
         }
         IrValue starts = window_starts(column);
         const RunningMax best(loops_, ir_.add(top, padding_skipped(starts)));
-        const auto offer_row = [&](const TapRow& tap_row) { offer(best, tap_row, column, has_nan); };
+        const auto offer_row = [&](const TapRow& tap_row) {
+          offer(best, tap_row, column, has_nan);
+        };
         if (unrolled) {
           std::ranges::for_each(known, offer_row);
         } else {
@@ -182,8 +199,9 @@ class RowsEmitter {
   /// them now lets memory work while the windows are searched.
   std::vector<SlotCursor> rows_ahead(const SlotCursor& x, IrValue row) const {
     constexpr int64_t kMostRows = 4;
-    const SlotCursor first = x.moved(kDepth, slices_.first).moved(
-        kHeight, ir_.add(ir_.mul(row, axes_[1].stride), loops_.frame.number("rows_ahead")));
+    const SlotCursor first = x.moved(kDepth, slices_.first)
+                                 .moved(kHeight, ir_.add(ir_.mul(row, axes_[1].stride),
+                                                         loops_.frame.number("rows_ahead")));
     std::vector<SlotCursor> rows;
     for (int64_t slice = 0; slice < std::min(axes_[0].stride, kMostRows); ++slice) {
       for (int64_t next = 0; next < std::min(axes_[1].stride, kMostRows); ++next)
@@ -194,8 +212,9 @@ class RowsEmitter {
 
   IrValue window_starts(IrValue column) const {
     IrValue numbers = ir_.lane_numbers(loops_.place_bits, lanes_);
-    return ir_.add(loops_.places(ir_.sub(ir_.mul(column, width_.stride), ir_.i64(width_.padding)), lanes_),
-                   ir_.mul(numbers, ir_.constant_like(numbers, width_.stride)));
+    return ir_.add(
+        loops_.places(ir_.sub(ir_.mul(column, width_.stride), ir_.i64(width_.padding)), lanes_),
+        ir_.mul(numbers, ir_.constant_like(numbers, width_.stride)));
   }
 
   /// From each window's start to its first real column, which wins if all is -inf.
@@ -214,7 +233,8 @@ class RowsEmitter {
   void offer(const RunningMax& best, const TapRow& row, IrValue column, bool has_nan) const {
     for (int64_t tap = 0; tap < width_.size; ++tap) {
       const auto [phase, shift] = staged_column(width_, tap);
-      IrValue values = ir_.load(vector(), ir_.offset(staged(row.staged, ir_.i64(phase), column), shift * size_));
+      IrValue values =
+          ir_.load(vector(), ir_.offset(staged(row.staged, ir_.i64(phase), column), shift * size_));
       IrValue places = ir_.add(row.places, ir_.constant_like(row.places, tap * width_.dilation));
       has_nan ? best.offer(values, places) : best.offer_number(values, places);
     }
@@ -247,13 +267,14 @@ std::optional<CpuNodePlan> plan_rows(const PoolLayout& layout, const CpuTarget& 
   const auto& [depth, height, width] = layout.geometry.axes;
   const int size = size_of(layout.dtype);
   const int register_lanes = target.vector_bytes() / size;
-  if ((layout.is_channels_last && layout.planes >= std::min(register_lanes, 4)) || height.is_adaptive ||
-      width.is_adaptive || width.stride > kLongestStride || width.size > kWidestWindow ||
-      width.reach() > kLongestReach || width.input < width.stride) {
+  if ((layout.is_channels_last && layout.planes >= std::min(register_lanes, 4)) ||
+      height.is_adaptive || width.is_adaptive || width.stride > kLongestStride ||
+      width.size > kWidestWindow || width.reach() > kLongestReach || width.input < width.stride) {
     return std::nullopt;
   }
-  const int lanes = std::min(lanes_for(register_lanes, width.output, layout.slots.back()),
-                             lanes_for(register_lanes, width.input / width.stride, layout.slots[0]));
+  const int lanes =
+      std::min(lanes_for(register_lanes, width.output, layout.slots.back()),
+               lanes_for(register_lanes, width.input / width.stride, layout.slots[0]));
   if (lanes < std::min(register_lanes, 4)) return std::nullopt;
 
   // The last block of each axis may be almost twice as long as the others.
@@ -262,7 +283,8 @@ std::optional<CpuNodePlan> plan_rows(const PoolLayout& layout, const CpuTarget& 
   };
   UnitBlocks blocks = {.columns = overrides.as_if_huge ? lanes : kBlockColumns};
   const int64_t shifts = staged_column(width, width.size - 1).shift - staged_column(width, 0).shift;
-  const int64_t phase_bytes = round_up(longest(width.output, blocks.columns) + shifts + 2 * lanes, lanes) * size;
+  const int64_t phase_bytes =
+      round_up(longest(width.output, blocks.columns) + shifts + 2 * lanes, lanes) * size;
   const int64_t row_bytes = phase_bytes * width.stride;
   if (depth.most_taps() > target.l2_bytes / row_bytes) return std::nullopt;
   const int64_t rows_in_l1 = target.l1_bytes * 2 / 3 / (row_bytes * depth.most_taps());
@@ -270,27 +292,36 @@ std::optional<CpuNodePlan> plan_rows(const PoolLayout& layout, const CpuTarget& 
                                    ceil_div(height.reach(), height.stride));
   const int64_t bands = ceil_div(height.output, std::max<int64_t>(fitting, 1));
   blocks.rows = overrides.as_if_huge ? 2 : height.output / bands;
-  const int64_t staged_rows =
-      std::min(height.input, (longest(height.output, blocks.rows) - 1) * height.stride + height.reach() + 1);
+  const int64_t staged_rows = std::min(
+      height.input, (longest(height.output, blocks.rows) - 1) * height.stride + height.reach() + 1);
   if (staged_rows > target.l2_bytes / (row_bytes * depth.most_taps())) return std::nullopt;
   const int64_t staged_bytes = staged_rows * row_bytes * depth.most_taps();
   const bool takes_plane = blocks.rows == height.output && depth.is_unit();
   if (takes_plane) blocks.planes = std::max<int64_t>(target.l1_bytes / staged_bytes, 1);
 
-  const double windows = static_cast<double>(layout.groups * layout.planes * layout.geometry.output_plane());
-  CpuNodeKernel kernel = new_kernel(layout, 2 * windows * layout.geometry.window_size() / lanes, overrides);
+  const double windows =
+      static_cast<double>(layout.groups * layout.planes * layout.geometry.output_plane());
+  CpuNodeKernel kernel =
+      new_kernel(layout, 2 * windows * layout.geometry.window_size() / lanes, overrides);
   cut_into_units(kernel, blocks);
   kernel.scratch_bytes = staged_bytes;
-  kernel.numbers.insert(kernel.numbers.end(),
-      {{"phase_bytes", phase_bytes}, {"staged_rows", staged_rows}, {"staged_vectors", staged_bytes / (lanes * size)},
-       {"rows_ahead", blocks.rows == height.output ? depth.stride * height.input : blocks.rows * height.stride}});
+  kernel.numbers.insert(kernel.numbers.end(), {{"phase_bytes", phase_bytes},
+                                               {"staged_rows", staged_rows},
+                                               {"staged_vectors", staged_bytes / (lanes * size)},
+                                               {"rows_ahead", blocks.rows == height.output
+                                                                  ? depth.stride * height.input
+                                                                  : blocks.rows * height.stride}});
   kernel.key += fmt::format(" rows {}", lanes);
-  kernel.emit = [layout, lanes](const NodeFrame& frame) { RowsEmitter(frame, layout, lanes).emit(); };
-  return CpuNodePlan{"rows", "each lane takes a window of a row, from a band of x that is sorted by the stride",
-                     {{"lanes", std::to_string(lanes)},
-                      {"tile", fmt::format("{} x {}", blocks.rows, std::min(blocks.columns, width.output))},
-                      {"scratch bytes", std::to_string(staged_bytes)}},
-                     {kernel}};
+  kernel.emit = [layout, lanes](const NodeFrame& frame) {
+    RowsEmitter(frame, layout, lanes).emit();
+  };
+  return CpuNodePlan{
+      "rows",
+      "each lane takes a window of a row, from a band of x that is sorted by the stride",
+      {{"lanes", std::to_string(lanes)},
+       {"tile", fmt::format("{} x {}", blocks.rows, std::min(blocks.columns, width.output))},
+       {"scratch bytes", std::to_string(staged_bytes)}},
+      {kernel}};
 }
 
 }  // namespace tiledag::detail::pool

@@ -43,11 +43,14 @@ CudaNodeKernel pool_kernel(const PoolLayout& layout, const Slot& walked, ThreadS
     const PoolAxis& axis = layout.geometry.axes[i];
     kernel.add_divisor(std::string(kExtents[i]), axis.input);
     kernel.add_divisor(fmt::format("pooled_{}", kExtents[i]), axis.output);
-    kernel.body += fmt::format("using {} = {};\n", kTypes[i],
-        axis.is_adaptive ? "AdaptiveAxis"
-                         : fmt::format("FixedAxis<{}, {}, {}, {}>", axis.size, axis.stride, axis.padding, axis.dilation));
-    const int64_t largest = axis.is_adaptive ? axis.input * axis.output
-                                             : axis.input + axis.padding + std::max(axis.reach(), axis.dilation);
+    kernel.body +=
+        fmt::format("using {} = {};\n", kTypes[i],
+                    axis.is_adaptive ? "AdaptiveAxis"
+                                     : fmt::format("FixedAxis<{}, {}, {}, {}>", axis.size,
+                                                   axis.stride, axis.padding, axis.dilation));
+    const int64_t largest = axis.is_adaptive
+                                ? axis.input * axis.output
+                                : axis.input + axis.padding + std::max(axis.reach(), axis.dilation);
     kernel.wide_indices = kernel.wide_indices || largest > INT32_MAX;
   }
 
@@ -70,7 +73,8 @@ CudaNodeKernel pool_kernel(const PoolLayout& layout, const Slot& walked, ThreadS
 int run_length(const PoolLayout& layout) {
   constexpr int64_t kMostColumns = 24;
   const PoolAxis& width = layout.width();
-  if (layout.is_channels_last || width.is_adaptive || width.output * width.stride > width.input) return 1;
+  if (layout.is_channels_last || width.is_adaptive || width.output * width.stride > width.input)
+    return 1;
   int lanes = static_cast<int>(std::min<int64_t>(4, gpu::power_dividing(width.output)));
   while (lanes > 1 && lanes * width.stride + width.reach() > kMostColumns) lanes /= 2;
   return lanes;
@@ -81,18 +85,21 @@ void add_team(ThreadShape& shape, const PoolLayout& layout, const GpuTarget& tar
   constexpr int64_t kNarrowest = 8;
   constexpr int64_t kThreadsOfABlock = 256;
   const int64_t columns = layout.width().most_taps();
-  const int64_t items = layout.groups * layout.planes / shape.lanes * layout.geometry.output_plane();
+  const int64_t items =
+      layout.groups * layout.planes / shape.lanes * layout.geometry.output_plane();
   const int64_t wanted = int64_t{target.multiprocessors} * 4 * kThreadsOfABlock / items;
   if (columns < kNarrowest || (layout.is_channels_last && wanted < 2)) return;
   shape.abreast = layout.is_channels_last ? gpu::kLineBytes / gpu::kVectorBytes : 1;
-  const int64_t team = std::min({std::max<int64_t>(wanted, layout.is_channels_last ? 1 : gpu::kWarp),
-                                 std::max(columns / 4, kNarrowest), kThreadsOfABlock / shape.abreast});
+  const int64_t team =
+      std::min({std::max<int64_t>(wanted, layout.is_channels_last ? 1 : gpu::kWarp),
+                std::max(columns / 4, kNarrowest), kThreadsOfABlock / shape.abreast});
   shape.team = static_cast<int>(std::bit_floor<uint64_t>(team));
   // A team of several warps has its block to itself.
   if (shape.team * shape.abreast > gpu::kWarp) shape.team = kThreadsOfABlock / shape.abreast;
 }
 
-std::vector<std::pair<std::string, std::string>> thread_details(const PoolLayout& layout, ThreadShape shape) {
+std::vector<std::pair<std::string, std::string>> thread_details(const PoolLayout& layout,
+                                                                ThreadShape shape) {
   return {{"windows", layout.describe_windows()}, {"lanes", std::to_string(shape.lanes)}};
 }
 
@@ -107,16 +114,22 @@ CudaNodePlan plan_max_pool_on_cuda(const NodeStep& step, const GpuTarget& target
   pool::ThreadShape shape = {pool::kWidth, pool::run_length(layout)};
   std::string call;
   if (shape.lanes > 1) {
-    plan = {"rows", "a thread takes neighbouring windows of a row, and loads their columns as vectors"};
+    plan = {"rows",
+            "a thread takes neighbouring windows of a row, and loads their columns as vectors"};
     call = fmt::format("pool_runs<Depth, Height, Width, {}, {}>", index, shape.lanes);
   } else {
     if (layout.is_channels_last) shape = pool::vectors_of(layout, layout.slots[0]);
     pool::add_team(shape, layout, target);
-    plan = shape.team > 1 ? CudaNodePlan{"windows", fmt::format("{} threads share each wide window", shape.team)}
-           : layout.is_channels_last ? CudaNodePlan{"channels", "the channels are adjacent, so a thread takes a vector of them"}
-                                     : CudaNodePlan{"elements", "the rows do not divide into vectors, so a thread takes one window"};
-    call = fmt::format("pool_windows<Depth, Height, Width, {}, {}, {}, {}, {}>", index, shape.axis_name(),
-                       shape.lanes, shape.abreast, shape.team);
+    plan =
+        shape.team > 1
+            ? CudaNodePlan{"windows", fmt::format("{} threads share each wide window", shape.team)}
+        : layout.is_channels_last
+            ? CudaNodePlan{"channels",
+                           "the channels are adjacent, so a thread takes a vector of them"}
+            : CudaNodePlan{"elements",
+                           "the rows do not divide into vectors, so a thread takes one window"};
+    call = fmt::format("pool_windows<Depth, Height, Width, {}, {}, {}, {}, {}>", index,
+                       shape.axis_name(), shape.lanes, shape.abreast, shape.team);
   }
   CudaNodeKernel kernel = pool::pool_kernel(layout, layout.slots[1], shape, "max_pool", overrides);
   kernel.slots = {{"x", layout.slots[0]}, {"results", layout.slots[1]}};
@@ -132,7 +145,8 @@ CudaNodePlan plan_max_pool_grad_on_cuda(const NodeStep& step, const GpuTarget& /
   const Slot& index = layout.slots[1];
   const pool::ThreadShape shape = pool::vectors_of(layout, layout.slots[2]);
   CudaNodePlan plan = {layout.is_channels_last ? "channels" : "rows",
-                       "a thread adds up the windows over a vector of dx", pool::thread_details(layout, shape)};
+                       "a thread adds up the windows over a vector of dx",
+                       pool::thread_details(layout, shape)};
   const bool may_stray = !pool::is_in_window(step.site);
   if (may_stray) {
     plan.workspace_bytes = sizeof(uint32_t);
@@ -147,10 +161,12 @@ CudaNodePlan plan_max_pool_grad_on_cuda(const NodeStep& step, const GpuTarget& /
         of_index.axis_name(), of_index.lanes);
     plan.kernels = {clear, check};
   }
-  CudaNodeKernel kernel = pool::pool_kernel(layout, layout.slots[2], shape, "max_pool_grad", overrides);
+  CudaNodeKernel kernel =
+      pool::pool_kernel(layout, layout.slots[2], shape, "max_pool_grad", overrides);
   kernel.slots = {{"dout", layout.slots[0]}, {"index", index}, {"dx", layout.slots[2]}};
-  kernel.body += fmt::format("gather_gradient<Depth, Height, Width, {}, {}>(dout, index, dx, {}, numbers);",
-                             shape.axis_name(), shape.lanes, may_stray ? "*static_cast<u32*>(workspace)" : "false");
+  kernel.body += fmt::format(
+      "gather_gradient<Depth, Height, Width, {}, {}>(dout, index, dx, {}, numbers);",
+      shape.axis_name(), shape.lanes, may_stray ? "*static_cast<u32*>(workspace)" : "false");
   plan.kernels.push_back(kernel);
   return plan;
 }
@@ -159,7 +175,8 @@ CudaNodePlan plan_max_pool_take_on_cuda(const NodeStep& step, const GpuTarget& /
                                         const Overrides& overrides) {
   const pool::PoolLayout layout(step, pool::forward_geometry(step.site), 2);
   const pool::ThreadShape shape = {layout.is_channels_last ? pool::kPlanes : pool::kWidth};
-  CudaNodeKernel kernel = pool::pool_kernel(layout, layout.slots[2], shape, "max_pool_grad", overrides);
+  CudaNodeKernel kernel =
+      pool::pool_kernel(layout, layout.slots[2], shape, "max_pool_grad", overrides);
   kernel.slots = {{"x", layout.slots[0]}, {"index", layout.slots[1]}, {"out", layout.slots[2]}};
   kernel.body += fmt::format("take_at_index<{}>(x, index, out, numbers);", shape.axis_name());
   return {"elements", "a thread follows one index", {}, {kernel}};

@@ -62,7 +62,8 @@ class GeometryReader {
   PoolAxis read_axis(size_t i, int64_t extent) const {
     const std::string_view name = kAxisNames[3 - rank_ + i];
     if (extent <= 0) {
-      fail("{}: a window needs an element, but the {} of {} is {}", site_.who, name, shown_, extent);
+      fail("{}: a window needs an element, but the {} of {} is {}", site_.who, name, shown_,
+           extent);
     }
     const bool is_global = flag(kGlobalPooling, "global_pooling");
     if (is_global || flag(kAdaptive, "adaptive")) {
@@ -85,19 +86,24 @@ class GeometryReader {
     const int64_t room =
         extent + 2 * axis.padding - axis.reach() - 1 + (rounds_up ? axis.stride - 1 : 0);
     if (room < 0) {
-      fail("{}: no window fits: one spans {} along the {}, but {} has {}, and {} of padding on each "
-           "side", site_.who, axis.reach() + 1, name, shown_, extent, axis.padding);
+      fail(
+          "{}: no window fits: one spans {} along the {}, but {} has {}, and {} of padding on each "
+          "side",
+          site_.who, axis.reach() + 1, name, shown_, extent, axis.padding);
     }
     axis.output = room / axis.stride + 1;
     if ((axis.output - 1) * axis.stride >= extent + axis.padding) --axis.output;
 
     // Only a dilation longer than the axis can step over it, from a start in the padding. The first
     // real place repeats within `extent` windows.
-    const int64_t suspects = std::min({axis.output, ceil_div(axis.padding, axis.stride), extent + 1});
+    const int64_t suspects =
+        std::min({axis.output, ceil_div(axis.padding, axis.stride), extent + 1});
     for (int64_t o = 0; axis.dilation > extent && o < suspects; ++o) {
       if (axis.window(o).first < extent) continue;
-      fail("{}: window {} along the {} has only padding: with a dilation of {} it steps over the {} "
-           "of {}", site_.who, o, name, axis.dilation, extent, shown_);
+      fail(
+          "{}: window {} along the {} has only padding: with a dilation of {} it steps over the {} "
+          "of {}",
+          site_.who, o, name, axis.dilation, extent, shown_);
     }
     return axis;
   }
@@ -121,7 +127,8 @@ Taps PoolAxis::window(int64_t o) const {
 }
 
 int64_t PoolAxis::most_taps() const {
-  return std::min(input, is_adaptive ? ceil_div(input, output) + (input % output != 0 ? 1 : 0) : size);
+  return std::min(input,
+                  is_adaptive ? ceil_div(input, output) + (input % output != 0 ? 1 : 0) : size);
 }
 
 double Geometry::window_size() const {

@@ -65,8 +65,9 @@ PoolLayout::PoolLayout(const NodeStep& step, const Geometry& written, size_t lea
   }
 
   const Slot& lead = slots[leader];
-  is_channels_last = spacing(lead, kPlanes) < std::min({spacing(lead, kDepth), spacing(lead, kHeight),
-                                                        spacing(lead, kWidth)});
+  is_channels_last =
+      spacing(lead, kPlanes) <
+      std::min({spacing(lead, kDepth), spacing(lead, kHeight), spacing(lead, kWidth)});
 }
 
 std::string PoolLayout::describe_windows() const {

@@ -22,8 +22,9 @@ __device__ __forceinline__ Best<T> nothing_yet(Index first_place) {
 struct BetterOfTwo {
   template <class T>
   __device__ __forceinline__ Best<T> operator()(Best<T> a, Best<T> b) const {
-    const bool b_wins = b.value != b.value ? a.value == a.value || b.place > a.place
-                                           : b.value > a.value || (b.value == a.value && b.place < a.place);
+    const bool b_wins = b.value != b.value
+                            ? a.value == a.value || b.place > a.place
+                            : b.value > a.value || (b.value == a.value && b.place < a.place);
     return b_wins ? b : a;
   }
 };
@@ -49,7 +50,8 @@ __device__ __forceinline__ void store_best(const Store& store, const Best<T> (&b
 // and kAbreast such teams sit side by side.
 template <class Depth, class Height, class Width, class Result, int kLaneAxis, int kLanes,
           int kAbreast, int kTeam, class X, class Store>
-__device__ __forceinline__ void pool_windows(const X& x, const Store& store, const Numbers& numbers) {
+__device__ __forceinline__ void pool_windows(const X& x, const Store& store,
+                                             const Numbers& numbers) {
   using T = typename X::Type;
   const Index thread = thread_number();
   const Index member = thread / kAbreast % kTeam;
@@ -62,7 +64,8 @@ __device__ __forceinline__ void pool_windows(const X& x, const Store& store, con
 
   Best<T> best[kLanes];
 #pragma unroll
-  for (Best<T>& lane : best) lane = nothing_yet<T>(flat_place(slices.first, rows.first, columns.first, numbers));
+  for (Best<T>& lane : best)
+    lane = nothing_yet<T>(flat_place(slices.first, rows.first, columns.first, numbers));
   for_each_tap<Depth>(slices, [&](Index depth, bool is_real_slice) {
     for_each_tap<Height>(rows, [&](Index row, bool is_real_row) {
       const auto visit = [&](Index column, bool is_real) {
@@ -78,7 +81,8 @@ __device__ __forceinline__ void pool_windows(const X& x, const Store& store, con
         for_each_tap<Width>(columns, visit);
       } else {
 #pragma unroll 4
-        for (Index tap = member; tap < columns.count; tap += kTeam) visit(columns.first + tap * Width::kDilation, true);
+        for (Index tap = member; tap < columns.count; tap += kTeam)
+          visit(columns.first + tap * Width::kDilation, true);
       }
     });
   });
@@ -92,7 +96,8 @@ __device__ __forceinline__ void pool_windows(const X& x, const Store& store, con
       lane = combine_in_warp<kAbreast, kTeam>(lane, BetterOfTwo());
     }
   }
-  if (member == 0 && number < numbers.items) store_best<Result, kPlanes>(item.place_of(store), best);
+  if (member == 0 && number < numbers.items)
+    store_best<Result, kPlanes>(item.place_of(store), best);
 }
 
 // A thread takes kLanes neighbouring windows of a row. It loads the kLanes * kStride columns that
@@ -125,7 +130,8 @@ __device__ __forceinline__ void pool_runs(const X& x, const Store& store, const 
         const int column = i - kBefore;
         const bool is_own = column >= 0 && column < kOwn;
         const bool is_real = is_own || first_own + column < numbers.width.value;
-        const T value = is_own ? own[is_own ? column : 0] : line.template moved<kWidth>(column).get(is_real);
+        const T value =
+            is_own ? own[is_own ? column : 0] : line.template moved<kWidth>(column).get(is_real);
 #pragma unroll
         for (int lane = 0; lane < kLanes; ++lane) {
           const int along = i - lane * int(Width::kStride);

@@ -8,11 +8,13 @@
 
 template <class Place>
 __device__ __forceinline__ bool is_in_plane(Place index, const Numbers& numbers) {
-  return index >= 0 && u64(index) < u64(numbers.depth.value) * numbers.height.value * numbers.width.value;
+  return index >= 0 &&
+         u64(index) < u64(numbers.depth.value) * numbers.height.value * numbers.width.value;
 }
 
 template <class Depth, class Height, class Width, int kLaneAxis, int kLanes, class Places>
-__device__ __forceinline__ void find_strays(const Places& index, u32* has_strays, const Numbers& numbers) {
+__device__ __forceinline__ void find_strays(const Places& index, u32* has_strays,
+                                            const Numbers& numbers) {
   if (thread_number() >= numbers.items) return;
   const Item item = item_at<kLaneAxis, kLanes>(thread_number(), numbers);
   typename Places::Type places[kLanes];
@@ -22,7 +24,9 @@ __device__ __forceinline__ void find_strays(const Places& index, u32* has_strays
     Index rest = places[lane];
     const Index column = take_remainder(rest, numbers.width);
     const Index row = take_remainder(rest, numbers.height);
-    const auto has = [](Range windows, Index window) { return window - windows.first < windows.count; };
+    const auto has = [](Range windows, Index window) {
+      return window - windows.first < windows.count;
+    };
     const bool is_found =
         has(Depth::covering(rest, rest, numbers.depth, numbers.pooled_depth), item.depth) &&
         has(Height::covering(row, row, numbers.height, numbers.pooled_height), item.row) &&
@@ -37,15 +41,17 @@ __device__ __forceinline__ f64 add_rounded(f64 a, f64 b) { return __dadd_rn(a, b
 
 template <class Depth, class Height, class Width, int kLaneAxis, int kLanes, class Dout,
           class Places, class Store>
-__device__ __forceinline__ void gather_gradient(const Dout& dout, const Places& index, const Store& store,
-                                                bool has_strays, const Numbers& numbers) {
+__device__ __forceinline__ void gather_gradient(const Dout& dout, const Places& index,
+                                                const Store& store, bool has_strays,
+                                                const Numbers& numbers) {
   using Place = typename Places::Type;
   constexpr int kLoaded = kLaneAxis == kPlanes ? kLanes : 1;
   if (thread_number() >= numbers.items) return;
   const Item item = item_at<kLaneAxis, kLanes>(thread_number(), numbers);
   Range slices = Depth::covering(item.depth, item.depth, numbers.depth, numbers.pooled_depth);
   Range rows = Height::covering(item.row, item.row, numbers.height, numbers.pooled_height);
-  Range columns = Width::covering(item.column, item.column + kLanes - kLoaded, numbers.width, numbers.pooled_width);
+  Range columns = Width::covering(item.column, item.column + kLanes - kLoaded, numbers.width,
+                                  numbers.pooled_width);
   if (has_strays) {
     slices = {0, numbers.pooled_depth.value};
     rows = {0, numbers.pooled_height.value};

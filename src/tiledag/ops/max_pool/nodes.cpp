@@ -15,9 +15,14 @@ using AttributeRows = std::vector<NodeDefinition::AttributeRow>;
 using Gradients = std::vector<std::optional<Value>>;
 
 AttributeRows window_attributes(const AttributeRows& more) {
-  AttributeRows rows = {{"spatial_rank"},        {"kernel_size", Dims{}}, {"stride", Dims{}},
-                        {"padding", Dims{0}},    {"dilation", Dims{1}},   {"ceil_mode", Dims{0}},
-                        {"global_pooling", Dims{0}}, {"adaptive", Dims{0}}};
+  AttributeRows rows = {{"spatial_rank"},
+                        {"kernel_size", Dims{}},
+                        {"stride", Dims{}},
+                        {"padding", Dims{0}},
+                        {"dilation", Dims{1}},
+                        {"ceil_mode", Dims{0}},
+                        {"global_pooling", Dims{0}},
+                        {"adaptive", Dims{0}}};
   rows.insert(rows.end(), more.begin(), more.end());
   return rows;
 }
@@ -81,6 +86,11 @@ class MaxPool final : public NodeDefinition {
     const Geometry geometry = forward_geometry(site);
     check_plane_fits(site, geometry, site.attributes[kIndexBits] == Dims{32});
     return geometry.output_shape;
+  }
+
+  double operation_count(const NodeSite& site) const override {
+    const Geometry geometry = forward_geometry(site);
+    return geometry.window_size() * static_cast<double>(element_count(geometry.output_shape));
   }
 
   void reference(const NodeSite& site, std::span<const Elements> operands,

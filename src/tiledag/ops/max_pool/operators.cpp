@@ -1,5 +1,5 @@
 #include <tiledag/ops/define.h>
-#include <tiledag/ops/max_pool/dag_nodes.h>
+#include <tiledag/ops/max_pool/dag_node.h>
 #include <tiledag/ops/max_pool/geometry.h>
 #include <tiledag/ops/max_pool/nodes.h>
 
@@ -21,8 +21,8 @@ std::vector<Value> max_pool_formula(const Value& x, const Dims& kernel_size,
                                     const Dims& dilation, bool ceil_mode, bool global_pooling,
                                     bool adaptive, DType index_dtype) {
   return apply_max_pool(x,
-                        {Dims{kSpatialRank}, kernel_size, stride.value_or(Dims()), padding, dilation,
-                         Dims{ceil_mode}, Dims{global_pooling}, Dims{adaptive}},
+                        {Dims{kSpatialRank}, kernel_size, stride.value_or(Dims()), padding,
+                         dilation, Dims{ceil_mode}, Dims{global_pooling}, Dims{adaptive}},
                         index_dtype);
 }
 

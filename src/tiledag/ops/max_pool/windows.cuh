@@ -11,7 +11,8 @@ struct Range {
 
 template <u32 kSize_, u32 kStride_, u32 kPadding_, u32 kDilation_>
 struct FixedAxis {
-  static constexpr Index kSize = kSize_, kStride = kStride_, kPadding = kPadding_, kDilation = kDilation_;
+  static constexpr Index kSize = kSize_, kStride = kStride_, kPadding = kPadding_,
+                         kDilation = kDilation_;
   static constexpr Index kReach = (kSize - 1) * kDilation;
 
   __device__ static Range window(Index o, const Divisor& input, const Divisor&) {
@@ -22,7 +23,8 @@ struct FixedAxis {
   }
   // The windows whose first and last places enclose any of the places from `first` to `last`.
   __device__ static Range covering(Index first, Index last, const Divisor&, const Divisor& output) {
-    const Index begin = first + kPadding > kReach ? (first + kPadding - kReach - 1) / kStride + 1 : 0;
+    const Index begin =
+        first + kPadding > kReach ? (first + kPadding - kReach - 1) / kStride + 1 : 0;
     const Index end = (last + kPadding) / kStride + 1;
     const Index real_end = end < output.value ? end : output.value;
     return {begin, real_end > begin ? real_end - begin : 0};
@@ -35,7 +37,8 @@ struct AdaptiveAxis {
   __device__ static Range window(Index o, const Divisor& input, const Divisor& output) {
     return covering(o, o, output, input);
   }
-  __device__ static Range covering(Index first, Index last, const Divisor& input, const Divisor& output) {
+  __device__ static Range covering(Index first, Index last, const Divisor& input,
+                                   const Divisor& output) {
     const Index begin = quotient(first * output.value, input);
     return {begin, quotient((last + 1) * output.value - 1, input) + 1 - begin};
   }
@@ -48,7 +51,8 @@ __device__ __forceinline__ void for_each_tap(Range taps, Visit visit) {
     // With the last place in the stead of the padding, no load waits for a branch.
 #pragma unroll
     for (Index tap = 0; tap < Axis::kSize; ++tap) {
-      visit(taps.first + (tap < taps.count ? tap : taps.count - 1) * Axis::kDilation, tap < taps.count);
+      visit(taps.first + (tap < taps.count ? tap : taps.count - 1) * Axis::kDilation,
+            tap < taps.count);
     }
   } else {
     for (Index tap = 0; tap < taps.count; ++tap) visit(taps.first + tap * Axis::kDilation, true);
@@ -69,7 +73,8 @@ struct Item {
 template <int kLaneAxis, int kLanes>
 __device__ __forceinline__ Item item_at(Index number, const Numbers& numbers) {
   Item item;
-  if constexpr (kLaneAxis == kPlanes) item.plane = take_remainder(number, numbers.item_planes) * kLanes;
+  if constexpr (kLaneAxis == kPlanes)
+    item.plane = take_remainder(number, numbers.item_planes) * kLanes;
   item.column = take_remainder(number, numbers.item_columns) * (kLaneAxis == kWidth ? kLanes : 1);
   item.row = take_remainder(number, numbers.item_rows);
   item.depth = take_remainder(number, numbers.item_slices);
@@ -78,8 +83,11 @@ __device__ __forceinline__ Item item_at(Index number, const Numbers& numbers) {
   return item;
 }
 
-__device__ __forceinline__ Index thread_number() { return Index(blockIdx.x) * blockDim.x + threadIdx.x; }
+__device__ __forceinline__ Index thread_number() {
+  return Index(blockIdx.x) * blockDim.x + threadIdx.x;
+}
 
-__device__ __forceinline__ Index flat_place(Index depth, Index row, Index column, const Numbers& numbers) {
+__device__ __forceinline__ Index flat_place(Index depth, Index row, Index column,
+                                            const Numbers& numbers) {
   return (depth * numbers.height.value + row) * numbers.width.value + column;
 }

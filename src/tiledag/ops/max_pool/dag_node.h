@@ -15,10 +15,9 @@ struct MaxPoolNode {
   static std::vector<Value> results(std::span<const Value> operands) {
     return max_pool_in_dag(operands[0], kSpatialRank, element_dtype<Index>());
   }
-  static constexpr NodeSpec kNode =
-      requiring(std::is_same_v<Index, int32_t> || std::is_same_v<Index, int64_t>,
-                Problem::element_type,
-                hand_written_node<T>(&results, 1, 1, {element_dtype<T>(), element_dtype<Index>()}));
+  static constexpr NodeSpec kNode = requiring(
+      std::is_same_v<Index, int32_t> || std::is_same_v<Index, int64_t>, Problem::element_type,
+      hand_written_node<T>(&results, 1, 1, {element_dtype<T>(), element_dtype<Index>()}));
 };
 
 namespace vec {
