@@ -80,6 +80,12 @@ TEST_F(ProductCode, AComputedFactorReachesTensorCoresOnlyThroughACast) {
   }
 }
 
+TEST_F(ProductCode, AChoiceAmongNarrowValuesNeedsNoCast) {
+  const Kernel kernel =
+      fuse([](const Value& x, const Value& y) { return ops::matmul(ops::relu(x), y); });
+  EXPECT_THAT(sass_of(kernel, cube(bf16), "sm_90", "tensor cores"), HasSubstr("HMMA"));
+}
+
 TEST_F(ProductCode, FastMathAloneBringsTf32) {
   EXPECT_THAT(sass_of(product(true), cube(f32), "sm_80", "tensor cores"), HasSubstr("F32.TF32"));
 }
