@@ -98,7 +98,7 @@ int CudaFactor::registers_for(int lanes) const {
     const int size = size_of(operand.dtype);
     const int loaded = operand.strides[axis] == 0 ? lanes / part : lanes;
     const int access = std::max(std::min(row_alignment(operand, axis), part * size), size);
-    registers += loaded * size / std::min(access, 4);
+    registers += access < 4 ? loaded : loaded * size / 4;
   }
   return registers;
 }

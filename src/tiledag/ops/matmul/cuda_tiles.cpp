@@ -42,7 +42,8 @@ CudaTile with_pipeline(CudaTile tile, const CudaProduct& slots, const GpuTarget&
   tile.depth = 128 / size;
   const bool is_too_large = least_stages * lines * 128 > target.shared_bytes ||
                             feed_registers(slots, tile) > kMostFeedRegisters;
-  if (is_too_large && tile.rows > kThinTileRows) tile.depth /= 2;
+  const bool halves_feed_every_thread = tile.rows * 64 >= tile.threads * 16;
+  if (is_too_large && halves_feed_every_thread) tile.depth /= 2;
   const int stage_bytes = lines * tile.depth * size;
   const int room = target.shared_bytes / tile.busy_blocks / stage_bytes;
   tile.stages = copies ? std::clamp(room, least_stages, 4) : least_stages;
@@ -64,6 +65,10 @@ std::vector<CudaTile> tensor_core_tiles(const Product& product, const CudaProduc
   };
   if (product.m <= kThinTileRows) {
     add(kThinTileRows, 128, kThinTileRows, 32, 2, 100);
+    if (feed_registers(slots, tiles[0]) > kMostFeedRegisters) {
+      tiles.clear();
+      add(kThinTileRows, 64, kThinTileRows, 32, 8, 100);
+    }
     return tiles;
   }
   // Its sums and fragments leave no registers for any other feed.
