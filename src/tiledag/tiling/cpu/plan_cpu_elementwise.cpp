@@ -117,6 +117,19 @@ class ElementwisePlanner {
     }
   }
 
+  /// Where a large operand's short rows go on along an outer axis, that is walked inside a block of
+  /// rows, and each row's lines must still be in the cache at its next step.
+  int64_t rows_in_tile(int64_t wanted) const {
+    for (size_t i = 0; i < region_.operands.size(); ++i) {
+      const auto jump = [&](int axis) { return std::abs(walk_.stride(i, axis)) * size_of(region_.operands[i].dtype); };
+      for (int axis = 0; axis < inner_ - 1 && walk_.is_large(i); ++axis) {
+        if (jump(axis) != 0 && jump(axis) < std::min(kLongRunBytes, jump(inner_ - 1)))
+          return std::min(wanted, walk_.target.l1_bytes / kLongRunBytes);
+      }
+    }
+    return wanted;
+  }
+
   CpuPlan along_rows(std::string reason) {
     CpuSchedule& schedule = walk_.schedule;
     access_directly(inner_);
@@ -133,8 +146,9 @@ class ElementwisePlanner {
       tile = std::min(tile, walk_.target.l1_bytes / 8);
     }
     add_axes_but(inner_ - 1, inner_);
-    if (inner_ > 0) schedule.row_axis = walk_.add_axis(inner_ - 1, tile / length_);
+    if (inner_ > 0) schedule.row_axis = walk_.add_axis(inner_ - 1, rows_in_tile(tile / length_));
     schedule.column_axis = walk_.add_axis(inner_, round_up(tile, kCacheLineBytes), schedule.lanes);
+    walk_.order_for_locality();
     walk_.end_unit_axes();
     return walk_.finish(std::move(reason), walk_.largest_block(schedule.column_axis));
   }
@@ -217,9 +231,10 @@ class ElementwisePlanner {
     };
     add_outer_axes(false);
     schedule.row_axis = walk_.add_axis(
-        inner_ - 1, round_up(ceil_div(elements, length_), schedule.lanes), least_rows);
+        inner_ - 1, round_up(rows_in_tile(ceil_div(elements, length_)), schedule.lanes), least_rows);
     add_outer_axes(true);
     schedule.column_axis = walk_.add_axis(inner_, length_);
+    walk_.order_for_locality();
     walk_.end_unit_axes();
     return walk_.finish(
         fmt::format("rows of {} do not fill whole vectors, so vectors span rows", length_),
@@ -255,6 +270,7 @@ class ElementwisePlanner {
     schedule.row_axis = walk_.add_axis(row_axis, tile_rows, least_rows);
     schedule.column_axis =
         walk_.add_axis(inner_, round_up(area / tile_rows, least_columns), least_columns);
+    walk_.order_for_locality();
     walk_.end_unit_axes();
     return walk_.finish(
         "the operands are contiguous along different axes, so tiles are turned in the cache",

@@ -122,6 +122,39 @@ int Walk::add_axis(int axis, int64_t block, int64_t least) {
   return static_cast<int>(axes_.size()) - 1;
 }
 
+bool Walk::is_large(size_t operand) const {
+  constexpr int64_t kLeastShare = 16;
+  return region.operand_bytes(operand) > region.bytes_moved() / kLeastShare;
+}
+
+void Walk::order_for_locality() {
+  const auto shortest_jump = [&](const Axis& axis) {
+    int64_t jump = kLongRunBytes;
+    for (size_t i = 0; i < region.operands.size(); ++i) {
+      const int64_t bytes = std::abs(stride(i, axis.source)) * size_of(region.operands[i].dtype);
+      if (is_large(i) && bytes != 0 && bytes < jump) jump = std::min(jump, bytes * axis.block);
+    }
+    return jump;
+  };
+  // An axis of one block is never stepped along, so it keeps its place, and the schedule its key.
+  std::vector<int> places;
+  std::vector<std::pair<int64_t, int>> ranked;
+  for (int place = 0; place < std::ssize(axes_); ++place) {
+    if (axes_[place].count == 1) continue;
+    places.push_back(place);
+    ranked.emplace_back(-shortest_jump(axes_[place]), place);
+  }
+  std::ranges::sort(ranked);
+  const std::vector<Axis> before = axes_;
+  const int rows = schedule.row_axis;
+  const int columns = schedule.column_axis;
+  for (size_t i = 0; i < places.size(); ++i) {
+    axes_[places[i]] = before[ranked[i].second];
+    if (ranked[i].second == rows) schedule.row_axis = places[i];
+    if (ranked[i].second == columns) schedule.column_axis = places[i];
+  }
+}
+
 int64_t Walk::largest_block(int place) const {
   if (place < 0) return 1;
   const Axis& axis = axes_[place];
@@ -164,7 +197,7 @@ void Walk::choose_streaming() {
     CpuOperand& output = schedule.operands[i];
     output.streams = output.access == CpuAccess::contiguous && !output.is_of_group &&
                      !schedule.loads_ahead && schedule.lanes * size >= 16 &&
-                     (overrides.as_if_huge || run * size >= 8 * kCacheLineBytes);
+                     (overrides.as_if_huge || run * size >= kLongRunBytes);
   }
 }
 

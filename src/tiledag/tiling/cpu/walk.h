@@ -10,6 +10,8 @@
 
 namespace tiledag::detail {
 
+/// Memory serves a run of this length nearly as well as an endless one.
+inline constexpr int64_t kLongRunBytes = 8 * kCacheLineBytes;
 /// Shuffles grow with the square of a row's length.
 inline constexpr int64_t kLongestShuffledRow = 8;
 
@@ -45,6 +47,10 @@ class Walk {
   /// Appends one of the region's axes to the walk, and gives its place there. Its last block has
   /// at least `least` elements.
   int add_axis(int axis, int64_t block = 1, int64_t least = 1);
+  /// Whether an operand has so many of the region's bytes that its layout matters.
+  bool is_large(size_t operand) const;
+  /// Moves inward the axes along which an operand goes on in the lines that a tile has touched.
+  void order_for_locality();
   void end_unit_axes() { schedule.unit_axes = static_cast<int>(axes_.size()); }
   /// The size of the largest block of a walk's axis; 1 for -1.
   int64_t largest_block(int place) const;
