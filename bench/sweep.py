@@ -40,8 +40,8 @@ class Recipe:
 
     def instance(self, axis: int) -> Formula:
         def bind(space: Any) -> Callable[..., Any]:
-            extra = (axis,) if self.reduces else ()
-            return lambda *operands: self.formula(space, *operands, *extra)
+            formula, extra = self.formula, (axis,) if self.reduces else ()
+            return lambda *operands: formula(space, *operands, *extra)
 
         name = f"{self.name} over {axis}" if self.reduces else self.name
         return Formula(

@@ -157,7 +157,9 @@ class Checker:
             return np.asarray(result.astype(expected.dtype) == expected)
         limits = ml_dtypes.finfo(result.dtype)
         size = np.maximum(abs(expected), float(limits.tiny))
-        if is_peer:
-            size = size + self.PEER_ULPS_OF_LARGEST / formula.ulps * size.max()
         allowed = formula.absolute + formula.ulps * float(limits.eps) * size
+        if is_peer:
+            floats = [a.dtype for a in (result, *self._inputs) if a.dtype.kind not in "biu"]
+            coarsest = max(float(ml_dtypes.finfo(dtype).eps) for dtype in floats)
+            allowed += self.PEER_ULPS_OF_LARGEST * coarsest * size.max()
         return np.asarray(abs(result.astype(expected.dtype) - expected) <= allowed)
