@@ -49,7 +49,7 @@ class Contest:
     def measure(
         self, workload: Workload, inputs: Sequence[Array], for_peers: Sequence[Array] = ()
     ) -> Result:
-        """`for_peers` has the same values as `inputs`, where the peers cannot take those."""
+        """`for_peers` takes the place of inputs that the peers cannot take."""
         formula = workload.formula
         checker = Checker(str(workload), formula, inputs)
         first_values = {i: inputs[i].copy() for i in formula.updates}

@@ -16,7 +16,7 @@ import torch
 from torch.nn import functional
 
 import tiledag as td
-from arrays import Array, memory_order
+from arrays import Array
 from measure import Contest, Result
 from workload import FUSED, Formula, Operand, Workload
 
@@ -121,12 +121,21 @@ def _random_view(
     return lambda values: operand.make(values)[tuple(index)]
 
 
-def _without_reversal(array: Array) -> Array:
-    """PyTorch has no negative strides, so it is given the easier, forward layout."""
-    if min(array.strides) >= 0:
-        return array
-    order = memory_order(array)
-    return np.ascontiguousarray(array.transpose(order)).transpose(np.argsort(order))
+def _with_flips(formula: Formula, inputs: Sequence[Array]) -> tuple[Formula, list[Array]]:
+    """PyTorch has no negative strides: it takes the same memory forward, and must flip it."""
+    flips = [tuple(i for i, stride in enumerate(a.strides) if stride < 0) for a in inputs]
+
+    def eager(*operands: Any) -> Any:
+        pairs = zip(operands, flips, strict=True)
+        return formula.torch(*(x.flip(axes) if axes else x for x, axes in pairs))
+
+    forward = [np.flip(array, axes) for array, axes in zip(inputs, flips, strict=True)]
+    return dataclasses.replace(formula, eager=eager) if any(flips) else formula, forward
+
+
+def _strides(array: Array) -> str:
+    pairs = zip(array.shape, array.strides, strict=True)
+    return ",".join(str(stride // array.itemsize * (extent > 1)) for extent, stride in pairs)
 
 
 def measure_case(contest: Contest, seed: int, number: int) -> Result:
@@ -144,13 +153,14 @@ def measure_case(contest: Contest, seed: int, number: int) -> Result:
 
     values = np.random.default_rng([seed, number])
     inputs = [view(values) for view in views]
+    formula, forward = _with_flips(formula, inputs)
     remark = ", ".join(
-        f"{dtype} {how}" + (f" {list(array.shape)}" if how == "broadcast" else "")
+        f"{dtype} {how}" + ("" if how == "dense" else f" @{_strides(array)}")
         for dtype, how, array in zip(dtypes, layouts, inputs, strict=True)
     )
     workload = Workload(str(number), formula, [Operand(dtypes[0], shape)], f"({remark})")
     contest = dataclasses.replace(contest, turn_seconds=0.004)
-    return contest.measure(workload, inputs, [_without_reversal(array) for array in inputs])
+    return contest.measure(workload, inputs, forward)
 
 
 def summary(results: Sequence[Result]) -> Iterator[str]:

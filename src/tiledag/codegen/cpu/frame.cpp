@@ -18,6 +18,12 @@ Frame::Frame(const Ir& ir, const FlatGraph& graph, const CpuSchedule& schedule, 
     IrValue entry = ir.offset(ir.parameter(Ir::operands), static_cast<int64_t>(i * sizeof(void*)));
     origin_.addresses.push_back(Ir::named(ir.load(ir.pointer_type(), entry), name_of(i) + ".base"));
   }
+  // All are read before the loops, where LLVM sees that they stay the same, and drops the unused.
+  for (size_t i = 0; i < layout_.word_count(); ++i) {
+    IrValue address =
+        ir.offset(ir.parameter(Ir::tiling), static_cast<int64_t>(i * sizeof(int64_t)));
+    words_.push_back(ir.load(ir.integer_type(64), address));
+  }
 }
 
 DType Frame::dtype_of(size_t operand) const {
@@ -30,9 +36,7 @@ const std::string& Frame::name_of(size_t operand) const {
 }
 
 IrValue Frame::word(size_t index, std::string_view name) const {
-  IrValue address =
-      ir.offset(ir.parameter(Ir::tiling), static_cast<int64_t>(index * sizeof(int64_t)));
-  return Ir::named(ir.load(ir.integer_type(64), address), name);
+  return Ir::named(words_[index], name);
 }
 
 IrValue Frame::axis_word(int axis, CpuTiling::AxisWord which) const {

@@ -65,6 +65,7 @@ class Frame {
   MathLibrary math_;
   CpuTiling layout_;
   std::vector<NodeId> nodes_;
+  std::vector<IrValue> words_;
   Tile origin_;
 };
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <tiledag/codegen/cpu/vector_access.h>
+
 namespace tiledag::detail {
 namespace {
 
@@ -64,38 +66,13 @@ IrValue Row::load(size_t operand, IrValue at) const {
 
 IrValue Row::load_columns(size_t operand, IrValue at) const {
   const CpuOperand& how = frame_.schedule.operands[operand];
-  const DType dtype = frame_.dtype_of(operand);
-  const int size = size_of(dtype);
-  IrType vector = ir_.type_of(dtype, lanes_);
   IrValue first = address(operand, at);
   if (how.is_index && !is_staged(how.access)) {
     return ir_.add(ir_.splat(ir_.address_bits(first), lanes_),
                    ir_.mul(ir_.lane_numbers(64, lanes_), ir_.splat(strides_[operand], lanes_)));
   }
-  if (lanes_ == 1) return ir_.load(vector, first);
-
-  std::vector<IrValue> parts;
-  switch (how.access) {
-    case CpuAccess::reversed:
-      return ir_.shuffle(ir_.load(vector, ir_.offset(first, (1 - lanes_) * size)), nullptr, lanes_,
-                         [&](int lane) { return lanes_ - 1 - lane; });
-    case CpuAccess::spaced: {
-      // The last load ends at the last element, since the gap after that may not be the tensor's.
-      const int span = (lanes_ - 1) * how.step + 1;
-      const auto start_of = [&](int part) { return std::min(part * lanes_, span - lanes_); };
-      for (int part = 0; part < how.step; ++part)
-        parts.push_back(ir_.load(vector, ir_.offset(first, start_of(part) * size)));
-      return ir_.shuffle(ir_.concatenate(parts), nullptr, lanes_, [&](int lane) {
-        const int part = lane * how.step / lanes_;
-        return part * lanes_ + lane * how.step - start_of(part);
-      });
-    }
-    case CpuAccess::strided:
-      for (int lane = 0; lane < lanes_; ++lane, first = ir_.offset(first, strides_[operand]))
-        parts.push_back(ir_.load(ir_.type_of(dtype), first));
-      return ir_.concatenate(parts);
-    default: return ir_.load(vector, first);
-  }
+  return load_vector(ir_, frame_.dtype_of(operand), lanes_,
+                     {how.access, how.step, first, strides_[operand]});
 }
 
 int Row::streaming_alignment(size_t operand) const {
@@ -113,15 +90,8 @@ void Row::store(size_t operand, IrValue at, IrValue value) const {
         ir_.compare(LLVMIntEQ, excess, ir_.i64(0)),
         [&] { ir_.store_streaming(value, first, alignment); }, [&] { ir_.store(value, first); },
         Ir::Likelihood::usual);
-  } else if (how.access == CpuAccess::reversed) {
-    IrValue backward =
-        ir_.shuffle(value, nullptr, lanes_, [&](int lane) { return lanes_ - 1 - lane; });
-    ir_.store(backward, ir_.offset(first, (1 - lanes_) * size_of(frame_.dtype_of(operand))));
-  } else if (how.access == CpuAccess::strided) {
-    for (int lane = 0; lane < lanes_; ++lane, first = ir_.offset(first, strides_[operand]))
-      ir_.store(ir_.lane(value, lane), first);
   } else {
-    ir_.store(value, first);
+    store_vector(ir_, value, {how.access, how.step, first, strides_[operand]});
   }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <tiledag/codegen/cpu/turning.h>
+#include <tiledag/codegen/cpu/vector_access.h>
 #include <tiledag/dag/fail.h>
 
 namespace tiledag::detail {
@@ -49,21 +50,30 @@ class Mover {
   }
 
   void copy_elements(IrValue rows) const {
-    constexpr int kLongestUnrolledRow = 8;
+    constexpr int kMostUnrolledMoves = 8;
+    const bool is_by_vectors = how_.along != CpuAccess::strided;
+    const int lanes = is_by_vectors ? std::min<int>(std::bit_floor<unsigned>(length_),
+                                                    ir_.target().vector_bytes() / size_)
+                                    : 1;
     ir_.count_to("stage.row", rows, [&](IrValue row) {
-      const auto copy = [&](IrValue column) {
-        IrValue lying = ir_.offset(tensor_row(row), ir_.mul(column, column_stride_));
+      const auto copy = [&](IrValue column, IrValue) {
+        const VectorPlace lying = {how_.along, how_.step,
+                                   ir_.offset(tensor_row(row), ir_.mul(column, column_stride_)),
+                                   column_stride_};
         IrValue staged = ir_.offset(buffer_row(row), ir_.mul(column, size_));
         if (is_output_) {
-          ir_.store(ir_.load(element_, staged), lying);
+          store_vector(ir_, ir_.load(ir_.type_of(dtype_, lanes), staged), lying);
         } else {
-          ir_.store(how_.is_index ? ir_.address_bits(lying) : ir_.load(element_, lying), staged);
+          ir_.store(how_.is_index ? ir_.address_bits(lying.first)
+                                  : load_vector(ir_, dtype_, lanes, lying),
+                    staged);
         }
       };
-      if (length_ > kLongestUnrolledRow) {
-        ir_.count_to("stage.column", ir_.i64(length_), copy);
+      if (length_ > kMostUnrolledMoves * lanes) {
+        ir_.step_over("stage.column", ir_.i64(length_), lanes, copy);
       } else {
-        for (int column = 0; column < length_; ++column) copy(ir_.i64(column));
+        for (int column = 0; column < length_; column += lanes)
+          copy(ir_.i64(std::min(column, length_ - lanes)), nullptr);
       }
     });
   }
@@ -122,6 +132,9 @@ class Mover {
   }
 
   void turn() const {
+    // A tile of short rows has all the columns, so what comes next lies further down them.
+    IrValue ahead = length_ > 0 ? ir_.mul(tile_.rows, size_) : ir_.mul(column_stride_, how_.across);
+
     turn_blocks(ir_,
                 {dtype_,
                  {tensor_, column_stride_},
@@ -129,7 +142,8 @@ class Mover {
                  tile_.rows,
                  tile_.columns,
                  how_.step,
-                 how_.across},
+                 how_.across,
+                 ahead},
                 is_output_ ? Toward::tensor : Toward::buffer);
   }
 

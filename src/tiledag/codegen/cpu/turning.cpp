@@ -25,8 +25,7 @@ class Turner {
     const int strip = is_tensor_wide_ ? side_ : lanes_;
     ir_.step_over("turn.columns", turn_.columns, turn_.block_columns, [&](IrValue first, IrValue) {
       const Ahead ahead = {
-          ir_.variable(
-              place(turn_.tensor, ir_.add(first, ir_.i64(turn_.block_columns)), ir_.i64(0))),
+          ir_.variable(ir_.offset(place(turn_.tensor, first, ir_.i64(0)), turn_.ahead)),
           ir_.variable(ir_.i64(0))};
       ir_.step_over("turn.rows", turn_.rows, turn_.block_rows, [&](IrValue row, IrValue) {
         ir_.count_to("turn.squares", ir_.i64(turn_.block_columns / strip), [&](IrValue number) {
@@ -50,7 +49,7 @@ class Turner {
     return ir_.offset(runs.first, ir_.add(ir_.mul(run, runs.pitch), ir_.mul(element, size_)));
   }
 
-  /// The runs are too short for the processor to foresee. The next columns' lines are asked for in
+  /// The runs are too short for the processor to foresee. Lines are asked for in
   /// the order of their addresses, which memory serves fastest.
   void prefetch_next(const Ahead& ahead) const {
     IrValue run = ir_.get(ahead.run);

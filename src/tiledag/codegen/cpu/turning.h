@@ -24,6 +24,7 @@ struct Turn {
   IrValue columns;
   int block_rows;
   int block_columns;
+  IrValue ahead;  ///< the bytes from the columns that are being turned to those to prefetch
 };
 void turn_blocks(const Ir& ir, const Turn& turn, Toward direction);
 

@@ -19,7 +19,7 @@ std::string_view access_text(CpuAccess access) {
     case CpuAccess::expanded: return "one value for each row, staged by shuffles";
     case CpuAccess::padded: return "rows with gaps, staged";
     case CpuAccess::interleaved: return "transposed, staged by shuffles";
-    case CpuAccess::scattered: return "strided, staged by elements";
+    case CpuAccess::scattered: return "strided, staged row by row";
     case CpuAccess::transposed: return "transposed, staged by blocks";
     case CpuAccess::separated: return "short groups, staged by shuffles";
     case CpuAccess::packed: return "bits, staged as bytes";
@@ -35,9 +35,9 @@ std::string CpuSchedule::key() const {
                   schedule_name(kind), lanes, axes, unit_axes, row_axis, column_axis, row_length,
                   has_tail, loads_ahead, pairs_lanes, has_pieces, has_segments, memo_bytes);
   for (const CpuOperand& operand : operands) {
-    text += fmt::format(" {}.{}.{}.{:d}{:d}{:d}{:d}", static_cast<int>(operand.access),
-                        operand.step, operand.across, operand.is_index, operand.is_of_group,
-                        operand.streams, operand.prefetches);
+    text += fmt::format(" {}.{}.{}.{}.{:d}{:d}{:d}{:d}", static_cast<int>(operand.access),
+                        operand.step, operand.across, static_cast<int>(operand.along),
+                        operand.is_index, operand.is_of_group, operand.streams, operand.prefetches);
   }
   return text;
 }

@@ -50,6 +50,8 @@ struct CpuOperand {
   bool prefetches = false;
   /// transposed and separated: the columns that are moved at once.
   int across = 0;
+  /// scattered: how each row is accessed, with `step`.
+  CpuAccess along = CpuAccess::strided;
 
   bool counts_up() const { return is_index && access == CpuAccess::contiguous; }
 };

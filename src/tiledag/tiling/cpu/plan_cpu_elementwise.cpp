@@ -96,7 +96,9 @@ class ElementwisePlanner {
     if (inner_ == 0) return has_plain_rows() ? ScheduleKind::flat : ScheduleKind::general;
     const int64_t lanes = std::min(walk_.register_lanes(), 16);
     if (has_tiny_tiles() && length_ % lanes != 0) return ScheduleKind::general;
-    if (crossing_axis() && length_ > kLongestShuffledRow) return ScheduleKind::transposed;
+    const int64_t longest_spanned =
+        crossing_axis() == inner_ - 1 ? kLongestShortRow / 2 : kLongestShuffledRow;
+    if (crossing_axis() && length_ > longest_spanned) return ScheduleKind::transposed;
     if (length_ <= kLongestShortRow && (length_ % lanes != 0 || crossing_axis())) {
       const bool writes_densely =
           all_operands([&](size_t i) { return !region_.is_output(i) || is_dense_across_rows(i); });
@@ -121,7 +123,9 @@ class ElementwisePlanner {
   /// rows, and each row's lines must still be in the cache at its next step.
   int64_t rows_in_tile(int64_t wanted) const {
     for (size_t i = 0; i < region_.operands.size(); ++i) {
-      const auto jump = [&](int axis) { return std::abs(walk_.stride(i, axis)) * size_of(region_.operands[i].dtype); };
+      const auto jump = [&](int axis) {
+        return std::abs(walk_.stride(i, axis)) * size_of(region_.operands[i].dtype);
+      };
       for (int axis = 0; axis < inner_ - 1 && walk_.is_large(i); ++axis) {
         if (jump(axis) != 0 && jump(axis) < std::min(kLongRunBytes, jump(inner_ - 1)))
           return std::min(wanted, walk_.target.l1_bytes / kLongRunBytes);
@@ -188,10 +192,10 @@ class ElementwisePlanner {
         across == 1 && length_ <= kLongestShuffledRow && region_.extents[inner_ - 1] >= group;
     if (direct.is_index) return {CpuAccess::scattered, 0, true};
     if (across == 0) return {CpuAccess::periodic};
+    if (const auto turned = walk_.turned_access(i, inner_ - 1, inner_)) return *turned;
     if (shuffles) return {along == 0 ? CpuAccess::expanded : CpuAccess::interleaved, group};
-    return {along == 0   ? CpuAccess::repeated
-            : along == 1 ? CpuAccess::padded
-                         : CpuAccess::scattered};
+    if (along == 0 || along == 1) return {along == 0 ? CpuAccess::repeated : CpuAccess::padded};
+    return {.access = CpuAccess::scattered, .step = direct.step, .along = direct.access};
   }
 
   /// Whether a step along an outer axis finds staged what a step along the rows would not, as with
@@ -216,9 +220,8 @@ class ElementwisePlanner {
     for (size_t i = 0; i < region_.operands.size(); ++i) {
       const CpuOperand operand = schedule.operands.emplace_back(short_row_access(i));
       if (is_staged(operand.access)) staged_bytes += size_of(region_.operands[i].dtype);
-      if (operand.access == CpuAccess::expanded || operand.access == CpuAccess::interleaved) {
+      if (is_staged(operand.access) && operand.access != CpuAccess::scattered)
         least_rows = std::max<int64_t>(least_rows, operand.step);
-      }
     }
     // The buffers take a quarter of L1. Whole steps of rows keep the tiles aligned as the tensor
     // is.
@@ -231,7 +234,8 @@ class ElementwisePlanner {
     };
     add_outer_axes(false);
     schedule.row_axis = walk_.add_axis(
-        inner_ - 1, round_up(rows_in_tile(ceil_div(elements, length_)), schedule.lanes), least_rows);
+        inner_ - 1, round_up(rows_in_tile(ceil_div(elements, length_)), schedule.lanes),
+        least_rows);
     add_outer_axes(true);
     schedule.column_axis = walk_.add_axis(inner_, length_);
     walk_.order_for_locality();

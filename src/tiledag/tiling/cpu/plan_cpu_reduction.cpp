@@ -28,6 +28,16 @@ int innermost_axis(const Region& region, bool reduced) {
   return -1;
 }
 
+/// The kept axis that vectors run along: the innermost, unless it is far too short for them.
+int lane_axis(const Region& region) {
+  constexpr int64_t kFewestLanes = 4;
+  const int innermost = innermost_axis(region, false);
+  for (int axis = innermost; axis >= 0 && region.extents[innermost] < kFewestLanes; --axis) {
+    if (!region.is_reduced(axis) && region.extents[axis] >= 2 * kFewestLanes) return axis;
+  }
+  return innermost;
+}
+
 bool has_passes(const Region& region) {
   bool writes_rows = false;
   for (size_t i = region.input_count(); i < region.operands.size(); ++i)
@@ -142,7 +152,7 @@ CpuPlan plan_inner(Walk& walk) {
 CpuPlan plan_outer(Walk& walk) {
   const Region& region = walk.region;
   CpuSchedule& schedule = walk.schedule;
-  const int columns = innermost_axis(region, false);
+  const int columns = lane_axis(region);
   const int rows = innermost_axis(region, true);
   const int64_t length = region.extents[columns];
   const bool is_short = schedule.kind == ScheduleKind::short_reduce;
@@ -186,8 +196,13 @@ CpuPlan plan_outer(Walk& walk) {
   walk.end_unit_axes();
   add_axes(walk, true, rows);
   // Rows that are far apart are read as so many streams, and a processor follows only a few.
+  const bool rounds = std::ranges::any_of(region.graph.nodes, [](const Node& node) {
+    return (node.op == Op::reduce_sum || node.op == Op::reduce_prod) && is_float(node.dtype);
+  });
   const bool is_narrow = is_short || length <= kCacheLineBytes;
-  schedule.row_axis = walk.add_axis(rows, is_narrow ? kStepsInSegment : kRowsInSegment);
+  schedule.row_axis = walk.add_axis(rows, !is_narrow ? kRowsInSegment
+                                          : rounds   ? kStepsInSegment
+                                                     : 4 * kStepsInSegment);
   schedule.has_segments =
       region.pieces > 1 || region.reduced_count() > walk.largest_block(schedule.row_axis);
 
@@ -222,7 +237,7 @@ int64_t cpu_reduction_pieces(const Region& region, const CpuTarget& target,
 
   int64_t units = region.kept_count();
   if (reduction_schedule(region, overrides) != ScheduleKind::inner_reduce) {
-    const int64_t columns = region.extents[innermost_axis(region, false)];
+    const int64_t columns = region.extents[lane_axis(region)];
     units = units / columns * ceil_div(columns, outer_tile_columns(region, target, overrides));
   }
   if (units >= kEnoughUnits / 2) return 1;

@@ -184,20 +184,30 @@ bool Walk::gains_by_pairs() const {
 }
 
 void Walk::choose_streaming() {
-  // Streaming saves reading each line before it is written, but leaves nothing in the caches. In
-  // short runs, most lines are shared with a neighbour and must be read anyway.
+  // Streaming saves reading each line before it is written, but leaves nothing in the caches. Other
+  // data and other cores have their share of the last one.
   if (!target.is_x86() ||
-      !(overrides.as_if_huge || region.bytes_moved() > target.last_level_bytes / 4 * 3))
+      !(overrides.as_if_huge || region.bytes_moved() > target.last_level_bytes / 2))
     return;
-  const Axis& columns = axes_[schedule.column_axis];
-  const int64_t run = schedule.row_length > 0 ? schedule.row_length * axes_[schedule.row_axis].block
-                                              : columns.block;
+  const bool spans_rows = schedule.row_length > 0;
+  const int64_t run =
+      axes_[schedule.column_axis].block * (spans_rows ? axes_[schedule.row_axis].block : 1);
   for (size_t i = region.input_count(); i < region.operands.size(); ++i) {
     const int size = size_of(region.operands[i].dtype);
+    // A line that two runs share is written both ways, which costs as much as dozens of lines.
+    bool has_whole_lines = run * size % kCacheLineBytes == 0;
+    for (int place = 0; place < schedule.axes; ++place) {
+      if (place == schedule.column_axis || (spans_rows && place == schedule.row_axis) ||
+          axes_[place].source == kPieceAxis)
+        continue;
+      has_whole_lines =
+          has_whole_lines && stride(i, axes_[place].source) * size % kCacheLineBytes == 0;
+    }
     CpuOperand& output = schedule.operands[i];
-    output.streams = output.access == CpuAccess::contiguous && !output.is_of_group &&
-                     !schedule.loads_ahead && schedule.lanes * size >= 16 &&
-                     (overrides.as_if_huge || run * size >= kLongRunBytes);
+    output.streams =
+        output.access == CpuAccess::contiguous && !output.is_of_group && !schedule.loads_ahead &&
+        schedule.lanes * size >= 16 &&
+        (overrides.as_if_huge || run * size >= kLongRunBytes * (has_whole_lines ? 1 : 16));
   }
 }
 
