@@ -30,7 +30,7 @@ endfunction()
 
 macro(tiledag_find_dlpack)
   find_path(TILEDAG_DLPACK_INCLUDE_DIR dlpack/dlpack.h VALIDATOR tiledag_is_recent_dlpack
-            HINTS ${TILEDAG_HEADERS_DIR} ${TILEDAG_DEPS_DIR}/include)
+            HINTS ${TILEDAG_HEADERS_DIR} ${TILEDAG_DEPS_DIR}/include PATH_SUFFIXES tvm_ffi/include)
 endmacro()
 
 find_package(Threads REQUIRED)

@@ -16,10 +16,13 @@ install(CODE "
   include(\"${CMAKE_CURRENT_LIST_DIR}/InstallHeaders.cmake\")")
 
 # NVRTC and nvdisasm, where they came from wheels. The library looks for them beside itself.
-foreach(folder lib bin)
-  install(DIRECTORY ${TILEDAG_DEPS_DIR}/${folder} DESTINATION ${CMAKE_INSTALL_LIBDIR}/tiledag-deps
-          USE_SOURCE_PERMISSIONS OPTIONAL)
-endforeach()
+# A wheel of ours has them as its extra `cuda` instead.
+if(NOT SKBUILD)
+  foreach(folder lib bin)
+    install(DIRECTORY ${TILEDAG_DEPS_DIR}/${folder} DESTINATION ${CMAKE_INSTALL_LIBDIR}/tiledag-deps
+            USE_SOURCE_PERMISSIONS OPTIONAL)
+  endforeach()
+endif()
 
 if(TILEDAG_CLI)
   install(TARGETS tiledag_cli)

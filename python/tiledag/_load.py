@@ -1,5 +1,6 @@
 """Graphs from .tdg files."""
 
+import functools
 import operator
 from typing import Any
 
@@ -66,6 +67,7 @@ class Loaded(Function):
         return self._programs[axes, keepdim]
 
 
+@functools.lru_cache(maxsize=64)  # a worker gets the same graph with each task
 def _unpickle(version: int, *fields: Any) -> Loaded:
     check_pickle_version(version)
     return Loaded(_core.Graph.parse(*fields))

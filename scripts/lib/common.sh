@@ -5,6 +5,11 @@ set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 deps=$root/.deps
+# For the Python package, its tests and the benchmarks; see python_environment.sh.
+environment=${XDG_CACHE_HOME:-$HOME/.cache}/tiledag/bench-env
+python=$environment/bin/python
+# Paths become relative, so that a second build folder, such as a wheel's, finds the first's objects.
+export CCACHE_BASEDIR=$root
 
 # An optimised build: in TILEDAG_BUILD_DIR, else in build/, unless that holds another kind.
 if [[ -n ${TILEDAG_BUILD_DIR:-} ]]; then
@@ -35,7 +40,10 @@ configure() {
     if have ninja; then options+=(-G Ninja); fi
     if have ccache; then options+=(-D CMAKE_CXX_COMPILER_LAUNCHER=ccache); fi
   fi
-  cmake -S "$root" -B "$build" -D TILEDAG_DEPS_DIR="$deps" "${options[@]}" "$@" >/dev/null
+  if [[ -x $python ]]; then
+    options+=(-D Python_EXECUTABLE="$python" -D TILEDAG_TEST_PYTHON="$python")
+  fi
+  cmake --no-warn-unused-cli -S "$root" -B "$build" -D TILEDAG_DEPS_DIR="$deps" "${options[@]}" "$@" >/dev/null
 }
 
 build_targets() { cmake --build "$build" --parallel "$(job_count)" --target "$@"; }

@@ -1,5 +1,5 @@
-# The Python package. A build leaves it in BUILD/python, ready for PYTHONPATH; the component
-# `python` of `cmake --install` is what a wheel holds.
+# The Python package. A build leaves it in BUILD/python, ready for PYTHONPATH. Only a wheel's build
+# installs it.
 
 function(tiledag_can_build_for result python)
   execute_process(COMMAND ${python} -c "from importlib.util import find_spec as f; assert f('nanobind') and f('numpy')"
@@ -19,7 +19,12 @@ find_program(Python_EXECUTABLE python3 HINTS ${cache_home}/tiledag/bench-env/bin
 if(Python_EXECUTABLE)
   find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module NumPy)
 endif()
-if(NOT Python_FOUND OR NOT TILEDAG_DLPACK_INCLUDE_DIR)
+if(Python_FOUND)
+  execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  find_package(nanobind CONFIG QUIET)
+endif()
+if(NOT nanobind_FOUND OR NOT TILEDAG_DLPACK_INCLUDE_DIR)
   set(needs "Python 3.11 or later with its headers, nanobind and NumPy, and DLPack's header")
   if(SKBUILD OR TILEDAG_REQUIRE_ALL_TESTS)
     message(FATAL_ERROR "tiledag: the Python package needs ${needs}. See scripts/install-deps.")
@@ -27,10 +32,6 @@ if(NOT Python_FOUND OR NOT TILEDAG_DLPACK_INCLUDE_DIR)
   message(STATUS "tiledag: the Python package is left out, as it needs ${needs}")
   return()
 endif()
-
-execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
-                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
-find_package(nanobind CONFIG REQUIRED)
 
 set(package_sources ${PROJECT_SOURCE_DIR}/python/tiledag)
 set(package ${PROJECT_BINARY_DIR}/python/tiledag)
@@ -65,3 +66,21 @@ add_custom_command(OUTPUT ${package}/_operators.pyi
           ${Python_EXECUTABLE} -B -P ${write_stub} ${package}/_operators.pyi
   DEPENDS tiledag_python_core tiledag ${write_stub} ${package_sources}/_operator.py)
 add_custom_target(tiledag_python ALL DEPENDS ${package}/_operators.pyi)
+
+if(TILEDAG_CLI)
+  file(MAKE_DIRECTORY ${package}/bin)
+  file(CREATE_LINK ${PROJECT_BINARY_DIR}/tiledag ${package}/bin/tiledag SYMBOLIC)
+endif()
+
+if(SKBUILD)
+  install(TARGETS tiledag_python_core DESTINATION .)
+  install(FILES ${package}/_operators.pyi DESTINATION .)
+  # fmt is the one shared library of ours that a Linux system may lack.
+  get_target_property(fmt_type fmt::fmt TYPE)
+  if(fmt_type STREQUAL SHARED_LIBRARY)
+    install(FILES $<TARGET_FILE:fmt::fmt> RENAME $<TARGET_SONAME_FILE_NAME:fmt::fmt> TYPE LIB)
+  endif()
+  foreach(carried libfmt-dev llvm-${LLVM_VERSION_MAJOR}-dev)
+    install(FILES /usr/share/doc/${carried}/copyright RENAME ${carried} DESTINATION licenses OPTIONAL)
+  endforeach()
+endif()
