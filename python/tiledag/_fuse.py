@@ -6,21 +6,28 @@ import pickle
 import sys
 import threading
 import types
+import warnings
 from collections.abc import Callable
 from typing import Any, Literal, overload
 
-from . import _arrays, _guards, _trace
+from . import _arrays, _core, _guards, _trace
 from ._core import Error
 from ._function import Args, Function, Kwargs, Resolved, each_of, values_of
 from ._tensor import PICKLE_VERSION, check_pickle_version
 
 Math = Literal["exact", "fast"]
 
+# By then, tracing has cost more than compiling did.
+_TRACES_BEFORE_WARNING = 32
+
 
 class Fused(Function):
     """A function that td.fuse has compiled. It takes the function's arguments, and `out=`."""
 
     __qualname__: str
+    #: The first thing that it could reach and guards could not watch.
+    _unwatched = ""
+    _unwatched_traces = 0
 
     def __init__(self, function: Callable[..., Any], math: Math = "exact") -> None:
         if not callable(function):
@@ -67,16 +74,35 @@ class Fused(Function):
                     constants.append(value)
                     traced.append(value)
             # Before the function runs, since it may itself change what it reads.
-            guards = _guards.guards_of([self.__wrapped__, *constants])
+            guards = self._guards_of(constants)
             named = dict(zip(kwargs, traced[len(args) :], strict=True))
             program = trace.finish(self.__wrapped__(*traced[: len(args)], **named))
         if not arrays and not trace.captured:
             raise Error(f"{self.__name__}: one of the arguments must be an array")
         if guards is None or trace.captured:
             guards = None
+            self._warn_if_repeated()
             if program not in self._recent:
                 self._recent.append(program)
         return Resolved(program, arrays + trace.captured, numbers, sorted(trace.pinned), guards)
+
+    def _guards_of(self, constants: list[Any]) -> _core.Guards | None:
+        try:
+            return _guards.guards_of([self.__wrapped__, *constants])
+        except _guards.CannotWatch as unwatched:
+            self._unwatched = self._unwatched or str(unwatched)
+            return None
+
+    def _warn_if_repeated(self) -> None:
+        self._unwatched_traces += 1
+        if self._unwatched_traces == _TRACES_BEFORE_WARNING:
+            warnings.warn(
+                f"{self.__qualname__} is traced again at every call, which is slow, since it can "
+                f"reach {self._unwatched or 'an array that it was not passed'} and a change there "
+                "cannot be seen. Pass such arrays and numbers as arguments",
+                RuntimeWarning,
+                stacklevel=4,
+            )
 
     def _join(self, args: Args, kwargs: Kwargs, out: Any) -> Any:
         results = self.__wrapped__(*args, **kwargs)

@@ -4,7 +4,7 @@ state is unchanged.
 The search starts at the function and its constant arguments. It follows the names in each
 function's code through globals, closures, defaults, containers, attributes and helper functions.
 It errs on the side of watching too much. Where it meets state that it cannot watch, such as the
-contents of an array, there are no guards, and the function is traced at each call.
+contents of an array, it gives up, and the function is traced at each call.
 """
 
 import collections
@@ -46,7 +46,7 @@ _IDLE_SPECIAL_METHODS = {"__repr__", "__setattr__", "__delattr__", "__reduce__",
                          "__setstate__", "__replace__", "__annotate_func__", "__del__"}  # fmt: skip
 
 _UNCHANGING = (
-    int, float, complex, bytes, range, type(None), type(...), enum.Enum, types.CodeType,
+    int, float, complex, bytes, range, type(None), type(...), types.NotImplementedType, enum.Enum, types.CodeType,
     types.MemberDescriptorType, types.GetSetDescriptorType, types.MethodDescriptorType,
     types.WrapperDescriptorType, types.GenericAlias, types.UnionType,
 )  # fmt: skip
@@ -70,8 +70,8 @@ _PARTS: dict[type, tuple[str, ...]] = {
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 
 
-class _CannotWatch(Exception):
-    pass
+class CannotWatch(Exception):
+    """Its text completes "it can reach"."""
 
 
 class _Names(NamedTuple):
@@ -131,6 +131,7 @@ class _Search:
         self.guards = _core.Guards()
         self._pending: list[Any] = []
         self._seen: dict[int, Any] = {}
+        self._names: dict[int, str] = {}
         self._watched_items: set[tuple[int, str | None]] = set()
         self._namespaces: list[_Namespace] = []
         self._attributes: set[str] = set()
@@ -150,7 +151,7 @@ class _Search:
             return
         self._seen[id(value)] = value
         if len(self._seen) > _MOST_OBJECTS:
-            raise _CannotWatch
+            raise CannotWatch(f"more than {_MOST_OBJECTS} objects")
         cls = type(value)
         if issubclass(cls, str):
             self._strings.add(str(value))
@@ -178,7 +179,7 @@ class _Search:
 
     def _visit_builtin(self, function: Any) -> None:
         if getattr(function, "__module__", None) in _READ_THE_WORLD:
-            raise _CannotWatch
+            raise CannotWatch(f"{function.__module__}.{function.__name__}")
         if not isinstance(function.__self__, types.ModuleType):
             self._pending.append(function.__self__)
 
@@ -186,12 +187,13 @@ class _Search:
         module = function.__globals__.get("__name__")
         is_library = _is_library(module)
         if is_library and _package_of(module) in _READ_THE_WORLD:
-            raise _CannotWatch
+            raise CannotWatch(f"{module}.{function.__qualname__}")
         # A library's decorator holds the program's function.
-        for cell in function.__closure__ or ():
+        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             if not is_library:
                 self.guards.add(Watch.CELL, cell)
             with contextlib.suppress(ValueError):  # an empty cell
+                self._names[id(cell.cell_contents)] = name
                 self._pending.append(cell.cell_contents)
         if is_library:
             return
@@ -204,7 +206,7 @@ class _Search:
 
         names = _names_in(function.__code__)
         if _READ_ANY_GLOBAL & (names.globals | names.attributes):
-            raise _CannotWatch
+            raise CannotWatch(f"any global, by way of {function.__qualname__}")
         self._reads_any_attribute |= bool(_READ_ANY_ATTRIBUTE & (names.globals | names.attributes))
         self._attributes |= names.attributes
         for name in names.globals:
@@ -223,7 +225,7 @@ class _Search:
 
     def _visit_class(self, cls: type) -> None:
         if _package_of(cls.__module__) in _READ_THE_WORLD and _is_library(cls.__module__):
-            raise _CannotWatch
+            raise CannotWatch(f"{cls.__module__}.{cls.__qualname__}")
         if not _is_written_in_python(cls) or _is_library(cls.__module__):
             return
         self._namespaces.append(_Namespace(cls, is_library=False, may_hide=True))
@@ -236,12 +238,13 @@ class _Search:
     def _visit_instance(self, value: Any) -> None:
         cls = type(value)
         if not all(base in _TRANSPARENT or _is_written_in_python(base) for base in cls.__mro__):
-            raise _CannotWatch
+            named = self._names.get(id(value))
+            raise CannotWatch(f"the {cls.__name__} {named}" if named else f"a {cls.__name__}")
         if isinstance(value, list | dict | set):
             self.guards.add(Watch.CONTENTS, value)
         if isinstance(value, tuple | list | dict | set | frozenset):
             if len(value) > _MOST_OBJECTS:
-                raise _CannotWatch
+                raise CannotWatch(f"a {cls.__name__} of {len(value)} items")
             self._pending += (
                 (*dict.keys(value), *dict.values(value)) if isinstance(value, dict) else value
             )
@@ -284,14 +287,13 @@ class _Search:
         if (id(owner), name) not in self._watched_items:
             self._watched_items.add((id(owner), name))
             self.guards.add(Watch.ITEM, owner, name)
-            self._pending.append((vars(owner) if isinstance(owner, type) else owner).get(name))
+            value = (vars(owner) if isinstance(owner, type) else owner).get(name)
+            self._names[id(value)] = name
+            self._pending.append(value)
 
 
-def guards_of(roots: Iterable[object]) -> _core.Guards | None:
-    """A snapshot of what the roots can reach, or None if some of that cannot be watched."""
+def guards_of(roots: Iterable[object]) -> _core.Guards:
+    """A snapshot of what the roots can reach. Raises CannotWatch."""
     search = _Search()
-    try:
-        search.run(roots)
-    except _CannotWatch:
-        return None
+    search.run(roots)
     return search.guards

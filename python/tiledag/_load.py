@@ -4,7 +4,7 @@ import functools
 import operator
 from typing import Any
 
-from . import _arrays, _core, _guards
+from . import _arrays, _core
 from ._core import Error
 from ._function import Args, Function, Kwargs, Path, Resolved, checked_path
 from ._tensor import PICKLE_VERSION, check_pickle_version
@@ -28,7 +28,7 @@ class Loaded(Function):
 
     def _resolve(self, args: Args, kwargs: Kwargs) -> Resolved:
         options = dict(kwargs)
-        axes = next(
+        given_axes = next(
             (options.pop(name) for name in ("axes", "axis", "dim") if name in options), None
         )
         keepdim = options.pop("keepdim", False)
@@ -47,16 +47,16 @@ class Loaded(Function):
             given = ", ".join(type(value).__name__ for value in args)
             raise Error(f"{self!r} takes {count} arrays and then numbers, but was given ({given})")
 
-        is_one_axis = _arrays.is_number(axes)
+        listed = [given_axes] if _arrays.is_number(given_axes) else given_axes or ()
         try:
-            axes = [operator.index(axis) for axis in ([axes] if is_one_axis else axes or ())]
+            axes = [operator.index(axis) for axis in listed]
         except TypeError:
-            raise Error(f"{self.__name__}: axes must be integers, but are {axes!r}") from None
+            raise Error(f"{self.__name__}: axes must be integers, but are {given_axes!r}") from None
         program = self._program_for(tuple(axes), keepdim)
-        # A warm call would take a lone axis for a Var, and a bool for no Var.
-        if is_one_axis or any(isinstance(number, bool) for number in numbers):
+        # A warm call would take a lone axis for a Var, and a bool for no Var. A list may change.
+        if not isinstance(given_axes, tuple | None) or any(isinstance(number, bool) for number in numbers):
             return Resolved(program, arrays, numbers)
-        return Resolved(program, arrays, numbers, (), _guards.guards_of(kwargs.values()))
+        return Resolved(program, arrays, numbers, (), _core.Guards())
 
     def _program_for(self, axes: tuple[int, ...], keepdim: bool) -> _core.Program:
         if (axes, keepdim) not in self._programs:

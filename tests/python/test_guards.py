@@ -37,6 +37,8 @@ WATCHED = {
     "hidden by a subclass": "class A: s = 2\nclass B(A): pass\ndef f(x): return x * B.s -> B.s = 3",
     "slot": "@dataclasses.dataclass(slots=True)\nclass A: s: int\nc = A(2)\ndef f(x): return x * c.s -> c.s = 3",
     "dataclass": "@dataclasses.dataclass\nclass A: s: int\nc = A(2)\ndef f(x): return x * c.s -> c.s = 3",
+    "frozen dataclass": "@dataclasses.dataclass(frozen=True, order=True)\nclass A:\n s: int = 2\n t: list = dataclasses.field(default_factory=list)\nc = A()\ndef f(x): return x * c.s -> c = A(3)",
+    "namespace of argparse": "import argparse\nc = argparse.Namespace(s=2)\ndef f(x): return x * c.s -> c.s = 3",
     "named tuple": "c = collections.namedtuple('A', 's')([2])\ndef f(x): return x * c.s[0] -> c.s[0] = 3",
     "property": "s = 2\nclass A:\n p = property(lambda self: s)\nc = A()\ndef f(x): return x * c.p -> s = 3",
     "special method": "class A:\n def __call__(self, x): return x * self.s\nf = A()\nf.s = 2 -> f.s = 3",
@@ -107,10 +109,14 @@ def test_an_object_that_is_passed_is_watched_but_only_where_it_is_read():
     assert f(X, options)[0] == 3
 
 
-def test_tracing_again_compiles_nothing_for_the_same_graph():
+def test_tracing_again_compiles_nothing_for_the_same_graph_but_warns():
     weights = X.copy()
     f = td.fuse(lambda x: x * weights)
     f(X)
     compiles = td.stats()["compiles"]
+    with pytest.warns(RuntimeWarning, match="the ndarray weights") as warned:
+        for _ in range(100):
+            f(X)
+    assert [warning.filename for warning in warned] == [__file__]
     weights += 1
     assert f(X).tolist() == [2, 6] and td.stats()["compiles"] == compiles

@@ -82,7 +82,8 @@ def test_a_call_runs_on_the_librarys_stream_and_does_not_wait(driver, cupy_strea
 
 def test_operands_of_two_streams_are_ordered_both_ways(cupy_stream):
     ours = td.add(on_gpu(1, 2), 10)
-    theirs = td.add(CupyArray(on_gpu(1, 1)), 1)
+    ones = CupyArray(on_gpu(1, 1))
+    theirs = td.add(ones, 1)
     td.mul(theirs, ours, out=ours)
     assert ours.numpy().tolist() == [22, 24]
 

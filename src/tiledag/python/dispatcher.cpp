@@ -75,7 +75,7 @@ PyObject* call_dispatcher(PyObject* self, PyObject* const* arguments, size_t fla
   try {
     nb::object result = call_warm(self, arguments, PyVectorcall_NARGS(flagged_count), keywords);
     if (result) return result.release().ptr();
-    const nb::object cold = nb::getattr(self, "_call_cold");
+    const nb::object cold = hidden_from_dynamo(nb::getattr(self, "_call_cold"));
     return PyObject_Vectorcall(cold.ptr(), arguments, flagged_count, keywords);
   } catch (...) {
     set_python_error();

@@ -21,8 +21,12 @@ inline nb::object checked(PyObject* result) {
   return nb::steal(result);
 }
 
-/// A name in one of the package's own modules, such as ("_torch", "run_tracked").
-nb::object package_name(const char* module, const char* name);
+/// Where torch.compile may be watching, the function is hidden from it: it would try to compile
+/// the package's own code.
+nb::object hidden_from_dynamo(nb::object function);
+
+/// A function in one of the package's own modules, such as ("_torch", "run_tracked").
+nb::object package_function(const char* module, const char* name);
 
 nb::tuple as_tuple(const Dims& dims);
 Dims as_dims(nb::handle integers);

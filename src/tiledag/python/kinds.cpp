@@ -21,7 +21,7 @@ std::array<KnownType, 64> known_types;
 size_t types_seen = 0;
 
 [[gnu::noinline]] Kind learn_kind(PyTypeObject* type) {
-  const nb::object answer = package_name("_arrays", "kind_of_type")(nb::handle(type));
+  const nb::object answer = package_function("_arrays", "kind_of_type")(nb::handle(type));
   const auto kind = static_cast<Kind>(PyLong_AsLong(answer.ptr()));
   if (kind == Kind::numpy) load_numpy();
   if (kind == Kind::torch) load_torch();

@@ -41,8 +41,21 @@ void bind_error(nb::module_& module) {
 
 }  // namespace
 
-nb::object package_name(const char* module, const char* name) {
-  return nb::module_::import_(("tiledag." + std::string(module)).c_str()).attr(name);
+nb::object hidden_from_dynamo(nb::object function) {
+  static PyObject* call_hidden = nullptr;
+  if (call_hidden == nullptr) {
+    if (PyDict_GetItemString(PyImport_GetModuleDict(), "torch._dynamo") == nullptr) return function;
+    const nb::object call = nb::module_::import_("operator").attr("call");
+    call_hidden = nb::module_::import_("torch.compiler").attr("disable")(call).release().ptr();
+  }
+  return checked(PyMethod_New(call_hidden, function.ptr()));
+}
+
+nb::object package_function(const char* module, const char* name) {
+  const nb::str path(("tiledag." + std::string(module)).c_str());
+  nb::object loaded = nb::steal(PyImport_GetModule(path.ptr()));
+  if (!loaded) loaded = nb::module_::import_(path);
+  return hidden_from_dynamo(loaded.attr(name));
 }
 
 nb::tuple as_tuple(const Dims& dims) {

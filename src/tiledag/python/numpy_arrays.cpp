@@ -37,7 +37,7 @@ PyArray_Descr* descriptor_of(DType dtype) {
   static std::array<PyObject*, std::size(detail::kDTypes)> known;
   PyObject*& descriptor = known[static_cast<size_t>(dtype)];
   if (descriptor == nullptr) {
-    descriptor = package_name("_dtypes", "numpy_dtype")(name_of(dtype).data()).release().ptr();
+    descriptor = package_function("_dtypes", "numpy_dtype")(name_of(dtype).data()).release().ptr();
   }
   return reinterpret_cast<PyArray_Descr*>(Py_NewRef(descriptor));
 }

@@ -183,7 +183,7 @@ nb::object dlpack_of(nb::pointer_and_handle<PythonTensor> self, std::optional<in
     if (copy == false) throw nb::buffer_error("a tensor reaches another device only by a copy");
     source = copied_to(source, device);
   } else if (copy == true) {
-    source = nb::cast<PythonTensor>(package_name("_tensor", "copy_of")(self.h));
+    source = nb::cast<PythonTensor>(package_function("_tensor", "copy_of")(self.h));
   }
   const bool is_versioned = max_version && max_version->first >= DLPACK_MAJOR_VERSION;
   check_exportable(source.tensor, is_versioned);
@@ -224,7 +224,7 @@ void bind_tensor(nb::module_& module) {
   type.def_prop_ro(
           "dtype",
           [](Self self) {
-            return package_name("_dtypes", "DType")(name_of(self.tensor.dtype()).data());
+            return package_function("_dtypes", "DType")(name_of(self.tensor.dtype()).data());
           },
           "The dtype's name, such as 'bf16'.")
       .def_prop_ro("shape", [](Self self) { return as_tuple(self.tensor.shape()); })
