@@ -58,7 +58,9 @@ def main() -> None:
         expected = entropy_in_numpy(logits[-100:].compute(), bias, 0.25)
 
     np.testing.assert_allclose(last, expected, rtol=1e-5)
-    print(f"{options.megabytes} MB in {logits.npartitions} blocks, on workers of {options.limit} MB")
+    print(
+        f"{options.megabytes} MB in {logits.npartitions} blocks, on workers of {options.limit} MB"
+    )
     print(f"mean entropy {mean:.4f} in {seconds:.1f} s; a sample of rows agrees with NumPy")
 
 

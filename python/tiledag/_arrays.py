@@ -123,5 +123,5 @@ def _fault_of_numpy(array: Any, who: str) -> str:
     return "not aligned" if array.dtype.isnative else "byte-swapped"
 
 
-def _plain_numpy_copy(array: Any) -> Any:
+def _plain_numpy_copy(array: Any, /) -> Any:
     return array.astype(array.dtype.newbyteorder("="), subok=False)

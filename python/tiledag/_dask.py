@@ -37,7 +37,9 @@ class _Axes:
         values: list[Labels] = []
         for primitive, operands, immediate, shape in nodes:
             if primitive != "input":
-                values.append(self._follow(primitive, [values[i] for i in operands], immediate, shape))
+                values.append(
+                    self._follow(primitive, [values[i] for i in operands], immediate, shape)
+                )
             elif shape == shapes[immediate]:
                 values.append(inputs[immediate])
             else:
@@ -132,7 +134,9 @@ def apply(function: Function, args: Args, kwargs: Kwargs, out: Any) -> Any:
 
     axes = _Axes(program, [tuple(array.shape) for array in arrays])
     arrays = [originals[id(x)] if id(x) in originals else _one_block(x) for x in arrays]
-    for (input_name, _), array, labels in zip(program.graph.inputs, arrays, axes.inputs, strict=True):
+    for (input_name, _), array, labels in zip(
+        program.graph.inputs, arrays, axes.inputs, strict=True
+    ):
         for axis, label in enumerate(labels):
             if array.numblocks[axis] > 1 and label in axes.needed_whole:
                 raise Error(
@@ -159,7 +163,11 @@ def _results(program: _core.Program, block: _Block, arrays: list[Any], axes: _Ax
     ]
     if len(metas) == 1 and set(cut) <= set(axes.outputs[0]):
         new_axes = {x: axes.extents[x] for x in axes.outputs[0] if x not in chunks}
-        return [da.blockwise(block, axes.outputs[0], *pairs, meta=metas[0], new_axes=new_axes, **options)]
+        return [
+            da.blockwise(
+                block, axes.outputs[0], *pairs, meta=metas[0], new_axes=new_axes, **options
+            )
+        ]
 
     # A block's task gives all its results, and each array picks its own.
     joint = da.blockwise(block, cut, *pairs, meta=np.empty((0,) * len(cut), object), **options)

@@ -11,7 +11,7 @@ _PYTHON_TYPES: dict[type, str] = {bool: "boolean", int: "i64", float: "f64"}
 
 
 class DType(str):
-    """Our name of a dtype, such as "bf16". It also equals each framework's dtype and name for it."""
+    """Our name of a dtype, such as "bf16". It equals each framework's dtype and name for it."""
 
     __slots__ = ()
 

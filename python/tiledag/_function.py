@@ -1,7 +1,7 @@
 """What operators, fused functions and loaded graphs share: every call that is not warm."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
 from . import _arrays, _core, _foreign, _trace
@@ -9,7 +9,7 @@ from ._core import Error
 
 Stage = Literal["graph", "plan", "llvm", "assembly", "cuda", "ptx", "sass"]
 Args = tuple[Any, ...]
-Kwargs = Mapping[str, Any]
+Kwargs = dict[str, Any]
 #: Takes the arrays and out=.
 Runner = Callable[[Sequence[Any], Any], Any]
 Path = str | os.PathLike[str]
@@ -55,6 +55,7 @@ class _Conversion:
         self.originals: dict[int, tuple[Any, Any]] = {}
 
     def readable(self, value: Any, *, written: bool = False) -> Any:
+        converted: Any
         if _arrays.is_foreign(value):
             converted = _foreign.to_tensor(value, self.who)
         elif _arrays.is_array(value):

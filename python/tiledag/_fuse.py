@@ -122,7 +122,7 @@ class Fused(Function):
             found = getattr(found, part, None)
         is_recursive = id(self) in _being_pickled.identities
         if found is self and (self.__module__ != "__main__" or is_recursive):
-            return self.__qualname__
+            return str(self.__qualname__)
         if is_recursive:
             raise pickle.PicklingError(f"{self!r} refers to itself; define it in a module")
         import cloudpickle

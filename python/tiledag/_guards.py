@@ -7,12 +7,14 @@ It errs on the side of watching too much. Where it meets state that it cannot wa
 contents of an array, it gives up, and the function is traced at each call.
 """
 
+import builtins
 import collections
 import contextlib
 import dis
 import enum
 import functools
 import itertools
+import os
 import sys
 import types
 from collections.abc import Iterable
@@ -46,9 +48,9 @@ _IDLE_SPECIAL_METHODS = {"__repr__", "__setattr__", "__delattr__", "__reduce__",
                          "__setstate__", "__replace__", "__annotate_func__", "__del__"}  # fmt: skip
 
 _UNCHANGING = (
-    int, float, complex, bytes, range, type(None), type(...), types.NotImplementedType, enum.Enum, types.CodeType,
+    int, float, complex, bytes, range, type(None), type(...), enum.Enum, types.CodeType,
     types.MemberDescriptorType, types.GetSetDescriptorType, types.MethodDescriptorType,
-    types.WrapperDescriptorType, types.GenericAlias, types.UnionType,
+    types.WrapperDescriptorType, types.GenericAlias, types.UnionType, types.NotImplementedType,
 )  # fmt: skip
 _UNCHANGING_ELSEWHERE = (
     ("numpy", "number"), ("numpy", "bool_"), ("numpy", "dtype"), ("numpy", "ufunc"),
@@ -112,12 +114,18 @@ def _is_library(module: object) -> bool:
     if package not in sys.stdlib_module_names:
         return package in _LIBRARIES
     path = getattr(sys.modules.get(package), "__file__", None)
-    return path is None or path.startswith(sys.base_prefix)
+    return path is None or path.startswith(os.path.dirname(os.__file__))
 
 
 def _is_written_in_python(cls: type) -> bool:
     has_own_layout = isinstance(vars(cls).get("__new__"), types.BuiltinFunctionType)
     return cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE and not has_own_layout
+
+
+def _is_function_object(value: object) -> bool:
+    """Such as numpy.sum: a function in all but its type."""
+    is_known = isinstance(value, type | types.FunctionType | _core.Dispatcher)
+    return callable(value) and not is_known and not hasattr(value, "__self__")
 
 
 class _Namespace(NamedTuple):
@@ -189,7 +197,9 @@ class _Search:
         if is_library and _package_of(module) in _READ_THE_WORLD:
             raise CannotWatch(f"{module}.{function.__qualname__}")
         # A library's decorator holds the program's function.
-        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        for name, cell in zip(
+            function.__code__.co_freevars, function.__closure__ or (), strict=True
+        ):
             if not is_library:
                 self.guards.add(Watch.CELL, cell)
             with contextlib.suppress(ValueError):  # an empty cell
@@ -212,7 +222,7 @@ class _Search:
         for name in names.globals:
             self._watch_item(function.__globals__, name)
             if name not in function.__globals__:
-                self._watch_item(function.__builtins__, name)
+                self._watch_item(vars(builtins), name)
         for name in names.imports:
             self._watch_import(name, function.__globals__.get("__package__"))
         self._namespaces.append(_Namespace(vars(function), is_library=False, may_hide=False))
@@ -281,6 +291,8 @@ class _Search:
         elif self._reads_any_attribute:
             names = names | {name for name in present if not str(name).startswith("__")}
         for name in names & present.keys():
+            if namespace.is_library and _is_function_object(present[name]):
+                self._seen[id(present[name])] = present[name]
             self._watch_item(namespace.owner, name)
 
     def _watch_item(self, owner: Any, name: str) -> None:

@@ -47,14 +47,16 @@ class Loaded(Function):
             given = ", ".join(type(value).__name__ for value in args)
             raise Error(f"{self!r} takes {count} arrays and then numbers, but was given ({given})")
 
-        listed = [given_axes] if _arrays.is_number(given_axes) else given_axes or ()
+        listed: Any = [given_axes] if _arrays.is_number(given_axes) else given_axes or ()
         try:
             axes = [operator.index(axis) for axis in listed]
         except TypeError:
             raise Error(f"{self.__name__}: axes must be integers, but are {given_axes!r}") from None
         program = self._program_for(tuple(axes), keepdim)
         # A warm call would take a lone axis for a Var, and a bool for no Var. A list may change.
-        if not isinstance(given_axes, tuple | None) or any(isinstance(number, bool) for number in numbers):
+        if not isinstance(given_axes, tuple | None) or any(
+            isinstance(number, bool) for number in numbers
+        ):
             return Resolved(program, arrays, numbers)
         return Resolved(program, arrays, numbers, (), _core.Guards())
 

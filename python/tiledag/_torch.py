@@ -43,7 +43,7 @@ def fault_of(tensor: Any, who: str) -> str:
     raise Error(f"{who}: {problem}")
 
 
-def plain_copy(tensor: Any) -> Any:
+def plain_copy(tensor: Any, /) -> Any:
     return tensor.clone()
 
 
@@ -79,8 +79,8 @@ def run_tracked(
         )
     if not isinstance(arrays[0], torch.Tensor):
         raise Error(
-            f"{name}: a tensor requires grad, but the result would be a {type(arrays[0]).__name__}, "
-            "as the first array is; pass that as a PyTorch tensor"
+            f"{name}: a tensor requires grad, but the result would be a "
+            f"{type(arrays[0]).__name__}, as the first array is; pass that as a PyTorch tensor"
         )
     # The backward pass must draw the same noise.
     missing = min(program.graph.seed_count, len(program.graph.vars) - len(numbers))

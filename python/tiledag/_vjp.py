@@ -21,7 +21,7 @@ def float_results(program: _core.Program) -> list[int]:
 def backward_of(
     program: _core.Program, results: Sequence[int], inputs: Sequence[int]
 ) -> _core.Program:
-    """It takes the gradients of some results, then all the arrays, and gives those of some inputs."""
+    """It takes some results' gradients, then all the arrays, and gives some inputs' gradients."""
     key = tuple(results), tuple(inputs)
     if key not in program.backward:
         graph = program.graph.gradient([program.results[place] for place in results], inputs)

@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # The Python in which the package is built, tested and benchmarked. Sourced after common.sh.
 # It is outside the checkout, since the frameworks take gigabytes.
+# shellcheck disable=SC2154 # common.sh names the environment and its Python
 
 # Prints those of the modules that a Python lacks.
 lacking() {

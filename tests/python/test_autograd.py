@@ -154,7 +154,10 @@ def test_vjp_of_operators_and_plain_functions():
     x, mask = np.float32([1, 2]), np.array([True, False])
     assert [g.tolist() for g in td.vjp(td.where)(x, mask, x, x)] == [[1, 0], [0, 2]]
     assert [g.tolist() for g in td.vjp(lambda a: a * a)(x, x)] == [[2, 8]]
-    for arguments, words in [((x, mask, 1.0, 2.0), "no argument"), ((1.0, mask, x, x), "come first")]:
+    for arguments, words in [
+        ((x, mask, 1.0, 2.0), "no argument"),
+        ((1.0, mask, x, x), "come first"),
+    ]:
         with pytest.raises(td.Error, match=words):
             td.vjp(td.where)(*arguments)
     with pytest.raises(td.Error, match="shape"):

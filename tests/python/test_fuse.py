@@ -63,7 +63,8 @@ def test_numbers_are_run_time_values(run_python):
 import numpy as np, tiledag as td
 f = td.fuse(lambda x, a, b: x * a + b)
 x = np.float32([1, 2])
-print(*f(x, 0.5, 1.0), *f(x, 2.5, -0.0), *f(x, 3, 2**63), *f(x, np.float32(4), 1), td.stats()["compiles"])
+print(*f(x, 0.5, 1.0), *f(x, 2.5, -0.0), *f(x, 3, 2**63), *f(x, np.float32(4), 1), end=" ")
+print(td.stats()["compiles"])
 """
     big = np.float32(2**63)
     expected = f"1.5 2.0 2.5 5.0 {big!s} {big!s} 5.0 9.0 1\n"
@@ -110,7 +111,18 @@ def test_dtype_and_rank_are_known():
 
 def test_pythons_operators_are_numpys():
     def formula(a, b):
-        arithmetic = (a + b, 2 - a, a * b, a // b, 7 % b, -a, abs(a), a**2, 2 ** abs(a), *divmod(a, b))
+        arithmetic = (
+            a + b,
+            2 - a,
+            a * b,
+            a // b,
+            7 % b,
+            -a,
+            abs(a),
+            a**2,
+            2 ** abs(a),
+            *divmod(a, b),
+        )
         bits = (a & b, 1 | b, a ^ b, ~a, a << 1, 64 >> abs(b))
         return (*arithmetic, *bits, a < b, a <= 1, 2 > a, a >= b, a == b, a != b)  # noqa: SIM300
 
@@ -121,7 +133,9 @@ def test_pythons_operators_are_numpys():
 
 def test_numbers_have_their_own_arithmetic():
     f = td.fuse(lambda x, b, n: x * (1 - b**n) / td.sqrt(4.0) + n / 2)
-    np.testing.assert_array_equal(f(X.astype("f2"), 0.5, 2), (X * 0.375 + 1).astype("f2"), strict=True)
+    np.testing.assert_array_equal(
+        f(X.astype("f2"), 0.5, 2), (X * 0.375 + 1).astype("f2"), strict=True
+    )
 
 
 def test_the_frameworks_own_functions_join_the_kernel():
@@ -214,7 +228,11 @@ def test_save_and_load(tmp_path, device):
     loaded, x = td.load(tmp_path / "f.tdg"), td.asarray(X, device=device)
     assert [loaded(x, scale).numpy().tolist() for scale in (2, 0.5)] == [[12, 30], [3, 7.5]]
     assert td.vjp(loaded)(loaded(x, 1), x, 2)[0].numpy().tolist() == [[12] * 3, [30] * 3]
-    for arguments, words in [((2, x), "arrays and then"), ((x,), "1 Var"), ((X.astype("f8"), 2), "f32")]:
+    for arguments, words in [
+        ((2, x), "arrays and then"),
+        ((x,), "1 Var"),
+        ((X.astype("f8"), 2), "f32"),
+    ]:
         with pytest.raises(td.Error, match=words):
             loaded(*arguments)
     (tmp_path / "bad.tdg").write_bytes(b"tiledag 1\n\xff\xfe")

@@ -1,13 +1,11 @@
 """A fused function sees each change to the state that it reads. The oracle is the plain function."""
 # ruff: noqa: E501
 
-
-
 import numpy as np
 import pytest
-from test_fuse import python_frames
 
 import tiledag as td
+from test_fuse import python_frames
 
 X = np.float32([1, 2])
 IMPORTS = """
@@ -52,12 +50,14 @@ WATCHED = {
     "fused helper": "s = 2\ng = td.fuse(lambda x: x * s)\ndef f(x): return g(x) -> s = 3",
     "partial": "s = [2]\nf = functools.partial(lambda s, x: x * s[0], s) -> s[0] = 3",
     "enum": "M = enum.Enum('M', 'a b')\nm = M.a\ndef f(x): return x * m.value -> m = M.b",
+    "name that NumPy has too": "s = 2\ndef f(x): return td.sum(x) * np.pi * s * x -> s = 3",
     "library's constant": "s = 2\ndef f(x): return x * math.sqrt(s) * np.float32(np.pi) -> s = 3",
 }  # fmt: skip
 UNWATCHABLE = {
     "array": "w = np.float32([1, 2])\ndef f(x): return x * w -> w[0] = 3",
     "array's element": "w = np.float32([2])\ndef f(x): return x * float(w[0]) -> w[0] = 3",
     "array's function": "w = np.float32([1, 2])\ndef f(x): return (w * 2) * x -> w[0] = 3",
+    "tensor's element": "w = td.asarray(np.float32([2]))\ndef f(x): return x * float(w.numpy()[0]) -> w.numpy()[0] = 3",
     "deque": "s = collections.deque([2])\ndef f(x): return x * s[0] -> s[0] = 3",
     "ordered dict": "s = collections.OrderedDict(a=2, b=3)\ndef f(x): return x * next(iter(s.values())) -> s.move_to_end('a')",
     "thread's own": "c = threading.local()\nc.s = 2\ndef f(x): return x * c.s -> c.s = 3",
@@ -72,7 +72,7 @@ UNWATCHABLE = {
 @pytest.mark.parametrize("name", [*WATCHED, *UNWATCHABLE])
 def test_a_change_is_seen(name):
     definition, change = (WATCHED | UNWATCHABLE)[name].split(" -> ")
-    module = {"__name__": "program"}
+    module = {"__name__": "__main__"}
     exec(IMPORTS + definition, module)
     plain = module["f"]
     fused = td.fuse(plain)

@@ -60,9 +60,13 @@ def test_every_operator_is_in_the_stub():
 
 def test_the_command_compiles_a_header(tmp_path, request):
     is_installed = request.config.getoption("--installed")
-    command = [Path(sys.executable).with_name("tiledag")] if is_installed else [sys.executable, "-m", "tiledag"]
+    command = (
+        [Path(sys.executable).with_name("tiledag")]
+        if is_installed
+        else [sys.executable, "-m", "tiledag"]
+    )
     np.save(tmp_path / "x.npy", np.float32([1, -2]))
-    op = f"{ROOT}/examples/gated_scale/gated_scale.h:GatedScale<float>::OpDag"
+    op = f"{ROOT}/examples/gated_scale/gated_scale.h:example::GatedScale<float>::OpDag"
     words = ["run", op, "x.npy", "x.npy", "-o", "y.npy", "--set", "0=3"]
     subprocess.run([*command, *words], cwd=tmp_path, check=True)
     assert np.load(tmp_path / "y.npy").tolist() == [3, 0]

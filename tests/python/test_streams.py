@@ -61,7 +61,9 @@ def cupy_stream(driver, monkeypatch):
     """Stands in for CuPy, which needs a real GPU, with one current stream."""
     stream = driver.new_stream()
     cuda = types.SimpleNamespace(get_current_stream=lambda device: stream)
-    monkeypatch.setitem(sys.modules, "cupy", types.SimpleNamespace(cuda=cuda, from_dlpack=CupyArray))
+    monkeypatch.setitem(
+        sys.modules, "cupy", types.SimpleNamespace(cuda=cuda, from_dlpack=CupyArray)
+    )
     return stream
 
 

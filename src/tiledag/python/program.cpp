@@ -130,8 +130,8 @@ class Invocation {
     nb::list numbers;
     for (const Scalar number : numbers_) numbers.append(to_python(number));
     return package_function("_torch", "run_tracked")(object_, inputs_.objects(), nb::tuple(numbers),
-                                                 nb::handle(out != nullptr ? out : Py_None),
-                                                 given_.objects());
+                                                     nb::handle(out != nullptr ? out : Py_None),
+                                                     given_.objects());
   }
 
   /// That of the first array, behind the work on the others'.

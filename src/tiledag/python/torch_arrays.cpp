@@ -72,7 +72,8 @@ nb::object to_torch(const Tensor& tensor) {
 
 nb::object empty_torch(const TensorSpec& spec) {
   return package_function("_torch", "empty")(name_of(spec.dtype).data(), as_tuple(spec.shape),
-                                         as_tuple(spec.strides), to_string(spec.device).c_str());
+                                             as_tuple(spec.strides),
+                                             to_string(spec.device).c_str());
 }
 
 void* current_torch_stream(Device device) {
