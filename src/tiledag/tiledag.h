@@ -11,6 +11,7 @@
 #include <tiledag/ops/accuracy/dag_node.h>
 #include <tiledag/ops/gumbel_softmax/dag_node.h>
 #include <tiledag/ops/library.h>
+#include <tiledag/ops/matmul/dag_node.h>
 #include <tiledag/ops/max_pool/dag_node.h>
 #include <tiledag/ops/threshold_grad_v2_d.h>
 #include <tiledag/report/report.h>

@@ -177,8 +177,8 @@ std::string RandomProducts::check_addmm(DType dtype, int64_t m, int64_t n, int64
   const Sample x = draw_sample(choices, dtype, {m, k}, x_lying, device);
   const Sample y = draw_sample(choices, dtype, {k, n}, y_lying, device);
   const Sample out = draw_sample(choices, dtype, {m, n}, any_lying(), device);
-  const double beta = choices.among({1.0, -0.5, 0.0});
-  const double alpha = choices.among({1.0, 2.0, -0.25});
+  const double beta = choices.among({1.0, -0.625, 0.0});
+  const double alpha = choices.among({1.0, 3.0, -0.875});
 
   const Kernel kernel = steered(kAddmm);
   kernel.into({out}, {input, x, y}, {beta, alpha});

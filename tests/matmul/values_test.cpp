@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include <tiledag/dag/gradient.h>
-#include <tiledag/ops/matmul/matmul.h>
 #include <tiledag/runtime/kernel_state.h>
 #include <tiledag/tiledag.h>
 
@@ -54,6 +53,11 @@ TEST_P(Products, AddmmKeepsToTheBoundAroundEveryTileEdge) {
     ASSERT_EQ(random_.check_addmm(kProductDTypes[(i + i / 4) % 4], m, n, k, lying(0), lying(1)),
               "");
   }
+}
+
+TEST_P(Products, SoDoesASumOfOneTerm) {
+  for (int i = 0; i < cases(6, 1); ++i)
+    ASSERT_EQ(random_.check_addmm(DType::f32, 70, 70, 1, Lying::by_rows, Lying::by_rows), "");
 }
 
 TEST_P(Products, SoDoThePathsOfLargeProducts) {

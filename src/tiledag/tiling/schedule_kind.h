@@ -28,6 +28,8 @@ constexpr std::string_view schedule_name(ScheduleKind kind) {
   return kScheduleNames[static_cast<int>(kind)];
 }
 
+struct CpuTarget;
+
 /// How tests steer a planner.
 struct Overrides {
   /// Binds the regions of its own sort: those with a reduction, or those without.
@@ -39,6 +41,8 @@ struct Overrides {
   /// the sum is cut into.
   int tile_columns = 0;
   int pieces = 0;
+  /// For a matrix product on a CPU: another processor, whose tiles are compiled for this one.
+  const CpuTarget* tiles_for = nullptr;
 
   std::optional<ScheduleKind> forced(bool has_reduction) const {
     if (schedule && (*schedule >= ScheduleKind::inner_reduce) == has_reduction) return schedule;

@@ -51,6 +51,12 @@ struct Contraction {
   Loop m;
   Loop n;
   Loop k;
+
+  std::vector<Loop> loops() const {
+    std::vector<Loop> all = outer;
+    all.insert(all.end(), {m, k, n});
+    return all;
+  }
 };
 
 /// The axes of y along which it is summed, and along which it makes columns (-1 for a vector).

@@ -1,46 +1,12 @@
 // The general path. A block of y is packed to stay in L2, and a panel of x in L1; a tile of
 // registers sweeps along the block, and leaves a strip of sums for the store slot.
 
+#include <tiledag/ops/matmul/cpu_lookahead.h>
 #include <tiledag/ops/matmul/cpu_packing.h>
 #include <tiledag/ops/matmul/cpu_paths.h>
 
 namespace tiledag::detail::gemm {
 namespace {
-
-/// Asks for a rectangle of one slot's main tensor, a few of its runs at a time.
-class Lookahead {
- public:
-  /// The rectangle has `sizes[axis]` elements along each of the slot's axes.
-  Lookahead(const ProductFrame& frame, const Place& place, const std::array<IrValue, 3>& sizes,
-            IrValue turns)
-      : frame_(frame), ir_(frame.ir) {
-    const std::optional<Place::Runs> runs = place.runs(sizes);
-    if (!runs) return;
-    runs_ = *runs;
-    done_ = ir_.variable(ir_.i64(0), "runs.asked");
-    each_turn_ = frame.ceil_div(runs_.count, turns);
-  }
-
-  void take_turn() const {
-    if (each_turn_ == nullptr) return;
-    IrValue begin = ir_.get(done_);
-    IrValue end = ir_.min(ir_.add(begin, each_turn_), runs_.count);
-    ir_.set(done_, end);
-    frame_.for_range("ahead.run", begin, end, 1, [&](IrValue run) {
-      IrValue first = ir_.offset(runs_.first, ir_.mul(run, runs_.stride));
-      frame_.for_range("ahead.line", ir_.i64(0), runs_.bytes, kCacheLineBytes,
-                       [&](IrValue at) { prefetch_far(ir_, ir_.offset(first, at)); });
-      prefetch_far(ir_, ir_.offset(ir_.offset(first, runs_.bytes), -1));
-    });
-  }
-
- private:
-  const ProductFrame& frame_;
-  const Ir& ir_;
-  Place::Runs runs_ = {};
-  Ir::Variable done_ = {};
-  IrValue each_turn_ = nullptr;
-};
 
 class BlockedPath {
  public:
@@ -70,7 +36,7 @@ class BlockedPath {
     IrValue column;
     IrValue width;
     IrValue tiles;  ///< in a strip
-    const Lookahead& next;
+    const SteadyLookahead& next;
   };
 
   void multiply_block(const Unit& unit, const Step& step, IrValue column,
@@ -79,7 +45,7 @@ class BlockedPath {
     pack_y_block(frame_, step.y.moved(Axis::n, column), width, step.depth);
 
     IrValue tiles = frame_.ceil_div(width, ir_.i64(columns_));
-    const Lookahead next = next_block(unit, step, ir_.add(column, width),
+    const SteadyLookahead next = next_block(unit, step, ir_.add(column, width),
                                       ir_.mul(tiles, frame_.ceil_div(unit.rows, ir_.i64(rows_))));
     const Block block = {unit, step, column, width, tiles, next};
     const Ir::Variable group = ir_.variable(frame_.buffer(Word::x_buffer), "group");
@@ -110,7 +76,7 @@ class BlockedPath {
   }
 
   /// After a unit's last block comes, most often, the unit to its right.
-  Lookahead next_block(const Unit& unit, const Step& step, IrValue column, IrValue turns) const {
+  SteadyLookahead next_block(const Unit& unit, const Step& step, IrValue column, IrValue tiles) const {
     IrValue ends_step = ir_.compare(LLVMIntEQ, column, unit.columns);
     IrValue depth = ir_.select(
         ends_step, ir_.select(step.is_last, ir_.sub(ir_.i64(0), step.k), step.depth), ir_.i64(0));
@@ -122,7 +88,7 @@ class BlockedPath {
     return {frame_,
             step.y.moved(Axis::n, next_column).moved(Axis::k, depth),
             {nullptr, width, ir_.select(any, frame_.word(Word::block_depth), ir_.i64(0))},
-            turns};
+            tiles, turns_of(step)};
   }
 
   void multiply_strip(const Block& block, const Lookahead& next_group, IrValue row, IrValue height,
@@ -131,7 +97,7 @@ class BlockedPath {
     const Place out = block.unit.out.moved(Axis::m, row).moved(Axis::n, block.column);
     ir_.count_to("tile", block.tiles, [&](IrValue number) {
       IrValue column = ir_.mul(number, columns_);
-      block.next.take_turn();
+      block.next.begin_tile();
       next_group.take_turn();
       if (!schedule_.has_pieces) {
         ir_.when(step.is_last, [&] {
@@ -142,7 +108,7 @@ class BlockedPath {
       }
       IrValue y =
           ir_.offset(frame_.buffer(Word::y_buffer), ir_.mul(number, frame_.word(Word::y_pitch)));
-      multiply_lowest_tile(schedule_.row_step(), height, step, panel, y,
+      multiply_lowest_tile(schedule_.row_step(), height, block, panel, y,
                            ir_.offset(strip, ir_.mul(column, size_)));
     });
     ir_.when(step.is_last,
@@ -150,15 +116,20 @@ class BlockedPath {
   }
 
   /// The last rows of x get a lower tile, so that little is computed in vain.
-  void multiply_lowest_tile(int rows, IrValue height, const Step& step, IrValue x, IrValue y,
+  void multiply_lowest_tile(int rows, IrValue height, const Block& block, IrValue x, IrValue y,
                             IrValue sums) const {
-    const auto multiply = [&] { multiply_tile(rows, step, x, y, sums); };
+    const auto multiply = [&] { multiply_tile(rows, block, x, y, sums); };
     if (rows == rows_) return multiply();
     ir_.when(ir_.compare(LLVMIntSLE, height, ir_.i64(rows)), multiply,
-             [&] { multiply_lowest_tile(rows + schedule_.row_step(), height, step, x, y, sums); });
+             [&] { multiply_lowest_tile(rows + schedule_.row_step(), height, block, x, y, sums); });
   }
 
-  void multiply_tile(int rows, const Step& step, IrValue x, IrValue y, IrValue sums) const {
+  IrValue turns_of(const Step& step) const {
+    return frame_.ceil_div(frame_.words_in(step.depth), ir_.i64(kDepthStep));
+  }
+
+  void multiply_tile(int rows, const Block& block, IrValue x, IrValue y, IrValue sums) const {
+    const Step& step = block.step;
     const int lanes = schedule_.lanes;
     const int vectors = columns_ / lanes;
     const auto sum_at = [&](int number) {
@@ -171,8 +142,8 @@ class BlockedPath {
       if (i % vectors * lanes * size_ % kCacheLineBytes == 0) ir_.prefetch(sum_at(i));
     }
 
-    IrValue turns = frame_.ceil_div(frame_.words_in(step.depth), ir_.i64(kDepthStep));
-    ir_.count_to("depth", turns, [&](IrValue turn) {
+    ir_.count_to("depth", turns_of(step), [&](IrValue turn) {
+      block.next.take_turn();
       IrValue xs = ir_.offset(x, ir_.mul(turn, kDepthStep * rows_ * size_));
       IrValue ys = ir_.offset(y, ir_.mul(turn, kDepthStep * columns_ * size_));
       for (int k = 0; k < kDepthStep; ++k) {

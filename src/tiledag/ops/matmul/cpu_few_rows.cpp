@@ -1,5 +1,5 @@
 // With few rows, packing y would cost as much as multiplying by it. These two paths read it once,
-// where it lies, in the order of its memory.
+// where it lies, in the order of its memory, which the processor foresees unaided.
 
 #include <tiledag/ops/matmul/cpu_packing.h>
 #include <tiledag/ops/matmul/cpu_paths.h>
@@ -54,17 +54,13 @@ void add_rows_of_y(const ProductFrame& frame, const Step& step, IrValue rows, Ir
   const Ir& ir = frame.ir;
   const int width = frame.schedule.step_lanes();
   std::vector<Line> lines;
-  std::vector<Place> ahead;
   for (int i = 0; i < depth; ++i) {
-    const Place row = step.y.moved(Axis::k, ir.add(k, ir.i64(i)));
-    lines.push_back(row.line(Axis::n));
-    ahead.push_back(row.moved(Axis::k, frame.word(Word::rows_ahead)));
+    lines.push_back(step.y.moved(Axis::k, ir.add(k, ir.i64(i))).line(Axis::n));
   }
   frame.for_range("columns", begin, end, width, [&](IrValue column) {
     std::vector<IrValue> ys;
     for (int i = 0; i < depth; ++i) {
       ys.push_back(lines[i].load(column, width, is_whole ? nullptr : ir.sub(end, column)));
-      if (is_whole) ahead[i].moved(Axis::n, column).prefetch(Axis::n, width);
     }
     ir.count_to("row", rows, [&](IrValue row) {
       IrValue address = sums_at(frame, row, column);
@@ -109,8 +105,6 @@ void add_dot_tile(const ProductFrame& frame, const Step& step, const std::vector
       xs[i] = frame.load_words(packed_x_at(frame, ir.add(row, ir.i64(i)), word), lanes);
     for (int j = 0; j < columns; ++j) {
       IrValue y = words_along_depth(frame, lines[j], k, lanes, left);
-      const Place ahead = lines[j].start().moved(Axis::n, frame.word(Word::rows_ahead));
-      ahead.moved(Axis::k, k).prefetch(Axis::k, lanes * schedule.word_depth());
       for (int i = 0; i < schedule.tile_rows; ++i)
         frame.accumulate(tile[i * columns + j], xs[i], y);
     }

@@ -24,38 +24,39 @@ void pack_across(const ProductFrame& frame, const Place& place, Axis axis, IrVal
                  IrValue readable, IrValue first_word, IrValue depth, const Panels& panels) {
   const Ir& ir = frame.ir;
   const int lanes = static_cast<int>(std::bit_ceil<unsigned>(panels.width));
-  const auto store_row = [&](IrValue word, const std::function<IrValue(IrValue at)>& words_at) {
-    const Ir::Variable to = ir.variable(
-        ir.offset(panels.first, ir.mul(word, panels.width * size_of(frame.schedule.dtype))), "to");
-    frame.for_range("pack.panel", ir.i64(0), extent, panels.width, [&](IrValue at) {
-      ir.store(words_at(at), ir.get(to));
-      frame.advance(to, panels.pitch);
+  const int row_bytes = panels.width * size_of(frame.schedule.dtype);
+  // A few rows go to one panel after another, so that both sides are touched in runs.
+  const auto for_each_vector = [&](IrValue begin, IrValue end,
+                                   const std::function<IrValue(IrValue, IrValue)>& words_at) {
+    constexpr int kRowsAtOnce = 8;
+    frame.for_range("pack.rows", begin, end, kRowsAtOnce, [&](IrValue first) {
+      IrValue last = ir.min(ir.add(first, ir.i64(kRowsAtOnce)), end);
+      const Ir::Variable panel = ir.variable(panels.first, "panel");
+      frame.for_range("pack.panel", ir.i64(0), extent, panels.width, [&](IrValue at) {
+        frame.for_range("pack.row", first, last, 1, [&](IrValue word) {
+          ir.store(words_at(word, at), ir.offset(ir.get(panel), ir.mul(word, row_bytes)));
+        });
+        frame.advance(panel, panels.pitch);
+      });
     });
   };
 
   IrValue words = frame.words_in(depth);
-  frame.for_range("pack.depth", first_word, words, 1, [&](IrValue word) {
-    const auto line_at = [&](IrValue k) { return place.moved(Axis::k, k).line(axis); };
-    const auto values = [&](const Line& line, IrValue at) {
-      return line.load(at, lanes, ir.sub(readable, at));
+  for_each_vector(first_word, words, [&](IrValue word, IrValue at) {
+    const auto values = [&](IrValue k) {
+      return place.moved(Axis::k, k).line(axis).load(at, lanes, ir.sub(readable, at));
     };
-    IrValue k = ir.mul(word, frame.schedule.word_depth());
-    const Line line = line_at(k);
-    if (!frame.schedule.pairs) return store_row(word, [&](IrValue at) { return values(line, at); });
-
+    if (!frame.schedule.pairs) return values(word);
+    IrValue k = ir.mul(word, 2);
     IrValue has_second = ir.compare(LLVMIntSLT, ir.add(k, ir.i64(1)), depth);
-    const Line second = line_at(ir.add(k, ir.resize(has_second, 64, false)));
-    store_row(word, [&](IrValue at) {
-      IrValue low = ir.bitcast(values(line, at), ir.integer_type(32, lanes));
-      IrValue high = ir.bitcast(values(second, at), ir.integer_type(32, lanes));
-      high = ir.binary(LLVMAnd, high, ir.splat(ir.resize(has_second, 32, true), lanes));
-      return ir.binary(LLVMOr, ir.binary(LLVMLShr, low, ir.constant_like(low, 16)), high);
-    });
+    IrValue low = ir.bitcast(values(k), ir.integer_type(32, lanes));
+    IrValue high = ir.bitcast(values(ir.add(k, ir.resize(has_second, 64, false))),
+                              ir.integer_type(32, lanes));
+    return ir.binary(LLVMOr, ir.binary(LLVMLShr, low, ir.constant_like(low, 16)),
+                     ir.binary(LLVMAnd, high, ir.splat(ir.resize(has_second, 32, true), lanes)));
   });
-  IrValue padded = ir.mul(frame.ceil_div(words, ir.i64(kDepthStep)), kDepthStep);
-  frame.for_range("pack.zeros", words, padded, 1, [&](IrValue word) {
-    store_row(word, [&](IrValue) { return frame.zeros(lanes); });
-  });
+  for_each_vector(words, ir.mul(frame.ceil_div(words, ir.i64(kDepthStep)), kDepthStep),
+                  [&](IrValue, IrValue) { return frame.zeros(lanes); });
 }
 
 /// Transposes squares of items, each of `item` lanes, by zipping each vector with the one half-way

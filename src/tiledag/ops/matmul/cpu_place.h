@@ -28,7 +28,7 @@ class Place {
   /// Asks for the next `count` elements of each tensor that is contiguous along the axis.
   void prefetch(Axis axis, int count) const;
 
-  /// Evenly spaced ranges of memory.
+  /// Evenly spaced ranges of memory. The first begins with a cache line.
   struct Runs {
     IrValue first;
     IrValue count;
@@ -57,7 +57,6 @@ class Line {
  public:
   Line(Place start, Axis axis);
 
-  const Place& start() const { return start_; }
   /// `left`, if not null, is how many elements exist from `at` on: at least 1.
   IrValue load(IrValue at, int lanes, IrValue left) const;
   /// The same, where `left` is known to be no more than `lanes`.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 
 #include <tiledag/dag/fail.h>
 #include <tiledag/dag/layout.h>
@@ -10,16 +9,12 @@
 namespace tiledag::detail::gemm {
 namespace {
 
-int64_t tune(const char* name, int64_t value) {
-  const char* s = std::getenv(name);
-  return s ? atoll(s) : value;
-}  // TUNE
-
 /// The most scratch memory for the packed x of a unit, and for its sums.
 constexpr int64_t kMostPackedBytes = 2 << 20;
 constexpr int64_t kMostSumBytes = 4 << 20;
 /// Blocks are whole cache lines and whole vectors of any dtype.
 constexpr int64_t kDepthGrain = 64;
+constexpr int64_t kFewRows = 16;
 
 /// Whether a slot is better read along the first of its own two axes than along the second.
 bool lies_along_first(const Slot& slot) {
@@ -80,13 +75,16 @@ class ProductPlanner {
 
  private:
   bool is_blocked() const { return schedule_.path == ProductPath::blocked; }
-  int64_t few_rows() const { return tune("T_FEW", 12); }
+  bool is_streamed() const { return schedule_.path == ProductPath::streamed; }
+  /// So few that reading y takes a good part of the time.
+  bool has_modest_rows() const { return product_.m <= 32 * schedule_.lanes; }
+  int most_dot_rows() const { return target_.vector_registers() * 3 / 16; }
 
   /// Vectors run along N. That should be how the result lies, unless they would be half empty.
   bool runs_transposed(const Product& product) const {
     const int64_t shorter = std::min(product.m, product.n);
     const bool is_thin = 2 * shorter <= schedule_.tile_columns || shorter <= 4;
-    if (is_thin && std::max(product.m, product.n) > few_rows()) return product.n < product.m;
+    if (is_thin && std::max(product.m, product.n) > kFewRows) return product.n < product.m;
     return lies_along_first(product.out);
   }
 
@@ -94,9 +92,10 @@ class ProductPlanner {
     schedule_.x_along = lies_along_first(product_.x) ? Axis::m : Axis::k;
     schedule_.y_along = lies_along_first(product_.y) ? Axis::k : Axis::n;
     if (product_.k < schedule_.lanes) schedule_.y_along = Axis::n;
-    const bool is_small = product_.m <= 2 * few_rows() && product_.n * product_.k <= 256 &&
+    const bool is_small = product_.m <= 2 * kFewRows && product_.n * product_.k <= 256 &&
                           schedule_.y_along == Axis::n;
-    if (product_.m > few_rows() && !is_small && product_.k > 0) {
+    const int64_t few = schedule_.y_along == Axis::k ? 4 * most_dot_rows() : kFewRows;
+    if (product_.m > few && !is_small && product_.k > 0) {
       plan_.name = "blocked";
       plan_.reason = "both factors are packed, in blocks that fit the caches";
     } else if (schedule_.y_along == Axis::k) {
@@ -117,10 +116,9 @@ class ProductPlanner {
     schedule_.x_along = Axis::k;
     schedule_.tile_columns = 4;
     schedule_.tile_rows =
-        static_cast<int>(even_part(product_.m, target_.vector_registers() * 3 / 16, 1));
+        static_cast<int>(even_part(product_.m, most_dot_rows(), 1));
     plan_.name = product_.m == 1 ? "one row, by dot products" : "few rows, by dot products";
     plan_.reason = "y is read once, where it lies, along K";
-    plan_[Word::rows_ahead] = tune("T_AHEAD", schedule_.tile_columns);
   }
 
   void choose_streamed(bool is_small) {
@@ -128,22 +126,22 @@ class ProductPlanner {
     schedule_.x_along = Axis::k;
     schedule_.tile_rows = 1;
     schedule_.tile_columns = schedule_.step_lanes();
-    schedule_.streamed_depth = tune("T_SD", target_.vector_registers() / 4);
     schedule_.one_row = product_.m == 1;
+    schedule_.streamed_depth = schedule_.one_row ? 8 : target_.vector_registers() / 4;
     plan_.name = is_small ? "small" : product_.m == 1 ? "one row" : "few rows";
     plan_.reason = "y is read once, where it lies, row by row";
-    plan_[Word::rows_ahead] = tune("T_AHEAD", schedule_.streamed_depth);
   }
 
   /// In words.
   int64_t deepest_block() const {
     if (as_if_huge_) return kDepthGrain;
-    // A panel of x stays in L1 while the panels of y pass through it.
-    if (is_blocked())
-      return tune("T_KC", std::max<int64_t>(target_.l1_bytes / 32 / size_, kDepthGrain));
-    if (schedule_.path == ProductPath::streamed) return 256;
-    // So do a tile's columns of y, if several tiles read them.
-    return (product_.m > schedule_.tile_rows ? target_.l1_bytes / 8 : target_.l1_bytes / 2) / size_;
+    if (is_streamed()) return 128;
+    if (!is_blocked()) return target_.l1_bytes / 2 / size_;
+    // A panel of x stays in L1 while the panels of y pass through it. But where the reading of y
+    // counts for more, its blocks are long in the direction of its memory.
+    const int64_t usual = std::max<int64_t>(target_.l1_bytes / 32 / size_, 2 * kDepthGrain);
+    if (schedule_.y_along == Axis::k) return has_modest_rows() ? 4 * usual : usual;
+    return product_.m <= 8 * schedule_.lanes ? usual / 2 : usual;
   }
 
   /// Decides the order of each sum, from the shapes and the target alone.
@@ -160,16 +158,14 @@ class ProductPlanner {
 
     // A result that has too few parts for a large machine gets more from K.
     constexpr int64_t kPartsWanted = 64;
-    const int64_t part_columns = is_blocked()                          ? 128
-                                 : schedule_.path == ProductPath::dots ? 8
-                                                                       : 1024;
+    const int64_t part_columns = is_blocked() ? 128 : is_streamed() ? 2048 : 8;
     const int64_t parts =
         plan_[Word::products] * ceil_div(product_.m, 96) * ceil_div(product_.n, part_columns);
     const int64_t least_steps = as_if_huge_ ? 2 : is_blocked() ? 4 : 1;
     const auto affordable =
         static_cast<int64_t>(std::min(cycles() / (as_if_huge_ ? 1 : 100'000), 1e9));
     const int64_t pieces = std::min({kPartsWanted / parts, steps / least_steps, affordable});
-    schedule_.has_pieces = pieces >= (as_if_huge_ ? 2 : tune("T_MINP", 4));
+    schedule_.has_pieces = pieces >= (as_if_huge_ ? 2 : 4);
     plan_[Word::pieces] = schedule_.has_pieces ? pieces : 1;
   }
 
@@ -180,7 +176,10 @@ class ProductPlanner {
     const auto n = static_cast<double>(round_up(columns, schedule_.tile_columns));
     const auto k =
         static_cast<double>(product_.k) * static_cast<double>(element_count(product_.summed));
-    return m * n * k / (2 * schedule_.lanes) + ((m + n) * k + m * n) * size_ * kCyclesToReadAByte;
+    // Each run of y begins with a wait, until the processor sees where it leads.
+    constexpr double kCyclesToBeginARun = 100;
+    const double waits = is_streamed() && columns < product_.n ? k * kCyclesToBeginARun : 0;
+    return m * n * k / (2 * schedule_.lanes) + ((m + n) * k + m * n) * size_ * kCyclesToReadAByte + waits;
   }
   double cycles() const {
     return cycles(product_.m, product_.n) * static_cast<double>(plan_[Word::products]);
@@ -215,7 +214,7 @@ class ProductPlanner {
         const int64_t columns = part_of(product_.n, column_parts, column_grain);
         const int64_t units = others * row_units * ceil_div(product_.n, columns);
         // Threads never run evenly, and at the end the others wait for part of a unit.
-        const double wait = plan_.useful_threads > 1 ? tune("T_WAIT", 5) / 100. : 0;
+        const double wait = plan_.useful_threads > 1 ? 0.05 : 0;
         const double time = (static_cast<double>(ceil_div(units, plan_.useful_threads)) + wait) *
                             cycles(std::min(rows, product_.m), columns);
         if (time >= least) continue;
@@ -232,15 +231,15 @@ class ProductPlanner {
   int64_t most_rows() const {
     if (!is_blocked()) return product_.m;
     return as_if_huge_ ? 96
-                       : tune("T_MC", std::min<int64_t>(kMostPackedBytes / depth_bytes(), 1536));
+                       : std::min<int64_t>(kMostPackedBytes / depth_bytes(), 1536);
   }
 
   int64_t most_columns(int64_t rows) const {
     if (as_if_huge_) return 6 * schedule_.step_lanes();
     if (schedule_.path == ProductPath::dots) return 256;
     // These sums are read and written for every few rows of y.
-    if (!is_blocked()) return tune("T_NW", target_.l1_bytes / 2 / size_ / rows);
-    return plan_[Word::steps] == 1 ? product_.n : tune("T_NW", kMostSumBytes / size_ / rows);
+    if (!is_blocked()) return std::min(target_.l2_bytes / 4 / rows, target_.l1_bytes / 2) / size_;
+    return plan_[Word::steps] == 1 ? product_.n : kMostSumBytes / size_ / rows;
   }
 
   void lay_out_memory() {
@@ -249,13 +248,11 @@ class ProductPlanner {
     int64_t y_bytes = 0;
     int64_t sum_bytes = 0;
     if (is_blocked()) {
-      // A block of y stays in L2, and a strip of sums in L1.
-      const int64_t widest =
-          as_if_huge_ ? 2 * schedule_.tile_columns
-                      : tune("T_NC", std::min(target_.l2_bytes / 2 / depth_bytes(),
-                                              target_.l1_bytes / 4 / size_ / schedule_.tile_rows));
-      const int64_t width = even_part(plan_[Word::unit_columns], std::max<int64_t>(widest, 1),
-                                      schedule_.tile_columns);
+      // A block of y and the source of the next stay in L2, and a strip of sums in L1.
+      const int64_t fitting = std::min(target_.l2_bytes / (has_modest_rows() ? 8 : 4) / depth_bytes(),
+                                       target_.l1_bytes / 4 / size_ / schedule_.tile_rows);
+      const int64_t tiles = as_if_huge_ ? 2 : std::max<int64_t>(fitting / schedule_.tile_columns, 1);
+      const int64_t width = even_part(plan_[Word::unit_columns], tiles * schedule_.tile_columns, schedule_.tile_columns);
       const int64_t blocks = ceil_div(plan_[Word::unit_columns], width);
       plan_[Word::block_columns] = width;
       plan_[Word::x_pitch] = staggered(depth_bytes() * schedule_.tile_rows + kCacheLineBytes);

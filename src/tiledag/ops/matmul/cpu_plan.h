@@ -73,7 +73,6 @@ enum class Word : uint8_t {
   depth_blocks,
   steps,
   block_columns,
-  rows_ahead,  ///< how far before its use a line of y is asked for, where y is not packed
   // Offsets in the scratch memory.
   x_buffer,
   y_buffer,
@@ -100,7 +99,7 @@ inline constexpr std::array kWordNames = {"m",
                                           "depth_blocks",
                                           "steps",
                                           "block_columns",
-                                          "rows_ahead",
+                                          
                                           "x_buffer",
                                           "y_buffer",
                                           "sums_buffer",

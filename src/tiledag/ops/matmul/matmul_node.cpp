@@ -127,24 +127,13 @@ class MatmulNode final : public NodeDefinition {
     return site.shapes[2];
   }
 
-  double operation_count(const NodeSite& site) const override {
-    const Contraction contraction = contraction_of(site);
-    double count = 1;
-    for (const Loop& loop : contraction.outer) count *= static_cast<double>(loop.extent);
-    for (const Loop& loop : {contraction.m, contraction.k, contraction.n})
-      count *= static_cast<double>(loop.extent);
-    return count;
-  }
-
   void reference(const NodeSite& site, std::span<const Elements> operands,
                  std::span<Elements> results) const override {
     Elements& result = results[0];
     if (operands[0].bits.empty() || operands[1].bits.empty()) return;
-    const Contraction contraction = contraction_of(site);
-    std::vector<Loop> loops = contraction.outer;
-    loops.insert(loops.end(), {contraction.m, contraction.k, contraction.n});
+    
     std::vector<double> sums(result.bits.size());
-    walk_loops(loops,
+    walk_loops(contraction_of(site).loops(),
                {row_major_strides(site.shapes[0]), row_major_strides(site.shapes[1]),
                 row_major_strides(result.shape)},
                {}, [&](const std::array<int64_t, 3>& at) {
@@ -175,6 +164,12 @@ class MatmulNode final : public NodeDefinition {
     return gradients;
   }
 
+  double operation_count(const NodeSite& site) const override {
+    double count = 1;
+    for (const Loop& loop : contraction_of(site).loops()) count *= static_cast<double>(loop.extent);
+    return count;
+  }
+
   bool fuses_load(const NodeSite& site, size_t operand, int64_t cost) const override {
     // A factor is loaded again for each block of the other one, and a GPU's blocks are narrow.
     const Contraction contraction = contraction_of(site);
@@ -194,7 +189,7 @@ Value scaled_or_ignored(const Value& factor, const Value& value) {
 // and a bf16 gradient would no longer be one. So the node carries alpha, to scale its gradients
 // after their sums, and the scaling here passes the gradient through as it is.
 Value multiply(Form form, const Value& first, const Value& second, const std::optional<Value>& like,
-               const std::optional<Value>& alpha) {
+               const std::optional<Value>& alpha, const std::optional<Value>& term) {
   std::vector<Value> operands = {first, second};
   if (like) operands.push_back(*like);
   if (alpha) operands.push_back(*alpha);
@@ -202,12 +197,15 @@ Value multiply(Form form, const Value& first, const Value& second, const std::op
       matmul_node(), {Dims{static_cast<int>(form.rule)}, Dims{static_cast<int>(form.result)}},
       operands)[0];
   declare_rank(form, operands, product);
-  if (!alpha) return product;
+  if (!alpha) return term ? product + *term : product;
   // A sum of nothing is 0 even times infinity.
   Builder& builder = builder_of({product});
   const Value terms =
       value_of(builder, builder.apply(Op::extent, {ValueAccess::node(builder, first)}));
-  return with_gradient(scaled_or_ignored(select(terms == 0, 0, *alpha), product), product);
+  const Value scale = select(terms == 0, 0, *alpha);
+  if (!term) return with_gradient(scaled_or_ignored(scale, product), product);
+  // With K = 1, the error bound has no room for another rounding.
+  return with_slopes(select(scale == 0, *term, fma(scale, product, *term)), {{product, 1}, {*term, 1}});
 }
 
 }  // namespace gemm

@@ -2,7 +2,7 @@
 // slot.
 
 #include <tiledag/ops/define.h>
-#include <tiledag/ops/matmul/matmul.h>
+#include <tiledag/ops/matmul/dag_node.h>
 #include <tiledag/ops/matmul/matmul_node.h>
 
 namespace tiledag::detail {
@@ -20,9 +20,8 @@ Value addmm_of(const Value& input, const Value& x, const Value& y, const Value& 
   Builder& builder = builder_of({input, x, y});
   const DType dtype = promoted_dtype({input, x, y});
   const auto wide = [&](const Value& value) { return computed_as(builder, value, dtype); };
-  const Value product =
-      multiply({Rule::addmm}, wide(x), wide(y), wide(input), unless_one(builder, alpha, dtype));
-  return shown_as(product + scaled_or_ignored(wide(beta), wide(input)), dtype);
+  const Value term = scaled_or_ignored(wide(beta), wide(input));
+  return shown_as(multiply({Rule::addmm}, wide(x), wide(y), wide(input), unless_one(builder, alpha, dtype), term), dtype);
 }
 
 std::vector<Value> addmm_gradients(const Value& dout, const Value& input, const Value& x,

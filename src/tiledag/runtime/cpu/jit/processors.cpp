@@ -6,6 +6,7 @@
 #include <llvm/ADT/StringRef.h>
 #include <llvm/TargetParser/AArch64TargetParser.h>
 #include <llvm/TargetParser/X86TargetParser.h>
+#include <sys/auxv.h>
 
 #include <cstdlib>
 
@@ -61,7 +62,9 @@ CpuTarget named_target(std::string_view processor) {
     for (const llvm::StringRef feature : features)
       target.features += (target.features.empty() ? "" : ",") + feature.str();
     target.instructions = x86_instructions(target.features);
-  } else if (!llvm::AArch64::parseCpu(target.processor)) {
+  } else if (const auto arm = llvm::AArch64::parseCpu(target.processor)) {
+    if (arm->getImpliedExtensions().test(llvm::AArch64::AEK_BF16)) target.features = "+bf16";
+  } else {
     fail(
         "unknown processor '{}': use one of LLVM's names, such as x86-64-v3, znver4 or neoverse-n1",
         processor);
@@ -76,6 +79,12 @@ CpuTarget cpu_target(std::string_view processor) {
 CpuTarget host_target() {
   CpuTarget target = {take_message(LLVMGetHostCPUName()), take_message(LLVMGetHostCPUFeatures())};
   target.instructions = kHostIsX86 ? x86_instructions(target.features) : InstructionSet::neon;
+  if constexpr (!kHostIsX86) {
+    // LLVM's list of the host's features leaves this one out.
+    constexpr unsigned long kHasBf16 = 1 << 14;  // HWCAP2_BF16
+    target.features += target.features.empty() ? "" : ",";
+    target.features += (getauxval(AT_HWCAP2) & kHasBf16) != 0 ? "+bf16" : "-bf16";
+  }
   if (const char* lesser = std::getenv("TILEDAG_CPU"); lesser != nullptr && *lesser != '\0')
     target = lesser_target(target, lesser);
   read_cache_sizes(target);
