@@ -43,7 +43,8 @@ class CpuProducts : public testing::Test {
   }
   static int count_of(const std::string& text, const std::string& part) {
     int count = 0;
-    for (size_t at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++count;
+    for (size_t at = text.find(part); at != std::string::npos; at = text.find(part, at + 1))
+      ++count;
     return count;
   }
 
@@ -75,7 +76,8 @@ TEST_F(CpuProducts, TheTilesOfOtherProcessorsGiveRightResultsHere) {
       return detail::with_overrides(kernel, {.as_if_huge = true, .tiles_for = &others[i % 3]});
     };
     const DType dtype = i % 24 < 12 ? DType::bf16 : random.choices.among({DType::f32, DType::f64});
-    const int64_t m = random.choices.one_in(3) ? random.choices.between(1, 9) : random.extent() + 12;
+    const int64_t m =
+        random.choices.one_in(3) ? random.choices.between(1, 9) : random.extent() + 12;
     const int64_t n = random.extent() + 16;
     const int64_t k = random.extent() + 64 * random.choices.below(4);
     ASSERT_EQ(random.check_addmm(dtype, m, n, k, static_cast<Lying>(i / 3 % 2),
@@ -160,7 +162,8 @@ TEST_F(CpuProducts, ScratchMemoryIsBoundedAtAnySize) {
     const Plan plan = addmm_.plan(specs(DType::f64, m, n, k));
     ASSERT_EQ(plan.steps.size(), 1);
     const auto& details = plan.steps[0].details;
-    const auto scratch = std::ranges::find(details, "scratch", [](const auto& fact) { return fact.first; });
+    const auto scratch =
+        std::ranges::find(details, "scratch", [](const auto& fact) { return fact.first; });
     ASSERT_NE(scratch, details.end());
     EXPECT_LE(std::stoll(scratch->second), 10 << 20);
   }

@@ -45,8 +45,9 @@ class BlockedPath {
     pack_y_block(frame_, step.y.moved(Axis::n, column), width, step.depth);
 
     IrValue tiles = frame_.ceil_div(width, ir_.i64(columns_));
-    const SteadyLookahead next = next_block(unit, step, ir_.add(column, width),
-                                      ir_.mul(tiles, frame_.ceil_div(unit.rows, ir_.i64(rows_))));
+    const SteadyLookahead next =
+        next_block(unit, step, ir_.add(column, width),
+                   ir_.mul(tiles, frame_.ceil_div(unit.rows, ir_.i64(rows_))));
     const Block block = {unit, step, column, width, tiles, next};
     const Ir::Variable group = ir_.variable(frame_.buffer(Word::x_buffer), "group");
     const int group_rows = schedule_.group_rows();
@@ -76,7 +77,8 @@ class BlockedPath {
   }
 
   /// After a unit's last block comes, most often, the unit to its right.
-  SteadyLookahead next_block(const Unit& unit, const Step& step, IrValue column, IrValue tiles) const {
+  SteadyLookahead next_block(const Unit& unit, const Step& step, IrValue column,
+                             IrValue tiles) const {
     IrValue ends_step = ir_.compare(LLVMIntEQ, column, unit.columns);
     IrValue depth = ir_.select(
         ends_step, ir_.select(step.is_last, ir_.sub(ir_.i64(0), step.k), step.depth), ir_.i64(0));
@@ -88,7 +90,8 @@ class BlockedPath {
     return {frame_,
             step.y.moved(Axis::n, next_column).moved(Axis::k, depth),
             {nullptr, width, ir_.select(any, frame_.word(Word::block_depth), ir_.i64(0))},
-            tiles, turns_of(step)};
+            tiles,
+            turns_of(step)};
   }
 
   void multiply_strip(const Block& block, const Lookahead& next_group, IrValue row, IrValue height,

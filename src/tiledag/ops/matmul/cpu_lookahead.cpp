@@ -31,8 +31,8 @@ SteadyLookahead::SteadyLookahead(const ProductFrame& frame, const Place& place,
   IrValue turns = ir_.mul(runs, frame.ceil_div(runs_->bytes, ir_.i64(kCacheLineBytes)));
   half_ = ir_.mul(runs, runs_->stride);
   spare_turns_ = ir_.variable(ir_.sub(ir_.mul(tiles, turns_of_tile), turns), "ahead.spare");
-  runs_left_ = ir_.variable(ir_.select(ir_.compare(LLVMIntSGT, turns, ir_.i64(0)), runs, ir_.i64(0)),
-                            "ahead.runs");
+  runs_left_ = ir_.variable(
+      ir_.select(ir_.compare(LLVMIntSGT, turns, ir_.i64(0)), runs, ir_.i64(0)), "ahead.runs");
   run_ = ir_.variable(runs_->first, "ahead.run");
   within_ = ir_.variable(ir_.i64(0), "ahead.within");
   is_at_work_ = ir_.variable(LLVMConstNull(ir_.integer_type(1)), "ahead.works");
@@ -53,12 +53,15 @@ void SteadyLookahead::take_turn() const {
     prefetch_far(ir_, line);
     prefetch_far(ir_, ir_.offset(line, half_));
     ir_.set(within_, ir_.add(ir_.get(within_), ir_.i64(kCacheLineBytes)));
-    ir_.when(ir_.compare(LLVMIntSGE, ir_.get(within_), runs_->bytes), [&] {
-      ir_.set(within_, ir_.i64(0));
-      ir_.set(run_, ir_.offset(ir_.get(run_), runs_->stride));
-      ir_.set(runs_left_, ir_.sub(ir_.get(runs_left_), ir_.i64(1)));
-      ir_.set(is_at_work_, ir_.compare(LLVMIntSGT, ir_.get(runs_left_), ir_.i64(0)));
-    }, {}, Ir::Likelihood::rare);
+    ir_.when(
+        ir_.compare(LLVMIntSGE, ir_.get(within_), runs_->bytes),
+        [&] {
+          ir_.set(within_, ir_.i64(0));
+          ir_.set(run_, ir_.offset(ir_.get(run_), runs_->stride));
+          ir_.set(runs_left_, ir_.sub(ir_.get(runs_left_), ir_.i64(1)));
+          ir_.set(is_at_work_, ir_.compare(LLVMIntSGT, ir_.get(runs_left_), ir_.i64(0)));
+        },
+        {}, Ir::Likelihood::rare);
   });
 }
 

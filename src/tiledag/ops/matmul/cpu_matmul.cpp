@@ -49,8 +49,9 @@ std::vector<std::pair<std::string, std::string>> details_of(const CpuProductPlan
 CpuNodePlan plan_matmul_on_cpu(const NodeStep& step, const CpuTarget& target,
                                const Overrides& overrides) {
   using namespace gemm;
-  const auto shared = std::make_shared<const CpuProductPlan>(
-      plan_cpu_product(product_of(step), overrides.tiles_for != nullptr ? *overrides.tiles_for : target, thread_count(), overrides.as_if_huge));
+  const auto shared = std::make_shared<const CpuProductPlan>(plan_cpu_product(
+      product_of(step), overrides.tiles_for != nullptr ? *overrides.tiles_for : target,
+      thread_count(), overrides.as_if_huge));
   const CpuProductPlan& plan = *shared;
   constexpr void (*kEmitters[])(const ProductFrame&) = {emit_blocked, emit_streamed, emit_dots};
   CpuNodeKernel multiply = kernel_of(shared, kEmitters[static_cast<int>(plan.schedule.path)]);

@@ -50,8 +50,8 @@ void pack_across(const ProductFrame& frame, const Place& place, Axis axis, IrVal
     IrValue k = ir.mul(word, 2);
     IrValue has_second = ir.compare(LLVMIntSLT, ir.add(k, ir.i64(1)), depth);
     IrValue low = ir.bitcast(values(k), ir.integer_type(32, lanes));
-    IrValue high = ir.bitcast(values(ir.add(k, ir.resize(has_second, 64, false))),
-                              ir.integer_type(32, lanes));
+    IrValue high =
+        ir.bitcast(values(ir.add(k, ir.resize(has_second, 64, false))), ir.integer_type(32, lanes));
     return ir.binary(LLVMOr, ir.binary(LLVMLShr, low, ir.constant_like(low, 16)),
                      ir.binary(LLVMAnd, high, ir.splat(ir.resize(has_second, 32, true), lanes)));
   });

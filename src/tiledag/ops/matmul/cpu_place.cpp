@@ -36,10 +36,12 @@ std::optional<Place::Runs> Place::runs(const std::array<IrValue, 3>& sizes) cons
     for (const int along : {1, 0}) {
       const int across = number_of(own_[1 - along]);
       if (!is_contiguous(i, own_[along]) || tensor.strides[across] == 0) continue;
-      IrValue before = ir_->binary(LLVMAnd, ir_->address_bits(cursor_.address(i)), ir_->i64(kCacheLineBytes - 1));
+      IrValue before = ir_->binary(LLVMAnd, ir_->address_bits(cursor_.address(i)),
+                                   ir_->i64(kCacheLineBytes - 1));
       IrValue bytes = ir_->mul(sizes[static_cast<int>(own_[along])], size_of(tensor.dtype));
-      return Runs{ir_->offset(cursor_.address(i), ir_->sub(ir_->i64(0), before)), sizes[static_cast<int>(own_[1 - along])],
-                  cursor_.stride(i, across), ir_->add(bytes, before)};
+      return Runs{ir_->offset(cursor_.address(i), ir_->sub(ir_->i64(0), before)),
+                  sizes[static_cast<int>(own_[1 - along])], cursor_.stride(i, across),
+                  ir_->add(bytes, before)};
     }
   }
   return std::nullopt;

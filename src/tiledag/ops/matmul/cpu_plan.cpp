@@ -115,8 +115,7 @@ class ProductPlanner {
     schedule_.path = ProductPath::dots;
     schedule_.x_along = Axis::k;
     schedule_.tile_columns = 4;
-    schedule_.tile_rows =
-        static_cast<int>(even_part(product_.m, most_dot_rows(), 1));
+    schedule_.tile_rows = static_cast<int>(even_part(product_.m, most_dot_rows(), 1));
     plan_.name = product_.m == 1 ? "one row, by dot products" : "few rows, by dot products";
     plan_.reason = "y is read once, where it lies, along K";
   }
@@ -179,7 +178,8 @@ class ProductPlanner {
     // Each run of y begins with a wait, until the processor sees where it leads.
     constexpr double kCyclesToBeginARun = 100;
     const double waits = is_streamed() && columns < product_.n ? k * kCyclesToBeginARun : 0;
-    return m * n * k / (2 * schedule_.lanes) + ((m + n) * k + m * n) * size_ * kCyclesToReadAByte + waits;
+    return m * n * k / (2 * schedule_.lanes) + ((m + n) * k + m * n) * size_ * kCyclesToReadAByte +
+           waits;
   }
   double cycles() const {
     return cycles(product_.m, product_.n) * static_cast<double>(plan_[Word::products]);
@@ -230,8 +230,7 @@ class ProductPlanner {
 
   int64_t most_rows() const {
     if (!is_blocked()) return product_.m;
-    return as_if_huge_ ? 96
-                       : std::min<int64_t>(kMostPackedBytes / depth_bytes(), 1536);
+    return as_if_huge_ ? 96 : std::min<int64_t>(kMostPackedBytes / depth_bytes(), 1536);
   }
 
   int64_t most_columns(int64_t rows) const {
@@ -249,10 +248,13 @@ class ProductPlanner {
     int64_t sum_bytes = 0;
     if (is_blocked()) {
       // A block of y and the source of the next stay in L2, and a strip of sums in L1.
-      const int64_t fitting = std::min(target_.l2_bytes / (has_modest_rows() ? 8 : 4) / depth_bytes(),
-                                       target_.l1_bytes / 4 / size_ / schedule_.tile_rows);
-      const int64_t tiles = as_if_huge_ ? 2 : std::max<int64_t>(fitting / schedule_.tile_columns, 1);
-      const int64_t width = even_part(plan_[Word::unit_columns], tiles * schedule_.tile_columns, schedule_.tile_columns);
+      const int64_t fitting =
+          std::min(target_.l2_bytes / (has_modest_rows() ? 8 : 4) / depth_bytes(),
+                   target_.l1_bytes / 4 / size_ / schedule_.tile_rows);
+      const int64_t tiles =
+          as_if_huge_ ? 2 : std::max<int64_t>(fitting / schedule_.tile_columns, 1);
+      const int64_t width = even_part(plan_[Word::unit_columns], tiles * schedule_.tile_columns,
+                                      schedule_.tile_columns);
       const int64_t blocks = ceil_div(plan_[Word::unit_columns], width);
       plan_[Word::block_columns] = width;
       plan_[Word::x_pitch] = staggered(depth_bytes() * schedule_.tile_rows + kCacheLineBytes);

@@ -99,7 +99,7 @@ inline constexpr std::array kWordNames = {"m",
                                           "depth_blocks",
                                           "steps",
                                           "block_columns",
-                                          
+
                                           "x_buffer",
                                           "y_buffer",
                                           "sums_buffer",

@@ -131,7 +131,7 @@ class MatmulNode final : public NodeDefinition {
                  std::span<Elements> results) const override {
     Elements& result = results[0];
     if (operands[0].bits.empty() || operands[1].bits.empty()) return;
-    
+
     std::vector<double> sums(result.bits.size());
     walk_loops(contraction_of(site).loops(),
                {row_major_strides(site.shapes[0]), row_major_strides(site.shapes[1]),
@@ -205,7 +205,8 @@ Value multiply(Form form, const Value& first, const Value& second, const std::op
   const Value scale = select(terms == 0, 0, *alpha);
   if (!term) return with_gradient(scaled_or_ignored(scale, product), product);
   // With K = 1, the error bound has no room for another rounding.
-  return with_slopes(select(scale == 0, *term, fma(scale, product, *term)), {{product, 1}, {*term, 1}});
+  return with_slopes(select(scale == 0, *term, fma(scale, product, *term)),
+                     {{product, 1}, {*term, 1}});
 }
 
 }  // namespace gemm

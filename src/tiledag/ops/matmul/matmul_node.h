@@ -14,10 +14,12 @@ namespace gemm {
 /// `factor * value`; but 0 where the factor is 0, whatever the value.
 Value scaled_or_ignored(const Value& factor, const Value& value);
 
-/// The node's result, times `alpha` by that rule, plus `term`. Its gradients follow the rule too. The operands
-/// are of the dtype that is computed in; `like` is the third operand, which `alpha` needs.
+/// The node's result, times `alpha` by that rule, plus `term`. Its gradients follow the rule too.
+/// The operands are of the dtype that is computed in; `like` is the third operand, which `alpha`
+/// needs.
 Value multiply(Form form, const Value& first, const Value& second,
-               const std::optional<Value>& like = {}, const std::optional<Value>& alpha = {}, const std::optional<Value>& term = {});
+               const std::optional<Value>& like = {}, const std::optional<Value>& alpha = {},
+               const std::optional<Value>& term = {});
 
 }  // namespace gemm
 }  // namespace tiledag::detail

@@ -21,7 +21,9 @@ Value addmm_of(const Value& input, const Value& x, const Value& y, const Value& 
   const DType dtype = promoted_dtype({input, x, y});
   const auto wide = [&](const Value& value) { return computed_as(builder, value, dtype); };
   const Value term = scaled_or_ignored(wide(beta), wide(input));
-  return shown_as(multiply({Rule::addmm}, wide(x), wide(y), wide(input), unless_one(builder, alpha, dtype), term), dtype);
+  return shown_as(multiply({Rule::addmm}, wide(x), wide(y), wide(input),
+                           unless_one(builder, alpha, dtype), term),
+                  dtype);
 }
 
 std::vector<Value> addmm_gradients(const Value& dout, const Value& input, const Value& x,
