@@ -32,8 +32,8 @@ def test_output_that_cannot_be_written_is_a_failure(tiledag):
 
 def test_list_gives_attributes_and_dtypes(tiledag):
     assert (
-        "threshold_grad_v2_d(grad, x, threshold=1)\n"
-        "    x <= threshold ? 0 : grad\n"
+        "threshold_grad_v2_d(grad, x, threshold=1.0)\n"
+        "    `x <= threshold ? 0 : grad`, the gradient of a threshold.\n"
         "    dtypes: f16, bf16, f32, f64, i8, u8, i16, i32, i64\n"
     ) in tiledag("list")
 

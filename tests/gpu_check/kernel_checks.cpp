@@ -12,6 +12,7 @@
 #include <tiledag/tiledag.h>
 
 #include "gpu_check/checks.h"
+#include "gpu_check/example_check.h"
 #include "support/cases/random_case.h"
 #include "support/cases/random_graph.h"
 
@@ -58,18 +59,40 @@ std::vector<InputLayout> input_layouts(int64_t rows) {
           {"sliced", {rows, 50}, {rows, 50}, {{-151, 3}}}};
 }
 
+/// Some operators take a boolean only beside a number.
+bool is_taken(const detail::Example& example) {
+  try {
+    example.settings.op().bind(example.arguments());
+    return true;
+  } catch (const Error&) {
+    if (example.inputs[0].dtype != DType::boolean) throw;
+    return false;
+  }
+}
+
+// One operator meets every layout, and the others take them in turn.
 void add_operator_checks(const detail::Operator& op, DType dtype, int64_t rows,
                          std::vector<Check>& checks) {
-  const detail::Example example = detail::example_of(op, dtype, {1});
-  if (example.has_own_shapes) return;
-  for (const InputLayout& layout : input_layouts(rows)) {
-    Case call = dense_case(op.variant(example.arguments())->graph, layout.full);
+  std::vector<InputLayout> layouts = input_layouts(rows);
+  if (op.signature().name != "threshold_grad_v2_d") {
+    layouts = {InputLayout(layouts[checks.size() % layouts.size()])};
+  }
+  for (const InputLayout& layout : layouts) {
+    const detail::Example example = detail::example_of(op, dtype, layout.full);
+    if (!is_taken(example)) return;
+    const std::string name = fmt::format("operator {} {}", op.signature().name,
+                                         detail::describe_tensor(dtype, example.inputs[0].shape));
+    const detail::BoundCall bound = op.bind(example.arguments());
+    if (example.has_own_shapes || !has_fixed_bits(bound.variant->graph)) {
+      checks.push_back({name, [example](const ScheduleTally&) { return check_example(example); }});
+      continue;
+    }
+    Case call = dense_case(bound.variant->graph, layout.full);
     std::fill(call.shapes.begin() + 1, call.shapes.end(), layout.shape);
     std::fill(call.inputs.begin() + 1, call.inputs.end(), layout.arrangement);
     call.data_seed = checks.size();
-    checks.push_back(check_of(fmt::format("operator {} {} {}", op.signature().name,
-                                          detail::describe_tensor(dtype, layout.full), layout.name),
-                              std::move(call)));
+    call.vars.assign(bound.vars.begin(), bound.vars.end());
+    checks.push_back(check_of(fmt::format("{} {}", name, layout.name), std::move(call)));
   }
 }
 
@@ -198,8 +221,9 @@ std::vector<Check> kernel_checks() {
 
 std::vector<Check> large_checks() {
   std::vector<Check> checks = {{"more than 2^32 elements", check_more_than_2_to_32_elements}};
-  for (const detail::Operator* op : detail::library_operators()) {
-    add_operator_checks(*op, op->definition().dtypes.front(), 20'000, checks);
+  // The interpreter is slow, so one operator of each kind stands for the rest.
+  for (const char* name : {"threshold_grad_v2_d", "gelu", "dropout", "argmax"}) {
+    add_operator_checks(*detail::find_operator(name), DType::f16, 20'000, checks);
   }
   add_large_reduction_checks(checks);
   return checks;

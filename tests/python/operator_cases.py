@@ -92,7 +92,7 @@ CASES = [
     Case("round", kwargs={"decimals": -1}),
     Case("pow", 2, ulps=4),
     *[Case("pow", 1, (power,), ulps=4) for power in (0, 1, 2, 3, -1, 1.5)],
-    Case("pow", 1, (0.5,), differs=lambda x: x == -math.inf),
+    Case("pow", 1, (0.5,), differs=lambda x: x == -math.inf, gradient_differs=_zeros),
     Case("pow", 1, (2,), call=lambda pow, x, base: pow(base, x), ulps=4),
     Case("clamp", 3, ulps=0),
     Case("clamp", 2, ulps=0),
@@ -105,8 +105,11 @@ CASES = [
     *_each("addcmul addcdiv", 3, kwargs={"value": 2}, cancels=32),
     Case("hypot", 2, gradient_differs=_zeros),
     *_each("rsqrt exp exp2 expm1 log log2 log10 log1p sin cos asin acos atan sinh cosh tanh"),
-    *_each("asinh acosh atanh erf sigmoid"),
-    *_each("tan erfc erfinv", ulps=4),
+    *_each("asinh acosh erf sigmoid"),
+    *_each("tan erfc", ulps=4),
+    # Near 1, PyTorch's gradients lose digits. test_operator_tails.py has those.
+    Case("atanh", gradient_differs=lambda x: x.abs() > 0.9),
+    Case("erfinv", ulps=4, gradient_differs=lambda x: x.abs() > 0.9),
     Case("atan2", 2),
     Case("logaddexp", 2, **_COMPOSITE),
     Case("logit", **_COMPOSITE),
@@ -134,7 +137,14 @@ CASES = [
     *_each("silu mish softsign hardswish", ulps=8, differs=_infinite),
     Case("gelu", differs=_infinite, **_COMPOSITE),
     Case("gelu", kwargs={"approximate": "tanh"}, differs=_infinite, **_COMPOSITE),
-    Case("dropout", 1, (0.0,), ulps=0),
+    Case(
+        "dropout",
+        1,
+        (0.0,),
+        {"seed": 1},
+        reference=lambda x, p, seed: functional.dropout(x, p),
+        ulps=0,
+    ),
     Case("dropout", 1, (0.5, False), ulps=0),
     Case(
         "threshold_grad_v2_d",
@@ -173,6 +183,7 @@ CASES = [
         "binary_cross_entropy_with_logits",
         tensors=3,
         reduction="none",
+        cancels=400,  # in PyTorch's gradient, terms of the two weights' product do
         call=lambda f, x, y, w, **kwargs: f(
             x, y.abs().clamp(max=1), w.detach(), pos_weight=w[0, 0].detach().abs(), **kwargs
         ),

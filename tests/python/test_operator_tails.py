@@ -122,6 +122,17 @@ def test_logit_at_its_ends_and_its_middle(dtype):
     assert_within_8_ulps(td.logit(td.asarray(p)), lambda p: mp.log(p / (1 - p)), p)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_gradients_of_inverses_near_1(dtype):
+    x = (1 - np.geomspace(np.finfo(dtype).eps, 0.5, 40)).astype(dtype)
+    slopes = {
+        td.atanh: lambda x: 1 / (1 - x * x),
+        td.erfinv: lambda x: mp.sqrt(mp.pi) / 2 * mp.exp(mp.erfinv(x) ** 2),
+    }
+    for function, slope in slopes.items():
+        assert_within_8_ulps(td.vjp(function)(td.asarray(np.ones_like(x)), x)[0], slope, x)
+
+
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_every_16_bit_value_is_within_1_ulp(dtype):
     x = torch.arange(-(2**15), 2**15, dtype=torch.int16).view(dtype)
@@ -143,6 +154,13 @@ def test_a_large_mean_costs_var_and_layer_norm_no_digits():
     assert errors_in_ulps(td.var(x, -1), x.double().var(-1)).max() <= 8
     exact = torch.nn.functional.layer_norm(x.double() - 1e7, [1001])
     assert errors_in_ulps(td.layer_norm(x, [1001]), exact, 2.0**-22).max() <= 8
+
+
+def test_logaddexp_where_the_gap_is_rounded():
+    small = torch.linspace(-16, -8, 5000)
+    large = torch.linspace(1e-6, 2e-6, 5000)
+    exact = torch.logaddexp(small.double(), large.double())
+    assert errors_in_ulps(td.logaddexp(small, large), exact).max() <= 4
 
 
 def test_the_peak_does_not_swallow_the_rest_of_a_logsumexp():

@@ -40,7 +40,9 @@ def test_adamw_follows_torch_optim(options, dtype, bound, device):
     for step in range(1, 5):
         theirs.grad = torch.from_numpy(normal(step)).double()
         optimiser.step()
-        td.adamw_step(p, td.asarray(normal(step).astype(dtype), device=device), m, v, step, **options)
+        td.adamw_step(
+            p, td.asarray(normal(step).astype(dtype), device=device), m, v, step, **options
+        )
         if step == 1:
             compiles = td.stats()["compiles"]
     assert td.stats()["compiles"] == compiles
@@ -102,7 +104,9 @@ def test_quantize_rounds_to_even_adds_and_saturates(dtype, device):
     exact = np.clip(np.rint(x / scale).astype(np.float64) + 3, limits.min, limits.max)
     np.testing.assert_array_equal(q.numpy(), exact.astype(dtype), strict=True)
     back = td.dequantize(q, td.asarray(scale, device=device), 3)
-    np.testing.assert_array_equal(back.numpy(), ((exact - 3) * scale).astype(np.float32), strict=True)
+    np.testing.assert_array_equal(
+        back.numpy(), ((exact - 3) * scale).astype(np.float32), strict=True
+    )
 
 
 def test_a_zero_point_may_be_a_tensor_and_the_result_narrow():

@@ -127,8 +127,8 @@ TILEDAG_OPERATOR(pow, "(Operand input, Operand exponent) -> Tensor") {
   return arithmetic(
       "`input` to the power `exponent`. Of integers, it is exact and wraps.",
       [](const Value& base, const Value& exponent) {
-        refuse_boolean({base, exponent});
         const Common common = {base, exponent};
+        if (common.dtype() == DType::boolean) return base || !exponent;
         if (is_integer(common.dtype())) {
           require_number(exponent, not_negative({}).holds,
                          "an integer's exponent must be 0 or more");

@@ -130,7 +130,7 @@ constexpr LogisticGate kTanhGelu = {.rate = tanh_gelu_rate,
                                     .far = 23};
 
 /// A normal variable exceeds a >= 0 with the probability exp(-a^2 / 2) * ratio / divisor. The
-/// exponential is mantissa * power * kUnit, so that a product with it underflows only at the end.
+/// exponential is mantissa * power * unit, so that a product with it underflows only at the end.
 struct NormalTail {
   Value ratio;
   Value divisor;

@@ -1,5 +1,8 @@
 // Functions of floats. Integers and booleans become f32.
 
+#include <iterator>
+#include <numbers>
+
 #include <tiledag/dag/math/coefficients.h>
 #include <tiledag/ops/operands.h>
 
@@ -20,12 +23,28 @@ Value log1p_of_fraction(const Value& t) {
   return fma(t * t, series, t);
 }
 
-// Written around the larger operand, so that exp never overflows. Equal infinities are 0 apart.
+// Written around the larger operand, so that exp never overflows. Where that is near 0, exp would
+// magnify the rounding of the gap, so what that lost is put back.
 Value log_add_exp(const Value& a, const Value& b) {
-  const Value gap = select(a == b, 0, -abs(a - b));
-  const Value value = no_less_than(a, b) + log1p_of_fraction(exp(gap));
+  const Value larger = no_less_than(a, b);
+  const Value smaller = select(a < b, a, b);
+  const Value gap = smaller - larger;
+  const Value rough = exp(gap);
+  const Value usual = larger + log1p_of_fraction(fma(rough, (smaller - gap) - larger, rough));
+  const Value value = select(gap > -1000, usual, select(is_nan(b), b, larger));
   const Value lead = select((a == b) & is_inf(a), 0, a - b);
   return with_slopes(value, {{a, sigmoid(lead)}, {b, sigmoid(-lead)}});
+}
+
+// The slope, sqrt(pi) / 2 * exp(y^2), magnifies the error of y by 2 y^2. A step of Newton's method
+// finds that error, which is put back.
+Value inverse_erf(const Value& x) {
+  const Value y = erfinv(x);
+  const Value square = y * y;
+  const Value rough = exp(square) * (0.5 / std::numbers::inv_sqrtpi);
+  const Value miss = (erfc(abs(y)) - (1 - abs(x))) * rough;
+  const Value lost = detach(select(is_finite(y), fma(2 * abs(y), miss, fma(y, y, -square)), 0));
+  return with_slope(y, x, rough * (1 + lost));
 }
 
 // By symmetry, log1p(|2p - 1| / min(p, 1 - p)), in which nothing cancels near a half.
@@ -114,7 +133,7 @@ TILEDAG_OPERATOR(erfc, "(Tensor input) -> Tensor") {
 }
 
 TILEDAG_OPERATOR(erfinv, "(Tensor input) -> Tensor") {
-  return math("The inverse of `erf`.", tiledag::erfinv);
+  return math("The inverse of `erf`.", [](const Value& x) { return of_floats(inverse_erf, x); });
 }
 
 TILEDAG_OPERATOR(atan2, "(Operand input, Operand other) -> Tensor") {

@@ -78,6 +78,12 @@ Builder* builder_among(Arguments arguments) {
   return nullptr;
 }
 
+/// Takes the last Var back, so that a formula which drew no noise is not held to be random.
+void drop_if_unused(FlatGraph& graph, NodeId var) {
+  const auto uses_it = [&](const Node& node) { return std::ranges::count(node.args, var) != 0; };
+  if (std::none_of(graph.nodes.begin() + var, graph.nodes.end(), uses_it)) graph.vars.pop_back();
+}
+
 /// The parameters that an operator writes in place, in the order of its results.
 InlineList<size_t, kMaxParameters> written_parameters(const Signature& signature,
                                                       Arguments arguments) {
@@ -172,12 +178,13 @@ std::vector<Value> Operator::trace(Arguments arguments) const {
     CompleteArguments complete;
     complete_arguments(*this, arguments, /*is_traced=*/true, complete);
     InlineList<Value, kMaxParameters> made;
+    std::optional<NodeId> seed;
     for (size_t i = 0; i < complete.size(); ++i) {
       const Kind kind = signature_.parameters[i].kind;
       if (kind == Kind::Seed && complete[i].is_none()) {
-        const NodeId seed = builder->var(DType::u64, "seed");
+        seed = builder->var(DType::u64, "seed");
         builder->graph().vars.back().is_seed = true;
-        made.push_back(ValueAccess::number(*builder, seed));
+        made.push_back(ValueAccess::number(*builder, *seed));
       } else if (kind == Kind::Real && complete[i].form() == Argument::Form::value &&
                  ValueAccess::is_number(complete[i].value())) {
         made.push_back(
@@ -188,6 +195,7 @@ std::vector<Value> Operator::trace(Arguments arguments) const {
       complete[i] = Argument(made[made.size() - 1]);
     }
     std::vector<Value> values = apply_formula(complete);
+    if (seed) drop_if_unused(builder->graph(), *seed);
     for (GraphVar& var : builder->graph().vars) {
       for (VarRule& rule : var.rules) {
         if (rule.owner.empty()) rule.owner = signature_.name;

@@ -16,7 +16,6 @@ const Operator* find_operator(std::string_view name);
 
 struct RegistryRow {
   std::string_view name;
-  std::string_view family;  ///< the folder or file of ops/ that defines it
   const Operator& (*get)();
 };
 

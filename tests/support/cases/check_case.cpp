@@ -31,7 +31,9 @@ class CaseRunner {
     }
     std::vector<uint64_t> var_bits;
     for (const detail::GraphVar& var : graph.vars) {
-      var_bits.push_back(random_element(var.dtype, engine));
+      var_bits.push_back(call.vars.empty()
+                             ? random_element(var.dtype, engine)
+                             : detail::convert(call.vars[var_bits.size()], var.dtype));
       vars_.push_back(detail::to_scalar(var_bits.back(), var.dtype));
     }
     expected_ =

@@ -22,6 +22,7 @@ struct Case {
   CallOptions options = {};
   bool as_if_huge = false;
   uint64_t data_seed = 0;
+  std::vector<Scalar> vars = {};  ///< none means random ones
 };
 
 Case random_case(Choices& choices, bool with_reductions);

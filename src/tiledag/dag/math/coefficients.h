@@ -84,17 +84,16 @@ inline constexpr float kFastLog[] = {
     -1.42161220e-01f,
 };
 
-/// log(1 + t) = t + t^2 P(t), for t in [0, 1]. Error 5.3e-09.
+/// log(1 + t) = t + t^2 P(t), for t in [0, 1]. Error 3.3e-08.
 inline constexpr float kLog1pOfFraction[] = {
-    -4.99999315e-01f,
-    3.33304793e-01f,
-    -2.49582946e-01f,
-    1.96940422e-01f,
-    -1.53517991e-01f,
-    1.06748834e-01f,
-    -5.76117486e-02f,
-    2.01779548e-02f,
-    -3.31282592e-03f,
+    -4.99996483e-01f,
+    3.33213300e-01f,
+    -2.48572171e-01f,
+    1.91538483e-01f,
+    -1.37541890e-01f,
+    7.92088881e-02f,
+    -3.00683789e-02f,
+    5.36545599e-03f,
 };
 
 /// log2((1 + s) / (1 - s)) = s (2 / ln 2 + t P(t)), with t = s^2, for t in [0, 0.02945]. Error
@@ -272,13 +271,14 @@ inline constexpr float kFastErfcDivisor[] = {
     1.71662629e-01f,
 };
 
-/// exp(t / 2) = 1 + t P(t), for t in [-0.6934, 0.6934]. Error 9.2e-08.
+/// exp(t / 2) = 1 + t P(t), for t in [-0.6934, 0.6934]. Error 3.7e-09.
 inline constexpr float kGaussian[] = {
-    4.99999851e-01f,
-    1.24997869e-01f,
-    2.08345596e-02f,
-    2.61863484e-03f,
-    2.59054883e-04f,
+    5.00000000e-01f,
+    1.24999970e-01f,
+    2.08331477e-02f,
+    2.60435254e-03f,
+    2.61529727e-04f,
+    2.14782322e-05f,
 };
 
 /// erfc(t / sqrt(2)) / 2 = exp(-t^2 / 2) P(t) / Divisor(t), for t in [0, 14.75]. Error 1.7e-08.

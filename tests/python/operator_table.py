@@ -1,0 +1,54 @@
+"""Rewrites the table of docs/operators.md from the registry, with tiledag importable."""
+
+import inspect
+import re
+from pathlib import Path
+
+from tiledag._operator import OPERATORS
+
+ROOT = Path(__file__).parents[2]
+PAGE = ROOT / "docs/operators.md"
+MARK = "<!-- tests/python/operator_table.py writes what follows. -->\n"
+DTYPE_GROUPS = {
+    "floats, integers, boolean": "any",
+    "f16, bf16, f32, f64, f8e4m3, f8e5m2": "floats",
+    "i8, i16, i32, i64, u8, u16, u32, u64": "integers",
+}
+
+
+def operators_by_source():
+    """The names that each file or folder of ops/ defines, in its order."""
+    folder = ROOT / "src/tiledag/ops"
+    sources = {}
+    for path in sorted(folder.rglob("*.cpp")):
+        if names := re.findall(r"^TILEDAG_OPERATOR\(\s*(\w+)", path.read_text(), re.MULTILINE):
+            sources.setdefault(path.relative_to(folder).parts[0], []).extend(names)
+    return sources
+
+
+def row(name):
+    operator = OPERATORS[name]
+    signature = inspect.signature(operator)
+    parameters = [
+        parameter.replace(annotation=parameter.empty)
+        for parameter in signature.parameters.values()
+        if parameter.name != "out"
+    ]
+    dtypes = operator._definition.dtypes
+    for members, group in reversed(DTYPE_GROUPS.items()):
+        dtypes = dtypes.replace(members, group)
+    summary = operator._definition.summary.split("\n")[0]
+    cells = [f"`{name}{inspect.Signature(parameters)}`", summary, dtypes]
+    return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |\n"
+
+
+def current_page():
+    text = PAGE.read_text().split(MARK)[0] + MARK
+    for source, names in operators_by_source().items():
+        text += f"\n### [{source.removesuffix('.cpp')}](../src/tiledag/ops/{source})\n\n"
+        text += "| operator | what it gives | dtypes |\n|---|---|---|\n" + "".join(map(row, names))
+    return text
+
+
+if __name__ == "__main__":
+    PAGE.write_text(current_page())
