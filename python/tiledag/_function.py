@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from . import _arrays, _core, _foreign, _trace
 from ._core import Error
+from ._report import Report
 
 Stage = Literal["graph", "plan", "llvm", "assembly", "cuda", "ptx", "sass"]
 Args = tuple[Any, ...]
@@ -161,6 +162,30 @@ class Function(_core.Dispatcher):
             raise Error(f"inspect: the stage {stage!r} is not one of {', '.join(stages)}")
         call = self._resolve_any(args, kwargs)
         return call.program.inspect(stages.index(stage), call.arrays, str(target or ""))
+
+    def report(self, /, *args: Any, target: str | None = None, **kwargs: Any) -> Report:
+        """A page with the graph, the plan and all generated code for these arguments, for a CPU
+        and a GPU. Nothing runs. `target` is as for inspect."""
+        call = self._resolve_any(args, kwargs)
+        return Report(_core.report(call.program, call.arrays, str(target or "")))
+
+    def export(
+        self,
+        folder: Path,
+        /,
+        *args: Any,
+        name: str | None = None,
+        target: str | None = None,
+        **kwargs: Any,
+    ) -> list[str]:
+        """Writes a C header and its object file (for a GPU, its .cu file), and gives their paths.
+        The function runs any sizes of these arguments' ranks and layout, and needs no tiledag.
+        Numbers become its parameters, but for integers that select a kernel.
+        """
+        call = self._resolve_any(args, kwargs)
+        graph = call.program.graph.without_vars(call.pinned)
+        names = checked_path(folder), str(name or ""), str(target or "")
+        return list(map(os.fsdecode, _core.export(call.program, graph, call.arrays, *names)))
 
     def save(self, path: Path, /, *args: Any, **kwargs: Any) -> None:
         """Writes the graph for these arguments' dtypes and ranks, for td.load, the command line

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any, Literal, overload
 
-from . import _arrays, _core, _guards, _trace
+from . import _arrays, _core, _guards, _report, _trace
 from ._core import Error
 from ._function import Args, Function, Kwargs, Resolved, each_of, values_of
 from ._tensor import PICKLE_VERSION, check_pickle_version
@@ -38,6 +38,7 @@ class Fused(Function):
         functools.update_wrapper(self, function, updated=())
         self.__wrapped__ = function
         self._math = math
+        self._last_graph: _core.Graph | None = None
         # Keeps the programs of calls that cannot be remembered, so that they are planned once.
         self._recent: collections.deque[object] = collections.deque(maxlen=8)
 
@@ -46,6 +47,11 @@ class Fused(Function):
 
     def __repr__(self) -> str:
         return f"<fused function {self.__qualname__}>"
+
+    def _repr_svg_(self) -> str | None:
+        """What a notebook draws: the graph that was traced last."""
+        graph = self._last_graph or _report.guessed_graph(self.__name__, self.__wrapped__)
+        return _core.to_svg(graph) if graph else None
 
     def _parameter_names(self, count: int) -> list[str]:
         function = self.__wrapped__
@@ -79,6 +85,7 @@ class Fused(Function):
             program = trace.finish(self.__wrapped__(*traced[: len(args)], **named))
         if not arrays and not trace.captured:
             raise Error(f"{self.__name__}: one of the arguments must be an array")
+        self._last_graph = program.graph
         if guards is None or trace.captured:
             guards = None
             self._warn_if_repeated()

@@ -23,6 +23,9 @@ class Loaded(Function):
         names = [name for name, _ in self._graph.inputs + self._graph.vars]
         return f"<loaded graph {self.__name__}({', '.join(names)})>"
 
+    def _repr_svg_(self) -> str:
+        return _core.to_svg(self._graph)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (PICKLE_VERSION, self._graph.text())
 

@@ -43,9 +43,14 @@ class SizeFinder {
   }
 
   std::vector<AxisGroup> groups() {
+    // The trials below set other axes to 1, which a demand for equal shapes would always refuse.
+    FlatGraph lenient = graph_;
+    for (Node& node : lenient.nodes) {
+      if (node.op == Op::check_shape) node.op = Op::sum_to;
+    }
     // An extent of 1 that is broadcast against another stays 1.
     std::erase_if(axes_, [&](InputAxis axis) {
-      return example_of(axis) == 1 && !accepts(with(small_, {axis}, 2));
+      return example_of(axis) == 1 && !accepts(graph_, with(small_, {axis}, 2));
     });
     std::vector<AxisGroup> groups;
     for (const InputAxis axis : axes_) {
@@ -56,7 +61,7 @@ class SizeFinder {
       AxisGroup* joined = nullptr;
       for (AxisGroup& group : groups) {
         if (group.empty() || example_of(group[0]) != example_of(axis) ||
-            accepts(with(alone, group, 3)))
+            accepts(lenient, with(alone, group, 3)))
           continue;
         if (joined == nullptr) {
           joined = &group;
@@ -78,9 +83,9 @@ class SizeFinder {
     return call;
   }
 
-  bool accepts(const CallShapes& call) const {
+  static bool accepts(const FlatGraph& graph, const CallShapes& call) {
     try {
-      infer_shapes(graph_, call);
+      infer_shapes(graph, call);
       return true;
     } catch (const Error&) {
       return false;
@@ -214,7 +219,7 @@ CallForm call_form(const Kernel& kernel, const SpecList& inputs, const CallOptio
   for (const AxisGroup& group : groups) {
     const int64_t size = finder.example_of(group[0]);
     form.example.push_back(size > 1 ? size : groups.size() > 4 ? 2 : kStandInSize);
-    form.least.push_back(finder.accepts(SizeFinder::with(probe, group, 0)) ? 0 : 1);
+    form.least.push_back(SizeFinder::accepts(graph, SizeFinder::with(probe, group, 0)) ? 0 : 1);
   }
   add_tensors(form, inputs, probe, planned.outputs);
   return form;

@@ -71,6 +71,7 @@ class StackVector {
 
 void bind_tensor(nb::module_& module);
 void bind_program(nb::module_& module);
+void bind_tools(nb::module_& module);
 void bind_guards(nb::module_& module);
 void bind_dispatcher(nb::module_& module);
 void bind_tracing(nb::module_& module);

@@ -110,6 +110,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_error(module);
   bind_tensor(module);
   bind_program(module);
+  bind_tools(module);
   bind_guards(module);
   bind_tracing(module);
   bind_operators(module);

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <climits>
+#include <cmath>
 #include <numeric>
+#include <utility>
 
 namespace tiledag::detail::report {
 namespace {
@@ -11,6 +13,8 @@ constexpr double kGap = 14;
 constexpr int64_t kMostLanePoints = 100'000;
 constexpr int kOrderingSweeps = 6;
 constexpr int kPlacingSweeps = 24;
+/// Beside that of a link. Without it, long branches drift far apart.
+constexpr double kPullToMiddle = 0.12;
 
 /// A box, or a point of a lane.
 struct Vertex {
@@ -21,6 +25,7 @@ struct Vertex {
   int layer = 0;
   double width = 0;
   double x = 0;
+  size_t place = 0;  ///< in its layer
   std::vector<Link> above = {};
   std::vector<Link> below = {};
 };
@@ -84,6 +89,9 @@ class Layers {
       for (size_t i = 0; i < layers_.size(); ++i)
         settle(layers_[downward ? i : layers_.size() - 1 - i], downward, sweep < kOrderingSweeps);
     }
+    for (int round = 0; round < 3; ++round) {
+      for (size_t i = 0; i < boxes_.size(); ++i) straighten_lane(i);
+    }
     double left = vertices_[0].x;
     double right = left;
     for (const Vertex& vertex : vertices_) {
@@ -134,7 +142,7 @@ class Layers {
     for (const size_t i : layer) {
       Vertex& vertex = vertices_[i];
       double sum = 0;
-      double weights = 0;
+      double weights = kPullToMiddle;
       for (const bool is_above : {true, false}) {
         const double weight = is_above == downward ? 1 : may_reorder ? 0.01 : 0.5;
         for (const Vertex::Link& link : is_above ? vertex.above : vertex.below) {
@@ -142,7 +150,7 @@ class Layers {
           weights += weight;
         }
       }
-      if (weights > 0) vertex.x = sum / weights;
+      vertex.x = sum / weights;
     }
     if (may_reorder)
       std::ranges::sort(layer, {}, [&](size_t i) { return std::pair(vertices_[i].x, i); });
@@ -173,7 +181,36 @@ class Layers {
     }
     size_t i = 0;
     for (const Run& run : runs) {
-      for (; i < run.end; ++i) vertices_[layer[i]].x = run.start() + packed[i];
+      for (; i < run.end; ++i) {
+        vertices_[layer[i]].x = run.start() + packed[i];
+        vertices_[layer[i]].place = i;
+      }
+    }
+  }
+
+  /// Narrows [low, high] to where a vertex can be, between its neighbours.
+  std::pair<double, double> room_for(size_t i, double low, double high) const {
+    const std::vector<size_t>& layer = layers_[vertices_[i].layer];
+    const size_t place = vertices_[i].place;
+    if (place > 0) low = std::max(low, vertices_[layer[place - 1]].x + distance(layer[place - 1], i));
+    if (place + 1 < layer.size())
+      high = std::min(high, vertices_[layer[place + 1]].x - distance(layer[place + 1], i));
+    return {low, high};
+  }
+
+  /// Makes a lane of as few straight runs as there is room for, each near where the last one was.
+  void straighten_lane(size_t box) {
+    const size_t end = lane_starts_[box] + boxes_[box].lane.size();
+    double x = vertices_[box].x;
+    for (size_t first = lane_starts_[box], last = first; first < end; first = last) {
+      std::pair<double, double> room = room_for(last++, -HUGE_VAL, HUGE_VAL);
+      for (; last < end; ++last) {
+        const auto narrower = room_for(last, room.first, room.second);
+        if (narrower.first > narrower.second) break;
+        room = narrower;
+      }
+      x = std::min(std::max(x, room.first), room.second);
+      for (size_t i = first; i < last; ++i) vertices_[i].x = x;
     }
   }
 

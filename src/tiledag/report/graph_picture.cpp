@@ -12,6 +12,7 @@
 #include <tiledag/dag/origins.h>
 #include <tiledag/report/graph_layout.h>
 #include <tiledag/report/markup.h>
+#include <tiledag/dag/dependence.h>
 
 namespace tiledag::detail::report {
 namespace {
@@ -68,8 +69,9 @@ class GraphPainter {
     const auto source = [&](NodeId id) {
       return graph[id].op == Op::constant ? add_node(id, {}) : box_of[id];
     };
+    const std::vector<bool> needed = needed_nodes(graph);
     for (NodeId id = 0; id < graph.size(); ++id) {
-      if (graph[id].op == Op::constant) continue;
+      if (graph[id].op == Op::constant || !needed[id]) continue;
       std::vector<size_t> sources;
       for (const NodeId arg : graph[id].args) sources.push_back(source(arg));
       box_of[id] = add_node(id, std::move(sources));
@@ -172,6 +174,15 @@ class GraphPainter {
 };
 
 }  // namespace
+
+FlatGraph without_gradient_rules(FlatGraph graph) {
+  const auto bypass = [&](NodeId& id) {
+    if (graph[id].op == Op::detach || graph[id].op == Op::with_slope) id = graph[id].args[0];
+  };
+  for (Node& node : graph.nodes) std::ranges::for_each(node.args, bypass);
+  for (GraphOutput& output : graph.outputs) bypass(output.value);
+  return graph;
+}
 
 std::string node_label(const FlatGraph& graph, const Node& node) {
   if (node.op == Op::input) return graph.inputs[node.immediate].name;

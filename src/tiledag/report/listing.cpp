@@ -132,6 +132,7 @@ void read_sass_comments(Part lines, Source cuda) {
       origin = origin_of_source_line(
           cuda, number_after(text.substr(0, text.find(" inlined at")), "kernel.cu\", line"));
     }
+    if (text.starts_with(".type")) origin = -1;  // a subroutine, which has no lines
     follows_comment = is_comment;
     line.origin = origin;
   }

@@ -7,6 +7,7 @@
 
 #include <tiledag/report/graph_picture.h>
 #include <tiledag/report/markup.h>
+#include <tiledag/dag/dependence.h>
 
 namespace tiledag::detail::report {
 namespace {
@@ -104,10 +105,13 @@ std::set<NodeId> removed_nodes(const FlatGraph& written, const Side& side) {
 
 std::string passes_html(const FlatGraph& written, const Side& side) {
   const std::map<NodeId, Fate> fates = fates_of(written, side);
+  const std::vector<bool> needed = needed_nodes(written);
+  int64_t count = 0;
   std::string rows;
   for (NodeId id = 0; id < written.size(); ++id) {
     const Node& node = written[id];
-    if (!is_operation(node)) continue;
+    if (!is_operation(node) || !needed[id]) continue;
+    ++count;
     const auto fate = fates.find(id);
     const bool is_elementwise = primitive(node.op).shape_rule == ShapeRule::elementwise;
     const std::string text = fate != fates.end()
@@ -129,7 +133,7 @@ std::string passes_html(const FlatGraph& written, const Side& side) {
       "into "
       "{}; {} once lowered to what the machine does directly. No pass changes a result.</p>"
       "<table>{}</table></article>\n",
-      counted(std::ranges::count_if(written.nodes, is_operation), "operation"), grouped(simplified),
+      counted(count, "operation"), grouped(simplified),
       counted(std::ssize(side.steps), "kernel"), grouped(lowered), rows);
 }
 

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include <tiledag/build_config.h>
 #include <tiledag/dag/layout.h>
 #include <tiledag/dag/origins.h>
@@ -10,6 +12,7 @@
 #include <tiledag/report/page_assets.h>
 #include <tiledag/report/passes.h>
 #include <tiledag/runtime/plan_report.h>
+#include <tiledag/dag/dependence.h>
 
 namespace tiledag {
 namespace detail::report {
@@ -107,7 +110,7 @@ std::string plans_html(const FlatGraph& graph, const std::vector<Side>& sides) {
 std::string graph_html(const FlatGraph& graph, const ShapedGraph& shaped,
                        const std::vector<Side>& sides) {
   NodeNotes notes = {{}, removed_nodes(graph, sides[sides[0].steps.empty() ? 1 : 0])};
-  // What a user adds to fill a shape comes later, and has the user's origin.
+  // The nodes that fill or reshape a value have its origin too, but another primitive.
   for (NodeId id = 0; id < shaped.graph.size(); ++id) {
     const Node& node = shaped.graph[id];
     if (node.origin >= 0 &&
@@ -122,13 +125,13 @@ std::string graph_html(const FlatGraph& graph, const ShapedGraph& shaped,
       R"(<button data-zoom-by="1.25" aria-label="Zoom in">+</button><button data-zoom-by="fit">Fit</button>)"
       R"(</div><div class="pane" id="graph">{}</div><div id="chosen">Choose a node to mark its lines, )"
       R"(or a line to find its node. Dashed nodes need no code.</div></section>)",
-      counted(graph.size(), "node"), graph_picture(graph, notes));
+      counted(std::ranges::count(needed_nodes(graph), true), "node"), graph_picture(graph, notes));
 }
 
 std::string page(const KernelState& kernel, const CallSpec& call, const Target& target) {
   const Backend& first = backend_for(target, device_of(call));
   const PlannedCall planned = plan_call(kernel, call, first);
-  const FlatGraph& graph = planned.graph.flat();
+  const FlatGraph graph = without_gradient_rules(planned.graph.flat());
   const std::vector<Side> sides = {side_of(kernel, call,
                                            first.is_gpu()        ? first.name()
                                            : target.name.empty() ? "cpu"
@@ -151,7 +154,7 @@ std::string page(const KernelState& kernel, const CallSpec& call, const Target& 
 )",
       escaped(graph.name), kPageStyle,
       escaped(describe_operands(graph, call.inputs, planned.outputs)), kVersion,
-      graph_html(graph, infer_shapes(graph, shapes), sides), code_html(sides),
+      graph_html(graph, infer_shapes(planned.graph.flat(), shapes), sides), code_html(sides),
       plans_html(graph, sides), kPageScript);
 }
 
@@ -163,6 +166,6 @@ std::string html_report(const Kernel& kernel, const SpecList& inputs, const Targ
   return detail::report::page(kernel.state(), {.inputs = inputs, .options = options}, target);
 }
 
-std::string to_svg(const Graph& graph) { return detail::report::graph_picture(graph.flat(), {}); }
+std::string to_svg(const Graph& graph) { return detail::report::graph_picture(detail::report::without_gradient_rules(graph.flat()), {}); }
 
 }  // namespace tiledag

@@ -76,12 +76,10 @@ std::string picture_of(const Tiles& tiles, int64_t elements) {
     svg += fmt::format(R"(<text x="{}" y="{}">{}</text>)", x, y, text);
   };
   const Area first_tile = paint_grid(svg, nest, tiles.count, {8, 10}, "tile");
-  const Area first_vector = paint_grid(svg, tile, vectors, {6, 8}, "vector");
+  paint_grid(svg, tile, vectors, {6, 8}, "vector");
   paint_grid(svg, vector, {1, tiles.lanes}, {1, 16}, "lane");
-  svg += fmt::format(
-      R"(<path d="M{0:.1f} {1}L{2} {1}M{0:.1f} {3:.1f}L{2} {4}M{2} {5:.1f}V{6}M{7:.1f} {5:.1f}L{8} {6}"/>)",
-      first_tile.x + first_tile.width, kTop, tile.x, kTop + first_tile.height, kTop + tile.height,
-      kTop + first_vector.height, vector.y, tile.x + first_vector.width, vector.x + vector.width);
+  svg += fmt::format(R"(<path d="M{0:.1f} {1}H{2}M{0:.1f} {3:.1f}L{2} {4}V{5}"/>)", first_tile.x + first_tile.width,
+                     kTop, tile.x, kTop + first_tile.height, kTop + tile.height, vector.y);
   label(nest.x, kTop - 8, "loops " + tiles.nest.text());
   label(tile.x, kTop - 8, "tile " + tiles.tile.text());
   label(nest.x, nest.y + nest.height + 15,
