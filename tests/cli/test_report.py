@@ -76,7 +76,11 @@ def test_the_listings_are_emits_and_each_node_has_its_instructions(tiledag):
         target = "cpu:x86-64-v3" if stage in STAGES[:2] else "sm_90"
         emitted = tiledag("emit", stage, *call, "--target", target)
         assert [line for _, line in listing(page, stage)] == emitted.splitlines()
-        for origin, word, other in [(2, root, difference), (5, difference, root), (20000, store, root)]:
+        for origin, word, other in [
+            (2, root, difference),
+            (5, difference, root),
+            (20000, store, root),
+        ]:
             text = "\n".join(lines_of(page, stage, origin))
             assert word in text, (stage, origin)
             assert other not in text or other == "FADD", (stage, origin)
@@ -96,6 +100,7 @@ def test_every_step_is_shown_and_a_hand_written_node_has_lines(tiledag):
 
     page = page_of(tiledag, "matmul", "f32:100x200", "f32:200x500")
     assert "does about <b>10 Mop</b>" in page
+    assert page.count('class="tiles"') == 2
     assert any("fma" in line or "fmuladd" in line for line in lines_of(page, "llvm", 2))
 
 

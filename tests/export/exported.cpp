@@ -51,14 +51,15 @@ ExportedFunction read_header(const std::string& header, const Case& call, const 
     std::istringstream words(line);
     std::string role;
     words >> role >> names.emplace_back();
-    if (line.find(" is at least 1") != std::string::npos) function.least[std::stoi(role.substr(1))] = 1;
+    if (line.find(" is at least 1") != std::string::npos)
+      function.least[std::stoi(role.substr(1))] = 1;
     if (role != "in" && role != "out") continue;
     const auto aliased = std::ranges::find(names, between(line, "it may be ", ' '));
-    function.tensors.push_back({line.find("a bit for each") != std::string::npos,
-                                split(between(line, "[", ']'), ','),
-                                split(between(line, "the strides [", ']'), ','),
-                                line.find("options->strides") != std::string::npos,
-                                aliased == names.end() ? -1 : static_cast<int>(aliased - names.begin())});
+    function.tensors.push_back(
+        {line.find("a bit for each") != std::string::npos, split(between(line, "[", ']'), ','),
+         split(between(line, "the strides [", ']'), ','),
+         line.find("options->strides") != std::string::npos,
+         aliased == names.end() ? -1 : static_cast<int>(aliased - names.begin())});
   }
   for (size_t i = 0; i < call.shapes.size(); ++i) {
     const ExportedTensor& tensor = function.tensors[i];
@@ -85,7 +86,8 @@ struct Bits {
 std::string adapters(const std::string& name, const ExportedFunction& function, size_t vars) {
   std::string arguments;
   std::string sizes;
-  for (size_t i = 0; i < function.tensors.size(); ++i) arguments += fmt::format("Pointer{{t[{}]}}, ", i);
+  for (size_t i = 0; i < function.tensors.size(); ++i)
+    arguments += fmt::format("Pointer{{t[{}]}}, ", i);
   for (size_t i = 0; i < vars; ++i) arguments += fmt::format("Bits{{v[{}]}}, ", i);
   for (size_t i = 0; i < function.least.size(); ++i) sizes += fmt::format("n[{}], ", i);
   return fmt::format(R"(extern "C" {{
@@ -105,15 +107,23 @@ void* build_library(const ScratchFolder& folder, const std::string& source, Devi
   const std::string here = folder.path();
   if (device.is_cuda()) {
     folder.write("all.cu", source);
-    const std::string nvcc = fmt::format("cd '{}' && '{}' -std=c++17 -arch=compute_90 -Werror all-warnings -Xcompiler -fPIC", here, NVCC);
+    const std::string nvcc = fmt::format(
+        "cd '{}' && '{}' -std=c++17 -arch=compute_90 -Werror all-warnings -Xcompiler -fPIC", here,
+        NVCC);
     run_command(nvcc + " --keep -c all.cu");
-    run_command(fmt::format(R"({} -x c++ '-DPTX_FILE="{}/all.ptx"' -c '{}/runtime_on_driver.cu')", nvcc, here, PROGRAMS));
+    run_command(fmt::format(R"({} -x c++ '-DPTX_FILE="{}/all.ptx"' -c '{}/runtime_on_driver.cu')",
+                            nvcc, here, PROGRAMS));
   } else {
     folder.write("all.cpp", source);
-    run_command(fmt::format("cd '{}' && '{}' -std=c++11 -Wall -Wextra -Werror -pedantic -fPIC -c all.cpp", here, HOST_COMPILER));
+    run_command(
+        fmt::format("cd '{}' && '{}' -std=c++11 -Wall -Wextra -Werror -pedantic -fPIC -c all.cpp",
+                    here, HOST_COMPILER));
   }
-  run_command(fmt::format("cd '{}' && '{}' -shared *.o -o all.so {}", here, HOST_COMPILER,
-                          device.is_cuda() ? fmt::format("'{}' '-Wl,-rpath,{}'", SIMULATED_DRIVER, std::filesystem::path(SIMULATED_DRIVER).parent_path().string()) : "-Wl,--no-undefined"));
+  run_command(fmt::format(
+      "cd '{}' && '{}' -shared *.o -o all.so {}", here, HOST_COMPILER,
+      device.is_cuda() ? fmt::format("'{}' '-Wl,-rpath,{}'", SIMULATED_DRIVER,
+                                     std::filesystem::path(SIMULATED_DRIVER).parent_path().string())
+                       : "-Wl,--no-undefined"));
   // What nvcc writes for <<<>>> needs more of the runtime, and is never called.
   void* library = dlopen(folder.path("all.so").c_str(), RTLD_LAZY);
   if (library == nullptr) throw std::runtime_error(dlerror());
@@ -138,7 +148,8 @@ Dims ExportedTensor::dense_strides(const Dims& sizes) const {
 SpecList specs_of(const Case& call) {
   SpecList specs;
   for (size_t i = 0; i < call.shapes.size(); ++i)
-    specs.emplace_back(stored_dtype(call.graph.flat().inputs[i]), call.shapes[i], call.inputs[i].strides);
+    specs.emplace_back(stored_dtype(call.graph.flat().inputs[i]), call.shapes[i],
+                       call.inputs[i].strides);
   return specs;
 }
 
@@ -148,7 +159,8 @@ std::string why_no_exports(Device device) {
   if (!device.is_cuda()) return detail::kHasLlvm ? "" : "this build has no LLVM";
   if (std::string_view(NVCC).empty()) return "there is no nvcc";
   const char* driver = std::getenv("TILEDAG_CUDA_DRIVER");
-  const bool is_simulated = driver != nullptr && std::filesystem::exists(driver) && std::filesystem::equivalent(driver, SIMULATED_DRIVER);
+  const bool is_simulated = driver != nullptr && std::filesystem::exists(driver) &&
+                            std::filesystem::equivalent(driver, SIMULATED_DRIVER);
   return is_simulated ? "" : "exports are linked with the simulator, which is not the driver here";
 }
 
@@ -158,8 +170,9 @@ std::vector<ExportedFunction> build_exports(const std::vector<Case>& cases, Devi
   std::string source(kConversions);
   for (const Case& call : cases) {
     const std::string name = fmt::format("case{}", functions.size());
-    const std::vector<std::string> paths = export_kernel(
-        Kernel(call.graph), specs_of(call), folder.path(), {name, target_for(device), call.options});
+    const std::vector<std::string> paths =
+        export_kernel(Kernel(call.graph), specs_of(call), folder.path(),
+                      {name, target_for(device), call.options});
     functions.push_back(read_header(detail::read_file(paths[0], 1 << 24), call, name));
     source += fmt::format("#include \"{}.{}\"\n", name, device.is_cuda() ? "cu" : "h") +
               adapters(name, functions.back(), call.graph.flat().vars.size());
@@ -167,7 +180,8 @@ std::vector<ExportedFunction> build_exports(const std::vector<Case>& cases, Devi
   void* library = build_library(folder, source, device);
   for (size_t i = 0; i < functions.size(); ++i) {
     const auto find = [&]<class Function>(Function*& function, std::string_view stem) {
-      function = reinterpret_cast<Function*>(dlsym(library, fmt::format("{}_case{}", stem, i).c_str()));
+      function =
+          reinterpret_cast<Function*>(dlsym(library, fmt::format("{}_case{}", stem, i).c_str()));
     };
     find(functions[i].run, "run");
     find(functions[i].workspace_bytes, "bytes");

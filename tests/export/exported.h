@@ -37,7 +37,8 @@ struct ExportedFunction {
   std::vector<ExportedTensor> tensors;
   Dims example;  ///< the sizes that it was exported with
   Dims least;
-  int (*run)(void* const* tensors, const uint64_t* vars, const int64_t* sizes, const ExportedOptions*) = nullptr;
+  int (*run)(void* const* tensors, const uint64_t* vars, const int64_t* sizes,
+             const ExportedOptions*) = nullptr;
   int64_t (*workspace_bytes)(const int64_t* sizes, const ExportedOptions*) = nullptr;
   const char* (*schedule)(const int64_t* sizes, const ExportedOptions*) = nullptr;
 };

@@ -29,7 +29,12 @@ void run_tasks(void* /*context*/, int tasks, void (*task)(void*, int), void* wor
 class Caller {
  public:
   Caller(const Case& call, const ExportedFunction& function, Device device, uint64_t seed)
-      : call_(call), graph_(call.graph.flat()), function_(function), device_(device), choices_(Choices::seeded(seed)), engine_(seed) {}
+      : call_(call),
+        graph_(call.graph.flat()),
+        function_(function),
+        device_(device),
+        choices_(Choices::seeded(seed)),
+        engine_(seed) {}
 
   /// Gives the schedule that it took.
   std::string try_sizes(const Dims& sizes, bool as_exported) {
@@ -37,7 +42,8 @@ class Caller {
     std::vector<GuardedTensor> tensors;
     std::vector<detail::Elements> inputs;
     for (size_t i = 0; i < graph_.inputs.size(); ++i) {
-      detail::Elements drawn = {stored_dtype(graph_.inputs[i]), function_.tensors[i].shape(sizes), {}};
+      detail::Elements drawn = {
+          stored_dtype(graph_.inputs[i]), function_.tensors[i].shape(sizes), {}};
       drawn.bits.resize(detail::element_count(drawn.shape));
       for (uint64_t& bits : drawn.bits) bits = random_element(drawn.dtype, engine_);
       tensors.push_back(new_tensor(i, drawn.dtype, sizes, scrambles, as_exported));
@@ -46,15 +52,19 @@ class Caller {
     }
     std::vector<uint64_t> vars;
     vars.reserve(graph_.vars.size());
-    for (const detail::GraphVar& var : graph_.vars) vars.push_back(random_element(var.dtype, engine_));
+    for (const detail::GraphVar& var : graph_.vars)
+      vars.push_back(random_element(var.dtype, engine_));
     const std::vector<detail::Elements> expected =
         detail::interpret(graph_, inputs, vars, {{}, call_.options.axes, call_.options.keepdim});
 
-    const int in_place = as_exported || !choices_.one_in(3) ? -1 : function_.tensors[inputs.size()].may_be;
+    const int in_place =
+        as_exported || !choices_.one_in(3) ? -1 : function_.tensors[inputs.size()].may_be;
     for (const detail::Elements& output : expected) {
-      const bool overwrites = tensors.size() == inputs.size() && in_place >= 0 && !function_.tensors[in_place].needs_strides;
-      tensors.push_back(overwrites ? GuardedTensor(tensors[in_place])
-                                   : new_tensor(tensors.size(), output.dtype, sizes, scrambles, as_exported));
+      const bool overwrites = tensors.size() == inputs.size() && in_place >= 0 &&
+                              !function_.tensors[in_place].needs_strides;
+      tensors.push_back(
+          overwrites ? GuardedTensor(tensors[in_place])
+                     : new_tensor(tensors.size(), output.dtype, sizes, scrambles, as_exported));
     }
     std::string schedule = run(tensors, vars, sizes, scrambles);
     for (size_t i = 0; i < expected.size(); ++i) {
@@ -62,7 +72,8 @@ class Caller {
       EXPECT_EQ(output.read().bits.size(), expected[i].bits.size());
       if (testing::Test::HasFailure()) break;
       EXPECT_EQ(first_difference(output.read(), expected[i]), "")
-          << "output " << i << ", " << schedule << ", in place " << in_place << ", scrambled " << scrambles;
+          << "output " << i << ", " << schedule << ", in place " << in_place << ", scrambled "
+          << scrambles;
       EXPECT_TRUE(output.gaps_are_intact());
     }
     return schedule;
@@ -73,11 +84,15 @@ class Caller {
     Dims sizes = function_.example;
     for (int64_t& size : sizes) {
       if (size < 100 && choices_.one_in(2)) continue;
-      size = choices_.among<int64_t>({choices_.below(3), choices_.between(1, 9), choices_.between(10, 140), int64_t{1} << choices_.between(2, 9),
-                                      16 * choices_.between(1, 20), size + 1, size - 1, size, 2 * size, choices_.between(100, 6000)});
+      size = choices_.among<int64_t>(
+          {choices_.below(3), choices_.between(1, 9), choices_.between(10, 140),
+           int64_t{1} << choices_.between(2, 9), 16 * choices_.between(1, 20), size + 1, size - 1,
+           size, 2 * size, choices_.between(100, 6000)});
     }
-    while (detail::element_count(at_least(sizes, detail::filled_dims(sizes.size(), 1))) > most_elements) {
-      int64_t& size = choices_.one_in(4) ? sizes[choices_.below(std::ssize(sizes))] : *std::ranges::max_element(sizes);
+    while (detail::element_count(at_least(sizes, detail::filled_dims(sizes.size(), 1))) >
+           most_elements) {
+      int64_t& size = choices_.one_in(4) ? sizes[choices_.below(std::ssize(sizes))]
+                                         : *std::ranges::max_element(sizes);
       size /= 2;
     }
     return at_least(sizes, function_.least);
@@ -89,7 +104,8 @@ class Caller {
     return sizes;
   }
 
-  GuardedTensor new_tensor(size_t number, DType dtype, const Dims& sizes, bool scrambles, bool as_exported) {
+  GuardedTensor new_tensor(size_t number, DType dtype, const Dims& sizes, bool scrambles,
+                           bool as_exported) {
     const ExportedTensor& form = function_.tensors[number];
     const Dims shape = form.shape(sizes);
     Arrangement arrangement = {form.dense_strides(sizes), choices_.one_in(2),
@@ -112,7 +128,8 @@ class Caller {
     std::vector<void*> addresses;
     std::vector<const int64_t*> strides;
     for (const GuardedTensor& tensor : tensors) {
-      const bool is_given = scrambles || function_.tensors[strides.size()].needs_strides || choices_.one_in(2);
+      const bool is_given =
+          scrambles || function_.tensors[strides.size()].needs_strides || choices_.one_in(2);
       addresses.push_back(tensor.tensor().data());
       strides.push_back(is_given ? tensor.tensor().strides().data() : nullptr);
     }
@@ -151,9 +168,11 @@ class Exports : public OnEachDevice {
     for (size_t i = 0; i < cases.size() && !HasFailure(); ++i) {
       Caller caller(cases[i], functions[i], device(), i + setting("TILEDAG_TEST_SEED", 1));
       for (int attempt = 0; attempt < tries && !HasFailure(); ++attempt) {
-        const bool as_exported = attempt == 0 && detail::element_count(functions[i].example) <= kMostElements;
+        const bool as_exported =
+            attempt == 0 && detail::element_count(functions[i].example) <= kMostElements;
         const Dims sizes = as_exported ? functions[i].example : caller.other_sizes(kMostElements);
-        SCOPED_TRACE(fmt::format("case {} at the sizes {}:\n{}", i, to_string(sizes), describe_case(cases[i])));
+        SCOPED_TRACE(fmt::format("case {} at the sizes {}:\n{}", i, to_string(sizes),
+                                 describe_case(cases[i])));
         schedules.insert(caller.try_sizes(sizes, as_exported));
       }
     }
@@ -181,8 +200,11 @@ TEST_P(Exports, EachScheduleRunsAnySizes) {
     return fuse([axes](const Value& x) { return sum(x, axes); });
   };
   const Kernel centred = fuse([](const Value& x) { return x - amax(x, {-1}, true); });
-  const Kernel both_ways = fuse([](const Value& x) { return std::array{sum(x, {0}), sum(x, {1})}; });
-  const auto f32 = [](const Dims& shape, const Dims& strides = {}) { return TensorSpec(DType::f32, shape, strides); };
+  const Kernel both_ways =
+      fuse([](const Value& x) { return std::array{sum(x, {0}), sum(x, {1})}; });
+  const auto f32 = [](const Dims& shape, const Dims& strides = {}) {
+    return TensorSpec(DType::f32, shape, strides);
+  };
   const auto i32 = [](const Dims& shape) { return TensorSpec(DType::i32, shape); };
   const std::vector<Case> cases = {
       case_of(product, {f32({1 << 20}), f32({1 << 20})}),

@@ -57,6 +57,19 @@ def test_a_notebook_draws_a_fused_function(tmp_path):
     assert td.fuse(lambda x, axis: td.sum(x, axis))._repr_svg_() is None
 
 
+def test_the_picture_leaves_out_what_only_defines_a_gradient():
+    svg = td.fuse(lambda x: td.silu(x))._repr_svg_()
+    assert "out: f32" in labels(svg) and not re.search("detach|with_slope", svg)
+
+
+def test_a_square_example_of_a_backward_graph_keeps_its_sizes_apart(tmp_path):
+    x = np.ones((8, 8), np.float32)
+    backward = td.vjp(td.fuse(lambda a, bias: td.tanh(a + bias)))
+    header, _ = backward.export(tmp_path, x, x, x[0], target="sm_90")
+    shapes = re.findall(r"  (?:in|out) .* f32(\[\S*\]),", Path(header).read_text())
+    assert shapes == ["[n0,n1]", "[n0,n1]", "[n1]", "[n0,n1]", "[n1]"]
+
+
 def test_a_report_is_saved_or_framed(tmp_path):
     report = td.relu.report(np.ones((0, 3), np.float32), target="sm_80")
     report.save(tmp_path / "report.html")

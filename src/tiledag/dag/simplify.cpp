@@ -77,7 +77,8 @@ class Simplifier {
       if (is_free(source.args[1]) && is_free(source.args[2])) {
         const NodeId a = cast(source.args[1], node.dtype, node.mode);
         const NodeId b = cast(source.args[2], node.dtype, node.mode);
-        return simplified({Op::select, node.dtype, {source.args[0], a, b}, source.mode, 0, source.origin});
+        return simplified(
+            {Op::select, node.dtype, {source.args[0], a, b}, source.mode, 0, source.origin});
       }
     }
     // One spelling for a cast that never rounds, so that equal values are numbered as one.

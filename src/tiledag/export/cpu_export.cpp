@@ -112,7 +112,8 @@ class CpuStepWriter {
       if (access == CpuAccess::separated)
         guards.equal(extent(schedule_.row_axis), example_height());
       if (!is_any_of({CpuAccess::strided, CpuAccess::scattered, CpuAccess::transposed,
-                      CpuAccess::interleaved}))
+                      CpuAccess::interleaved}) ||
+          schedule_.operands[i].along != CpuAccess::strided)
         keep_stride(schedule_.column_axis);
       if ((is_staged(access) || schedule_.row_length > 0) &&
           !is_any_of({CpuAccess::padded, CpuAccess::scattered, CpuAccess::repeated}))

@@ -26,10 +26,12 @@ std::string report_program(const Program& program, nb::handle arrays, const std:
 }
 
 nb::list export_program(const Program& program, const Graph& graph, nb::handle arrays,
-                        const nb::bytes& folder, const std::string& name, const std::string& target) {
+                        const nb::bytes& folder, const std::string& name,
+                        const std::string& target) {
   nb::list paths;
-  for (const std::string& path : export_kernel(Kernel(graph), specs_of_arrays(arrays), path_of_bytes(folder),
-                                               {name, target, program.options}))
+  for (const std::string& path :
+       export_kernel(Kernel(graph), specs_of_arrays(arrays), path_of_bytes(folder),
+                     {name, target, program.options}))
     paths.append(nb::bytes(path.data(), path.size()));
   return paths;
 }

@@ -192,7 +192,8 @@ class Layers {
   std::pair<double, double> room_for(size_t i, double low, double high) const {
     const std::vector<size_t>& layer = layers_[vertices_[i].layer];
     const size_t place = vertices_[i].place;
-    if (place > 0) low = std::max(low, vertices_[layer[place - 1]].x + distance(layer[place - 1], i));
+    if (place > 0)
+      low = std::max(low, vertices_[layer[place - 1]].x + distance(layer[place - 1], i));
     if (place + 1 < layer.size())
       high = std::min(high, vertices_[layer[place + 1]].x - distance(layer[place + 1], i));
     return {low, high};

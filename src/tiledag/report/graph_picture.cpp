@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include <tiledag/dag/axis_set.h>
+#include <tiledag/dag/dependence.h>
 #include <tiledag/dag/element.h>
 #include <tiledag/dag/graph_syntax.h>
 #include <tiledag/dag/layout.h>
@@ -12,7 +13,6 @@
 #include <tiledag/dag/origins.h>
 #include <tiledag/report/graph_layout.h>
 #include <tiledag/report/markup.h>
-#include <tiledag/dag/dependence.h>
 
 namespace tiledag::detail::report {
 namespace {

@@ -21,7 +21,8 @@ FlatGraph without_gradient_rules(FlatGraph graph);
 /// Such as "compare.le", or the name of an input.
 std::string node_label(const FlatGraph& graph, const Node& node);
 
-/// An <svg> element, with its own styles. Each node that is needed is a group, whose data-n is its origin.
+/// An <svg> element, with its own styles. Each node that is needed is a group, whose data-n is its
+/// origin.
 std::string graph_picture(const FlatGraph& graph, const NodeNotes& notes);
 
 }  // namespace tiledag::detail::report

@@ -5,9 +5,9 @@
 
 #include <fmt/format.h>
 
+#include <tiledag/dag/dependence.h>
 #include <tiledag/report/graph_picture.h>
 #include <tiledag/report/markup.h>
-#include <tiledag/dag/dependence.h>
 
 namespace tiledag::detail::report {
 namespace {
@@ -133,8 +133,8 @@ std::string passes_html(const FlatGraph& written, const Side& side) {
       "into "
       "{}; {} once lowered to what the machine does directly. No pass changes a result.</p>"
       "<table>{}</table></article>\n",
-      counted(count, "operation"), grouped(simplified),
-      counted(std::ssize(side.steps), "kernel"), grouped(lowered), rows);
+      counted(count, "operation"), grouped(simplified), counted(std::ssize(side.steps), "kernel"),
+      grouped(lowered), rows);
 }
 
 }  // namespace tiledag::detail::report

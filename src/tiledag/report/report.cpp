@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include <tiledag/build_config.h>
+#include <tiledag/dag/dependence.h>
 #include <tiledag/dag/layout.h>
 #include <tiledag/dag/origins.h>
 #include <tiledag/report/graph_picture.h>
@@ -12,7 +13,6 @@
 #include <tiledag/report/page_assets.h>
 #include <tiledag/report/passes.h>
 #include <tiledag/runtime/plan_report.h>
-#include <tiledag/dag/dependence.h>
 
 namespace tiledag {
 namespace detail::report {
@@ -166,6 +166,8 @@ std::string html_report(const Kernel& kernel, const SpecList& inputs, const Targ
   return detail::report::page(kernel.state(), {.inputs = inputs, .options = options}, target);
 }
 
-std::string to_svg(const Graph& graph) { return detail::report::graph_picture(detail::report::without_gradient_rules(graph.flat()), {}); }
+std::string to_svg(const Graph& graph) {
+  return detail::report::graph_picture(detail::report::without_gradient_rules(graph.flat()), {});
+}
 
 }  // namespace tiledag

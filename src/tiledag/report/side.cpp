@@ -48,8 +48,7 @@ StepReport step_report(const Side& side, const std::string& target, const CallSt
   Work work = std::visit([](const auto& of) { return work_of(of); }, step);
   StepReport report = {describe_step(step, planned), std::move(work.graphs), {}, {}, {}};
   const auto draw = [&](const auto& machine, const Peaks& peaks) {
-    if (const Region* region = std::get_if<Region>(&step))
-      report.tiles = tile_picture(*region, machine);
+    report.tiles = std::visit([&](const auto& of) { return tile_picture(of, machine); }, step);
     report.roofline = roofline_picture(work.bytes, work.operations, peaks);
   };
   if (side.is_gpu) {

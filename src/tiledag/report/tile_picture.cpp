@@ -6,6 +6,7 @@
 
 #include <tiledag/dag/layout.h>
 #include <tiledag/report/markup.h>
+#include <tiledag/runtime/node_plan.h>
 #include <tiledag/tiling/cpu/cpu_planner.h>
 #include <tiledag/tiling/gpu/gpu_planner.h>
 
@@ -78,8 +79,9 @@ std::string picture_of(const Tiles& tiles, int64_t elements) {
   const Area first_tile = paint_grid(svg, nest, tiles.count, {8, 10}, "tile");
   paint_grid(svg, tile, vectors, {6, 8}, "vector");
   paint_grid(svg, vector, {1, tiles.lanes}, {1, 16}, "lane");
-  svg += fmt::format(R"(<path d="M{0:.1f} {1}H{2}M{0:.1f} {3:.1f}L{2} {4}V{5}"/>)", first_tile.x + first_tile.width,
-                     kTop, tile.x, kTop + first_tile.height, kTop + tile.height, vector.y);
+  svg += fmt::format(R"(<path d="M{0:.1f} {1}H{2}M{0:.1f} {3:.1f}L{2} {4}V{5}"/>)",
+                     first_tile.x + first_tile.width, kTop, tile.x, kTop + first_tile.height,
+                     kTop + tile.height, vector.y);
   label(nest.x, kTop - 8, "loops " + tiles.nest.text());
   label(tile.x, kTop - 8, "tile " + tiles.tile.text());
   label(nest.x, nest.y + nest.height + 15,
@@ -91,7 +93,31 @@ std::string picture_of(const Tiles& tiles, int64_t elements) {
       std::max(nest.y + nest.height, vector.y + vector.height) + 20, svg, tiles.caption);
 }
 
+std::string node_picture(const std::optional<NodeTiles>& tiles) {
+  if (!tiles) return "";
+  const Plane nest = {tiles->rows, tiles->columns};
+  const Plane tile = {std::min(tiles->tile_rows, nest.rows),
+                      std::min(tiles->tile_columns, nest.columns)};
+  const Plane count = {ceil_div(nest.rows, tile.rows), ceil_div(nest.columns, tile.columns)};
+  std::string svg;
+  paint_grid(svg, {1, 22, 220, 84}, count, {8, 14}, "tile");
+  return fmt::format(
+      R"(<figure><svg class="tiles" viewBox="0 0 342 110" aria-label="The tiles">{}<text x="1" y="14">)"
+      "{}, in {} of {}</text></svg><figcaption>{}</figcaption></figure>",
+      svg, nest.text(), counted(count.rows * count.columns, "tile"), tile.text(),
+      escaped(tiles->caption));
+}
+
 }  // namespace
+
+std::string tile_picture(const NodeStep& step, const CpuTarget& target) {
+  CpuNodePlanner* const plan = planners_of(*step.definition).cpu;
+  return plan != nullptr ? node_picture(plan(step, target, {}).tiles) : "";
+}
+
+std::string tile_picture(const NodeStep& step, const GpuTarget& target) {
+  return node_picture(planners_of(*step.definition).cuda(step, target, {}).tiles);
+}
 
 std::string tile_picture(const Region& region, const CpuTarget& target) {
   const CpuPlan plan = plan_for_cpu(region, target, {});

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -47,6 +48,12 @@ struct CudaNodeKernel : CudaNodeSource {
 /// The first words of a workspace, in which kernels may report a fault of the caller's.
 using FaultWords = std::array<int64_t, 4>;
 
+/// For the report's picture: how a plane of the result is cut into units of work.
+struct NodeTiles {
+  int64_t rows, columns, tile_rows, tile_columns;
+  std::string caption;
+};
+
 template <class NodeKernel>
 struct NodePlan {
   std::string schedule;
@@ -58,6 +65,7 @@ struct NodePlan {
   int64_t workspace_bytes = 0;
   /// If set, a launch waits for the last kernel, and calls this, which may throw Error.
   std::function<void(const FaultWords&)> check_faults = {};
+  std::optional<NodeTiles> tiles = {};
 
   int64_t all_workspace_bytes() const {
     return std::max<int64_t>(workspace_bytes, check_faults ? sizeof(FaultWords) : 0);

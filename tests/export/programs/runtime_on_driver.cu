@@ -54,8 +54,8 @@ cudaError_t cudaLaunchKernel(const void* stub, dim3 grid, dim3 block, void** par
   while (kernel->stub != stub) kernel = kernel->next;
   CUfunction function = nullptr;
   check(cuModuleGetFunction(&function, the_module(), kernel->name));
-  const CUresult result = cuLaunchKernel(function, grid.x, grid.y, grid.z, block.x, block.y, block.z,
-                                         shared_bytes, stream, parameters, nullptr);
+  const CUresult result = cuLaunchKernel(function, grid.x, grid.y, grid.z, block.x, block.y,
+                                         block.z, shared_bytes, stream, parameters, nullptr);
   return result == CUDA_SUCCESS ? cudaSuccess : cudaErrorLaunchFailure;
 }
 

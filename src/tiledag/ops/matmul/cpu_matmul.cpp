@@ -59,6 +59,9 @@ CpuNodePlan plan_matmul_on_cpu(const NodeStep& step, const CpuTarget& target,
   multiply.scratch_bytes = plan.scratch_bytes;
   multiply.useful_threads = plan.useful_threads;
   CpuNodePlan made = {plan.name, plan.reason, details_of(plan), {multiply}, plan.workspace_bytes};
+  made.tiles =
+      NodeTiles{plan[Word::m], plan[Word::n], plan[Word::unit_rows], plan[Word::unit_columns],
+                "Threads share out the tiles of the product, and sum each in register tiles."};
   if (!plan.schedule.has_pieces) return made;
 
   constexpr int64_t kBytesWorthAThread = 128 << 10;

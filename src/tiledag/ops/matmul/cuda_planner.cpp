@@ -94,6 +94,8 @@ class TiledProductPlanner {
   CudaNodePlan plan() const {
     constexpr std::string_view kSchedules[] = {"tensor cores", "register tiles", "few rows"};
     CudaNodePlan plan = {std::string(kSchedules[tile().kind]), reason(), details()};
+    plan.tiles = NodeTiles{product_.m, product_.n, tile().rows, tile().columns,
+                           "A block takes a tile of the product."};
     plan.kernels.push_back(multiplying_kernel());
     if (tiling_.pieces > 1) {
       plan.kernels.push_back(adding_kernel());

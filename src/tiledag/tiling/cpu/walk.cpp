@@ -116,9 +116,9 @@ int64_t Walk::tile_elements() const {
 
 int Walk::add_axis(int axis, int64_t block, int64_t least) {
   const int64_t extent = axis == kPieceAxis ? region.pieces : region.extents[axis];
-  wanted_.push_back({axis, block, least});
+  const CpuWalkAxis wanted = {axis, block, least};
   block = std::clamp(block, least, extent);
-  axes_.push_back({axis, extent, block, ceil_div(extent - least + 1, block)});
+  axes_.push_back({axis, extent, block, ceil_div(extent - least + 1, block), wanted});
   return static_cast<int>(axes_.size()) - 1;
 }
 
@@ -248,11 +248,11 @@ CpuPlan Walk::finish(std::string reason, int64_t pitch, int64_t reduction_scratc
   CpuPlan plan = {schedule, std::move(reason), std::vector<int64_t>(layout.word_count()), 1,
                   reduction_scratch};
   std::vector<int64_t>& words = plan.tiling;
-  plan.axes = wanted_;
   words[CpuTiling::pitch] = pitch;
   words[CpuTiling::segments] = 1;
   for (int place = 0; place < schedule.axes; ++place) {
     const Axis& axis = axes_[place];
+    plan.axes.push_back(axis.wanted);
     words[layout.axis_word(place, CpuTiling::extent)] = axis.extent;
     words[layout.axis_word(place, CpuTiling::block)] = axis.block;
     words[layout.axis_word(place, CpuTiling::count)] = axis.count;

@@ -64,6 +64,7 @@ class Walk {
     int64_t extent;
     int64_t block;
     int64_t count;
+    CpuWalkAxis wanted;
   };
 
   bool gains_by_pairs() const;
@@ -72,7 +73,6 @@ class Walk {
   int64_t useful_threads() const;
 
   std::vector<Axis> axes_;
-  std::vector<CpuWalkAxis> wanted_;
   int widest_bytes_ = 1;
   int preferred_lanes_ = 1;
   int64_t cost_ = 0;
