@@ -7,8 +7,9 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import graphs
 import pytest
+
+import graphs
 from graphs import OP
 
 STORED = Path(__file__).parent / "stored_export"

@@ -10,8 +10,9 @@ from itertools import pairwise
 from pathlib import Path
 from urllib.parse import unquote
 
-import graphs
 import pytest
+
+import graphs
 from graphs import OP
 
 STAGES = ["llvm", "assembly", "cuda", "ptx", "sass"]

@@ -14,7 +14,7 @@ h1 { margin: 0; font-size: 17px; max-width: 40%; }
 header code { flex: 1; color: #c3ccd9; font: 12px var(--mono); }
 header span { color: #8f9bad; white-space: nowrap; }
 h1, header code, #chosen { overflow: hidden; text-overflow: ellipsis; white-space: nowrap; }
-main { flex: 1; min-height: 0; display: grid; grid-template-columns: minmax(280px, 3fr) minmax(400px, 5fr) 400px; }
+main { flex: 1; min-height: 0; display: grid; grid-template-columns: minmax(280px, var(--graph, 3fr)) minmax(400px, 5fr) 400px; }
 section { display: flex; flex-direction: column; min-width: 0; min-height: 0; border-right: 1px solid var(--rule); }
 .bar { display: flex; flex: none; gap: 2px; align-items: center; height: 38px; padding: 0 10px;
   background: var(--wash); border-bottom: 1px solid var(--rule); overflow-x: auto; }
@@ -183,6 +183,7 @@ document.addEventListener("keydown", event => {
 });
 for (const node of all(".node", picture)) node.setAttribute("tabindex", 0);
 
+if (0.75 * width > graph.clientWidth) document.body.style.setProperty("--graph", "5fr");
 zoom(Math.max(fitting(), 0.7));
 graph.scrollTo(0, 0);
 reveal(graph, picture.querySelector(".node.input"));
