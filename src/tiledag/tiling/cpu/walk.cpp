@@ -187,7 +187,7 @@ void Walk::choose_streaming() {
   // Streaming saves reading each line before it is written, but leaves nothing in the caches. Other
   // data and other cores have their share of the last one.
   if (!target.is_x86() ||
-      !(overrides.as_if_huge || region.bytes_moved() > target.last_level_bytes / 2))
+      !(overrides.as_if_huge || region.bytes_moved() > target.last_level_bytes / 8 * 5))
     return;
   const bool spans_rows = schedule.row_length > 0;
   const int64_t run =
