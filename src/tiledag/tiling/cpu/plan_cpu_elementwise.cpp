@@ -223,10 +223,15 @@ class ElementwisePlanner {
       if (is_staged(operand.access) && operand.access != CpuAccess::scattered)
         least_rows = std::max<int64_t>(least_rows, operand.step);
     }
-    // The buffers take a quarter of L1. Whole steps of rows keep the tiles aligned as the tensor
-    // is.
-    const int64_t elements = std::min(
-        walk_.tile_elements(), walk_.target.l1_bytes / 4 / std::max<int64_t>(staged_bytes, 1));
+    // The buffers take a quarter of L1. But if all the rows fit L2 and serve again, they are staged
+    // once, and the other operands are read without a jump. Whole steps of rows keep the tiles
+    // aligned as the tensor is.
+    staged_bytes = std::max<int64_t>(staged_bytes, 1);
+    const bool stages_once = inner_ == 2 && keeps_buffers(0) && region_.extents[0] >= 16 &&
+                             rows * length_ * staged_bytes <= walk_.target.l2_bytes / 8;
+    const int64_t elements =
+        stages_once ? rows * length_
+                    : std::min(walk_.tile_elements(), walk_.target.l1_bytes / 4 / staged_bytes);
     const auto add_outer_axes = [&](bool keeping_buffers) {
       for (int axis = 0; axis < inner_ - 1; ++axis) {
         if (keeps_buffers(axis) == keeping_buffers) walk_.add_axis(axis);

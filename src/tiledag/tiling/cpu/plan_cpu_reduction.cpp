@@ -158,7 +158,8 @@ CpuPlan plan_outer(Walk& walk) {
   const bool is_short = schedule.kind == ScheduleKind::short_reduce;
   const int64_t height = region.extents[rows];
   const bool is_one_tile = height == region.reduced_count() && region.pieces == 1;
-  schedule.lanes = std::min(walk.lanes_for(length), 2 * walk.register_lanes());
+  schedule.lanes =
+      std::min(walk.lanes_for(length), (walk.is_long_chain() ? 4 : 2) * walk.register_lanes());
   int64_t least_columns = 1;
   int64_t staged_bytes = 0;
   for (size_t i = 0; i < region.operands.size(); ++i) {
@@ -193,6 +194,7 @@ CpuPlan plan_outer(Walk& walk) {
   }
   add_axes(walk, false, columns);
   schedule.column_axis = walk.add_axis(columns, tile, least_columns);
+  walk.order_for_locality();
   walk.end_unit_axes();
   add_axes(walk, true, rows);
   // Rows that are far apart are read as so many streams, and a processor follows only a few.

@@ -46,15 +46,23 @@ Walk::Walk(const Region& region, const CpuTarget& target, const Overrides& overr
   if (has_math) live += 2 * widest_bytes_;  // the temporaries of a polynomial
 
   // Independent registers in a step hide the latency of a formula, and share the loop's overhead.
-  // But they must not spill, and a long formula has no time to be compiled several times over.
+  // Only a long chain gains more by that than spills cost it, and a very long one has no time to be
+  // compiled several times over.
   constexpr int kMostLanes = 64;
   const int most_registers = cost_ > 600 ? 1 : cost_ > 200 ? 2 : 4;
-  const int64_t register_file = int64_t{target.vector_registers()} * target.vector_bytes();
+  const int64_t register_file =
+      int64_t{target.vector_registers()} * target.vector_bytes() * (is_long_chain() ? 2 : 1);
   preferred_lanes_ = std::min(register_lanes() * most_registers, kMostLanes);
   while (preferred_lanes_ > register_lanes() && live * preferred_lanes_ > register_file)
     preferred_lanes_ /= 2;
   // Four neighbours share a counter of the generator, and it takes a register of counters at once.
   if (draws_in_runs(region)) preferred_lanes_ = std::max(preferred_lanes_, target.vector_bytes());
+}
+
+bool Walk::is_long_chain() const {
+  constexpr int64_t kLongChain = 30;
+  const bool folds_rows = region.is_reduced(region.rank() - 1);
+  return cost_ >= kLongChain && !folds_rows;
 }
 
 int Walk::lanes_for(int64_t row_length) const {
@@ -111,7 +119,7 @@ int64_t Walk::tile_elements() const {
   const int64_t elements = element_count(region.extents);
   return overrides.as_if_huge
              ? 128
-             : std::clamp<int64_t>(std::bit_floor<uint64_t>(elements / 256), 4096, 65536);
+             : std::clamp<int64_t>(std::bit_floor<uint64_t>(elements / 256), 8192, 65536);
 }
 
 int Walk::add_axis(int axis, int64_t block, int64_t least) {
@@ -129,6 +137,7 @@ bool Walk::is_large(size_t operand) const {
 
 void Walk::order_for_locality() {
   const auto shortest_jump = [&](const Axis& axis) {
+    if (axis.source == kPieceAxis) return INT64_MAX;
     int64_t jump = kLongRunBytes;
     for (size_t i = 0; i < region.operands.size(); ++i) {
       const int64_t bytes = std::abs(stride(i, axis.source)) * size_of(region.operands[i].dtype);
@@ -220,12 +229,17 @@ int64_t Walk::prefetch_distance(size_t operand) const {
   // The processor cannot foresee the jump to a tile's next row.
   if (schedule.kind == ScheduleKind::transposed)
     return 2 * stride(operand, axes_[schedule.row_axis].source) * size;
-  // Nor does it fetch the next group while one is folded, or later passes work from the cache.
+  // Nor does it fetch the next group while the later passes work from the cache.
+  const bool has_passes = schedule.memo_bytes > 0 || !schedule.operands.back().is_of_group;
   if (schedule.kind == ScheduleKind::inner_reduce && schedule.unit_axes > 0 && region.pieces == 1 &&
-      region.reduced_count() * size <= target.l2_bytes / 2)
+      has_passes)
     return stride(operand, axes_[schedule.unit_axes - 1].source) * size;
-  // Staging short rows interrupts the stream that it follows.
-  return schedule.kind == ScheduleKind::short_rows ? 12 * kCacheLineBytes : 0;
+  // Staging short rows interrupts the stream that it follows, and it falls behind with many.
+  constexpr int64_t kManyStreams = 5;
+  const bool falls_behind =
+      region.reduced == 0 && std::ranges::count(schedule.operands, CpuAccess::contiguous,
+                                                &CpuOperand::access) >= kManyStreams;
+  return schedule.kind == ScheduleKind::short_rows || falls_behind ? 14 * kCacheLineBytes : 0;
 }
 
 int64_t Walk::useful_threads() const {
