@@ -20,15 +20,15 @@ def _gumbel(axis: int, hard: bool = False) -> Formula:
     def in_jax(x: Any) -> Any:
         # The key depends on x, or XLA could fold the noise into a constant.
         key = jax.random.key(jax.numpy.abs(x.ravel()[0] * 1000).astype("uint32"))
-        scores = x + jax.random.gumbel(key, x.shape, x.dtype)
+        scores = x + jax.random.gumbel(key, x.shape, "float32")
         if hard:
             return jax.nn.one_hot(scores.argmax(axis), x.shape[axis], dtype=x.dtype, axis=axis)
-        return jax.nn.softmax(scores, axis)
+        return jax.nn.softmax(scores, axis).astype(x.dtype)
 
     def accepts(inputs: Sequence[Array], results: Sequence[Array]) -> bool:
         """Rows sum to 1, and their winners have the mean logit that softmax(x) gives them."""
         x, y = (np.moveaxis(a.astype(np.float32), axis, -1) for a in (inputs[0], results[0]))
-        # Peers draw in the input's dtype, where a row's noise can be infinite.
+        # PyTorch draws in the input's dtype, where a row's noise can be infinite.
         is_finite = np.isfinite(y).all(-1)
         x, y = x[is_finite], y[is_finite]
         if x.size == 0 or (hard and not np.allclose(y.max(-1), 1, atol=1e-3)):

@@ -127,6 +127,7 @@ int run_checks(const CheckOptions& options) {
 
   std::vector<Check> checks = kernel_checks();
   std::ranges::move(product_checks(report.gpus[0].architecture), std::back_inserter(checks));
+  std::ranges::move(row_checks(), std::back_inserter(checks));
   if (options.sample == 1) std::ranges::move(large_checks(), std::back_inserter(checks));
   CheckRunner runner(options);
   runner.run(runtime_checks(), 1, 1);

@@ -29,7 +29,7 @@ struct GumbelCase {
     do {
       shape = {};
       for (int64_t rank = 1 + draws.below(4); rank > 0; --rank)
-        shape.push_back(draws.among({1, 2, 3, 5, 8, 12, 33, 64, 70, 264, 301, 1100}));
+        shape.push_back(draws.among({1, 2, 3, 4, 5, 8, 12, 33, 64, 70, 264, 301, 1100}));
     } while (detail::element_count(shape) > 12'000);
     axis = draws.below(std::ssize(shape));
   }

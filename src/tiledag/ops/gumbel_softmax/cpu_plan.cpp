@@ -28,7 +28,6 @@ class CpuRowPlanner {
         draw_lanes_(2 * target.vector_bytes()),
         schedule_{.dtype = rows_.dtype,
                   .row_axis = rows_.row_axis(),
-                  .is_across = is_better_across(),
                   .x = {},
                   .noise = {},
                   .store = {},
@@ -36,18 +35,16 @@ class CpuRowPlanner {
                   .is_hard = rows_.is_hard,
                   .needs_winner = rows_.needs_winner,
                   .weights = rows_.weights} {
-    // Four registers at a time hide the latency of the polynomials.
-    schedule_.lanes = lanes_holding(schedule_.is_across ? rows_.neighbours() : rows_.length(),
-                                    register_lanes_, 4 * register_lanes_);
+    choose_step();
     choose_tiles();
     schedule_.x = move_of(rows_.x);
     schedule_.store = move_of(rows_.store);
     schedule_.noise = rows_.noise ? move_of(*rows_.noise) : move_of_stream();
-    schedule_.draws_in_runs = stream_is_adjacent(schedule_.noise.direction == Direction::across);
+    schedule_.draws_in_runs = stream_is_adjacent(goes_from_row_to_row(schedule_.noise.direction));
   }
 
   CpuNodePlan plan() const {
-    CpuNodePlan plan = {schedule_.is_across ? "across rows" : "along rows", reason()};
+    CpuNodePlan plan = {schedule_.rows_in_step > 1 ? "across rows" : "along rows", reason()};
     plan.details = {{"tile", fmt::format("{} rows by {} places", width_, chunk_)},
                     {"lanes", std::to_string(schedule_.lanes)},
                     {"noise", rows_.noise               ? "given"
@@ -78,9 +75,25 @@ class CpuRowPlanner {
            (!rows_.lies_along_rows(rows_.x) && !rows_.lies_along_rows(rows_.store));
   }
 
+  void choose_step() {
+    // Four registers at a time hide the latency of the polynomials.
+    const int most = 4 * register_lanes_;
+    const int few = lanes_holding(rows_.neighbours(), 1, most);
+    if (few > 1 && few < most && !rows_.lies_along_rows(rows_.x) && few * rows_.length() >= most) {
+      schedule_.lanes = most;
+      width_ = schedule_.rows_in_step = few;
+    } else if (is_better_across()) {
+      schedule_.lanes = schedule_.rows_in_step = std::max(few, register_lanes_);
+    } else {
+      schedule_.lanes = lanes_holding(rows_.length(), register_lanes_, most);
+    }
+  }
+
   std::string reason() const {
-    if (!schedule_.is_across)
+    if (schedule_.rows_in_step == 1)
       return fmt::format("vectors run along rows of {}, one row at a time", rows_.length());
+    if (!schedule_.is_across())
+      return fmt::format("a vector has several places of {} rows that interleave", rows_.neighbours());
     return fmt::format("each lane takes a row of {}, as {}", rows_.length(),
                        rows_.lies_along_rows(rows_.x) && !stream_is_adjacent(true)
                            ? "rows are too short for vectors of their own"
@@ -94,7 +107,7 @@ class CpuRowPlanner {
         as_if_huge_ ? 256 : std::clamp<int64_t>(4 * target_.l2_bytes, 2 << 20, 4 << 20) / size_;
     const int64_t length = chunk_ = rows_.length();
     const int64_t l1_elements = target_.l1_bytes / (4 * size_);
-    if (schedule_.is_across) {
+    if (schedule_.is_across()) {
       const int64_t step = std::max(schedule_.lanes, draw_lanes_);
       const bool has_runs = !rows_.lies_along_rows(rows_.x) || stream_is_adjacent(true);
       width_ =
@@ -114,34 +127,44 @@ class CpuRowPlanner {
   int64_t tiles() const { return rows_.batches() * ceil_div(rows_.neighbours(), width_); }
   int64_t pieces() const { return holds_whole_rows() ? 1 : ceil_div(rows_.length(), piece_); }
 
-  Direction direction_along(bool rows_follow_each_other) const {
-    return schedule_.is_across && holds_whole_rows() && rows_follow_each_other ? Direction::flat
-                                                                               : Direction::along;
+  Direction direction_along(bool has_no_gap) const {
+    return schedule_.is_across() && holds_whole_rows() && has_no_gap ? Direction::flat
+                                                                     : Direction::along;
+  }
+
+  Direction direction_across(bool has_no_gap) const {
+    if (schedule_.is_across() || !has_no_gap) return Direction::across;
+    return rows_.neighbours() == width_ ? Direction::through : Direction::through_fewer;
   }
 
   int64_t run_length(Direction direction) const {
     const int64_t rows = std::min(width_, rows_.neighbours());
-    return direction == Direction::across ? rows
-                                          : chunk_ * (direction == Direction::flat ? rows : 1);
+    return direction == Direction::across  ? rows
+           : direction == Direction::along ? chunk_
+                                           : chunk_ * rows;
+  }
+
+  bool moves_along(bool would_rather) const {
+    return schedule_.rows_in_step == 1 || (schedule_.is_across() && would_rather);
   }
 
   Move move_of(const Slot& slot) const {
     const Direction direction =
-        schedule_.is_across && !rows_.lies_along_rows(slot)
-            ? Direction::across
-            : direction_along(slot.merges(rows_.row_axis(), rows_.place_axis()));
+        moves_along(rows_.lies_along_rows(slot))
+            ? direction_along(slot.merges(rows_.row_axis(), rows_.place_axis()))
+            : direction_across(slot.merges(rows_.place_axis(), rows_.row_axis()));
     const uint64_t fitting = std::bit_floor<uint64_t>(run_length(direction));
     return {direction, static_cast<int>(std::min<uint64_t>(fitting, 2 * register_lanes_))};
   }
 
   Move move_of_stream() const {
-    const Direction direction =
-        schedule_.is_across && (stream_is_adjacent(true) || !stream_is_adjacent(false))
-            ? Direction::across
-            : direction_along(rows_.stream_strides[rows_.row_axis()] == rows_.length());
-    const bool has_runs = stream_is_adjacent(direction == Direction::across);
-    return {direction, lanes_holding(run_length(direction), register_lanes_,
-                                     has_runs ? draw_lanes_ : draw_lanes_ / 4)};
+    const int64_t row_stride = rows_.stream_strides[rows_.row_axis()];
+    const int64_t place_stride = rows_.stream_strides[rows_.place_axis()];
+    const Direction direction = moves_along(place_stride == 1 && row_stride != 1)
+                                    ? direction_along(row_stride == rows_.length())
+                                    : direction_across(place_stride == row_stride * rows_.neighbours());
+    const bool has_runs = stream_is_adjacent(goes_from_row_to_row(direction));
+    return {direction, lanes_holding(run_length(direction), 2, has_runs ? draw_lanes_ : draw_lanes_ / 4)};
   }
 
   CpuNodeKernel kernel(Pass pass) const {
@@ -153,13 +176,13 @@ class CpuRowPlanner {
     if (rows_.noise) kernel.slots.push_back(*rows_.noise);
     kernel.emit = [schedule](const NodeFrame& frame) { emit_rows(frame, schedule); };
     kernel.key =
-        fmt::format("{} {} {} {} {} {}", schedule.is_across, schedule.lanes, schedule.draws_in_runs,
+        fmt::format("{} {} {} {} {} {}", schedule.rows_in_step, schedule.lanes, schedule.draws_in_runs,
                     schedule.is_hard, static_cast<int>(schedule.weights), static_cast<int>(pass));
     for (const Move& move : {schedule.x, schedule.noise, schedule.store})
       kernel.key += fmt::format(" {}:{}", static_cast<int>(move.direction), move.lanes);
 
     // Draws, padding and turned squares all run past the end of a tile.
-    const int64_t places = round_up(chunk_, schedule.is_across ? 4 : schedule.lanes);
+    const int64_t places = round_up(chunk_, std::max(4, schedule.lanes / schedule.rows_in_step));
     const int64_t buffer = round_up((places * width_ + draw_lanes_) * size_, kCacheLineBytes);
     kernel.numbers = {{"width", width_},  {"tiles", ceil_div(rows_.neighbours(), width_)},
                       {"buffer", buffer}, {"chunk", chunk_},
@@ -171,7 +194,7 @@ class CpuRowPlanner {
     constexpr int64_t kElementsWorthAThread = 4096;
     kernel.has_f64_math = rows_.dtype == DType::f64;
     kernel.units = tiles() * pieces();
-    kernel.scratch_bytes = (schedule.is_across ? 3 : 2) * buffer;
+    kernel.scratch_bytes = (schedule.rows_in_step > 1 ? 3 : 2) * buffer;
     kernel.useful_threads = std::clamp<int64_t>(
         element_count(rows_.x.shape) / (as_if_huge_ ? 1 : kElementsWorthAThread), 1, kernel.units);
     return kernel;

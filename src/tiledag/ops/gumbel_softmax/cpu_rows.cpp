@@ -26,7 +26,7 @@ class RowEmitter {
         dtype_(schedule.dtype),
         bits_(bits_of(dtype_)),
         lanes_(schedule.lanes),
-        rows_(schedule.rows_in_step()),
+        rows_(schedule.rows_in_step),
         weight_(weight_formula(dtype_, schedule.weights)),
         factors_(compute(sharpness_formula(dtype_), {frame.slot(kTauSlot).load()})) {}
 
@@ -84,6 +84,12 @@ class RowEmitter {
     return value;
   }
 
+  /// The way back.
+  IrValue spread(IrValue value) const {
+    return rows_ == 1 ? ir_.splat(value, lanes_)
+                      : ir_.shuffle(value, nullptr, lanes_, [&](int lane) { return lane % rows_; });
+  }
+
   void for_each_step(const Strip& strip, const char* name,
                      const std::function<void(IrValue place)>& body) const {
     step_past(ir_, name, strip.tile.places(), lanes_ / rows_, body);
@@ -96,7 +102,8 @@ class RowEmitter {
   }
   IrValue places_of_lanes(IrValue place) const {
     IrValue first = ir_.splat(ir_.resize(place, bits_, true), lanes_);
-    return schedule_.is_across ? first : ir_.add(first, ir_.lane_numbers(bits_, lanes_));
+    return ir_.add(first, ir_.shuffle(ir_.lane_numbers(bits_, lanes_), nullptr, lanes_,
+                                      [&](int lane) { return lane / rows_; }));
   }
 
   IrValue find_largest(const Strip& strip) const {
@@ -107,17 +114,25 @@ class RowEmitter {
     return folded(ir_.get(largest), &RowEmitter::larger);
   }
 
+  /// The noise's two logarithms are quicker in two loops, since more of them are then under way.
+  void take_first_logarithm(const Strip& strip) const {
+    for_each_step(strip, "exponential", [&](IrValue place) {
+      strip.tile.prefetch_next_inputs(strip.row, place);
+      IrValue bits = ir_.bitcast(read(strip, RowTile::weights, place), ir_.integer_type(bits_, lanes_));
+      write(strip, RowTile::weights, place,
+            compute(exponential_formula(dtype_), {ir_.resize(bits, 32, false)})[0]);
+    });
+  }
+
   /// Gives the peak.
   IrValue add_noise(const Strip& strip, IrValue largest) const {
-    IrValue shift = ir_.splat(largest, lanes_);
+    if (schedule_.draws) take_first_logarithm(strip);
+    IrValue shift = spread(largest);
     const Ir::Variable peak = ir_.variable(least_peak(lanes_), "peak");
     for_each_step(strip, "score", [&](IrValue place) {
-      strip.tile.prefetch_next_inputs(strip.row, place);
+      if (!schedule_.draws) strip.tile.prefetch_next_inputs(strip.row, place);
       IrValue noise = read(strip, RowTile::weights, place);
-      if (schedule_.draws) {
-        IrValue bits = ir_.resize(ir_.bitcast(noise, ir_.integer_type(bits_, lanes_)), 32, false);
-        noise = compute(noise_formula(dtype_), {bits})[0];
-      }
+      if (schedule_.draws) noise = compute(gumbel_formula(dtype_), {noise})[0];
       IrValue score = plus(minus(read(strip, RowTile::scores, place), shift), noise);
       write(strip, RowTile::scores, place, score);
       ir_.set(peak, larger(ir_.get(peak), score));
@@ -132,7 +147,7 @@ class RowEmitter {
 
   /// The winner is counted from the tile's first place.
   Summary weigh(const Strip& strip, IrValue peak) const {
-    IrValue peaks = ir_.splat(peak, lanes_);
+    IrValue peaks = spread(peak);
     IrValue nowhere = ir_.constant(integer_dtype(bits_, true), INT32_MAX, lanes_);
     const Ir::Variable total = ir_.variable(number(0, lanes_), "total");
     const Ir::Variable excess = ir_.variable(number(0, lanes_), "excess");
@@ -164,8 +179,8 @@ class RowEmitter {
   /// `winner` is counted from the tile's first place, and fits 32 bits.
   void finish(const Strip& strip, IrValue total, IrValue winner) const {
     std::vector<IrValue> scales = compute(scales_formula(dtype_), {total});
-    for (IrValue& scale : scales) scale = ir_.splat(scale, lanes_);
-    IrValue winners = ir_.splat(ir_.resize(winner, bits_, true), lanes_);
+    for (IrValue& scale : scales) scale = spread(scale);
+    IrValue winners = spread(ir_.resize(winner, bits_, true));
     for_each_step(strip, "finish", [&](IrValue place) {
       if (schedule_.needs_soft())
         write(strip, RowTile::weights, place,

@@ -19,7 +19,14 @@ enum class Direction : uint8_t {
   across,  ///< from row to row
   along,   ///< along each row
   flat,    ///< along rows that follow each other with no gap
+  /// Through a few rows that interleave with no gap: as many as a step has, or fewer.
+  through,
+  through_fewer,
 };
+
+constexpr bool goes_from_row_to_row(Direction direction) {
+  return direction != Direction::along && direction != Direction::flat;
+}
 
 struct Move {
   Direction direction = Direction::along;
@@ -39,10 +46,10 @@ enum class Field : uint8_t { largest, peak, total, winner, count };
 struct CpuRowSchedule {
   DType dtype = DType::f32;
   int row_axis = 0;  ///< the axes before it are outer ones, and the places of a row come next
-  /// Each lane of the arithmetic has a row of its own, and a buffer holds place after place.
-  /// Otherwise a tile is one row.
-  bool is_across = false;
-  int lanes = 1;
+  int lanes = 1;  ///< of a step of the arithmetic
+  /// A buffer holds place after place, and so many rows interleave in a step. If that is fewer than
+  /// the lanes, a step has several places, and a tile has no more rows.
+  int rows_in_step = 1;
   Move x;
   Move noise;
   Move store;
@@ -55,8 +62,7 @@ struct CpuRowSchedule {
 
   int place_axis() const { return row_axis + 1; }
   bool needs_soft() const { return weights != Weights::only_for_winner; }
-  /// The rows that one step of the arithmetic has.
-  int rows_in_step() const { return is_across ? lanes : 1; }
+  bool is_across() const { return rows_in_step == lanes; }
 };
 
 /// The kernel's numbers are extentN and streamN for each axis N, and these:

@@ -14,7 +14,7 @@ RowTile::RowTile(const NodeFrame& frame, const CpuRowSchedule& schedule, IrValue
       ir_(frame.ir),
       schedule_(schedule),
       size_(size_of(schedule.dtype)),
-      width_(schedule.is_across ? frame.number("width") : ir_.i64(1)),
+      width_(schedule.is_across() ? frame.number("width") : ir_.i64(schedule.rows_in_step)),
       buffer_bytes_(frame.number("buffer")),
       origin_(schedule.place_axis() + 1, ir_.i64(0)) {
   const auto extent = [&](int axis) { return frame.number(fmt::format("extent{}", axis)); };
@@ -26,7 +26,7 @@ RowTile::RowTile(const NodeFrame& frame, const CpuRowSchedule& schedule, IrValue
   origin_[0] = number;
   IrValue& first_row = origin_[schedule.row_axis];
   first_row = ir_.mul(first_row, width_);
-  rows_ = schedule.is_across ? ir_.min(width_, ir_.sub(extent(schedule.row_axis), first_row))
+  rows_ = schedule.rows_in_step > 1 ? ir_.min(width_, ir_.sub(extent(schedule.row_axis), first_row))
                              : ir_.i64(1);
   places_ = extent(schedule.place_axis());
 }
@@ -59,7 +59,8 @@ SlotCursor RowTile::cursor(SlotNumber slot, IrValue row, IrValue place) const {
 }
 
 bool RowTile::turns(const Move& move) const {
-  return schedule_.is_across && move.direction != Direction::across;
+  return move.direction == Direction::through_fewer ||
+         (schedule_.is_across() && move.direction != Direction::across);
 }
 
 void RowTile::for_each_run(const Move& move, const std::function<void(const Run&)>& body) const {
@@ -70,6 +71,8 @@ void RowTile::for_each_run(const Move& move, const std::function<void(const Run&
     ir_.count_to("row", rows_, [&](IrValue row) {
       body({schedule_.place_axis(), row, zero, places_, ir_.mul(ir_.mul(row, places_), size_)});
     });
+  } else if (move.direction != Direction::across) {
+    body({schedule_.row_axis, zero, zero, ir_.mul(rows_, places_), zero});
   } else {
     ir_.count_to("place", places_, [&](IrValue place) {
       body({schedule_.row_axis, zero, place, rows_, ir_.mul(ir_.mul(place, width_), size_)});
@@ -77,9 +80,20 @@ void RowTile::for_each_run(const Move& move, const std::function<void(const Run&
   }
 }
 
-/// Between row after row, and place after place. A row's last square runs into the next row, so
-/// it is written first.
+/// Between the order of a move, and that of the arithmetic.
 void RowTile::turn(Buffer from, Buffer to, bool into_lanes) const {
+  if (schedule_.is_across()) return transpose(from, to, into_lanes);
+  IrType place_of_rows = ir_.type_of(schedule_.dtype, schedule_.rows_in_step);
+  ir_.count_to("turn.places", places_, [&](IrValue place) {
+    const auto at = [&](Buffer buffer, bool is_padded) {
+      return ir_.offset(start_of(buffer), ir_.mul(ir_.mul(place, is_padded ? width_ : rows_), size_));
+    };
+    ir_.store(ir_.load(place_of_rows, at(from, !into_lanes)), at(to, into_lanes));
+  });
+}
+
+/// A row's last square runs into the next row, so it is written first.
+void RowTile::transpose(Buffer from, Buffer to, bool into_lanes) const {
   const int side = 16 / size_;
   const int lanes = ir_.target().vector_bytes() / size_;
   IrValue row_bytes = ir_.mul(places_, size_);
@@ -110,7 +124,7 @@ void RowTile::turn(Buffer from, Buffer to, bool into_lanes) const {
 }
 
 void RowTile::load(SlotNumber slot, const Move& move, Buffer buffer, double padding) const {
-  if (!schedule_.is_across) {
+  if (!schedule_.is_across()) {
     ir_.store(ir_.constant(schedule_.dtype, convert(padding, schedule_.dtype), schedule_.lanes),
               address(buffer, ir_.i64(0), places_));
   }
@@ -187,11 +201,10 @@ void RowTile::store() const {
 }
 
 void RowTile::prefetch(SlotNumber number, const Move& move, IrValue row, IrValue place) const {
-  // The steps of a turned tile are counted off along its first row, which the others may follow.
-  const SlotCursor here =
-      cursor(number, row, turns(move) ? ir_.mul(place, schedule_.lanes) : place);
-  const int axis =
-      move.direction == Direction::across ? schedule_.row_axis : schedule_.place_axis();
+  // The steps of a transposed tile are counted off along its first row, which the others may follow.
+  const bool is_transposed = schedule_.is_across() && turns(move);
+  const SlotCursor here = cursor(number, row, is_transposed ? ir_.mul(place, schedule_.lanes) : place);
+  const int axis = goes_from_row_to_row(move.direction) ? schedule_.row_axis : schedule_.place_axis();
   const Slot& slot = here.slot();
   for (size_t i = 0; i < slot.operands.size(); ++i) {
     const Operand& operand = slot.operands[i];
@@ -202,7 +215,7 @@ void RowTile::prefetch(SlotNumber number, const Move& move, IrValue row, IrValue
 }
 
 void RowTile::prefetch_next_inputs(IrValue row, IrValue place) const {
-  if (is_part_) {
+  if (is_part_ || (schedule_.rows_in_step > 1 && !schedule_.is_across())) {
     place = ir_.add(place, places_);
   } else {
     row = ir_.add(row, width_);

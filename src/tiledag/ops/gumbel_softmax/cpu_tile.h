@@ -22,7 +22,7 @@ class RowTile {
   enum Buffer : uint8_t { scores, weights, turning };
   IrValue address(Buffer buffer, IrValue row, IrValue place) const;
 
-  /// Where a tile is one row, its last vector is padded with -inf.
+  /// Where a step has several places, the last is padded with -inf.
   void load_x() const;
   void load_noise() const;
   void store() const;
@@ -41,6 +41,7 @@ class RowTile {
   void for_each_run(const Move& move, const std::function<void(const Run&)>& body) const;
   bool turns(const Move& move) const;
   void turn(Buffer from, Buffer to, bool into_lanes) const;
+  void transpose(Buffer from, Buffer to, bool into_lanes) const;
   void load(SlotNumber slot, const Move& move, Buffer buffer, double padding) const;
   void draw() const;
   void prefetch(SlotNumber slot, const Move& move, IrValue row, IrValue place) const;

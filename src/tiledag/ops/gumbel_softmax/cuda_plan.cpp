@@ -90,7 +90,7 @@ class CudaRowPlanner {
     if (rows_.noise) kernel.slots.emplace_back("noise", *rows_.noise);
     kernel.formulas = {numerics::random_block_formula(),
                        numerics::random_number_formula(),
-                       noise_formula(rows_.dtype),
+                       exponential_formula(DType::f32), gumbel_formula(DType::f32),
                        sharpness_formula(rows_.dtype),
                        weight_formula(rows_.dtype, rows_.weights),
                        scales_formula(rows_.dtype)};

@@ -42,14 +42,18 @@ std::vector<Dims> runs_of_axes(const NodeStep& step) {
   }
   if (runs.empty()) runs.emplace_back();
 
-  // Vectors may run from row to row, which takes a few neighbours.
+  // Vectors may run from row to row, which takes a few neighbours, or long rows.
   constexpr int64_t kEnoughNeighbours = 4;
+  constexpr int64_t kEnoughElements = 24;
   const auto extent_of = [&](const Dims& run) {
     int64_t extent = 1;
     for (const int64_t axis : run) extent *= x.shape[axis];
     return extent;
   };
-  if (extent_of(runs.back()) < kEnoughNeighbours) {
+  const int64_t neighbours = extent_of(runs.back());
+  const bool interleave = neighbours > 1 && spacing_along(x, axes.back()) < spacing_along(x, place_axis);
+  if (neighbours < kEnoughNeighbours &&
+      !(interleave && neighbours * x.shape[place_axis] >= kEnoughElements)) {
     const auto longest = std::ranges::max_element(runs, {}, extent_of);
     std::rotate(longest, longest + 1, runs.end());
   }
