@@ -54,7 +54,7 @@ class Vjp(Function):
             args = (*args[0], *args[1:])
         count, forward = self._split(args, kwargs)
         graph = forward.program.graph
-        if len(forward.numbers) < len(graph.vars) and graph.seed_count:
+        if len(forward.numbers) < len(graph.vars) and graph.uses_fresh_seed:
             raise Error(f"{self.__name__}: cannot repeat the function's noise; give it a seed=")
         inputs = self._in_order(args[count:], kwargs)
         inputs = [number for number in inputs if is_float(graph.inputs[number][1])]

@@ -58,7 +58,9 @@ def test_values_and_gradients_are_pytorchs(device, monkeypatch):
         noise, dout = random_array(random, shape, dtype), random_array(random, shape, dtype)
 
         logits = wide(x).requires_grad_()
-        expected = torch_gumbel_softmax(monkeypatch, logits, wide(noise), tau=tau, hard=hard, dim=axis)
+        expected = torch_gumbel_softmax(
+            monkeypatch, logits, wide(noise), tau=tau, hard=hard, dim=axis
+        )
         expected.backward(wide(dout))
 
         @td.fuse
@@ -104,7 +106,9 @@ def test_an_offset_continues_the_stream_and_new_numbers_compile_nothing(device):
     tail = td.asarray(x[2:], device=device)
     td.gumbel_softmax(tail, seed=0)
     compiles = td.stats()["compiles"]
-    np.testing.assert_array_equal(td.gumbel_softmax(tail, 2.0, seed=3, offset=10).numpy(), whole[2:])
+    np.testing.assert_array_equal(
+        td.gumbel_softmax(tail, 2.0, seed=3, offset=10).numpy(), whole[2:]
+    )
     assert td.stats()["compiles"] == compiles
 
 
@@ -115,7 +119,9 @@ x = np.random.default_rng(0).standard_normal((1100, 1024), np.float32)
 for y in td.gumbel_softmax(x, seed=1), td.gumbel_softmax(x.ravel(), seed=1):
     print(hashlib.sha256(y).hexdigest())
 """
-    assert run_python(source, TILEDAG_NUM_THREADS="1") == run_python(source, TILEDAG_NUM_THREADS="3")
+    assert run_python(source, TILEDAG_NUM_THREADS="1") == run_python(
+        source, TILEDAG_NUM_THREADS="3"
+    )
 
 
 def test_accuracy_is_that_of_pytorchs_stable_sort(device):

@@ -27,13 +27,11 @@ def test_gumbel_softmax_and_its_gradient_are_paddles(device, seed):
 
     x, dout, noise = (td.asarray(a, device=device) for a in (x, dout, noise))
     y, soft = td.gumbel_softmax(x, tau, hard, axis, noise=noise, return_soft=True)
-    # Paddle holds tau in f32.
     np.testing.assert_allclose(y.numpy(), expected.numpy(), rtol=1e-5)
     if not hard:
-        # Of a hard sample, its gradient has the one-hot row in the place of y and no tau.
-        dx = td.gumbel_softmax_grad(dout, soft, 1.0, axis).numpy()
-        print(np.median(logits.grad.numpy() / dx), 1 / tau)
-        np.testing.assert_allclose(dx, logits.grad.numpy(), atol=1e-5)
+        # Paddle's gradient leaves out the division by tau.
+        dx = td.gumbel_softmax_grad(dout, soft, tau, axis).numpy()
+        np.testing.assert_allclose(dx * tau, logits.grad.numpy(), atol=1e-5)
 
 
 @pytest.mark.parametrize("k", [1, 5])

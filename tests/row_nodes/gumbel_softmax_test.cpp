@@ -112,7 +112,7 @@ TEST_P(GumbelSoftmax, RefusesABadTauAxisOrNoise) {
   EXPECT_EQ(error_of([&] { ops::gumbel_softmax(x, 1, false, 2); }),
             "gumbel_softmax: axis must be inside [-2, 1] for x f16[2,3], but is 2");
   EXPECT_THAT(error_of([&] { ops::gumbel_softmax(x, 1, false, 0, {}, {}, row({1, 2})); }),
-              HasSubstr("cannot broadcast noise f32[2] with x f16[2,3]"));
+              HasSubstr("cannot broadcast x f16[2,3] with noise f32[2]"));
   EXPECT_THAT(error_of([&] { ops::gumbel_softmax(x, 1, false, 0, {}, {}, of({1}, {1, 1, 1})); }),
               HasSubstr("noise must broadcast to x f16[2,3]"));
 }

@@ -61,6 +61,12 @@ void bind_graph(nb::module_& module) {
                    [](const Graph& self) {
                      return declared(self.flat().vars, [](auto& var) { return var.dtype; });
                    })
+      .def_prop_ro("uses_fresh_seed",
+                   [](const Graph& self) {
+                     return std::ranges::any_of(self.flat().nodes, [&](const detail::Node& node) {
+                       return node.op == detail::Op::var && self.flat().vars[node.immediate].is_seed;
+                     });
+                   })
       .def_prop_ro("seed_count",
                    [](const Graph& self) {
                      return std::ranges::count_if(self.flat().vars, &detail::GraphVar::is_seed);

@@ -31,10 +31,10 @@ class CudaRowPlanner {
 
     teams_.share(steps, as_if_huge_ ? 32 : 256);
     steps_ = steps;
-    constexpr int64_t kMostPieces = 512;
+    // Each piece reads what all pieces of its row left, which must stay small beside its own share.
+    const auto most_pieces = static_cast<int64_t>(std::clamp(std::sqrt(rows_.length() / 64.0), 2.0, 1024.0));
     const int64_t enough_blocks = 8 * int64_t{target.multiprocessors};
-    pieces_ =
-        std::min({ceil_div(enough_blocks, blocks()), chunks(), as_if_huge_ ? 2 : kMostPieces});
+    pieces_ = std::min({ceil_div(enough_blocks, blocks()), chunks(), most_pieces});
   }
 
   CudaNodePlan plan() const {

@@ -1,6 +1,7 @@
 #include <tiledag/ops/gumbel_softmax/node.h>
 
 #include <tiledag/dag/axis_set.h>
+#include <tiledag/dag/layout.h>
 #include <tiledag/ops/define.h>
 #include <tiledag/ops/gumbel_softmax/formulas.h>
 #include <tiledag/ops/gumbel_softmax/reference.h>
@@ -55,6 +56,14 @@ class GumbelSoftmaxNode : public NodeDefinition {
   void reference(const NodeSite& site, std::span<const Elements> operands,
                  std::span<Elements> results) const override {
     evaluate_plainly(site, operands, results);
+  }
+
+  double operation_count(const NodeSite& site) const override {
+    // A quarter of Philox and two logarithms; then exp, and the passes around it.
+    constexpr double kOfNoise = 55;
+    constexpr double kOfSoftmax = 25;
+    return static_cast<double>(element_count(site.shapes[kX])) *
+           (kOfSoftmax + (site.shapes.size() > kNoise ? 0 : kOfNoise));
   }
 
   // Both results have the gradient of the soft one.

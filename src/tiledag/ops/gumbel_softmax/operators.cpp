@@ -55,7 +55,8 @@ TILEDAG_OPERATOR(gumbel_softmax,
             gumbel::sample(x, tau, seed, offset, noise, {Dims{axis}, Dims{hard ? 1 : 0}});
         if (!return_soft) results.pop_back();
         return results;
-      }};
+      },
+      .example = "x=5x6 hard=True seed=3"};
 }
 
 TILEDAG_OPERATOR(gumbel_softmax_grad,
@@ -73,7 +74,8 @@ TILEDAG_OPERATOR(gumbel_softmax_grad,
                 gumbel::softmax_gradient(computed_as(builder, dout, dtype),
                                          computed_as(builder, y, dtype), tau, Dims{axis}),
                 dtype);
-          }};
+          },
+          .example = "dout=5x2 y=5x2"};
 }
 
 }  // namespace tiledag::detail
