@@ -67,22 +67,23 @@ std::vector<Check> row_checks() {
           const Results<Value> y = ops::gumbel_softmax(x * 0.5, 1, true, axis, 7, axis, {}, true);
           return std::pair(y[0], y[1]);
         });
-        checks.push_back({fmt::format("gumbel_softmax {} along {}", name, axis),
-                          [=](const ScheduleTally&) {
-                            return compare_with_interpreter(sample, {whole_numbers(dtype, shape, 9)}, 1);
-                          }});
+        checks.push_back(
+            {fmt::format("gumbel_softmax {} along {}", name, axis), [=](const ScheduleTally&) {
+               return compare_with_interpreter(sample, {whole_numbers(dtype, shape, 9)}, 1);
+             }});
       }
       const Kernel judge = fuse([k = shape[1] / 2](const Value& scores, const Value& label) {
         const auto ranked = ops::accuracy(scores, label, k);
         return std::tuple(ranked[0], ranked[1], ranked[2],
                           ops::accuracy_from_topk(cast(scores * 9, DType::i32), label)[1]);
       });
-      checks.push_back({"accuracy " + name, [=](const ScheduleTally&) {
-                          return compare_with_interpreter(judge,
-                                                          {whole_numbers(dtype, shape, 9),
-                                                           whole_numbers(DType::i64, {shape[0]}, shape[1])},
-                                                          4);
-                        }});
+      checks.push_back(
+          {"accuracy " + name, [=](const ScheduleTally&) {
+             return compare_with_interpreter(
+                 judge,
+                 {whole_numbers(dtype, shape, 9), whole_numbers(DType::i64, {shape[0]}, shape[1])},
+                 4);
+           }});
     }
   }
   return checks;

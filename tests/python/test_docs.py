@@ -1,4 +1,4 @@
-"""Runs the Python of the README and of docs/python.md. A `text` block right after one is what it
+"""Runs the Python of the README and of the pages below. A `text` block right after one is what it
 prints."""
 
 import importlib.util
@@ -10,7 +10,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/sampling.md"])
 def test_the_examples_print_what_the_page_says(page, run_python):
     pattern = r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?"
     blocks = re.findall(pattern, (ROOT / page).read_text(), re.DOTALL)

@@ -39,7 +39,8 @@ class RowNodeTraffic : public OnEachDevice {
     reinterpret_cast<decltype(&tiledag_sim_reset)>(dlsym(driver_, "tiledag_sim_reset"))();
     kernel(inputs);
     TiledagSimCounters counters;
-    reinterpret_cast<decltype(&tiledag_sim_counters)>(dlsym(driver_, "tiledag_sim_counters"))(&counters);
+    reinterpret_cast<decltype(&tiledag_sim_counters)>(dlsym(driver_, "tiledag_sim_counters"))(
+        &counters);
     EXPECT_EQ(counters.shared_bank_conflicts, 0);
     EXPECT_EQ(counters.local_load_bytes, 0);
     EXPECT_EQ(counters.integer_divisions, 0);
@@ -53,7 +54,8 @@ class RowNodeTraffic : public OnEachDevice {
     EXPECT_LE(32 * traffic.sectors, 1.1 * bytes);
   }
 
-  void expect_efficient_sample(DType dtype, const Dims& shape, int axis, bool hard, int reads) const {
+  void expect_efficient_sample(DType dtype, const Dims& shape, int axis, bool hard,
+                               int reads) const {
     SCOPED_TRACE(detail::describe_tensor(dtype, shape));
     const Tensor x = zeros(dtype, shape);
     const TiledagSimCounters counters = counters_of(

@@ -64,7 +64,8 @@ void bind_graph(nb::module_& module) {
       .def_prop_ro("uses_fresh_seed",
                    [](const Graph& self) {
                      return std::ranges::any_of(self.flat().nodes, [&](const detail::Node& node) {
-                       return node.op == detail::Op::var && self.flat().vars[node.immediate].is_seed;
+                       return node.op == detail::Op::var &&
+                              self.flat().vars[node.immediate].is_seed;
                      });
                    })
       .def_prop_ro("seed_count",

@@ -93,7 +93,8 @@ class CpuRowPlanner {
     if (schedule_.rows_in_step == 1)
       return fmt::format("vectors run along rows of {}, one row at a time", rows_.length());
     if (!schedule_.is_across())
-      return fmt::format("a vector has several places of {} rows that interleave", rows_.neighbours());
+      return fmt::format("a vector has several places of {} rows that interleave",
+                         rows_.neighbours());
     return fmt::format("each lane takes a row of {}, as {}", rows_.length(),
                        rows_.lies_along_rows(rows_.x) && !stream_is_adjacent(true)
                            ? "rows are too short for vectors of their own"
@@ -160,11 +161,13 @@ class CpuRowPlanner {
   Move move_of_stream() const {
     const int64_t row_stride = rows_.stream_strides[rows_.row_axis()];
     const int64_t place_stride = rows_.stream_strides[rows_.place_axis()];
-    const Direction direction = moves_along(place_stride == 1 && row_stride != 1)
-                                    ? direction_along(row_stride == rows_.length())
-                                    : direction_across(place_stride == row_stride * rows_.neighbours());
+    const Direction direction =
+        moves_along(place_stride == 1 && row_stride != 1)
+            ? direction_along(row_stride == rows_.length())
+            : direction_across(place_stride == row_stride * rows_.neighbours());
     const bool has_runs = stream_is_adjacent(goes_from_row_to_row(direction));
-    return {direction, lanes_holding(run_length(direction), 2, has_runs ? draw_lanes_ : draw_lanes_ / 4)};
+    return {direction,
+            lanes_holding(run_length(direction), 2, has_runs ? draw_lanes_ : draw_lanes_ / 4)};
   }
 
   CpuNodeKernel kernel(Pass pass) const {
@@ -175,9 +178,9 @@ class CpuRowPlanner {
                     step_.loads[kOffset]};
     if (rows_.noise) kernel.slots.push_back(*rows_.noise);
     kernel.emit = [schedule](const NodeFrame& frame) { emit_rows(frame, schedule); };
-    kernel.key =
-        fmt::format("{} {} {} {} {} {}", schedule.rows_in_step, schedule.lanes, schedule.draws_in_runs,
-                    schedule.is_hard, static_cast<int>(schedule.weights), static_cast<int>(pass));
+    kernel.key = fmt::format("{} {} {} {} {} {}", schedule.rows_in_step, schedule.lanes,
+                             schedule.draws_in_runs, schedule.is_hard,
+                             static_cast<int>(schedule.weights), static_cast<int>(pass));
     for (const Move& move : {schedule.x, schedule.noise, schedule.store})
       kernel.key += fmt::format(" {}:{}", static_cast<int>(move.direction), move.lanes);
 

@@ -114,25 +114,17 @@ class RowEmitter {
     return folded(ir_.get(largest), &RowEmitter::larger);
   }
 
-  /// The noise's two logarithms are quicker in two loops, since more of them are then under way.
-  void take_first_logarithm(const Strip& strip) const {
-    for_each_step(strip, "exponential", [&](IrValue place) {
-      strip.tile.prefetch_next_inputs(strip.row, place);
-      IrValue bits = ir_.bitcast(read(strip, RowTile::weights, place), ir_.integer_type(bits_, lanes_));
-      write(strip, RowTile::weights, place,
-            compute(exponential_formula(dtype_), {ir_.resize(bits, 32, false)})[0]);
-    });
-  }
-
   /// Gives the peak.
   IrValue add_noise(const Strip& strip, IrValue largest) const {
-    if (schedule_.draws) take_first_logarithm(strip);
     IrValue shift = spread(largest);
     const Ir::Variable peak = ir_.variable(least_peak(lanes_), "peak");
     for_each_step(strip, "score", [&](IrValue place) {
-      if (!schedule_.draws) strip.tile.prefetch_next_inputs(strip.row, place);
+      strip.tile.prefetch_next_inputs(strip.row, place);
       IrValue noise = read(strip, RowTile::weights, place);
-      if (schedule_.draws) noise = compute(gumbel_formula(dtype_), {noise})[0];
+      if (schedule_.draws) {
+        IrValue bits = ir_.resize(ir_.bitcast(noise, ir_.integer_type(bits_, lanes_)), 32, false);
+        noise = compute(noise_formula(dtype_), {bits})[0];
+      }
       IrValue score = plus(minus(read(strip, RowTile::scores, place), shift), noise);
       write(strip, RowTile::scores, place, score);
       ir_.set(peak, larger(ir_.get(peak), score));

@@ -46,7 +46,7 @@ enum class Field : uint8_t { largest, peak, total, winner, count };
 struct CpuRowSchedule {
   DType dtype = DType::f32;
   int row_axis = 0;  ///< the axes before it are outer ones, and the places of a row come next
-  int lanes = 1;  ///< of a step of the arithmetic
+  int lanes = 1;     ///< of a step of the arithmetic
   /// A buffer holds place after place, and so many rows interleave in a step. If that is fewer than
   /// the lanes, a step has several places, and a tile has no more rows.
   int rows_in_step = 1;

@@ -27,7 +27,7 @@ RowTile::RowTile(const NodeFrame& frame, const CpuRowSchedule& schedule, IrValue
   IrValue& first_row = origin_[schedule.row_axis];
   first_row = ir_.mul(first_row, width_);
   rows_ = schedule.rows_in_step > 1 ? ir_.min(width_, ir_.sub(extent(schedule.row_axis), first_row))
-                             : ir_.i64(1);
+                                    : ir_.i64(1);
   places_ = extent(schedule.place_axis());
 }
 
@@ -86,7 +86,8 @@ void RowTile::turn(Buffer from, Buffer to, bool into_lanes) const {
   IrType place_of_rows = ir_.type_of(schedule_.dtype, schedule_.rows_in_step);
   ir_.count_to("turn.places", places_, [&](IrValue place) {
     const auto at = [&](Buffer buffer, bool is_padded) {
-      return ir_.offset(start_of(buffer), ir_.mul(ir_.mul(place, is_padded ? width_ : rows_), size_));
+      return ir_.offset(start_of(buffer),
+                        ir_.mul(ir_.mul(place, is_padded ? width_ : rows_), size_));
     };
     ir_.store(ir_.load(place_of_rows, at(from, !into_lanes)), at(to, into_lanes));
   });
@@ -201,10 +202,13 @@ void RowTile::store() const {
 }
 
 void RowTile::prefetch(SlotNumber number, const Move& move, IrValue row, IrValue place) const {
-  // The steps of a transposed tile are counted off along its first row, which the others may follow.
+  // The steps of a transposed tile are counted off along its first row, which the others may
+  // follow.
   const bool is_transposed = schedule_.is_across() && turns(move);
-  const SlotCursor here = cursor(number, row, is_transposed ? ir_.mul(place, schedule_.lanes) : place);
-  const int axis = goes_from_row_to_row(move.direction) ? schedule_.row_axis : schedule_.place_axis();
+  const SlotCursor here =
+      cursor(number, row, is_transposed ? ir_.mul(place, schedule_.lanes) : place);
+  const int axis =
+      goes_from_row_to_row(move.direction) ? schedule_.row_axis : schedule_.place_axis();
   const Slot& slot = here.slot();
   for (size_t i = 0; i < slot.operands.size(); ++i) {
     const Operand& operand = slot.operands[i];

@@ -32,7 +32,8 @@ class CudaRowPlanner {
     teams_.share(steps, as_if_huge_ ? 32 : 256);
     steps_ = steps;
     // Each piece reads what all pieces of its row left, which must stay small beside its own share.
-    const auto most_pieces = static_cast<int64_t>(std::clamp(std::sqrt(rows_.length() / 64.0), 2.0, 1024.0));
+    const auto most_pieces =
+        static_cast<int64_t>(std::clamp(std::sqrt(rows_.length() / 64.0), 2.0, 1024.0));
     const int64_t enough_blocks = 8 * int64_t{target.multiprocessors};
     pieces_ = std::min({ceil_div(enough_blocks, blocks()), chunks(), most_pieces});
   }
@@ -90,7 +91,7 @@ class CudaRowPlanner {
     if (rows_.noise) kernel.slots.emplace_back("noise", *rows_.noise);
     kernel.formulas = {numerics::random_block_formula(),
                        numerics::random_number_formula(),
-                       exponential_formula(DType::f32), gumbel_formula(DType::f32),
+                       noise_formula(rows_.dtype),
                        sharpness_formula(rows_.dtype),
                        weight_formula(rows_.dtype, rows_.weights),
                        scales_formula(rows_.dtype)};

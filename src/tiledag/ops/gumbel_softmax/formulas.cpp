@@ -8,20 +8,12 @@ namespace tiledag::detail::gumbel {
 
 using numerics::Expr;
 
-namespace {
-
-/// -log(u).
-Expr exponential_of(Expr bits) {
+Expr noise_of(Expr bits, DType dtype) {
   // The leading bits as the fraction of a float in [1, 2), less 1, plus half a step. It is exact.
   const Expr above_one = bitcast(bits >> (32 - numerics::kMantissaBits) | 0x3F80'0000, DType::f32);
-  return -log_of_normal(above_one - (1 - 0x1p-24));
+  const Expr u = above_one - (1 - 0x1p-24);
+  return cast(-log_of_normal(-log_of_normal(u)), dtype);
 }
-
-Expr gumbel_of(Expr exponential) { return -log_of_normal(exponential); }
-
-}  // namespace
-
-Expr noise_of(Expr bits, DType dtype) { return cast(gumbel_of(exponential_of(bits)), dtype); }
 
 std::array<Expr, 2> inverse_factors(Expr tau, DType dtype) {
   const double most = dtype == DType::f32 ? 0x1p100 : 0x1p1000;
@@ -34,17 +26,9 @@ std::array<Expr, 2> inverse_factors(Expr tau, DType dtype) {
   return {inverse(tau), select_rare(is_tiny | ~(tau <= most), rest, 1)};
 }
 
-FlatGraph exponential_formula(DType dtype) {
-  Builder builder("exponential_noise");
-  const Expr bits(builder, builder.input(DType::u32, "bits"));
-  builder.output(cast(exponential_of(bits), dtype).id(), "exponential");
-  return std::move(builder).finish();
-}
-
-FlatGraph gumbel_formula(DType dtype) {
+FlatGraph noise_formula(DType dtype) {
   Builder builder("gumbel_noise");
-  const Expr exponential(builder, builder.input(dtype, "exponential"));
-  builder.output(cast(gumbel_of(cast(exponential, DType::f32)), dtype).id(), "noise");
+  builder.output(noise_of({builder, builder.input(DType::u32, "bits")}, dtype).id(), "noise");
   return std::move(builder).finish();
 }
 

@@ -18,9 +18,8 @@ numerics::Expr noise_of(numerics::Expr bits, DType dtype);
 /// that no check could see, and that is not positive and finite, makes the second NaN.
 std::array<numerics::Expr, 2> inverse_factors(numerics::Expr tau, DType dtype);
 
-/// The noise in two steps: (bits) gives -log(u), and (that) gives the noise.
-FlatGraph exponential_formula(DType dtype);
-FlatGraph gumbel_formula(DType dtype);
+/// (bits) gives the noise.
+FlatGraph noise_formula(DType dtype);
 /// (tau) gives inverse_factors.
 FlatGraph sharpness_formula(DType dtype);
 

@@ -142,10 +142,7 @@ struct GumbelRows {
       for (int i = 0; i < kVector; ++i) {
         if constexpr (!kDrawsInRuns)
           random_number(seed, number + u64(i) * numbers.stream[kVectorAxis], bits[i]);
-        f32 exponential, gumbel;
-        exponential_noise(bits[i], exponential);
-        gumbel_noise(exponential, gumbel);
-        lanes[i] = gumbel;
+        gumbel_noise(bits[i], lanes[i]);
       }
     } else {
       read_vector(noise.template moved<kPlaceAxis>(place(step)), lanes, inside(step));

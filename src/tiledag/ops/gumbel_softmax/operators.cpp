@@ -41,22 +41,22 @@ TILEDAG_OPERATOR(gumbel_softmax,
                  "(Tensor x, Real tau=1.0, Bool hard=False, Int axis=-1, *, Seed seed=None, "
                  "Count offset=0, Tensor? noise=None, Bool return_soft=False) "
                  "-> (Tensor y, Tensor? soft)") {
-  return {
-      .summary =
-          "`softmax((x + g) / tau)` along `axis`, with Gumbel noise g.\n"
-          "With `hard`, the one-hot of the largest `x + g`, which has the soft gradient. The "
-          "element with the row-major index i takes number `offset + i` of the seed's stream, "
-          "unless `noise` gives g.",
-      .dtypes = kWideFloats,
-      .rules = {positive_and_finite("tau")},
-      .formula = [](const Value& x, const Value& tau, bool hard, int64_t axis, const Value& seed,
-                    const Value& offset, const std::optional<Value>& noise, bool return_soft) {
-        std::vector<Value> results =
-            gumbel::sample(x, tau, seed, offset, noise, {Dims{axis}, Dims{hard ? 1 : 0}});
-        if (!return_soft) results.pop_back();
-        return results;
-      },
-      .example = "x=5x6 hard=True seed=3"};
+  return {.summary =
+              "`softmax((x + g) / tau)` along `axis`, with Gumbel noise g.\n"
+              "With `hard`, the one-hot of the largest `x + g`, which has the soft gradient. The "
+              "element with the row-major index i takes number `offset + i` of the seed's stream, "
+              "unless `noise` gives g.",
+          .dtypes = kWideFloats,
+          .rules = {positive_and_finite("tau")},
+          .formula =
+              [](const Value& x, const Value& tau, bool hard, int64_t axis, const Value& seed,
+                 const Value& offset, const std::optional<Value>& noise, bool return_soft) {
+                std::vector<Value> results =
+                    gumbel::sample(x, tau, seed, offset, noise, {Dims{axis}, Dims{hard ? 1 : 0}});
+                if (!return_soft) results.pop_back();
+                return results;
+              },
+          .example = "x=5x6 hard=True seed=3"};
 }
 
 TILEDAG_OPERATOR(gumbel_softmax_grad,
@@ -67,14 +67,15 @@ TILEDAG_OPERATOR(gumbel_softmax_grad,
           .dtypes = kWideFloats,
           .share_dtype = true,
           .rules = {positive_and_finite("tau")},
-          .formula = [](const Value& dout, const Value& y, const Value& tau, int64_t axis) {
-            Builder& builder = builder_of({dout, y});
-            const DType dtype = promoted_dtype({dout, y});
-            return shown_as(
-                gumbel::softmax_gradient(computed_as(builder, dout, dtype),
-                                         computed_as(builder, y, dtype), tau, Dims{axis}),
-                dtype);
-          },
+          .formula =
+              [](const Value& dout, const Value& y, const Value& tau, int64_t axis) {
+                Builder& builder = builder_of({dout, y});
+                const DType dtype = promoted_dtype({dout, y});
+                return shown_as(
+                    gumbel::softmax_gradient(computed_as(builder, dout, dtype),
+                                             computed_as(builder, y, dtype), tau, Dims{axis}),
+                    dtype);
+              },
           .example = "dout=5x2 y=5x2"};
 }
 

@@ -51,7 +51,8 @@ std::vector<Dims> runs_of_axes(const NodeStep& step) {
     return extent;
   };
   const int64_t neighbours = extent_of(runs.back());
-  const bool interleave = neighbours > 1 && spacing_along(x, axes.back()) < spacing_along(x, place_axis);
+  const bool interleave =
+      neighbours > 1 && spacing_along(x, axes.back()) < spacing_along(x, place_axis);
   if (neighbours < kEnoughNeighbours &&
       !(interleave && neighbours * x.shape[place_axis] >= kEnoughElements)) {
     const auto longest = std::ranges::max_element(runs, {}, extent_of);
