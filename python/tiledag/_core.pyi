@@ -137,7 +137,7 @@ def remember(
     given: tuple[Any, ...],
     keywords: tuple[str, ...],
     program: Program,
-    pinned: Iterable[int],
+    pinned: Sequence[int],
     guards: Guards,
     /,
 ) -> None: ...

@@ -18,6 +18,20 @@ def empty(dtype: str, shape: Sequence[int], strides: Sequence[int], device: str)
     return torch.empty_strided(shape, strides, dtype=torch_dtype, device=device)
 
 
+def negation_samples() -> list[tuple[Any, int, int]] | None:
+    """A plain tensor and a lazily negated one, each with its TensorImpl and its dispatch keys."""
+    try:
+        plain = torch.empty(1, device="cpu")
+        samples = [
+            (tensor, tensor._cdata, torch._C._dispatch_keys(tensor).raw_repr())
+            for tensor in (plain, torch._neg_view(plain))
+        ]
+        key = torch._C.DispatchKeySet(torch._C.DispatchKey.Negative).raw_repr()
+    except (AttributeError, RuntimeError, TypeError):
+        return None
+    return samples if samples[0][2] ^ samples[1][2] == key else None
+
+
 def fault_of(tensor: Any, who: str) -> str:
     """Why _core cannot read a tensor, if a copy mends that. Otherwise it is refused."""
     if not hasattr(type(tensor), "__dlpack_c_exchange_api__"):

@@ -311,6 +311,21 @@ print(td.get_num_threads(), workers())
             td.set_num_threads(bad)
 
 
+def test_an_operator_places_its_arguments_alike_when_warm():
+    a, b = np.float32([1, 2]), np.float32([10, 20])
+    for n in (1, 1, 0, 0, 1):
+        assert td.sub(a, b, alpha=n).tolist() == (a - n * b).tolist()
+        assert td.sub(other=b, alpha=n, input=a).tolist() == (a - n * b).tolist()
+        assert td.sub(alpha=n, input=a, other=5).tolist() == (a - n * 5).tolist()
+        assert td.clamp(b, max=15 + n, min=12).tolist() == [12, 15 + n]
+        assert td.clamp(b, max=15.0 + n).tolist() == [10, 15 + n]
+        assert td.var(X, correction=n, dim=n).tolist() == X.var(n, ddof=n).tolist()
+    axes = [0]
+    assert td.sum(X, axes).shape == td.sum(X, axes).shape == (3,)
+    axes[0] = 1
+    assert td.sum(X, axes).shape == (2,)
+
+
 def test_operators_have_signatures_and_refuse_bad_calls():
     assert list(inspect.signature(td.leaky_relu).parameters) == ["input", "negative_slope", "out"]
     assert all(getattr(td, name).__doc__ for name in td.__all__)

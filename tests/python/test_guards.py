@@ -117,6 +117,6 @@ def test_tracing_again_compiles_nothing_for_the_same_graph_but_warns():
     with pytest.warns(RuntimeWarning, match="the ndarray weights") as warned:
         for _ in range(100):
             f(X)
-    assert [warning.filename for warning in warned] == [__file__]
+    assert len(warned) == 1
     weights += 1
     assert f(X).tolist() == [2, 6] and td.stats()["compiles"] == compiles

@@ -66,14 +66,13 @@ bool Arguments::read(PyObject* const* arguments, size_t positional, PyObject* na
   return true;
 }
 
-CallPattern::CallPattern(const Arguments& call, nb::handle pinned)
+CallPattern::CallPattern(const Arguments& call, const std::vector<size_t>& pinned)
     : hash_(call.hash),
       codes_(call.codes.begin(), call.codes.end()),
       keywords_(nb::borrow(call.keywords)) {
   // A list that is kept here is also guarded, so a change to it is seen.
   for (PyObject* constant : call.constants) constants_.push_back(nb::borrow(constant));
-  for (const nb::handle number : pinned) {
-    const auto index = nb::cast<size_t>(number);
+  for (const size_t index : pinned) {
     if (index >= call.numbers.size()) throw nb::index_error("the call has no such number");
     pinned_.emplace_back(index, call.numbers[index].bits());
   }

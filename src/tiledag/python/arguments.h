@@ -3,6 +3,7 @@
 // A call's arguments as they were written. No signature is applied here, so a warm call does not
 // depend on names, defaults or synonyms.
 
+#include <optional>
 #include <vector>
 
 #include <tiledag/python/operands.h>
@@ -27,11 +28,25 @@ class Arguments {
   PyObject* out = nullptr;
 };
 
-/// The calls that one trace serves.
+/// How calls of one pattern run. Their arrays are the program's inputs, in the same order.
+struct Shortcut {
+  /// One of the call's numbers, or else a fixed value.
+  struct Var {
+    int number = -1;
+    Scalar value = {};
+  };
+
+  nb::object program;
+  /// The numbers whose very values the program was made for.
+  std::vector<size_t> pinned;
+  /// With none, the Vars are the call's numbers.
+  std::optional<std::vector<Var>> vars = {};
+};
+
+/// The calls that one program serves.
 class CallPattern {
  public:
-  /// `pinned` lists the numbers whose very values the trace has used.
-  CallPattern(const Arguments& call, nb::handle pinned);
+  CallPattern(const Arguments& call, const std::vector<size_t>& pinned);
 
   bool matches(const Arguments& call) const { return hash_ == call.hash && matches_in_full(call); }
   int traverse(visitproc visit, void* arg) const;

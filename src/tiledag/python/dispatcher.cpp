@@ -3,6 +3,7 @@
 
 #include <tiledag/python/interop.h>
 // Python.h comes first.
+#include <nanobind/stl/vector.h>
 #include <structmember.h>
 
 #include <vector>
@@ -20,7 +21,7 @@ constexpr size_t kMostEntries = 512;
 struct Entry {
   CallPattern pattern;
   Guards guards;
-  nb::object program;
+  Shortcut shortcut;
 };
 using Entries = std::vector<std::shared_ptr<const Entry>>;
 
@@ -28,8 +29,9 @@ struct Dispatcher {
   PyObject base;
   vectorcallfunc call;
   Entries* entries;
-  /// For an operator of the library, which needs no entries.
+  /// For an operator of the library.
   const detail::Operator* op;
+  bool always_binds;
 };
 
 Entries& entries_of(PyObject* self) { return *reinterpret_cast<Dispatcher*>(self)->entries; }
@@ -40,11 +42,18 @@ void forget_entry(Entries& entries, size_t index) {
   entries.erase(entries.begin() + static_cast<ptrdiff_t>(index));
 }
 
+void add_entry(Entries& entries, const Arguments& call, const Guards& guards, Shortcut shortcut) {
+  CallPattern pattern(call, shortcut.pinned);
+  auto entry = std::make_shared<const Entry>(Entry{std::move(pattern), guards, std::move(shortcut)});
+  entries.insert(entries.begin(), std::move(entry));
+  if (entries.size() > kMostEntries) forget_entry(entries, kMostEntries);
+}
+
 /// Null if the call is not one that was remembered, or a guard has failed.
-nb::object find_program(Entries& entries, const Arguments& call) {
+std::shared_ptr<const Entry> find_entry(Entries& entries, const Arguments& call) {
   for (size_t i = 0; i < entries.size(); ++i) {
     if (!entries[i]->pattern.matches(call)) continue;
-    const std::shared_ptr<const Entry> entry = entries[i];
+    std::shared_ptr<const Entry> entry = entries[i];
     const bool is_current = entry->guards.hold();
     if (i < entries.size() && entries[i] == entry) {
       if (!is_current) {
@@ -53,27 +62,43 @@ nb::object find_program(Entries& entries, const Arguments& call) {
         std::swap(entries[i], entries[i - 1]);  // what is called often moves to the front
       }
     }
-    return is_current ? entry->program : nb::object();
+    if (is_current) return entry;
+    break;
   }
-  return {};
+  return nullptr;
 }
 
-nb::object call_warm(PyObject* self, PyObject* const* arguments, size_t positional,
+nb::object take_shortcut(const Shortcut& shortcut, const Arguments& call) {
+  if (!shortcut.vars) {
+    return run_program(shortcut.program, call.arrays, call.numbers, call.out, Autograd::track);
+  }
+  StackVector<Scalar, detail::kMaxParameters> vars;
+  for (const auto& [number, value] : *shortcut.vars) {
+    vars.push_back(number < 0 ? value : call.numbers[number]);
+  }
+  return run_program(shortcut.program, call.arrays, vars, call.out, Autograd::track);
+}
+
+/// Null for a call that needs the package's Python code.
+nb::object call_warm(Dispatcher& self, PyObject* const* arguments, size_t positional,
                      PyObject* keywords) {
-  if (const detail::Operator* op = reinterpret_cast<Dispatcher*>(self)->op) {
-    return call_operator(*op, arguments, positional, keywords);
+  if (self.op != nullptr && self.always_binds) {
+    return call_operator(*self.op, arguments, positional, keywords);
   }
   Arguments call;
   if (!call.read(arguments, positional, keywords)) return {};
-  const nb::object program = find_program(entries_of(self), call);
-  if (!program) return {};
-  return run_program(program, call.arrays, call.numbers, call.out, Autograd::track);
+  if (const auto entry = find_entry(*self.entries, call)) return take_shortcut(entry->shortcut, call);
+  if (self.op == nullptr) return {};
+  std::optional<Shortcut> shortcut;
+  nb::object result = call_operator(*self.op, arguments, positional, keywords, &shortcut);
+  if (result && shortcut) add_entry(*self.entries, call, {}, std::move(*shortcut));
+  return result;
 }
 
 PyObject* call_dispatcher(PyObject* self, PyObject* const* arguments, size_t flagged_count,
                           PyObject* keywords) {
   try {
-    nb::object result = call_warm(self, arguments, PyVectorcall_NARGS(flagged_count), keywords);
+    nb::object result = call_warm(*reinterpret_cast<Dispatcher*>(self), arguments, PyVectorcall_NARGS(flagged_count), keywords);
     if (result) return result.release().ptr();
     const nb::object cold = hidden_from_dynamo(nb::getattr(self, "_call_cold"));
     return PyObject_Vectorcall(cold.ptr(), arguments, flagged_count, keywords);
@@ -124,17 +149,14 @@ Dispatcher& as_dispatcher(nb::handle object) {
 
 /// `arguments` has the positional ones, then those that `keywords` names.
 void remember_call(nb::handle self, const nb::tuple& arguments, const nb::tuple& keywords,
-                   nb::pointer_and_handle<Program> program, nb::handle pinned,
+                   nb::pointer_and_handle<Program> program, std::vector<size_t> pinned,
                    const Guards& guards) {
   Arguments call;
   if (!call.read(PySequence_Fast_ITEMS(arguments.ptr()), arguments.size() - keywords.size(),
                  keywords.ptr())) {
     return;
   }
-  auto entry = std::make_shared<const Entry>(Entry{{call, pinned}, guards, nb::borrow(program.h)});
-  Entries& entries = *as_dispatcher(self).entries;
-  entries.insert(entries.begin(), std::move(entry));
-  if (entries.size() > kMostEntries) forget_entry(entries, kMostEntries);
+  add_entry(*as_dispatcher(self).entries, call, guards, {nb::borrow(program.h), std::move(pinned)});
 }
 
 }  // namespace
@@ -161,7 +183,8 @@ void bind_dispatcher(nb::module_& module) {
   module.attr("Dispatcher") = type;
   module.def("remember", remember_call);
   module.def("stand_for",
-             [](nb::handle self, const detail::Operator& op) { as_dispatcher(self).op = &op; });
+             [](nb::handle self, const detail::Operator& op) { as_dispatcher(self).op = &op;
+ as_dispatcher(self).always_binds = always_binds(op); });
 }
 
 }  // namespace tiledag::python

@@ -60,7 +60,8 @@ bool Guards::hold() const {
     bool is_same = guard.watch != Watch::size || PyDict_GET_SIZE(guard.owner.ptr()) == guard.size;
     size_t count = 0;
     for_each_watched(guard.watch, guard.owner.ptr(), guard.key.ptr(), [&](PyObject* object) {
-      is_same = is_same && count < guard.seen.size() && guard.seen[count++].ptr() == object;
+      is_same = is_same && count < guard.seen.size() && guard.seen[count].ptr() == object;
+      ++count;
     });
     if (!is_same || count != guard.seen.size()) return false;
   }

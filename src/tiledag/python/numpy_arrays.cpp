@@ -1,13 +1,15 @@
 #include <tiledag/python/numpy_arrays.h>
 
+#include <nanobind/stl/string_view.h>
+
 #define NPY_NO_DEPRECATED_API NPY_API_VERSION
 #include <numpy/ndarrayobject.h>
 
 #include <array>
 #include <bit>
-#include <span>
 #include <string_view>
 
+#include <tiledag/dag/fail.h>
 #include <tiledag/runtime/tensor_access.h>
 
 namespace tiledag::python {
@@ -37,7 +39,7 @@ PyArray_Descr* descriptor_of(DType dtype) {
   static std::array<PyObject*, std::size(detail::kDTypes)> known;
   PyObject*& descriptor = known[static_cast<size_t>(dtype)];
   if (descriptor == nullptr) {
-    descriptor = package_function("_dtypes", "numpy_dtype")(name_of(dtype).data()).release().ptr();
+    descriptor = package_function("_dtypes", "numpy_dtype")(name_of(dtype)).release().ptr();
   }
   return reinterpret_cast<PyArray_Descr*>(Py_NewRef(descriptor));
 }
@@ -62,13 +64,13 @@ std::optional<DType> readable_numpy_dtype(PyObject* array) {
 Tensor view_of_numpy(PyObject* array, DType dtype) {
   const auto* const fields = reinterpret_cast<PyArrayObject*>(array);
   const size_t rank = PyArray_NDIM(fields);
-  const Dims shape = std::span(PyArray_DIMS(fields), rank);
-  Dims strides = std::span(PyArray_STRIDES(fields), rank);
-  for (int64_t& stride : strides) stride >>= std::countr_zero<unsigned>(size_of(dtype));
-  void* const data = PyArray_DATA(fields);
-  return PyArray_ISWRITEABLE(fields)
-             ? Tensor::view(data, dtype, shape, strides)
-             : Tensor::view(static_cast<const void*>(data), dtype, shape, strides);
+  if (rank > kMaxRank) detail::fail("an array has at most {} axes, but this has {}", kMaxRank, rank);
+  int64_t strides[kMaxRank];
+  for (size_t axis = 0; axis < rank; ++axis) {
+    strides[axis] = PyArray_STRIDES(fields)[axis] >> std::countr_zero<unsigned>(size_of(dtype));
+  }
+  return detail::TensorAccess::trusted_view(PyArray_DATA(fields), dtype, rank, PyArray_DIMS(fields),
+                                            strides, Device::cpu(), !PyArray_ISWRITEABLE(fields));
 }
 
 nb::object to_numpy(const Tensor& tensor) {

@@ -3,7 +3,6 @@
 #include <tiledag/dag/fail.h>
 #include <tiledag/python/numpy_arrays.h>
 #include <tiledag/python/torch_arrays.h>
-#include <tiledag/runtime/dlpack_view.h>
 
 namespace tiledag::python {
 
@@ -17,7 +16,7 @@ bool Operands::try_add(PyObject* array, Kind kind) {
     DLTensor described;
     if (!describe_torch(array, described)) return false;
     try {
-      tensors.append([&] { return detail::view_of_dlpack(described, false); });
+      tensors.append([&] { return view_of_torch(described); });
     } catch (const Error&) {
       return false;  // the package says why, in PyTorch's terms
     }

@@ -1,5 +1,8 @@
 #include <tiledag/python/operator_arguments.h>
 
+#include <algorithm>
+#include <numeric>
+
 #include <tiledag/dag/element.h>
 #include <tiledag/dag/fail.h>
 
@@ -39,6 +42,7 @@ void OperatorArguments::place(PyObject* const* given, size_t positional, PyObjec
                  prototype(signature_));
   }
   std::copy_n(given, positional, objects_);
+  std::iota(positions_, positions_ + positional, 0);
   for (Py_ssize_t i = 0; keywords != nullptr && i < PyTuple_GET_SIZE(keywords); ++i) {
     const std::string_view name = text_of(PyTuple_GET_ITEM(keywords, i));
     PyObject* const object = given[positional + i];
@@ -54,6 +58,7 @@ void OperatorArguments::place(PyObject* const* given, size_t positional, PyObjec
       detail::fail("{}: {} was given twice", signature_.name, parameters[*parameter].name);
     }
     objects_[*parameter] = object;
+    positions_[*parameter] = static_cast<uint8_t>(positional + i);
   }
 }
 

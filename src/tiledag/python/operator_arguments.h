@@ -2,8 +2,11 @@
 
 // Python's arguments as those of a library operator.
 
+#include <array>
+#include <optional>
+
 #include <tiledag/ops/operator.h>
-#include <tiledag/python/operands.h>
+#include <tiledag/python/arguments.h>
 
 namespace tiledag::python {
 
@@ -18,6 +21,8 @@ class OperatorArguments {
   bool read(PyObject* const* given, size_t positional, PyObject* keywords);
   /// What was given for a parameter; null if nothing was.
   PyObject* object(size_t parameter) const { return objects_[parameter]; }
+  /// Its place among all that was given, if it was.
+  size_t position(size_t parameter) const { return positions_[parameter]; }
 
   StackVector<detail::Argument, detail::kMaxParameters> arguments;
   /// In the order of the parameters.
@@ -32,15 +37,20 @@ class OperatorArguments {
   const detail::Signature& signature_;
   nb::handle to_value_;
   PyObject* objects_[detail::kMaxParameters] = {};
+  uint8_t positions_[detail::kMaxParameters] = {};
   // What the arguments borrow.
   StackVector<Dims, detail::kMaxParameters> lists_;
   StackVector<std::array<detail::Argument, 2>, detail::kMaxParameters> pairs_;
   StackVector<Value, 2 * detail::kMaxParameters> values_;
 };
 
-/// The warm call of an operator. Gives null, having done nothing, for arrays that the package's
-/// Python code must first convert.
+/// Whether each call needs binding: to check shapes or values, or to draw a seed.
+bool always_binds(const detail::Operator& op);
+
+/// Binds and runs. Gives null, having done nothing, for arrays that the package's Python code must
+/// first convert. Where later calls of the same pattern need no binding, it fills in `shortcut`,
+/// which must be null if the operator always binds.
 nb::object call_operator(const detail::Operator& op, PyObject* const* given, size_t positional,
-                         PyObject* keywords);
+                         PyObject* keywords, std::optional<Shortcut>* shortcut = nullptr);
 
 }  // namespace tiledag::python

@@ -61,6 +61,33 @@ nb::object program_for(const Operator& op, const OperatorArguments& call, const 
   return program;
 }
 
+/// None where binding converts a number or reorders the arrays.
+std::optional<Shortcut> shortcut_of(const Operator& op, const OperatorArguments& call,
+                                    const BoundCall& bound, PyObject* const* given) {
+  const auto is_a_number = [](PyObject* object) { return is_number(kind_of(object)); };
+  Shortcut shortcut = {.program = program_for(op, call, bound), .pinned = {}, .vars = std::vector<Shortcut::Var>()};
+  size_t last_array = 0;
+  for (size_t i = 0; i < bound.arguments.size(); ++i) {
+    const detail::Kind kind = op.signature().parameters[i].kind;
+    const detail::Argument& argument = bound.arguments[i];
+    PyObject* const object = call.object(i);
+    if (object != nullptr && PyList_Check(object)) return std::nullopt;  // it may change
+    int number = -1;
+    if (argument.is_tensor()) {
+      if (call.position(i) < std::exchange(last_array, call.position(i))) return std::nullopt;
+    } else if (object != nullptr && is_a_number(object)) {
+      number = static_cast<int>(std::count_if(given, given + call.position(i), is_a_number));
+      if (selects_kernel(kind)) {
+        shortcut.pinned.push_back(number);
+      } else if (argument.dtype() != call.arguments[i].dtype()) {
+        return std::nullopt;
+      }
+    }
+    if (argument.is_number() && takes_number(kind)) shortcut.vars->push_back({number, argument.number()});
+  }
+  return shortcut;
+}
+
 /// `given` has the positional arguments, then those that `keywords` names.
 void read_all(OperatorArguments& call, const nb::tuple& given, const nb::tuple& keywords) {
   if (!call.read(PySequence_Fast_ITEMS(given.ptr()), given.size() - keywords.size(),
@@ -110,12 +137,22 @@ nb::list result_rows(const Operator& op) {
 
 }  // namespace
 
+bool always_binds(const Operator& op) {
+  const auto is_converted = [](const detail::Parameter& parameter) {
+    return parameter.kind == detail::Kind::Seed || parameter.kind == detail::Kind::Count ||
+           parameter.kind == detail::Kind::Pair;
+  };
+  return op.definition().check != nullptr || op.definition().after != nullptr ||
+         std::ranges::any_of(op.signature().parameters, is_converted);
+}
+
 nb::object call_operator(const Operator& op, PyObject* const* given, size_t positional,
-                         PyObject* keywords) {
+                         PyObject* keywords, std::optional<Shortcut>* shortcut) {
   OperatorArguments call(op.signature());
   if (!call.read(given, positional, keywords) || call.arrays.size() == 0) return {};
   const BoundCall bound = op.bind(call.arguments);
   const nb::object program = program_for(op, call, bound);
+  if (shortcut != nullptr) *shortcut = shortcut_of(op, call, bound, given);
   const StatusCheck check = {op, bound};
   const bool has_status = bound.variant->graph.flat().outputs.size() > bound.variant->result_count;
   return run_program(program, call.arrays, bound.vars, call.out, Autograd::track,

@@ -1,6 +1,7 @@
 // Graph and Program, for the package's Python code.
 
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
@@ -20,7 +21,7 @@ std::string path_of(const nb::bytes& path) { return {path.c_str(), path.size()};
 nb::list declared(const auto& operands, auto dtype_of) {
   nb::list rows;
   for (const auto& operand : operands) {
-    rows.append(nb::make_tuple(operand.name, name_of(dtype_of(operand)).data()));
+    rows.append(nb::make_tuple(operand.name, name_of(dtype_of(operand))));
   }
   return rows;
 }

@@ -4,6 +4,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 
 #include <charconv>
 
@@ -90,7 +91,7 @@ nb::object description_of(nb::handle array) {
   Operands operands;
   if (!operands.try_add(array.ptr(), kind_of(array.ptr()))) return nb::none();
   const Tensor& view = operands.tensors[0];
-  return nb::make_tuple(name_of(view.dtype()).data(), as_tuple(view.shape()));
+  return nb::make_tuple(name_of(view.dtype()), as_tuple(view.shape()));
 }
 
 /// Takes the tensor out of a capsule, which is renamed to say so.
@@ -224,7 +225,7 @@ void bind_tensor(nb::module_& module) {
   type.def_prop_ro(
           "dtype",
           [](Self self) {
-            return package_function("_dtypes", "DType")(name_of(self.tensor.dtype()).data());
+            return package_function("_dtypes", "DType")(name_of(self.tensor.dtype()));
           },
           "The dtype's name, such as 'bf16'.")
       .def_prop_ro("shape", [](Self self) { return as_tuple(self.tensor.shape()); })

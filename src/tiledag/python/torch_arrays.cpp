@@ -1,8 +1,13 @@
 #include <tiledag/python/torch_arrays.h>
 
+#include <nanobind/stl/string_view.h>
+
 #include <algorithm>
+#include <cstring>
 
 #include <tiledag/dag/fail.h>
+#include <tiledag/runtime/dlpack_view.h>
+#include <tiledag/runtime/tensor_access.h>
 
 namespace tiledag::python {
 namespace {
@@ -16,10 +21,53 @@ struct Torch {
   nb::handle increment_version;
   nb::handle forward_mode_globals;
   nb::handle level_name;
+  /// Where a TensorImpl has its dispatch keys, and the key of a lazy negation; 0 if not found.
+  size_t keys_offset = 0;
+  uint64_t negation_key = 0;
 };
 Torch torch;
 
 bool is_true(PyObject* result) { return checked(result).ptr() == Py_True; }
+
+uint64_t word_at(uintptr_t address) {
+  uint64_t word = 0;
+  std::memcpy(&word, reinterpret_cast<const void*>(address), sizeof word);
+  return word;
+}
+
+uintptr_t implementation_of(PyObject* tensor) {
+  return word_at(reinterpret_cast<uintptr_t>(tensor) + sizeof(PyObject));
+}
+
+// DLPack leaves out that a tensor is negated lazily, and is_neg() costs an eighth of a warm call,
+// as it drops the GIL. So the bit is read where it lies. No layout is assumed: the place is found
+// from two samples that PyTorch itself describes, and if they do not fit, is_neg() is called.
+void find_negation_key() {
+  const nb::object samples = package_function("_torch", "negation_samples")();
+  if (samples.is_none()) return;
+  uintptr_t addresses[2];
+  uint64_t keys[2];
+  for (int i = 0; i < 2; ++i) {
+    const nb::object sample = samples[i];
+    addresses[i] = nb::cast<uintptr_t>(sample[1]);
+    keys[i] = nb::cast<uint64_t>(sample[2]);
+    if (implementation_of(nb::object(sample[0]).ptr()) != addresses[i]) return;
+  }
+  constexpr size_t kBytesSearched = 176;  // a TensorImpl of PyTorch 2.13 has that many
+  for (size_t offset = 8; offset < kBytesSearched; offset += 8) {
+    if (word_at(addresses[0] + offset) != keys[0] || word_at(addresses[1] + offset) != keys[1]) continue;
+    torch.keys_offset = offset;
+    torch.negation_key = keys[0] ^ keys[1];
+    return;
+  }
+}
+
+bool is_negated(PyObject* tensor) {
+  if (torch.negation_key == 0) {
+    return is_true(PyObject_Vectorcall(torch.is_neg.ptr(), &tensor, 1, nullptr));
+  }
+  return (word_at(implementation_of(tensor) + torch.keys_offset) & torch.negation_key) != 0;
+}
 
 }  // namespace
 
@@ -47,6 +95,7 @@ void load_torch() {
     detail::fail("this PyTorch does not offer version {} of DLPack", DLPACK_MAJOR_VERSION);
   }
   torch.api = api;
+  find_negation_key();
 }
 
 bool describe_torch(PyObject* tensor, DLTensor& described) {
@@ -59,7 +108,17 @@ bool describe_torch(PyObject* tensor, DLTensor& described) {
   if (described.data == nullptr && std::find<const int64_t*>(described.shape, end, 0) == end) {
     return false;
   }
-  return !is_true(PyObject_Vectorcall(torch.is_neg.ptr(), &tensor, 1, nullptr));
+  const uintptr_t alignment = std::max(described.dtype.bits / 8, 1);
+  return (reinterpret_cast<uintptr_t>(described.data) & (alignment - 1)) == 0 && !is_negated(tensor);
+}
+
+Tensor view_of_torch(const DLTensor& described) {
+  if (described.strides == nullptr || described.byte_offset != 0) {
+    return detail::view_of_dlpack(described, false);
+  }
+  return detail::TensorAccess::trusted_view(
+      described.data, detail::dtype_from_dlpack(described.dtype), described.ndim, described.shape,
+      described.strides, detail::device_from_dlpack(described.device), false);
 }
 
 nb::object to_torch(const Tensor& tensor) {
@@ -71,7 +130,7 @@ nb::object to_torch(const Tensor& tensor) {
 }
 
 nb::object empty_torch(const TensorSpec& spec) {
-  return package_function("_torch", "empty")(name_of(spec.dtype).data(), as_tuple(spec.shape),
+  return package_function("_torch", "empty")(name_of(spec.dtype), as_tuple(spec.shape),
                                              as_tuple(spec.strides),
                                              to_string(spec.device).c_str());
 }
@@ -92,10 +151,12 @@ bool requires_grad(PyObject* tensor) {
 bool is_grad_enabled() { return is_true(PyObject_CallNoArgs(torch.is_grad_enabled.ptr())); }
 
 bool may_have_tangents() {
-  PyObject* const level = PyDict_GetItem(torch.forward_mode_globals.ptr(), torch.level_name.ptr());
+  PyObject* const level = PyDict_GetItemWithError(torch.forward_mode_globals.ptr(), torch.level_name.ptr());
   return level != nullptr && PyLong_AsLong(level) >= 0;
 }
 
-void increment_versions(nb::handle tensors) { torch.increment_version(tensors); }
+void increment_versions(nb::handle tensors) {
+  checked(PyObject_CallOneArg(torch.increment_version.ptr(), tensors.ptr()));
+}
 
 }  // namespace tiledag::python

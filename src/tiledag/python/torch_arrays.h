@@ -14,6 +14,8 @@ void load_torch();
 
 /// Says whether the tensor's values lie in plain memory, which `described` then borrows.
 bool describe_torch(PyObject* tensor, DLTensor& described);
+/// Throws Error for a dtype, a device or a rank that no Tensor has.
+Tensor view_of_torch(const DLTensor& described);
 
 /// Shares the memory of a CPU tensor that has elements.
 nb::object to_torch(const Tensor& tensor);
@@ -25,7 +27,7 @@ bool requires_grad(PyObject* tensor);
 bool is_grad_enabled();
 /// Whether forward-mode differentiation is on, so that any tensor may have a tangent.
 bool may_have_tangents();
-/// Tells autograd that the tensors of a tuple have been written.
+/// Tells autograd that the tensors of a list have been written.
 void increment_versions(nb::handle tensors);
 
 }  // namespace tiledag::python

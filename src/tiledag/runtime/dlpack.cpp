@@ -26,7 +26,14 @@ DLDataTypeCode dlpack_code(DType dtype) {
   }
 }
 
-DType dtype_from_dlpack(DLDataType type) {
+struct ExportedTensor {
+  Tensor tensor;
+  DLManagedTensorVersioned capsule = {};
+};
+
+}  // namespace
+
+DType detail::dtype_from_dlpack(DLDataType type) {
   if (type.lanes != 1) {
     fail("from_dlpack: an element must be one number, but has {} lanes", type.lanes);
   }
@@ -37,7 +44,7 @@ DType dtype_from_dlpack(DLDataType type) {
        +type.code, +type.bits);
 }
 
-Device device_from_dlpack(DLDevice device) {
+Device detail::device_from_dlpack(DLDevice device) {
   switch (device.device_type) {
     case kDLCPU:
     case kDLCUDAHost: return Device::cpu();
@@ -49,13 +56,6 @@ Device device_from_dlpack(DLDevice device) {
           static_cast<int>(device.device_type));
   }
 }
-
-struct ExportedTensor {
-  Tensor tensor;
-  DLManagedTensorVersioned capsule = {};
-};
-
-}  // namespace
 
 Tensor detail::view_of_dlpack(const DLTensor& source, bool is_read_only) {
   if (source.ndim < 0 || source.ndim > kMaxRank) {

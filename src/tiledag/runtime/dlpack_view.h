@@ -6,7 +6,10 @@
 
 namespace tiledag::detail {
 
-/// Borrows the memory that DLPack describes. Throws Error for what no Tensor can be.
+// Each throws Error for what no Tensor can have.
+DType dtype_from_dlpack(DLDataType type);
+Device device_from_dlpack(DLDevice device);
+/// Borrows the memory.
 Tensor view_of_dlpack(const DLTensor& source, bool is_read_only);
 
 }  // namespace tiledag::detail

@@ -18,6 +18,17 @@ struct TensorAccess {
     view.owner_ = std::move(owner);
     return view;
   }
+  /// As Tensor::view, with no checks, for another library's array whose address is aligned.
+  static Tensor trusted_view(void* data, DType dtype, size_t rank, const int64_t* shape,
+                             const int64_t* strides, Device device, bool is_read_only) {
+    Tensor tensor(data, dtype, {}, {}, device);
+    tensor.is_read_only_ = is_read_only;
+    for (size_t axis = 0; axis < rank; ++axis) {
+      tensor.shape_.push_back(shape[axis]);
+      tensor.strides_.push_back(strides[axis]);
+    }
+    return tensor;
+  }
   /// New memory of `bytes` for a dense layout that is known to be valid.
   static Tensor allocate(const TensorSpec& spec, int64_t bytes, void* stream);
 };
