@@ -83,7 +83,7 @@ def test_the_wheel_needs_only_the_base_system(installed):
         assert [name for name in outside if not name.startswith(base)] == []
 
 
-def test_the_extra_brings_nvrtc(installed, run_python):
+def test_the_extra_brings_nvrtc(installed):
     if not (PACKAGE.parent / "nvidia").exists():
         pytest.skip("it needs tiledag[cuda]")
     source = """
@@ -91,4 +91,11 @@ import numpy, tiledag
 assert ".entry" in tiledag.relu.inspect("ptx", numpy.ones(4))
 print(*{line.split()[-1] for line in open("/proc/self/maps") if "libnvrtc.so" in line})
 """
-    assert run_python(source, TILEDAG_CACHE="0").startswith(f"{PACKAGE.parent}{os.sep}nvidia")
+    # Without the loader's cache, as on a machine with no toolkit.
+    loader = next(
+        word for word in Path("/proc/self/maps").read_text().split() if "/ld-linux" in word
+    )
+    command = [loader, "--inhibit-cache", sys.executable, "-c", source]
+    environment = os.environ | {"TILEDAG_CACHE": "0", "LD_LIBRARY_PATH": ""}
+    loaded = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert loaded.stdout.startswith(f"{PACKAGE.parent}/nvidia/"), loaded.stderr

@@ -44,7 +44,8 @@ void forget_entry(Entries& entries, size_t index) {
 
 void add_entry(Entries& entries, const Arguments& call, const Guards& guards, Shortcut shortcut) {
   CallPattern pattern(call, shortcut.pinned);
-  auto entry = std::make_shared<const Entry>(Entry{std::move(pattern), guards, std::move(shortcut)});
+  auto entry =
+      std::make_shared<const Entry>(Entry{std::move(pattern), guards, std::move(shortcut)});
   entries.insert(entries.begin(), std::move(entry));
   if (entries.size() > kMostEntries) forget_entry(entries, kMostEntries);
 }
@@ -87,7 +88,8 @@ nb::object call_warm(Dispatcher& self, PyObject* const* arguments, size_t positi
   }
   Arguments call;
   if (!call.read(arguments, positional, keywords)) return {};
-  if (const auto entry = find_entry(*self.entries, call)) return take_shortcut(entry->shortcut, call);
+  if (const auto entry = find_entry(*self.entries, call))
+    return take_shortcut(entry->shortcut, call);
   if (self.op == nullptr) return {};
   std::optional<Shortcut> shortcut;
   nb::object result = call_operator(*self.op, arguments, positional, keywords, &shortcut);
@@ -98,7 +100,8 @@ nb::object call_warm(Dispatcher& self, PyObject* const* arguments, size_t positi
 PyObject* call_dispatcher(PyObject* self, PyObject* const* arguments, size_t flagged_count,
                           PyObject* keywords) {
   try {
-    nb::object result = call_warm(*reinterpret_cast<Dispatcher*>(self), arguments, PyVectorcall_NARGS(flagged_count), keywords);
+    nb::object result = call_warm(*reinterpret_cast<Dispatcher*>(self), arguments,
+                                  PyVectorcall_NARGS(flagged_count), keywords);
     if (result) return result.release().ptr();
     const nb::object cold = hidden_from_dynamo(nb::getattr(self, "_call_cold"));
     return PyObject_Vectorcall(cold.ptr(), arguments, flagged_count, keywords);
@@ -182,9 +185,10 @@ void bind_dispatcher(nb::module_& module) {
   dispatcher_type = reinterpret_cast<PyTypeObject*>(type.inc_ref().ptr());
   module.attr("Dispatcher") = type;
   module.def("remember", remember_call);
-  module.def("stand_for",
-             [](nb::handle self, const detail::Operator& op) { as_dispatcher(self).op = &op;
- as_dispatcher(self).always_binds = always_binds(op); });
+  module.def("stand_for", [](nb::handle self, const detail::Operator& op) {
+    as_dispatcher(self).op = &op;
+    as_dispatcher(self).always_binds = always_binds(op);
+  });
 }
 
 }  // namespace tiledag::python

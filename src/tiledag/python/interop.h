@@ -53,7 +53,7 @@ class StackVector {
     new (items_ + size_) T(make());
     return items_[size_++];
   }
-  void push_back(T item) { new (items_ + size_++) T(std::move(item)); }
+  void push_back(T item) { std::construct_at(items_ + size_++, std::move(item)); }
 
   size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }

@@ -19,9 +19,9 @@ namespace {
 PyObject* error_type = nullptr;
 
 // A message may quote the bytes of a file or a path, which need not be UTF-8.
-void set_error(PyObject* type, std::string_view message) {
+void set_error(PyObject* type, const std::string& message) {
   const nb::object text =
-      nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "backslashreplace"));
+      nb::steal(PyUnicode_DecodeUTF8(message.c_str(), std::ssize(message), "backslashreplace"));
   if (text) PyErr_SetObject(type, text.ptr());
 }
 

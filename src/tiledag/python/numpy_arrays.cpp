@@ -64,7 +64,8 @@ std::optional<DType> readable_numpy_dtype(PyObject* array) {
 Tensor view_of_numpy(PyObject* array, DType dtype) {
   const auto* const fields = reinterpret_cast<PyArrayObject*>(array);
   const size_t rank = PyArray_NDIM(fields);
-  if (rank > kMaxRank) detail::fail("an array has at most {} axes, but this has {}", kMaxRank, rank);
+  if (rank > kMaxRank)
+    detail::fail("an array has at most {} axes, but this has {}", kMaxRank, rank);
   int64_t strides[kMaxRank];
   for (size_t axis = 0; axis < rank; ++axis) {
     strides[axis] = PyArray_STRIDES(fields)[axis] >> std::countr_zero<unsigned>(size_of(dtype));

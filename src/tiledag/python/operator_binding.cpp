@@ -65,7 +65,8 @@ nb::object program_for(const Operator& op, const OperatorArguments& call, const 
 std::optional<Shortcut> shortcut_of(const Operator& op, const OperatorArguments& call,
                                     const BoundCall& bound, PyObject* const* given) {
   const auto is_a_number = [](PyObject* object) { return is_number(kind_of(object)); };
-  Shortcut shortcut = {.program = program_for(op, call, bound), .pinned = {}, .vars = std::vector<Shortcut::Var>()};
+  Shortcut shortcut = {
+      .program = program_for(op, call, bound), .pinned = {}, .vars = std::vector<Shortcut::Var>()};
   size_t last_array = 0;
   for (size_t i = 0; i < bound.arguments.size(); ++i) {
     const detail::Kind kind = op.signature().parameters[i].kind;
@@ -83,7 +84,8 @@ std::optional<Shortcut> shortcut_of(const Operator& op, const OperatorArguments&
         return std::nullopt;
       }
     }
-    if (argument.is_number() && takes_number(kind)) shortcut.vars->push_back({number, argument.number()});
+    if (argument.is_number() && takes_number(kind))
+      shortcut.vars->push_back({number, argument.number()});
   }
   return shortcut;
 }

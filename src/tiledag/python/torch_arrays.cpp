@@ -55,7 +55,8 @@ void find_negation_key() {
   }
   constexpr size_t kBytesSearched = 176;  // a TensorImpl of PyTorch 2.13 has that many
   for (size_t offset = 8; offset < kBytesSearched; offset += 8) {
-    if (word_at(addresses[0] + offset) != keys[0] || word_at(addresses[1] + offset) != keys[1]) continue;
+    if (word_at(addresses[0] + offset) != keys[0] || word_at(addresses[1] + offset) != keys[1])
+      continue;
     torch.keys_offset = offset;
     torch.negation_key = keys[0] ^ keys[1];
     return;
@@ -109,7 +110,8 @@ bool describe_torch(PyObject* tensor, DLTensor& described) {
     return false;
   }
   const uintptr_t alignment = std::max(described.dtype.bits / 8, 1);
-  return (reinterpret_cast<uintptr_t>(described.data) & (alignment - 1)) == 0 && !is_negated(tensor);
+  return (reinterpret_cast<uintptr_t>(described.data) & (alignment - 1)) == 0 &&
+         !is_negated(tensor);
 }
 
 Tensor view_of_torch(const DLTensor& described) {
@@ -151,7 +153,8 @@ bool requires_grad(PyObject* tensor) {
 bool is_grad_enabled() { return is_true(PyObject_CallNoArgs(torch.is_grad_enabled.ptr())); }
 
 bool may_have_tangents() {
-  PyObject* const level = PyDict_GetItemWithError(torch.forward_mode_globals.ptr(), torch.level_name.ptr());
+  PyObject* const level =
+      PyDict_GetItemWithError(torch.forward_mode_globals.ptr(), torch.level_name.ptr());
   return level != nullptr && PyLong_AsLong(level) >= 0;
 }
 
