@@ -14,6 +14,7 @@ from ._load import load
 from ._operators import *  # noqa: F403
 from ._settings import get_num_threads, set_num_threads, stats
 from ._tensor import asarray
+from ._verify import check, diff
 from ._vjp import vjp
 
 __version__: str = _core.version
@@ -22,6 +23,8 @@ __all__ = [
     "Fused",
     "Tensor",
     "asarray",
+    "check",
+    "diff",
     "fuse",
     "get_num_threads",
     "load",

@@ -19,7 +19,7 @@ endif()
 configure_file(build_config.h.in ${TILEDAG_GENERATED_DIR}/tiledag/build_config.h @ONLY)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS dag/*.cpp tiling/*.cpp codegen/*.cpp runtime/*.cpp ops/*.cpp
-                                            export/*.cpp report/*.cpp)
+                                            export/*.cpp report/*.cpp verify/*.cpp)
 tiledag_filter_sources(sources)
 tiledag_generate_operators(${TILEDAG_GENERATED_DIR} operator_sources)
 tiledag_generate_nodes(${TILEDAG_GENERATED_DIR} node_sources)

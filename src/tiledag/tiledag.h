@@ -19,3 +19,4 @@
 #include <tiledag/runtime/fuse.h>
 #include <tiledag/runtime/kernel.h>
 #include <tiledag/runtime/tensor.h>
+#include <tiledag/verify/verify.h>

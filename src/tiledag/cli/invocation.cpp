@@ -47,15 +47,18 @@ bool reads_call_axes(const Node& node) {
 
 Invocation::Invocation(const std::string& op, const std::vector<std::string>& settings)
     : kernel_(load(op)) {
-  for (const std::string& setting : settings) {
-    const size_t equals = setting.find('=');
-    try {
-      if (equals == std::string::npos) fail("a setting is NAME=VALUE");
-      apply_setting(setting.substr(0, equals), setting.substr(equals + 1));
-    } catch (const Error& error) {
-      fail("{}: --set {}: {}", name_, setting, error.what());
-    }
+  for (const std::string& setting : settings) set(setting);
+}
+
+void Invocation::set(const std::string& setting) {
+  const size_t equals = setting.find('=');
+  try {
+    if (equals == std::string::npos) fail("a setting is NAME=VALUE");
+    apply_setting(setting.substr(0, equals), setting.substr(equals + 1));
+  } catch (const Error& error) {
+    fail("{}: --set {}: {}", name_, setting, error.what());
   }
+  names_set_.push_back(setting.substr(0, equals));
 }
 
 Kernel Invocation::load(const std::string& op) {
@@ -147,6 +150,22 @@ std::vector<Tensor> Invocation::run(const std::vector<Tensor>& inputs) const {
     return kernel_(inputs, vars(inputs), options_);
   }
   return library_->op().run(library_->op().bind(library_->arguments(inputs)));
+}
+
+verify::Subject Invocation::subject(const SpecList& inputs) const {
+  verify::Subject subject = {graph(inputs), options_, {}, {}, result_count(inputs)};
+  for (const Var& var : vars_) subject.vars.push_back(var.value);
+  if (!library_) return subject;
+  subject.defaults = vars(inputs);
+  for (size_t i = 0; i < subject.defaults.size(); ++i) {
+    // The Vars of a pair have its name, and a suffix.
+    const auto names_it = [&](const std::string& name) {
+      return name == std::to_string(i) || subject.graph.flat().vars[i].name.starts_with(name);
+    };
+    subject.vars.emplace_back();
+    if (std::ranges::any_of(names_set_, names_it)) subject.vars[i] = subject.defaults[i];
+  }
+  return subject;
 }
 
 std::string describe_call(const Graph& graph, const SpecList& inputs, const SpecList& outputs) {

@@ -7,6 +7,7 @@
 
 #include <tiledag/ops/settings.h>
 #include <tiledag/runtime/kernel.h>
+#include <tiledag/verify/subject.h>
 
 namespace tiledag::detail {
 
@@ -15,6 +16,9 @@ class Invocation {
  public:
   /// `op` is a library operator's name, a .tdg file or FILE.h:TYPE. Each setting is NAME=VALUE.
   Invocation(const std::string& op, const std::vector<std::string>& settings);
+
+  /// Applies one more NAME=VALUE.
+  void set(const std::string& setting);
 
   const Kernel& kernel() const { return kernel_; }
   const CallOptions& options() const { return options_; }
@@ -27,6 +31,8 @@ class Invocation {
   size_t result_count(const SpecList& inputs) const;
   /// Gives new outputs, and leaves the inputs as they are.
   std::vector<Tensor> run(const std::vector<Tensor>& inputs) const;
+  /// The call for check and diff, which search the Vars that were not set.
+  verify::Subject subject(const SpecList& inputs) const;
 
  private:
   struct Var {
@@ -40,6 +46,7 @@ class Invocation {
 
   std::string name_;
   std::vector<Var> vars_;
+  std::vector<std::string> names_set_;
   std::shared_ptr<OperatorSettings> library_;  ///< null unless it is a library operator
   std::vector<std::string> attributes_;        ///< of the graph's hand-written nodes
   bool takes_axes_ = false;

@@ -39,8 +39,8 @@ constexpr std::string_view kProgramHelp = R"(Examples:
   tiledag explain threshold_grad_v2_d f32:4096x1024 f32:1024
   tiledag emit cuda threshold_grad_v2_d bf16:1048576 bf16:1048576
 
-`tiledag COMMAND --help` says more. The exit status is 0 when all is fine, 1 when doctor finds a
-fault, and 2 when the input is refused.)";
+`tiledag COMMAND --help` says more. The exit status is 0 when all is fine, 1 when check, diff or
+doctor finds something, and 2 when the input is refused.)";
 
 std::string example_help(std::string_view example) {
   return fmt::format("\nExample:\n  tiledag {}", example);
@@ -77,6 +77,13 @@ void add_target(CLI::App& command, Request& request) {
 
 void add_json(CLI::App& command, Request& request) {
   command.add_flag("--json", request.json, "Print JSON");
+}
+
+void add_search(CLI::App& command, Request& request) {
+  command.add_option("--seed", request.seed, "Another sample of inputs")->type_name("N");
+  command.add_option("--samples", request.samples, "About how many elements to try")
+      ->type_name("N");
+  add_json(command, request);
 }
 
 void add_commands(CLI::App& app, Request& request, ExitStatus& status) {
@@ -131,6 +138,17 @@ void add_commands(CLI::App& app, Request& request, ExitStatus& status) {
   add_device(bench, request);
   add_json(bench, request);
   bench.callback([&] { bench_command(request); });
+
+  CLI::App& check = *app.add_subcommand("check", "Look for where an operator loses information");
+  add_described_call(check, request, "check 'my_op.h:MyOp<int32_t>' i32:8 i32:8");
+  add_search(check, request);
+  check.callback([&] { status = check_command(request) ? kFoundSomething : kFine; });
+
+  CLI::App& diff = *app.add_subcommand("diff", "Look for an input on which two operators differ");
+  diff.add_option("FIRST", request.first_op, "An OP")->required()->type_name("");
+  add_described_call(diff, request, "diff 'my_op.h:MyOp<float>' threshold_grad_v2_d f32:8 f32:8");
+  add_search(diff, request);
+  diff.callback([&] { status = diff_command(request) ? kFoundSomething : kFine; });
 
   app.add_subcommand("doctor", "Show what this machine has, and try a kernel on each device")
       ->callback([&] { status = doctor_command() ? kFine : kFoundSomething; });

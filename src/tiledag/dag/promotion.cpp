@@ -5,6 +5,7 @@
 #include <tiledag/dag/element.h>
 #include <tiledag/dag/fail.h>
 #include <tiledag/dag/value_access.h>
+#include <tiledag/dag/written_constant.h>
 
 namespace tiledag::detail {
 namespace {
@@ -115,6 +116,7 @@ NodeId operand_node(Builder& builder, const Value& value, DType dtype) {
   const bool wraps = is_integer(dtype) && is_integer(value.dtype());
   if (is_literal) {
     const uint64_t bits = ValueAccess::literal(value).bits();
+    if (dtype == DType::f32) return converted_constant(builder, value.dtype(), bits, dtype);
     return builder.constant_bits(
         dtype, wraps ? bits & all_ones(dtype) : convert(bits, value.dtype(), dtype));
   }

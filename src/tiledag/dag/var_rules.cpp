@@ -22,6 +22,15 @@ void require_number(const Value& number, bool (*holds)(Scalar), std::string text
   builder->graph().vars[node.immediate].rules.push_back({holds, std::move(text)});
 }
 
+uint64_t var_bits(const FlatGraph& graph, const GraphVar& var, Scalar value) {
+  const uint64_t bits = convert(value, var.dtype);
+  const bool is_zero = bits == 0 && convert(value, DType::boolean) == 0;  // -0 too
+  if (is_float(var.dtype) || is_zero || is_representable(value.bits(), value.dtype(), var.dtype))
+    return bits;
+  fail("{}: {} is {}, which cannot hold {}", graph.name, var.name, name_of(var.dtype),
+       format_scalar(value));
+}
+
 void refuse_var(const FlatGraph& graph, const VarRule& rule, Scalar value) {
   fail("{}: {}, but is {}", rule.owner.empty() ? graph.name : rule.owner, rule.text,
        format_scalar(value));

@@ -14,6 +14,9 @@ namespace tiledag::detail {
 /// What is computed at run time is not checked. `text` is like "tau must be positive".
 void require_number(const Value& number, bool (*holds)(Scalar), std::string text);
 
+/// A value as its Var holds it. Throws Error for one that an integer Var cannot hold.
+uint64_t var_bits(const FlatGraph& graph, const GraphVar& var, Scalar value);
+
 [[noreturn]] void refuse_var(const FlatGraph& graph, const VarRule& rule, Scalar value);
 
 /// Throws Error if a Var breaks one of its rules.

@@ -120,21 +120,11 @@ void CompiledCall::check_pair(size_t output, const Tensor& written, const std::s
        describe_tensor(other.dtype(), other.shape()));
 }
 
-uint64_t CompiledCall::var_bits(size_t number, Scalar value) const {
-  const GraphVar& var = graph_.flat().vars[number];
-  const uint64_t bits = convert(value, var.dtype);
-  const bool is_zero = bits == 0 && convert(value, DType::boolean) == 0;  // -0 too
-  if (is_float(var.dtype) || is_zero || is_representable(value.bits(), value.dtype(), var.dtype))
-    return bits;
-  fail("{}: {} is {}, which cannot hold {}", graph_.flat().name, var.name, name_of(var.dtype),
-       format_scalar(value));
-}
-
 void CompiledCall::run(List<Tensor> outputs, List<Tensor> inputs, List<Scalar> vars,
                        void* stream) const {
   check_var_rules(graph_.flat(), vars);
   uint64_t values[kMaxVars];
-  for (size_t i = 0; i < vars.size(); ++i) values[i] = var_bits(i, vars[i]);
+  for (size_t i = 0; i < vars.size(); ++i) values[i] = var_bits(graph_.flat(), graph_.flat().vars[i], vars[i]);
   for (size_t i = vars.size(); i < graph_.flat().vars.size(); ++i) values[i] = fresh_seed();
   std::shared_ptr<void> temporaries;
   if (temporary_bytes_ > 0) temporaries = allocate(device_, temporary_bytes_, stream);

@@ -35,7 +35,6 @@ class CompiledCall {
   };
 
   CompiledCall(const PlannedCall& planned, const CallSpec& call);
-  uint64_t var_bits(size_t number, Scalar value) const;
   void check_pair(size_t output, const Tensor& written, const std::string& name,
                   const Tensor& other) const;
 

@@ -42,6 +42,8 @@ class GraphMaker {
       if (step == sure_reduction || (with_reductions && choices_.one_in(4))) {
         last_reduction = reduction(mix(mixed, any_value()));
         values_.push_back(last_reduction);
+      } else if (choices_.one_in(8)) {
+        values_.push_back(gradient_primitive(with_reductions ? inputs.back() : -1));
       } else {
         values_.push_back(choices_.one_in(12) ? index_value(inputs[0]) : elementwise());
       }
@@ -138,6 +140,30 @@ class GraphMaker {
       default: break;
     }
     return builder_.apply(row.op, args, modes > 0 ? static_cast<int>(choices_.below(modes)) : 0);
+  }
+
+  /// With an input to sum to, it may be a sum.
+  NodeId gradient_primitive(NodeId input) {
+    const NodeId value = any_value();
+    const DType dtype = dtype_that(detail::is_float, builder_.dtype(value));
+    // The others would leave a DAG's common shape, and no longer meet its reduced values.
+    switch (choices_.below(builder_.graph().common_shape ? 2 : input < 0 ? 4 : 7)) {
+      case 0: return builder_.apply(Op::detach, {value});
+      case 1:
+        return builder_.apply(Op::with_slope, {as(value, dtype), operand(dtype), operand(dtype)});
+      case 2:
+        return builder_.apply(Op::check_shape, {builder_.apply(Op::as_operand, {value, value}),
+                                                builder_.apply(Op::as_output, {value})});
+      case 3: {
+        const uint64_t first_axis = rank_ < kMaxRank ? 1 : 0;
+        return builder_.apply(Op::reshape_like,
+                              {builder_.apply(Op::unsqueeze, {value}, 0, first_axis), value});
+      }
+      default: {
+        const NodeId whole = builder_.cast(builder_.cast(value, DType::i8), builder_.dtype(value));
+        return builder_.apply(Op::sum_to, {whole, input});
+      }
+    }
   }
 
   uint64_t some_axes() { return choices_.below(int64_t{1} << rank_); }

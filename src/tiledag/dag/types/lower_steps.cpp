@@ -13,6 +13,7 @@
 #include <tiledag/dag/types/nodes.h>
 #include <tiledag/dag/types/step.h>
 #include <tiledag/dag/value_access.h>
+#include <tiledag/dag/written_constant.h>
 
 namespace tiledag::detail {
 namespace {
@@ -100,14 +101,9 @@ class StepLowering {
   /// As C++ converts a number, but that a float saturates on its way to an integer.
   NodeId converted(NodeId scalar, DType to) {
     const Node node = builder_.node(scalar);
-    const bool wraps = is_integer(node.dtype) && is_integer(to);
-    const Round::Mode mode = is_integer(to) ? Round::TRUNC : Round::RINT;
-    if (node.op != Op::constant || node.dtype == to) {
-      return wraps ? builder_.wrap_cast(scalar, to) : builder_.cast(scalar, to, mode);
-    }
-    const uint64_t wide = to_scalar(node.immediate, node.dtype).bits();
-    return builder_.constant_bits(
-        to, wraps ? wide & all_ones(to) : convert(node.immediate, node.dtype, to, mode));
+    if (node.op == Op::constant) return converted_constant(builder_, node.dtype, node.immediate, to);
+    if (is_integer(node.dtype) && is_integer(to)) return builder_.wrap_cast(scalar, to);
+    return builder_.cast(scalar, to, is_integer(to) ? Round::TRUNC : Round::RINT);
   }
 
   NodeId operand(const Step& step, size_t i) {

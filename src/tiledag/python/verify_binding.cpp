@@ -1,0 +1,86 @@
+// check and diff, for _verify.py.
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+
+#include <tiledag/python/program.h>
+#include <tiledag/verify/subject.h>
+
+namespace tiledag::python {
+namespace {
+
+using detail::verify::Subject;
+
+/// `described` is (program, a number or None for each Var, the defaults).
+Subject verified_subject(const nb::tuple& described) {
+  const Program& program = nb::cast<const Program&>(described[0]);
+  Subject subject = {program.graph, program.options, {}, {}, 0};
+  for (const nb::handle number : described[1]) {
+    subject.vars.push_back(number.is_none() ? std::nullopt : std::optional(scalar_of(number)));
+  }
+  for (const nb::handle number : described[2]) subject.defaults.push_back(scalar_of(number));
+  for (size_t i = 0; i < program.writes.size(); ++i) {
+    const bool is_seen = program.writes[i] >= 0 || std::ranges::count(program.results, static_cast<int>(i)) != 0;
+    if (is_seen) subject.result_count = i + 1;
+  }
+  detail::verify::check_var_count(subject);
+  return subject;
+}
+
+SpecList specs_of_arrays(nb::handle arrays) {
+  const nb::tuple held(arrays);
+  Operands inputs;
+  for (const nb::handle array : held) inputs.add(array);
+  return inputs.tensors;
+}
+
+nb::tuple witness_fields(const Witness& witness) {
+  nb::list inputs;
+  for (const Tensor& input : witness.inputs) inputs.append(PythonTensor{input});
+  nb::list vars;
+  for (const Scalar var : witness.vars) vars.append(to_python(var));
+  return nb::make_tuple(nb::tuple(inputs), nb::tuple(vars), witness.text);
+}
+
+template <class Function>
+auto without_the_gil(Function function) {
+  const nb::gil_scoped_release unlocked;
+  return function();
+}
+
+nb::tuple run_check(const nb::tuple& described, nb::handle arrays, uint64_t seed, int64_t samples) {
+  const Subject subject = verified_subject(described);
+  const SpecList inputs = specs_of_arrays(arrays);
+  const CheckReport report = without_the_gil([&] { return check_subject(subject, inputs, {seed, samples}); });
+  nb::list findings;
+  for (const Finding& finding : report.findings) {
+    findings.append(nb::make_tuple(finding.kind, finding.message, witness_fields(finding.witness)));
+  }
+  nb::object worst = nb::none();
+  if (report.worst_error) {
+    worst = nb::make_tuple(report.worst_error->ulps, witness_fields(report.worst_error->witness));
+  }
+  return nb::make_tuple(findings, worst, report.not_examined, to_string(report));
+}
+
+nb::tuple run_diff(const nb::tuple& first, const nb::tuple& second, nb::handle arrays, uint64_t seed,
+                   int64_t samples) {
+  const Subject a = verified_subject(first);
+  const Subject b = verified_subject(second);
+  const SpecList inputs = specs_of_arrays(arrays);
+  const DiffReport report = without_the_gil([&] { return diff_subjects(a, b, inputs, {seed, samples}); });
+  return nb::make_tuple(detail::verify::verdict_name(report.verdict), report.reason,
+                        report.witness ? nb::object(witness_fields(*report.witness)) : nb::none(),
+                        report.cases, to_string(report));
+}
+
+}  // namespace
+
+void bind_verifying(nb::module_& module) {
+  module.def("check", run_check);
+  module.def("diff", run_diff);
+}
+
+}  // namespace tiledag::python

@@ -1,0 +1,164 @@
+#include <tiledag/verify/conversions.h>
+
+#include <algorithm>
+#include <functional>
+
+#include <tiledag/dag/builder.h>
+#include <tiledag/dag/element.h>
+#include <tiledag/dag/evaluate.h>
+#include <tiledag/dag/fail.h>
+#include <tiledag/dag/written_constant.h>
+#include <tiledag/verify/comparison.h>
+#include <tiledag/verify/wide.h>
+#include <tiledag/verify/wording.h>
+
+namespace tiledag::detail::verify {
+namespace {
+
+constexpr size_t kMostSuspects = 24;
+constexpr int kMostSelects = 6;
+
+/// Adds a node's mended form to a graph that has all the nodes before it, under their own numbers.
+using Mend = std::function<NodeId(Builder&)>;
+
+struct Suspect {
+  NodeId node;
+  std::string kind;
+  std::string message;
+  std::string remedy;  ///< what the mended graph is, in the witness's words
+  Mend mend;
+};
+
+FlatGraph mended(const FlatGraph& graph, const Suspect& suspect) {
+  Builder builder(graph.name);
+  builder.graph() = graph;
+  builder.graph().nodes.clear();
+  std::vector<NodeId> copies;
+  for (Node node : graph.nodes) {
+    for (NodeId& arg : node.args) arg = copies[arg];
+    const bool is_suspect = static_cast<NodeId>(copies.size()) == suspect.node;
+    copies.push_back(is_suspect ? suspect.mend(builder) : builder.add(node));
+  }
+  for (GraphOutput& output : builder.graph().outputs) output.value = copies[output.value];
+  return std::move(builder).finish();
+}
+
+/// A cast, and the way back from it through selects and casts that lose nothing.
+class CastChain {
+ public:
+  CastChain(const FlatGraph& graph, const std::vector<bool>& uniform, NodeId last)
+      : graph_(graph), uniform_(uniform), id_(last), last_(graph[last]) {}
+
+  std::optional<Suspect> suspect() const {
+    const std::optional<NodeId> lossy = first_loss(last_.args[0], 0);
+    if (!lossy) return std::nullopt;
+    const NodeId source = graph_[*lossy].args[0];
+    const std::string_view from = name_of(graph_[source].dtype);
+    const std::string_view middle = name_of(graph_[*lossy].dtype);
+    const std::string what = expression_text(graph_, source);
+    const bool is_chain = widens_again(*lossy);
+    return Suspect{
+        id_, is_chain ? "cast chain" : "double rounding",
+        is_chain ? fmt::format("{} goes from {} to {} by way of {}, which cannot hold every {}", what,
+                               from, name_of(last_.dtype), middle, from)
+                 : fmt::format("{} is rounded from {} to {}, and again to {}", what, from, middle,
+                               name_of(last_.dtype)),
+        "one direct cast", [*this](Builder& builder) { return direct(builder, last_.args[0], 0); }};
+  }
+
+ private:
+  /// Whether the last dtype has room for what this cast lost.
+  bool widens_again(NodeId cast) const {
+    const DType from = graph_[graph_[cast].args[0]].dtype;
+    return holds_all(last_.dtype, from) || holds_all(last_.dtype, graph_[cast].dtype) ||
+           (is_integer(from) && is_integer(last_.dtype));
+  }
+
+  bool is_cast(NodeId id) const {
+    return graph_[id].op == Op::cast && graph_[id].dtype != DType::boolean && !uniform_[id];
+  }
+  bool is_lossless(NodeId cast) const {
+    return holds_all(graph_[cast].dtype, graph_[graph_[cast].args[0]].dtype);
+  }
+  /// Rounding before a select is how its arms come to share a dtype, and no fault.
+  bool is_loss(NodeId id, int selects) const {
+    return is_cast(id) && !is_lossless(id) && graph_[id].dtype != last_.dtype &&
+           (selects == 0 || widens_again(id));
+  }
+
+  std::optional<NodeId> first_loss(NodeId id, int selects) const {
+    while (is_cast(id) && is_lossless(id)) id = graph_[id].args[0];
+    if (is_loss(id, selects)) return id;
+    if (graph_[id].op != Op::select || selects == kMostSelects) return std::nullopt;
+    const std::optional<NodeId> first = first_loss(graph_[id].args[1], selects + 1);
+    return first ? first : first_loss(graph_[id].args[2], selects + 1);
+  }
+
+  NodeId direct(Builder& builder, NodeId id, int selects) const {
+    while (is_cast(id) && is_lossless(id)) id = graph_[id].args[0];
+    const Node& node = graph_[id];
+    if (node.op == Op::select && selects < kMostSelects) {
+      return builder.apply(Op::select, {node.args[0], direct(builder, node.args[1], selects + 1),
+                                        direct(builder, node.args[2], selects + 1)});
+    }
+    if (is_loss(id, selects)) {
+      // A float is cast to an integer to lose its fraction, but not its range.
+      const bool rounds = is_integer(node.dtype) && is_float(graph_[node.args[0]].dtype);
+      id = rounds ? builder.apply(Op::round, node.args, node.mode) : node.args[0];
+    }
+    return builder.cast(id, last_.dtype, static_cast<Round::Mode>(last_.mode));
+  }
+
+  const FlatGraph& graph_;
+  const std::vector<bool>& uniform_;
+  NodeId id_;
+  Node last_;
+};
+
+/// Its dtype has no right value to mend it with, so the next one shows where it matters.
+std::optional<Suspect> lost_constant(const FlatGraph& graph, NodeId id) {
+  const Node& node = graph[id];
+  const Node& written = graph[node.args[0]];
+  if (written.op != Op::constant || !loses_constant(node, written)) return std::nullopt;
+  const uint64_t held = evaluate(node, written.dtype, {&written.immediate, 1});
+  const bool is_at_end = is_float(node.dtype) && (held & ~format_of(node.dtype).sign_bit()) >=
+                                                     format_of(node.dtype).largest();
+  const uint64_t next = is_at_end ? held - 1 : held ^ 1;
+  return Suspect{id, "constant",
+                 fmt::format("{} cannot hold {}, which becomes {}", name_of(node.dtype),
+                             format_element(written.immediate, written.dtype),
+                             format_element(held, node.dtype)),
+                 format_element(next, node.dtype) + " in its place",
+                 [=, dtype = node.dtype](Builder& builder) { return builder.constant_bits(dtype, next); }};
+}
+
+}  // namespace
+
+void check_conversions(const Space& space, const Effort& effort, CheckReport& report) {
+  const Closed& closed = space.operators[0];
+  const FlatGraph& graph = closed.graph;
+  const std::vector<bool> uniform = uniform_nodes(space, graph);
+  size_t suspects = 0;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    if ((node.op != Op::cast && node.op != Op::wrap_cast) || node.dtype == DType::boolean) continue;
+    std::optional<Suspect> suspect = lost_constant(graph, id);
+    if (!suspect && node.op == Op::cast) suspect = CastChain(graph, uniform, id).suspect();
+    if (!suspect || ++suspects > kMostSuspects) continue;
+    if (std::ranges::count(report.findings, suspect->message, &Finding::message) != 0) continue;
+
+    const Comparison comparison(space, closed, {mended(graph, *suspect), closed.call}, Zeros::alike);
+    const std::optional<Difference> found = comparison.search(effort).difference;
+    if (!found) continue;
+    report.findings.push_back(
+        {suspect->kind, suspect->message,
+         space.witness(found->values, fmt::format("{} is {}, and {} with {}", found->place,
+                                                  found->first, found->second, suspect->remedy))});
+  }
+  if (suspects > kMostSuspects) {
+    report.not_examined.push_back(fmt::format("the last {} of {} doubtful casts and constants",
+                                              suspects - kMostSuspects, suspects));
+  }
+}
+
+}  // namespace tiledag::detail::verify

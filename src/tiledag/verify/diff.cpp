@@ -1,0 +1,110 @@
+#include <algorithm>
+
+#include <tiledag/dag/element.h>
+#include <tiledag/dag/fail.h>
+#include <tiledag/dag/float_environment.h>
+#include <tiledag/dag/layout.h>
+#include <tiledag/verify/comparison.h>
+#include <tiledag/verify/proofs.h>
+
+namespace tiledag {
+namespace detail::verify {
+namespace {
+
+using Verdict = DiffReport::Verdict;
+
+std::string results_text(const Subject& subject, const SpecList& inputs) {
+  const std::vector<TensorSpec> outputs = Kernel(subject.graph).plan(inputs, "cpu", subject.call).outputs;
+  std::string text;
+  for (size_t i = 0; i < std::min(outputs.size(), subject.result_count); ++i) {
+    text += (i == 0 ? "" : ", ") + describe_tensor(outputs[i].dtype, outputs[i].shape);
+  }
+  return text;
+}
+
+/// Such as ", with scale any f32". A search covers no more than both operators' Vars hold.
+std::string searched_vars_text(const Space& space) {
+  std::string text;
+  for (const Unknown& unknown : space.unknowns) {
+    if (!unknown.is_var || !unknown.is_read) continue;
+    text += fmt::format("{} {} any {}{}", text.empty() ? ", with" : " and", unknown.name,
+                        unknown.rules.empty() ? "" : "allowed ", name_of(unknown.dtype));
+  }
+  return text;
+}
+
+std::string sample_text(const SearchOutcome& outcome) {
+  std::string text;
+  if (outcome.refused > 0) text += fmt::format("; an operator refused {} of them", outcome.refused);
+  if (outcome.unconfirmed > 0) {
+    text += fmt::format("; {} differed in compiled code alone, as the order of a sum can",
+                        outcome.unconfirmed);
+  }
+  return text;
+}
+
+}  // namespace
+
+DiffReport diff_subjects(const Subject& a, const Subject& b, const SpecList& inputs,
+                         const Effort& effort) {
+  const DefaultFloatEnvironment environment;
+  const Subject subjects[] = {a, b};
+  const Space space(subjects, inputs);
+  const bool share_a_name = a.graph.flat().name == b.graph.flat().name;
+  const std::string first = share_a_name ? "the first" : a.graph.flat().name;
+  const std::string second = share_a_name ? "the second" : b.graph.flat().name;
+  if (results_text(a, inputs) != results_text(b, inputs)) {
+    return {Verdict::different,
+            fmt::format("{} gives {}, and {} gives {}", first, results_text(a, inputs), second,
+                        results_text(b, inputs)),
+            {}};
+  }
+  const std::string vars = searched_vars_text(space);
+  if (simplify_alike(space)) {
+    return {Verdict::proved_same, "they are one graph, after rewrites that hold for every input" + vars, {}};
+  }
+
+  const Comparison comparison(space, space.operators[0], space.operators[1], Zeros::signed_apart);
+  SearchOutcome outcome = comparison.search(effort);
+  // A caller who names a count of samples has said how long to search.
+  if (!outcome.difference && !outcome.was_exhaustive && can_sweep(space) &&
+      (effort.samples == 0 || effort.samples >= int64_t{1} << space.bits_in_a_case())) {
+    const std::optional<Case> found = sweep(space);
+    const auto is_allowed = [](const Unknown& unknown, const Elements& value) { return unknown.admits(value.bits[0]); };
+    if (!found) {
+      outcome.was_exhaustive = true;
+      outcome.cases = int64_t{1} << space.bits_in_a_case();
+    } else if (std::ranges::equal(space.unknowns, *found, is_allowed)) {
+      outcome.difference = comparison.confirmed(*found);
+      outcome.unconfirmed += outcome.difference ? 0 : 1;
+    }
+  }
+
+  if (const std::optional<Difference>& found = outcome.difference) {
+    return {Verdict::different, "this is the smallest case that was found",
+            space.witness(found->values, fmt::format("{} is {} from {}, and {} from {}", found->place,
+                                                     found->first, first, found->second, second)),
+            outcome.cases};
+  }
+  if (outcome.was_exhaustive && outcome.refused + outcome.unconfirmed == 0) {
+    return {Verdict::proved_same, fmt::format("all {} cases were tried{}", outcome.cases, vars), {}, outcome.cases};
+  }
+  return {Verdict::none_found,
+          fmt::format("{} cases were tried{}{}", outcome.cases, vars, sample_text(outcome)),
+          {},
+          outcome.cases};
+}
+
+}  // namespace detail::verify
+
+DiffReport diff(const Kernel& a, const Kernel& b, const SpecList& inputs,
+                const VerifyOptions& options) {
+  using detail::verify::subject_of;
+  const detail::verify::Subject first = subject_of(a, inputs, options);
+  const detail::verify::Subject second = subject_of(b, inputs, options);
+  detail::verify::check_var_count(
+      first.graph.flat().vars.size() >= second.graph.flat().vars.size() ? first : second);
+  return diff_subjects(first, second, inputs, {options.seed, options.samples});
+}
+
+}  // namespace tiledag

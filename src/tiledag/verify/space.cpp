@@ -1,0 +1,222 @@
+#include <tiledag/verify/space.h>
+
+#include <algorithm>
+
+#include <tiledag/dag/builder.h>
+#include <tiledag/dag/element.h>
+#include <tiledag/dag/fail.h>
+#include <tiledag/dag/layout.h>
+#include <tiledag/dag/var_rules.h>
+#include <tiledag/verify/runner.h>
+#include <tiledag/verify/wording.h>
+
+namespace tiledag::detail::verify {
+namespace {
+
+bool sees_one_element(const Node& node) {
+  const ShapeRule rule = primitive(node.op).shape_rule;
+  return rule == ShapeRule::leaf || rule == ShapeRule::elementwise || rule == ShapeRule::broadcast;
+}
+
+/// Whether two graphs agree on which operands are packed.
+bool packs_alike(const FlatGraph& a, const FlatGraph& b) {
+  const auto is_packed = [](const GraphInput& input) { return input.kind == InputKind::packed; };
+  return std::ranges::equal(a.inputs, b.inputs, {}, is_packed, is_packed) &&
+         std::ranges::equal(a.outputs, b.outputs, {}, &GraphOutput::packed, &GraphOutput::packed);
+}
+
+/// in0 and var0 are what an operand is called that has no name.
+bool is_numbered_name(const std::string& name, size_t number) {
+  return name == fmt::format("in{}", number) || name == fmt::format("var{}", number);
+}
+
+/// A dtype whose values Vars of both dtypes take.
+DType shared_var_dtype(DType a, DType b) {
+  if (is_float(a) != is_float(b)) return is_float(a) ? b : a;
+  if (holds_all(a, b)) return b;
+  if (holds_all(b, a) || is_float(a)) return a;
+  return DType::u8;
+}
+
+uint64_t checked_var_bits(const FlatGraph& graph, const GraphVar& var, Scalar value) {
+  for (const VarRule& rule : var.rules) {
+    if (!rule.holds(value)) refuse_var(graph, rule, value);
+  }
+  return var_bits(graph, var, value);
+}
+
+}  // namespace
+
+bool Unknown::admits(uint64_t bits) const {
+  return std::ranges::all_of(rules,
+                             [&](const VarRule& rule) { return rule.holds(to_scalar(bits, dtype)); });
+}
+
+CallShapes call_shapes(const CallOptions& call, const std::vector<Unknown>& unknowns) {
+  CallShapes shapes = {.inputs = {}, .axes = call.axes, .keepdim = call.keepdim, .attributes = call.attributes};
+  for (const Unknown& unknown : unknowns) shapes.inputs.push_back(unknown.shape);
+  return shapes;
+}
+
+Space::Space(std::span<const Subject> subjects, const SpecList& inputs) {
+  for (const TensorSpec& input : inputs) unknowns.push_back({{}, input.dtype, input.shape});
+  std::vector<FlatGraph> written;
+  std::vector<FlatGraph> shaped;
+  is_elementwise = !inputs.empty();
+  for (const Subject& subject : subjects) {
+    FlatGraph graph = Kernel(subject.graph).graph(inputs).flat();
+    graph.outputs.resize(std::min(graph.outputs.size(), subject.result_count));
+    shaped.push_back(infer_shapes(graph, call_shapes(subject.call, unknowns)).graph);
+    is_elementwise = is_elementwise && std::ranges::all_of(shaped.back().nodes, sees_one_element) &&
+                     packs_alike(shaped.front(), shaped.back());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      std::string& name = unknowns[i].name;
+      if (name.empty() || is_numbered_name(name, i)) name = graph.inputs[i].name;
+    }
+    written.push_back(prune(std::move(graph)));
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    is_packed_.push_back(is_elementwise && written[0].inputs[i].kind == InputKind::packed);
+    if (is_packed_[i]) unknowns[i].dtype = DType::boolean;
+    if (is_elementwise) unknowns[i].shape = {1};
+  }
+  add_vars(subjects);
+  for (size_t i = 0; i < subjects.size(); ++i) {
+    operators.push_back(is_elementwise ? close(shaped[i], {}, vars_[i])
+                                       : close(written[i], subjects[i].call, vars_[i]));
+  }
+}
+
+// Two operators share the Vars of one number, unless both are the library's and name them apart.
+// A default is used only for a Var that is not shared.
+void Space::add_vars(std::span<const Subject> subjects) {
+  vars_.resize(subjects.size());
+  const auto set_value = [](const Subject& subject, size_t i) {
+    return i < subject.vars.size() ? subject.vars[i] : std::nullopt;
+  };
+  for (size_t side = 0; side < subjects.size(); ++side) {
+    const Subject& own = subjects[side];
+    const Subject& other = subjects[subjects.size() - 1 - side];
+    const std::vector<GraphVar>& vars = own.graph.flat().vars;
+    const std::vector<GraphVar>& others = other.graph.flat().vars;
+    for (size_t i = 0; i < vars.size(); ++i) {
+      const bool has_default = i < own.defaults.size();
+      const bool is_shared = subjects.size() > 1 && i < others.size() &&
+                             (!has_default || i >= other.defaults.size() || vars[i].name == others[i].name);
+      VarSource source = {set_value(own, i)};
+      if (!source.value && is_shared) source.value = set_value(other, i);
+      if (!source.value && !is_shared && has_default && !vars[i].is_seed) source.value = own.defaults[i];
+      if (!source.value && is_shared && side == 1) {
+        source.unknown = vars_[0][i].unknown;
+        Unknown& unknown = unknowns[source.unknown];
+        const DType shared = shared_var_dtype(unknown.dtype, vars[i].dtype);
+        // Signed and unsigned have only the small numbers in common.
+        if (is_integer(unknown.dtype) && is_integer(vars[i].dtype) &&
+            is_signed(unknown.dtype) != is_signed(vars[i].dtype)) {
+          unknown.rules.push_back({[](Scalar value) { return value.bits() < 128; }, "small"});
+        }
+        unknown.dtype = shared;
+        unknown.rules.insert(unknown.rules.end(), vars[i].rules.begin(), vars[i].rules.end());
+        if (is_numbered_name(unknown.name, i)) unknown.name = vars[i].name;
+      } else if (!source.value) {
+        source.unknown = unknowns.size();
+        unknowns.push_back({vars[i].name, vars[i].dtype, is_elementwise ? Dims{1} : Dims(), true,
+                            false, vars[i].rules});
+      }
+      vars_[side].push_back(source);
+    }
+  }
+}
+
+Closed Space::close(const FlatGraph& graph, const CallOptions& call,
+                    const std::vector<VarSource>& vars) {
+  Builder builder(graph.name);
+  builder.graph().common_shape = graph.common_shape;
+  builder.graph().fast_math = graph.fast_math;
+  std::vector<NodeId> leaves;
+  for (size_t i = 0; i < unknowns.size(); ++i) {
+    const InputKind kind = is_elementwise       ? InputKind::tensor
+                           : unknowns[i].is_var ? InputKind::scalar
+                                                : graph.inputs[i].kind;
+    leaves.push_back(builder.input(kind == InputKind::packed ? DType::boolean : unknowns[i].dtype,
+                                   unknowns[i].name, kind));
+  }
+  const auto read = [&](size_t unknown, DType dtype) {
+    unknowns[unknown].is_read = true;
+    return builder.cast(leaves[unknown], dtype);
+  };
+  const auto close_node = [&](const Node& node) {
+    if (node.op == Op::input) return read(node.immediate, node.dtype);
+    if (node.op == Op::constant) landmarks.push_back(to_scalar(node.immediate, node.dtype));
+    if (is_elementwise && node.op == Op::broadcast) return node.args[0];
+    if (is_elementwise && (node.op == Op::domain || node.op == Op::given)) {
+      return builder.constant_bits(node.dtype, node.immediate);
+    }
+    if (node.op != Op::var) return builder.add(node);
+    const VarSource& source = vars[node.immediate];
+    if (!source.value) return read(source.unknown, node.dtype);
+    landmarks.push_back(*source.value);
+    // The detach tells a Var's value from a constant that the author wrote.
+    const uint64_t bits = checked_var_bits(graph, graph.vars[node.immediate], *source.value);
+    return builder.apply(Op::detach, {builder.constant_bits(node.dtype, bits)});
+  };
+
+  std::vector<NodeId> closed;
+  for (Node node : graph.nodes) {
+    for (NodeId& arg : node.args) arg = closed[arg];
+    closed.push_back(close_node(node));
+  }
+  for (const GraphOutput& output : graph.outputs) {
+    const NodeId value = closed[output.value];
+    if (is_elementwise) {
+      builder.output(builder.apply(Op::broadcast, {value, leaves[0]}), output.name);
+    } else {
+      builder.output(value, output.name, output.packed);
+    }
+  }
+  return {std::move(builder).finish(), call};
+}
+
+int64_t Space::elements_in_a_case() const {
+  int64_t most = 1;
+  for (const Unknown& unknown : unknowns) most = std::max(most, element_count(unknown.shape));
+  return most;
+}
+
+int64_t Space::bits_in_a_case() const {
+  constexpr int64_t kPlenty = 1 << 20;
+  int64_t bits = 0;
+  for (const Unknown& unknown : unknowns) {
+    if (!unknown.is_read) continue;
+    bits += std::min(element_count(unknown.shape), kPlenty) * std::popcount(all_ones(unknown.dtype));
+  }
+  return bits;
+}
+
+Case Space::case_at(const Case& batch, size_t element) const {
+  if (!is_elementwise) return batch;
+  Case one;
+  for (const Elements& lanes : batch) one.push_back({lanes.dtype, {1}, {lanes.bits[element]}});
+  return one;
+}
+
+Witness Space::witness(const Case& values, const std::string& outcome) const {
+  Witness witness;
+  for (size_t i = 0; i < unknowns.size(); ++i) {
+    if (unknowns[i].is_read) {
+      witness.text += fmt::format("{}{} = {}", witness.text.empty() ? "" : ", ", unknowns[i].name,
+                                  elements_text(values[i]));
+    }
+    if (unknowns[i].is_var) continue;
+    witness.inputs.push_back(tensor_with(is_packed_[i] ? Elements{DType::u8, {1}, values[i].bits} : values[i]));
+  }
+  for (const VarSource& source : vars_.front().size() >= vars_.back().size() ? vars_.front() : vars_.back()) {
+    witness.vars.push_back(source.value ? *source.value
+                                        : to_scalar(values[source.unknown].bits[0],
+                                                    values[source.unknown].dtype));
+  }
+  witness.text = fmt::format("{}\n{}", witness.text.empty() ? "any input" : witness.text, outcome);
+  return witness;
+}
+
+}  // namespace tiledag::detail::verify

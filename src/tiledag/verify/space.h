@@ -1,0 +1,71 @@
+#pragma once
+
+// What a search may vary, and the operators as functions of just that.
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include <tiledag/dag/interpreter.h>
+#include <tiledag/verify/subject.h>
+
+namespace tiledag::detail::verify {
+
+/// An input, or a Var that was not set.
+struct Unknown {
+  std::string name;
+  DType dtype;
+  Dims shape;
+  bool is_var = false;
+  bool is_read = false;
+  std::vector<VarRule> rules = {};
+
+  bool admits(uint64_t bits) const;
+};
+
+/// Elements for each unknown.
+using Case = std::vector<Elements>;
+
+/// A graph that has an input for each unknown, and no Var.
+struct Closed {
+  FlatGraph graph;
+  CallOptions call;
+};
+
+struct Space {
+  /// Throws Error unless each subject takes such inputs.
+  Space(std::span<const Subject> subjects, const SpecList& inputs);
+
+  std::vector<Unknown> unknowns;
+  std::vector<Closed> operators;  ///< one for each subject
+  /// Whether each result comes from one element of each input. Then each unknown has one element,
+  /// whatever the inputs' shapes, and many cases run side by side, as the lanes of a batch.
+  bool is_elementwise = false;
+  /// The graphs' constants and the Vars that were set: where behaviour is likely to change.
+  std::vector<Scalar> landmarks;
+
+  int64_t elements_in_a_case() const;
+  /// Of all that is read; it saturates.
+  int64_t bits_in_a_case() const;
+  /// The case of a batch that gave this element of a result.
+  Case case_at(const Case& batch, size_t element) const;
+  /// Its text is the unknowns' values, then the outcome.
+  Witness witness(const Case& values, const std::string& outcome) const;
+
+ private:
+  struct VarSource {
+    std::optional<Scalar> value;
+    size_t unknown = 0;
+  };
+
+  void add_vars(std::span<const Subject> subjects);
+  Closed close(const FlatGraph& graph, const CallOptions& call,
+               const std::vector<VarSource>& vars);
+
+  std::vector<std::vector<VarSource>> vars_;  ///< for each subject
+  std::vector<bool> is_packed_;               ///< for each input
+};
+
+CallShapes call_shapes(const CallOptions& call, const std::vector<Unknown>& unknowns);
+
+}  // namespace tiledag::detail::verify

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <vector>
+
+#include <tiledag/verify/space.h>
+
+namespace tiledag::detail::verify {
+
+/// For each node, whether it comes from constants and Vars alone.
+std::vector<bool> uniform_nodes(const Space& space, const FlatGraph& graph);
+
+/// Whether a graph takes and gives integers, so that floats are only its means.
+bool is_on_integers(const Space& space, const FlatGraph& graph);
+
+/// For each unknown, whether it is an input of floats, or of integers that are only used as floats.
+std::vector<bool> inputs_as_floats(const Space& space);
+
+/// The same formula, with those inputs and its float steps and outputs in f64. What comes from
+/// constants and Vars alone is taken as given. So is the conversion of a computed integer to a
+/// float, unless is_on_integers.
+Closed widened(const Space& space, const Closed& closed);
+/// The inputs for that.
+Case widened(const Space& space, Case values);
+
+}  // namespace tiledag::detail::verify
