@@ -1,6 +1,7 @@
 #pragma once
 
-// Two versions of dx = x <= threshold ? 0 : grad. docs/verifying.md finds what is wrong with the first.
+// Two versions of dx = x <= threshold ? 0 : grad. docs/verifying.md finds what is wrong with the
+// first.
 
 #include <tiledag/tiledag.h>
 

@@ -17,7 +17,8 @@ using testing::HasSubstr;
 using testing::StartsWith;
 
 CheckReport checked(const Kernel& kernel, DType dtype, size_t count = 1, const Dims& shape = {8}) {
-  return check(kernel, std::vector<TensorSpec>(count, TensorSpec(dtype, shape)), {.samples = 1 << 14});
+  return check(kernel, std::vector<TensorSpec>(count, TensorSpec(dtype, shape)),
+               {.samples = 1 << 14});
 }
 
 /// Each finding, with its witness.
@@ -31,15 +32,18 @@ TEST(Check, FindsIntegersThatPassThroughF32) {
   const Kernel kernel = compile<Faulty<int32_t>>();
   const CheckReport report = checked(kernel, DType::i32, 2);
   ASSERT_EQ(report.findings.size(), 1U) << to_string(report);
-  EXPECT_EQ(report.findings[0].message, "in0 goes from i32 to i32 by way of f32, which cannot hold every i32");
+  EXPECT_EQ(report.findings[0].message,
+            "in0 goes from i32 to i32 by way of f32, which cannot hold every i32");
   const Witness& witness = report.findings[0].witness;
   EXPECT_EQ(values_of<int32_t>(witness.inputs[0])[0], 16777217);
   EXPECT_EQ(values_of<int32_t>(kernel(witness.inputs, witness.vars)[0])[0], 16777216);
 
   EXPECT_EQ(findings_of(checked(compile<Right<int32_t>>(), DType::i32, 2)), "nothing found\n");
   EXPECT_EQ(findings_of(checked(compile<Faulty<int16_t>>(), DType::i16, 2)), "nothing found\n");
-  const Kernel by_arithmetic = fuse([](Value a) { return cast(cast(a, DType::f32) - 1, DType::i32); });
-  EXPECT_THAT(findings_of(checked(by_arithmetic, DType::i32)), StartsWith("cast chain: in0 goes from i32 to f32"));
+  const Kernel by_arithmetic =
+      fuse([](Value a) { return cast(cast(a, DType::f32) - 1, DType::i32); });
+  EXPECT_THAT(findings_of(checked(by_arithmetic, DType::i32)),
+              StartsWith("cast chain: in0 goes from i32 to f32"));
 }
 
 TEST(Check, FindsDoubleRoundingButNotRoundingToOddFirst) {
@@ -47,7 +51,8 @@ TEST(Check, FindsDoubleRoundingButNotRoundingToOddFirst) {
     return fuse([=](Value a) { return cast(cast(a, DType::f32, first), DType::f16); });
   };
   const CheckReport report = checked(twice(Round::RINT), DType::f64);
-  ASSERT_THAT(findings_of(report), StartsWith("double rounding: in0 is rounded from f64 to f32, and again to f16"));
+  ASSERT_THAT(findings_of(report),
+              StartsWith("double rounding: in0 is rounded from f64 to f32, and again to f16"));
   const double x = values_of<double>(report.findings[0].witness.inputs[0])[0];
   EXPECT_NE(float{float16_t(x)}, float{float16_t(static_cast<float>(x))});
   EXPECT_EQ(findings_of(checked(twice(Round::ODD), DType::f64)), "nothing found\n");
@@ -60,15 +65,18 @@ Kernel plus_constant() {
 }
 
 TEST(Check, FindsAConstantThatItsTypeCannotHold) {
-  EXPECT_THAT(findings_of(checked(plus_constant<float16_t, MAKE_CONST(float16_t, 1e-8)>(), DType::f16)),
-              StartsWith("constant: f16 cannot hold 1e-08, which becomes 0"));
-  EXPECT_THAT(findings_of(checked(plus_constant<float16_t, MAKE_CONST(float, 70000)>(), DType::f16)),
-              StartsWith("constant: f16 cannot hold 70000, which becomes inf"));
+  EXPECT_THAT(
+      findings_of(checked(plus_constant<float16_t, MAKE_CONST(float16_t, 1e-8)>(), DType::f16)),
+      StartsWith("constant: f16 cannot hold 1e-08, which becomes 0"));
+  EXPECT_THAT(
+      findings_of(checked(plus_constant<float16_t, MAKE_CONST(float, 70000)>(), DType::f16)),
+      StartsWith("constant: f16 cannot hold 70000, which becomes inf"));
   EXPECT_THAT(findings_of(checked(plus_constant<int8_t, MAKE_CONST(int8_t, 300)>(), DType::i8)),
               StartsWith("constant: i8 cannot hold 300, which becomes 44"));
   EXPECT_THAT(findings_of(checked(fuse([](Value a) { return a * 16777217; }), DType::f32)),
               StartsWith("constant: f32 cannot hold 16777217"));
-  EXPECT_EQ(findings_of(checked(plus_constant<float, MAKE_CONST(float, 0.1)>(), DType::f32)), "nothing found\n");
+  EXPECT_EQ(findings_of(checked(plus_constant<float, MAKE_CONST(float, 0.1)>(), DType::f32)),
+            "nothing found\n");
 }
 
 TEST(Check, FindsAStepThatOverflowsOnItsWayToAFiniteResult) {
@@ -77,11 +85,14 @@ TEST(Check, FindsAStepThatOverflowsOnItsWayToAFiniteResult) {
   ASSERT_THAT(findings_of(report), StartsWith("overflow: exp(in0) gives inf in f32"));
   EXPECT_EQ(values_of<float>(softplus(report.findings[0].witness.inputs)[0])[0], INFINITY);
 
-  EXPECT_THAT(findings_of(checked(fuse([](Value a) { return a / sqrt(a * a + 1); }), DType::f32)),
-              AllOf(StartsWith("overflow: mul(in0, in0) gives inf"), HasSubstr("out0 is 0, and 1 in f64")));
+  EXPECT_THAT(
+      findings_of(checked(fuse([](Value a) { return a / sqrt(a * a + 1); }), DType::f32)),
+      AllOf(StartsWith("overflow: mul(in0, in0) gives inf"), HasSubstr("out0 is 0, and 1 in f64")));
   // An overflow that does no harm, and one of the result itself.
-  EXPECT_EQ(findings_of(checked(fuse([](Value a) { return 1 / (1 + exp(-a)); }), DType::f32)), "nothing found\n");
-  EXPECT_EQ(findings_of(checked(fuse([](Value a) { return exp(a); }), DType::f16)), "nothing found\n");
+  EXPECT_EQ(findings_of(checked(fuse([](Value a) { return 1 / (1 + exp(-a)); }), DType::f32)),
+            "nothing found\n");
+  EXPECT_EQ(findings_of(checked(fuse([](Value a) { return exp(a); }), DType::f16)),
+            "nothing found\n");
 }
 
 TEST(Check, TellsABadFormulaFromASensitiveProblem) {
@@ -89,14 +100,16 @@ TEST(Check, TellsABadFormulaFromASensitiveProblem) {
   EXPECT_THAT(findings_of(bad), StartsWith("accuracy: "));
   EXPECT_GT(bad.worst_error->ulps, 1e6);
 
-  const CheckReport sensitive = checked(fuse([](Value a, Value b) { return a * a - b; }), DType::f32, 2);
+  const CheckReport sensitive =
+      checked(fuse([](Value a, Value b) { return a * a - b; }), DType::f32, 2);
   EXPECT_EQ(findings_of(sensitive), "nothing found\n");
   EXPECT_GT(sensitive.worst_error->ulps, 16);
 
   const Kernel by_f32 = fuse([](Value a) { return cast(exp(cast(a, DType::f32)), DType::f64); });
   EXPECT_THAT(findings_of(checked(by_f32, DType::f64)), HasSubstr("accuracy: "));
 
-  const double one_rounding = checked(fuse([](Value a) { return a / 3; }), DType::f32).worst_error->ulps;
+  const double one_rounding =
+      checked(fuse([](Value a) { return a / 3; }), DType::f32).worst_error->ulps;
   EXPECT_NEAR(one_rounding, 1.0 / 3, 1e-6);
 }
 
@@ -105,8 +118,10 @@ TEST(Check, LooksThroughReductionsAndHandWrittenNodes) {
   EXPECT_THAT(findings_of(checked(softmax, DType::f32, 1, {4096, 1024})), StartsWith("overflow: "));
   const Kernel variance = fuse([](Value a) { return mean(a * a) - mean(a) * mean(a); });
   EXPECT_THAT(findings_of(checked(variance, DType::f32)), StartsWith("accuracy: "));
-  const Kernel product = fuse([](Value a, Value b) { return cast(ops::matmul(a, b), DType::f16) / 4096; });
-  EXPECT_THAT(findings_of(checked(product, DType::f16, 2, {3, 3})), HasSubstr("overflow: f16(matmul(in0, in1))"));
+  const Kernel product =
+      fuse([](Value a, Value b) { return cast(ops::matmul(a, b), DType::f16) / 4096; });
+  EXPECT_THAT(findings_of(checked(product, DType::f16, 2, {3, 3})),
+              HasSubstr("overflow: f16(matmul(in0, in1))"));
 }
 
 TEST(Check, SaysWhatItDidNotExamine) {
@@ -115,7 +130,8 @@ TEST(Check, SaysWhatItDidNotExamine) {
   EXPECT_FALSE(report.worst_error);
 }
 
-// Each operator with f32 and one more of its dtypes; with TILEDAG_TEST_CASES, with all, and so many samples.
+// Each operator with f32 and one more of its dtypes; with TILEDAG_TEST_CASES, with all, and so many
+// samples.
 TEST(Check, IsQuietOnTheLibrary) {
   const char* asked = std::getenv("TILEDAG_TEST_CASES");
   size_t turn = 0;
@@ -123,16 +139,22 @@ TEST(Check, IsQuietOnTheLibrary) {
     const std::span<const DType> dtypes = op->definition().dtypes;
     ++turn;
     for (const DType dtype : dtypes) {
-      if (asked == nullptr && dtype != DType::f32 && dtype != dtypes[turn % dtypes.size()]) continue;
+      if (asked == nullptr && dtype != DType::f32 && dtype != dtypes[turn % dtypes.size()])
+        continue;
       const detail::Example example = detail::example_of(*op, dtype, {4, 3});
       // Such as a sum of products of booleans.
-      if (!detail::is_float(dtype) && !error_of([&] { op->bind(example.arguments()); }).empty()) continue;
+      if (!detail::is_float(dtype) && !error_of([&] { op->bind(example.arguments()); }).empty())
+        continue;
       const detail::BoundCall call = op->bind(example.arguments());
-      const detail::verify::Subject subject = {call.variant->graph, {}, {}, {call.vars.begin(), call.vars.end()},
+      const detail::verify::Subject subject = {call.variant->graph,
+                                               {},
+                                               {},
+                                               {call.vars.begin(), call.vars.end()},
                                                call.variant->result_count};
-      const CheckReport report = check_subject(subject, example.inputs,
-                                               {0, asked == nullptr ? 2048 : std::strtoll(asked, nullptr, 10)});
-      EXPECT_TRUE(report.findings.empty()) << op->signature().name << " of " << name_of(dtype) << ": " << findings_of(report);
+      const CheckReport report = check_subject(
+          subject, example.inputs, {0, asked == nullptr ? 2048 : std::strtoll(asked, nullptr, 10)});
+      EXPECT_TRUE(report.findings.empty())
+          << op->signature().name << " of " << name_of(dtype) << ": " << findings_of(report);
     }
   }
 }

@@ -62,8 +62,10 @@ TEST(Diff, FindsTheEdgeAtAConstantOrAVar) {
 TEST(Diff, TellsZerosApartButNotNans) {
   const SpecList x = vectors_of(DType::f16, 1);
   const Kernel same = fuse([](Value a) { return a; });
-  EXPECT_THAT(confirmed_difference(same, fuse([](Value a) { return a + 0; }), x), HasSubstr("in0 = -0"));
-  const DiffReport report = diff(same, fuse([](Value a) { return select(is_nan(a), -a, a); }), x, {.samples = 1 << 16});
+  EXPECT_THAT(confirmed_difference(same, fuse([](Value a) { return a + 0; }), x),
+              HasSubstr("in0 = -0"));
+  const DiffReport report =
+      diff(same, fuse([](Value a) { return select(is_nan(a), -a, a); }), x, {.samples = 1 << 16});
   EXPECT_EQ(report.verdict, Verdict::proved_same);
   EXPECT_EQ(report.cases, 65536);
 }
@@ -80,9 +82,9 @@ TEST(Diff, SweepsADomainForANeedleThatNoSampleWouldHit) {
   EXPECT_THAT(confirmed_difference(needle, never, vectors_of(DType::u8, 3)),
               HasSubstr("in0 = 173, in1 = 91, in2 = 202"));
 
-  const DiffReport report = diff(fuse([](Value a, Value b, Value c) { return a * (b + c); }),
-                                 fuse([](Value a, Value b, Value c) { return a * b + a * c; }),
-                                 vectors_of(DType::i8, 3));
+  const DiffReport report =
+      diff(fuse([](Value a, Value b, Value c) { return a * (b + c); }),
+           fuse([](Value a, Value b, Value c) { return a * b + a * c; }), vectors_of(DType::i8, 3));
   EXPECT_EQ(report.verdict, Verdict::proved_same);
   EXPECT_EQ(report.cases, 1 << 24);
 }
@@ -92,12 +94,14 @@ TEST(Diff, ClaimsAProofOnlyWhereItHasOne) {
   const Kernel sum_of_two = fuse([](Value a, Value b) { return a + b; });
   EXPECT_EQ(diff(sum_of_two, fuse([](Value a, Value b) { return a * 1 + b; }), xs).verdict,
             Verdict::proved_same);
-  const DiffReport sampled = diff(sum_of_two, fuse([](Value a, Value b) { return a - -b; }), xs, kBrief);
+  const DiffReport sampled =
+      diff(sum_of_two, fuse([](Value a, Value b) { return a - -b; }), xs, kBrief);
   EXPECT_EQ(sampled.verdict, Verdict::none_found);
   EXPECT_THAT(to_string(sampled), HasSubstr("only sampled"));
   EXPECT_EQ(diff(fuse([](Value a) { return exp(a); }),
-                 fuse([](Value a) { return exp(a); }, {.fast_math = true}), vectors_of(DType::f32, 1), kBrief)
-                .verdict == Verdict::proved_same,
+                 fuse([](Value a) { return exp(a); }, {.fast_math = true}),
+                 vectors_of(DType::f32, 1), kBrief)
+                    .verdict == Verdict::proved_same,
             false);
 }
 

@@ -13,7 +13,8 @@ namespace {
 
 SpecList specs_to_verify(const Request& request) {
   SpecList inputs;
-  for (const std::string& operand : request.operands) inputs.push_back(describe(parse_spec(operand)));
+  for (const std::string& operand : request.operands)
+    inputs.push_back(describe(parse_spec(operand)));
   return inputs;
 }
 
@@ -22,7 +23,8 @@ Json witness_json(const Witness& witness) {
   Json inputs = Json::array();
   for (const Tensor& input : witness.inputs) {
     Json elements = Json::array();
-    for (const uint64_t bits : read_elements(input.data(), input.dtype(), input.shape(), input.strides()).bits) {
+    for (const uint64_t bits :
+         read_elements(input.data(), input.dtype(), input.shape(), input.strides()).bits) {
       elements.push_back(format_element(bits, input.dtype()));
     }
     inputs.push_back({{"dtype", name_of(input.dtype())},
@@ -43,9 +45,13 @@ Json check_json(const CheckReport& report) {
   }
   Json worst;
   if (report.worst_error) {
-    worst = {{"ulps", report.worst_error->ulps}, {"witness", witness_json(report.worst_error->witness)}};
+    worst = {{"ulps", report.worst_error->ulps},
+             {"witness", witness_json(report.worst_error->witness)}};
   }
-  return {{"version", 1}, {"findings", findings}, {"worst_error", worst}, {"not_examined", report.not_examined}};
+  return {{"version", 1},
+          {"findings", findings},
+          {"worst_error", worst},
+          {"not_examined", report.not_examined}};
 }
 
 Json diff_json(const DiffReport& report) {
@@ -74,8 +80,9 @@ void set_on_either(Invocation& first, Invocation& second, const std::string& set
 
 bool check_command(const Request& request) {
   const SpecList inputs = specs_to_verify(request);
-  const CheckReport report = verify::check_subject(Invocation(request.op, request.settings).subject(inputs),
-                                                   inputs, {request.seed, request.samples});
+  const CheckReport report =
+      verify::check_subject(Invocation(request.op, request.settings).subject(inputs), inputs,
+                            {request.seed, request.samples});
   if (request.json) {
     print_json(check_json(report));
   } else {
@@ -89,8 +96,8 @@ bool diff_command(const Request& request) {
   Invocation first(request.first_op, {});
   Invocation second(request.op, {});
   for (const std::string& setting : request.settings) set_on_either(first, second, setting);
-  const DiffReport report = verify::diff_subjects(first.subject(inputs), second.subject(inputs), inputs,
-                                                  {request.seed, request.samples});
+  const DiffReport report = verify::diff_subjects(first.subject(inputs), second.subject(inputs),
+                                                  inputs, {request.seed, request.samples});
   if (request.json) {
     print_json(diff_json(report));
   } else {

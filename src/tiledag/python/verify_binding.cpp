@@ -22,7 +22,8 @@ Subject verified_subject(const nb::tuple& described) {
   }
   for (const nb::handle number : described[2]) subject.defaults.push_back(scalar_of(number));
   for (size_t i = 0; i < program.writes.size(); ++i) {
-    const bool is_seen = program.writes[i] >= 0 || std::ranges::count(program.results, static_cast<int>(i)) != 0;
+    const bool is_seen =
+        program.writes[i] >= 0 || std::ranges::count(program.results, static_cast<int>(i)) != 0;
     if (is_seen) subject.result_count = i + 1;
   }
   detail::verify::check_var_count(subject);
@@ -53,7 +54,8 @@ auto without_the_gil(Function function) {
 nb::tuple run_check(const nb::tuple& described, nb::handle arrays, uint64_t seed, int64_t samples) {
   const Subject subject = verified_subject(described);
   const SpecList inputs = specs_of_arrays(arrays);
-  const CheckReport report = without_the_gil([&] { return check_subject(subject, inputs, {seed, samples}); });
+  const CheckReport report =
+      without_the_gil([&] { return check_subject(subject, inputs, {seed, samples}); });
   nb::list findings;
   for (const Finding& finding : report.findings) {
     findings.append(nb::make_tuple(finding.kind, finding.message, witness_fields(finding.witness)));
@@ -65,12 +67,13 @@ nb::tuple run_check(const nb::tuple& described, nb::handle arrays, uint64_t seed
   return nb::make_tuple(findings, worst, report.not_examined, to_string(report));
 }
 
-nb::tuple run_diff(const nb::tuple& first, const nb::tuple& second, nb::handle arrays, uint64_t seed,
-                   int64_t samples) {
+nb::tuple run_diff(const nb::tuple& first, const nb::tuple& second, nb::handle arrays,
+                   uint64_t seed, int64_t samples) {
   const Subject a = verified_subject(first);
   const Subject b = verified_subject(second);
   const SpecList inputs = specs_of_arrays(arrays);
-  const DiffReport report = without_the_gil([&] { return diff_subjects(a, b, inputs, {seed, samples}); });
+  const DiffReport report =
+      without_the_gil([&] { return diff_subjects(a, b, inputs, {seed, samples}); });
   return nb::make_tuple(detail::verify::verdict_name(report.verdict), report.reason,
                         report.witness ? nb::object(witness_fields(*report.witness)) : nb::none(),
                         report.cases, to_string(report));

@@ -124,7 +124,8 @@ void CompiledCall::run(List<Tensor> outputs, List<Tensor> inputs, List<Scalar> v
                        void* stream) const {
   check_var_rules(graph_.flat(), vars);
   uint64_t values[kMaxVars];
-  for (size_t i = 0; i < vars.size(); ++i) values[i] = var_bits(graph_.flat(), graph_.flat().vars[i], vars[i]);
+  for (size_t i = 0; i < vars.size(); ++i)
+    values[i] = var_bits(graph_.flat(), graph_.flat().vars[i], vars[i]);
   for (size_t i = vars.size(); i < graph_.flat().vars.size(); ++i) values[i] = fresh_seed();
   std::shared_ptr<void> temporaries;
   if (temporary_bytes_ > 0) temporaries = allocate(device_, temporary_bytes_, stream);

@@ -47,7 +47,8 @@ double ulp_at(double value, DType dtype) {
   if (!is_float(dtype)) return 0;
   const FloatFormat format = format_of(dtype);
   const int least = 1 - format.bias();
-  return std::ldexp(1.0, (value == 0 ? least : std::max(least, std::ilogb(value))) - format.mantissa_bits);
+  return std::ldexp(
+      1.0, (value == 0 ? least : std::max(least, std::ilogb(value))) - format.mantissa_bits);
 }
 
 double number_in(const Elements& elements, size_t i) {
@@ -56,7 +57,9 @@ double number_in(const Elements& elements, size_t i) {
 }
 
 bool gives_only_f64(const FlatGraph& graph) {
-  return std::ranges::all_of(graph.outputs, [&](const GraphOutput& output) { return graph[output.value].dtype == DType::f64; });
+  return std::ranges::all_of(graph.outputs, [&](const GraphOutput& output) {
+    return graph[output.value].dtype == DType::f64;
+  });
 }
 
 class Meter {
@@ -83,9 +86,14 @@ class Meter {
         const double exact = number_in((*wide)[output], i);
         const double error = std::abs(number_in(elements, i) - exact);
         if (std::isfinite(error) && has_tiny_input(wide_batch, i)) continue;
-        const Reading reading = {output, i, elements.bits[i], std::isnan(error) ? HUGE_VAL : error,
-                                 exact, ulp_at(exact, elements.dtype)};
-        if (reading.error > negligible_ && !reading.is_excused()) readings.faults.push_back(reading);
+        const Reading reading = {output,
+                                 i,
+                                 elements.bits[i],
+                                 std::isnan(error) ? HUGE_VAL : error,
+                                 exact,
+                                 ulp_at(exact, elements.dtype)};
+        if (reading.error > negligible_ && !reading.is_excused())
+          readings.faults.push_back(reading);
         const bool counts = reading.ulp > 0 && std::isfinite(error) &&
                             (exact == 0 || std::abs(exact) >= 1 / kLargestResult);
         if (counts && (!readings.worst || reading.ulps() > readings.worst->ulps())) {
@@ -99,9 +107,10 @@ class Meter {
 
   std::string outcome(const Case& values, const Reading& reading) const {
     const Elements result = (*written_.run(values, Engine::interpreter))[reading.output];
-    return fmt::format("{} is {}, and {} in f64",
-                       element_name(graph_.outputs[reading.output].name, result.shape, reading.element),
-                       format_element(reading.bits, result.dtype), format_scalar(reading.wide));
+    return fmt::format(
+        "{} is {}, and {} in f64",
+        element_name(graph_.outputs[reading.output].name, result.shape, reading.element),
+        format_element(reading.bits, result.dtype), format_scalar(reading.wide));
   }
 
  private:
@@ -153,8 +162,11 @@ class Meter {
       const std::optional<Results> moved = wide_.run(nudged(wide_batch, round, signs), engine);
       if (!moved) continue;
       for (Reading& fault : faults) {
-        const double distance = std::abs(number_in((*moved)[fault.output], fault.element) - fault.wide);
-        fault.spread = is_in_range(*moved, fault.output, fault.element) ? std::max(fault.spread, distance) : HUGE_VAL;
+        const double distance =
+            std::abs(number_in((*moved)[fault.output], fault.element) - fault.wide);
+        fault.spread = is_in_range(*moved, fault.output, fault.element)
+                           ? std::max(fault.spread, distance)
+                           : HUGE_VAL;
       }
       std::erase_if(faults, [](const Reading& fault) { return fault.is_excused(); });
     }
@@ -223,8 +235,9 @@ class AccuracyCheck {
 
   void report_fault(const Case& found, Severity severity) {
     const std::optional<Case> small = confirmed_and_shrunk(
-        space_, found, examined_magnitudes(space_),
-        [&](const Case& each, Engine engine) { return fault_in(each, severity, engine).has_value(); });
+        space_, found, examined_magnitudes(space_), [&](const Case& each, Engine engine) {
+          return fault_in(each, severity, engine).has_value();
+        });
     if (!small) return;
     const Case& values = *small;
     const Reading fault = *fault_in(values, severity, Engine::interpreter);

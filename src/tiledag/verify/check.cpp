@@ -33,8 +33,10 @@ std::vector<Space> spaces_for(const Subject& subject, const SpecList& inputs) {
   Space given({&subject, 1}, inputs);
   std::vector<Space> spaces;
   if (!given.is_elementwise) {
-    for (int64_t most = 1 << 16; most > 2 && given.elements_in_a_case() > kMostElements; most /= 2) {
-      if (std::optional<Space> space = space_within(subject, inputs, most)) given = std::move(*space);
+    for (int64_t most = 1 << 16; most > 2 && given.elements_in_a_case() > kMostElements;
+         most /= 2) {
+      if (std::optional<Space> space = space_within(subject, inputs, most))
+        given = std::move(*space);
     }
     std::optional<Space> tiny = space_within(subject, inputs, 2);
     if (tiny && tiny->elements_in_a_case() < given.elements_in_a_case()) {
@@ -51,32 +53,43 @@ bool has_node(const Space& space, Predicate predicate) {
 }
 
 bool has_narrower_than_f64(const Space& space) {
-  return has_node(space, [](const Node& node) { return is_float(node.dtype) && node.dtype != DType::f64; });
+  return has_node(
+      space, [](const Node& node) { return is_float(node.dtype) && node.dtype != DType::f64; });
 }
 
 std::vector<std::string> limits_of(const Space& space, const Subject& subject, int64_t cases) {
-  std::vector<std::string> limits = {"whether the formula is the one that was meant; diff compares two"};
+  std::vector<std::string> limits = {
+      "whether the formula is the one that was meant; diff compares two"};
   if (has_narrower_than_f64(space)) {
     const Magnitudes range = examined_magnitudes(space);
     limits.push_back(fmt::format("errors and overflow beyond the {} cases that were tried", cases));
-    limits.push_back(fmt::format("errors at infinite and NaN inputs, and at magnitudes outside 2^{} to 2^{}",
-                                 std::ilogb(range.least), std::ilogb(range.most)));
+    limits.push_back(
+        fmt::format("errors at infinite and NaN inputs, and at magnitudes outside 2^{} to 2^{}",
+                    std::ilogb(range.least), std::ilogb(range.most)));
     if (range.least < kLeastForErrors) {
-      limits.push_back(fmt::format("digits lost to underflow, at inputs below 2^{}", std::ilogb(kLeastForErrors)));
+      limits.push_back(fmt::format("digits lost to underflow, at inputs below 2^{}",
+                                   std::ilogb(kLeastForErrors)));
     }
   }
   const auto is_arithmetic = [](const Node& node) {
-    return node.op == Op::add || node.op == Op::sub || node.op == Op::mul || node.op == Op::reduce_sum ||
-           node.op == Op::reduce_prod || node.op == Op::pow || node.op == Op::wrap_cast;
+    return node.op == Op::add || node.op == Op::sub || node.op == Op::mul ||
+           node.op == Op::reduce_sum || node.op == Op::reduce_prod || node.op == Op::pow ||
+           node.op == Op::wrap_cast;
   };
   const FlatGraph& graph = space.operators[0].graph;
-  if (has_node(space, [&](const Node& node) { return node.dtype == DType::f64 && node.op != Op::constant && node.op != Op::detach && node.op != Op::input; })) {
+  if (has_node(space, [&](const Node& node) {
+        return node.dtype == DType::f64 && node.op != Op::constant && node.op != Op::detach &&
+               node.op != Op::input;
+      })) {
     limits.emplace_back("the errors of steps in f64, as there is no wider dtype to compare with");
   }
-  if (has_node(space, [&](const Node& node) { return is_integer(node.dtype) && is_arithmetic(node); })) {
+  if (has_node(space,
+               [&](const Node& node) { return is_integer(node.dtype) && is_arithmetic(node); })) {
     limits.emplace_back("integers that wrap, which is their meaning");
   }
-  if (has_node(space, [&](const Node& node) { return node.op == Op::bitcast && is_float(graph[node.args[0]].dtype); })) {
+  if (has_node(space, [&](const Node& node) {
+        return node.op == Op::bitcast && is_float(graph[node.args[0]].dtype);
+      })) {
     limits.emplace_back("what is computed from the bits of floats");
   }
   if (has_node(space, [](const Node& node) { return node.op == Op::node; })) {
@@ -88,9 +101,11 @@ std::vector<std::string> limits_of(const Space& space, const Subject& subject, i
   }
   std::string inputs;
   for (const Unknown& unknown : space.unknowns) {
-    if (!unknown.is_var) inputs += (inputs.empty() ? "" : ", ") + describe_tensor(unknown.dtype, unknown.shape);
+    if (!unknown.is_var)
+      inputs += (inputs.empty() ? "" : ", ") + describe_tensor(unknown.dtype, unknown.shape);
   }
-  limits.push_back(space.is_elementwise ? "other dtypes" : "other dtypes, and shapes larger than " + inputs);
+  limits.push_back(space.is_elementwise ? "other dtypes"
+                                        : "other dtypes, and shapes larger than " + inputs);
   return limits;
 }
 

@@ -58,9 +58,9 @@ std::optional<Case> Comparison::smallest_in(const Case& batch, const Results& a,
 }
 
 std::optional<Difference> Comparison::confirmed(const Case& values) const {
-  const std::optional<Case> small = confirmed_and_shrunk(space_, values, {}, [&](const Case& each, Engine engine) {
-    return difference_in(each, engine).has_value();
-  });
+  const std::optional<Case> small = confirmed_and_shrunk(
+      space_, values, {},
+      [&](const Case& each, Engine engine) { return difference_in(each, engine).has_value(); });
   return small ? difference_in(*small, Engine::interpreter) : std::nullopt;
 }
 

@@ -59,8 +59,8 @@ class CastChain {
     const bool is_chain = widens_again(*lossy);
     return Suspect{
         id_, is_chain ? "cast chain" : "double rounding",
-        is_chain ? fmt::format("{} goes from {} to {} by way of {}, which cannot hold every {}", what,
-                               from, name_of(last_.dtype), middle, from)
+        is_chain ? fmt::format("{} goes from {} to {} by way of {}, which cannot hold every {}",
+                               what, from, name_of(last_.dtype), middle, from)
                  : fmt::format("{} is rounded from {} to {}, and again to {}", what, from, middle,
                                name_of(last_.dtype)),
         "one direct cast", [*this](Builder& builder) { return direct(builder, last_.args[0], 0); }};
@@ -124,12 +124,13 @@ std::optional<Suspect> lost_constant(const FlatGraph& graph, NodeId id) {
   const bool is_at_end = is_float(node.dtype) && (held & ~format_of(node.dtype).sign_bit()) >=
                                                      format_of(node.dtype).largest();
   const uint64_t next = is_at_end ? held - 1 : held ^ 1;
-  return Suspect{id, "constant",
-                 fmt::format("{} cannot hold {}, which becomes {}", name_of(node.dtype),
-                             format_element(written.immediate, written.dtype),
-                             format_element(held, node.dtype)),
-                 format_element(next, node.dtype) + " in its place",
-                 [=, dtype = node.dtype](Builder& builder) { return builder.constant_bits(dtype, next); }};
+  return Suspect{
+      id, "constant",
+      fmt::format("{} cannot hold {}, which becomes {}", name_of(node.dtype),
+                  format_element(written.immediate, written.dtype),
+                  format_element(held, node.dtype)),
+      format_element(next, node.dtype) + " in its place",
+      [=, dtype = node.dtype](Builder& builder) { return builder.constant_bits(dtype, next); }};
 }
 
 }  // namespace
@@ -147,7 +148,8 @@ void check_conversions(const Space& space, const Effort& effort, CheckReport& re
     if (!suspect || ++suspects > kMostSuspects) continue;
     if (std::ranges::count(report.findings, suspect->message, &Finding::message) != 0) continue;
 
-    const Comparison comparison(space, closed, {mended(graph, *suspect), closed.call}, Zeros::alike);
+    const Comparison comparison(space, closed, {mended(graph, *suspect), closed.call},
+                                Zeros::alike);
     const std::optional<Difference> found = comparison.search(effort).difference;
     if (!found) continue;
     report.findings.push_back(

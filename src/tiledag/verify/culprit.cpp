@@ -41,7 +41,8 @@ std::vector<bool> steps_towards(const FlatGraph& graph, const Results& steps, si
     const Node& node = graph[id];
     for (size_t i = 0; i < node.args.size(); ++i) {
       const std::vector<uint64_t>& mask = steps[node.args[0]].bits;
-      const bool is_untaken = node.op == Op::select && mask.size() == 1 && i == (mask[0] != 0 ? 2 : 1);
+      const bool is_untaken =
+          node.op == Op::select && mask.size() == 1 && i == (mask[0] != 0 ? 2 : 1);
       if (!is_untaken) leads[node.args[i]] = true;
     }
   }
@@ -55,13 +56,15 @@ std::string overflowing_step(const Space& space, const Case& values, size_t outp
   const FlatGraph& graph = space.operators[0].graph;
   const Closed traced = with_every_step(space.operators[0]);
   const Results steps = steps_of(traced, values, graph.outputs.size());
-  const Results wide = steps_of(widened(space, traced), widened(space, values), graph.outputs.size());
+  const Results wide =
+      steps_of(widened(space, traced), widened(space, values), graph.outputs.size());
   const std::vector<bool> leads = steps_towards(graph, steps, output);
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (!leads[id] || !is_float(graph[id].dtype)) continue;
     for (size_t i = 0; i < steps[id].bits.size(); ++i) {
       const double exact = to_double(wide[id].bits[i], DType::f64);
-      if (std::isfinite(to_double(steps[id].bits[i], graph[id].dtype)) || !std::isfinite(exact)) continue;
+      if (std::isfinite(to_double(steps[id].bits[i], graph[id].dtype)) || !std::isfinite(exact))
+        continue;
       return fmt::format("{} gives {} in {}, where its value is {:.6g}", expression_text(graph, id),
                          format_element(steps[id].bits[i], graph[id].dtype),
                          name_of(graph[id].dtype), exact);

@@ -14,7 +14,8 @@ namespace {
 using Verdict = DiffReport::Verdict;
 
 std::string results_text(const Subject& subject, const SpecList& inputs) {
-  const std::vector<TensorSpec> outputs = Kernel(subject.graph).plan(inputs, "cpu", subject.call).outputs;
+  const std::vector<TensorSpec> outputs =
+      Kernel(subject.graph).plan(inputs, "cpu", subject.call).outputs;
   std::string text;
   for (size_t i = 0; i < std::min(outputs.size(), subject.result_count); ++i) {
     text += (i == 0 ? "" : ", ") + describe_tensor(outputs[i].dtype, outputs[i].shape);
@@ -61,7 +62,9 @@ DiffReport diff_subjects(const Subject& a, const Subject& b, const SpecList& inp
   }
   const std::string vars = searched_vars_text(space);
   if (simplify_alike(space)) {
-    return {Verdict::proved_same, "they are one graph, after rewrites that hold for every input" + vars, {}};
+    return {Verdict::proved_same,
+            "they are one graph, after rewrites that hold for every input" + vars,
+            {}};
   }
 
   const Comparison comparison(space, space.operators[0], space.operators[1], Zeros::signed_apart);
@@ -70,7 +73,9 @@ DiffReport diff_subjects(const Subject& a, const Subject& b, const SpecList& inp
   if (!outcome.difference && !outcome.was_exhaustive && can_sweep(space) &&
       (effort.samples == 0 || effort.samples >= int64_t{1} << space.bits_in_a_case())) {
     const std::optional<Case> found = sweep(space);
-    const auto is_allowed = [](const Unknown& unknown, const Elements& value) { return unknown.admits(value.bits[0]); };
+    const auto is_allowed = [](const Unknown& unknown, const Elements& value) {
+      return unknown.admits(value.bits[0]);
+    };
     if (!found) {
       outcome.was_exhaustive = true;
       outcome.cases = int64_t{1} << space.bits_in_a_case();
@@ -81,13 +86,17 @@ DiffReport diff_subjects(const Subject& a, const Subject& b, const SpecList& inp
   }
 
   if (const std::optional<Difference>& found = outcome.difference) {
-    return {Verdict::different, "this is the smallest case that was found",
-            space.witness(found->values, fmt::format("{} is {} from {}, and {} from {}", found->place,
-                                                     found->first, first, found->second, second)),
-            outcome.cases};
+    return {
+        Verdict::different, "this is the smallest case that was found",
+        space.witness(found->values, fmt::format("{} is {} from {}, and {} from {}", found->place,
+                                                 found->first, first, found->second, second)),
+        outcome.cases};
   }
   if (outcome.was_exhaustive && outcome.refused + outcome.unconfirmed == 0) {
-    return {Verdict::proved_same, fmt::format("all {} cases were tried{}", outcome.cases, vars), {}, outcome.cases};
+    return {Verdict::proved_same,
+            fmt::format("all {} cases were tried{}", outcome.cases, vars),
+            {},
+            outcome.cases};
   }
   return {Verdict::none_found,
           fmt::format("{} cases were tried{}{}", outcome.cases, vars, sample_text(outcome)),

@@ -51,8 +51,9 @@ Graph sweep_graph(const Space& space) {
   std::vector<NodeId> fields;
   int first_bit = 0;
   for (const Unknown& unknown : space.unknowns) {
-    fields.push_back(unknown.is_read ? rounded_node(builder, field_of(number, first_bit, unknown.dtype))
-                                     : builder.constant_bits(unknown.dtype, 0));
+    fields.push_back(unknown.is_read
+                         ? rounded_node(builder, field_of(number, first_bit, unknown.dtype))
+                         : builder.constant_bits(unknown.dtype, 0));
     if (unknown.is_read) first_bit += std::popcount(all_ones(unknown.dtype));
   }
   const auto field = [&](const Node& input) { return fields[input.immediate]; };
@@ -91,7 +92,8 @@ bool simplify_alike(const Space& space) {
     if (builder.graph().inputs.empty()) builder.graph().inputs = shaped.graph.inputs;
     for (NodeId id = 0; id < shaped.graph.size(); ++id) {
       const Node& node = shaped.graph[id];
-      const InputKind kind = node.op == Op::input ? shaped.graph.inputs[node.immediate].kind : InputKind::tensor;
+      const InputKind kind =
+          node.op == Op::input ? shaped.graph.inputs[node.immediate].kind : InputKind::tensor;
       if (node.op == Op::input && kind != builder.graph().inputs[node.immediate].kind) return false;
       if (node.op != Op::domain && kind != InputKind::packed) continue;
       if (domain && *domain != shaped.shapes[id]) return false;
@@ -133,9 +135,9 @@ std::optional<Case> sweep(const Space& space) {
   const Kernel kernel(sweep_graph(space));
   for (int64_t first = 0; first < cases; first += rows * columns) {
     const auto base = static_cast<uint32_t>(first);
-    const Tensor least = kernel({Tensor::view(row_numbers.data(), {rows, 1}),
-                                 Tensor::view(column_numbers.data(), {columns}),
-                                 Tensor::view(&base, {})})[0];
+    const Tensor least =
+        kernel({Tensor::view(row_numbers.data(), {rows, 1}),
+                Tensor::view(column_numbers.data(), {columns}), Tensor::view(&base, {})})[0];
     const uint32_t found = *least.data<uint32_t>();
     if (found != UINT32_MAX) return numbered_case(space, first + found);
   }

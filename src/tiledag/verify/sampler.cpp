@@ -35,7 +35,8 @@ std::vector<uint64_t> landmarks_in(DType dtype, const std::vector<Scalar>& more)
       values.push_back(to_scalar(lowest_bits(row.dtype), row.dtype));
       continue;
     }
-    for (const uint64_t bits : {uint64_t{1}, row.format.mantissa_mask() + 1, row.format.largest()}) {
+    for (const uint64_t bits :
+         {uint64_t{1}, row.format.mantissa_mask() + 1, row.format.largest()}) {
       values.push_back(to_scalar(bits, row.dtype));
     }
     const int64_t last_whole = int64_t{2} << row.format.mantissa_bits;
@@ -59,16 +60,19 @@ bool Magnitudes::admit(uint64_t bits, DType dtype) const {
 
 Sampler::Sampler(const Space& space, const Effort& effort, Magnitudes magnitudes)
     : space_(space), magnitudes_(magnitudes), engine_(effort.seed) {
-  if (effort.samples < 0) fail("the count of samples cannot be negative, but is {}", effort.samples);
+  if (effort.samples < 0)
+    fail("the count of samples cannot be negative, but is {}", effort.samples);
   const int64_t samples = effort.samples > 0 ? effort.samples : kUsualSamples;
   const int64_t cases =
       space.is_elementwise
           ? samples
-          : std::max(kLeastTensors, samples / std::max(kMostTensorsPerSample, space.elements_in_a_case()));
+          : std::max(kLeastTensors,
+                     samples / std::max(kMostTensorsPerSample, space.elements_in_a_case()));
   const int64_t bits = space.bits_in_a_case();
   is_exhaustive_ = bits < 62 && int64_t{1} << bits <= cases;
   const int64_t drawn = is_exhaustive_ ? int64_t{1} << bits : cases;
-  if (space.is_elementwise) lanes_ = std::min(kMostLanes, is_exhaustive_ ? drawn : ceil_div(drawn, 2));
+  if (space.is_elementwise)
+    lanes_ = std::min(kMostLanes, is_exhaustive_ ? drawn : ceil_div(drawn, 2));
   batches_ = ceil_div(drawn, lanes_);
   for (const Unknown& unknown : space.unknowns) {
     basics_.push_back(basics_in(unknown.dtype));
@@ -120,7 +124,8 @@ void Sampler::draw_lane(Case& batch, int64_t lane) {
     // Operands that are equal, or nearly, lie on the edge of their comparison.
     if (i > 0 && below(4) == 0) {
       const Elements& other = batch[below(i)];
-      batch[i].bits[lane] = nearby(convert(other.bits[lane], other.dtype, batch[i].dtype), batch[i].dtype);
+      batch[i].bits[lane] =
+          nearby(convert(other.bits[lane], other.dtype, batch[i].dtype), batch[i].dtype);
     }
   }
 }
@@ -129,7 +134,9 @@ void Sampler::draw_lane(Case& batch, int64_t lane) {
 void Sampler::draw_tensor(size_t unknown, std::vector<uint64_t>& bits) {
   const DType dtype = space_.unknowns[unknown].dtype;
   if (bits.empty() || !space_.unknowns[unknown].is_read) return;
-  const Style style = below(2) == 0 ? any_style() : below(2) == 0 ? Style::moderate : Style::small_whole;
+  const Style style = below(2) == 0   ? any_style()
+                      : below(2) == 0 ? Style::moderate
+                                      : Style::small_whole;
   const uint64_t pattern = below(6);
   const uint64_t centre = draw(unknown, any_style());
   const double scale = std::ldexp(to_double(centre, dtype), -static_cast<int>(below(12)));
@@ -153,11 +160,14 @@ uint64_t Sampler::draw(size_t unknown, Style style) {
     case Style::small_whole: return convert(static_cast<int64_t>(below(12)) - 4, dtype);
     case Style::moderate: return convert(signed_unit() * (below(2) == 0 ? 2 : 128), dtype);
     case Style::any_scale:
-      return convert(std::ldexp(signed_unit(), static_cast<int>(below(64)) - (is_float(dtype) ? 32 : 0)), dtype);
+      return convert(
+          std::ldexp(signed_unit(), static_cast<int>(below(64)) - (is_float(dtype) ? 32 : 0)),
+          dtype);
     case Style::few_bits: {
       // Such a number is often a hair from halfway between two of a narrower dtype.
       const int width = is_float(dtype) ? format_of(dtype).mantissa_bits : bits_of(dtype);
-      uint64_t bits = is_float(dtype) ? convert(std::ldexp(1.0, static_cast<int>(below(24)) - 8), dtype) : 0;
+      uint64_t bits =
+          is_float(dtype) ? convert(std::ldexp(1.0, static_cast<int>(below(24)) - 8), dtype) : 0;
       for (int set = 0; set < 3; ++set) bits |= uint64_t{1} << below(width);
       return bits & all_ones(dtype);
     }

@@ -31,7 +31,14 @@ class Sampler {
 
  private:
   enum class Style : uint8_t {
-    basic, landmark, small_whole, moderate, any_scale, few_bits, any_bits, count
+    basic,
+    landmark,
+    small_whole,
+    moderate,
+    any_scale,
+    few_bits,
+    any_bits,
+    count
   };
 
   void enumerate(Case& batch, int64_t lane) const;

@@ -15,8 +15,8 @@ double size_of_element(uint64_t bits, DType dtype) {
   if (number.kind == ExactNumber::infinite) return 8 + sign;
   if (number.significand == 0) return number.negative ? 1.5 : 0;
   const double height = std::log2(static_cast<double>(number.significand)) + number.exponent;
-  const auto digits = static_cast<int>(std::bit_width(number.significand)) -
-                      std::countr_zero(number.significand);
+  const auto digits =
+      static_cast<int>(std::bit_width(number.significand)) - std::countr_zero(number.significand);
   return (is_float(dtype) ? digits : 1) + (height < 0 ? -1.25 * height : height) + sign;
 }
 
@@ -50,7 +50,8 @@ std::vector<uint64_t> smaller_values(uint64_t bits, DType dtype, std::vector<uin
   std::vector<std::pair<double, uint64_t>> sized;
   const double own = size_of_element(bits, dtype);
   for (const uint64_t value : values) {
-    if (const double size = size_of_element(value, dtype); size < own) sized.emplace_back(size, value);
+    if (const double size = size_of_element(value, dtype); size < own)
+      sized.emplace_back(size, value);
   }
   std::ranges::sort(sized);
   sized.erase(std::unique(sized.begin(), sized.end()), sized.end());
@@ -67,7 +68,8 @@ class Shrinker {
         best_(std::move(values)),
         magnitudes_(magnitudes),
         shows_(shows),
-        tries_left_(std::clamp<int64_t>((int64_t{1} << 22) / space.elements_in_a_case(), 48, 3000)) {}
+        tries_left_(
+            std::clamp<int64_t>((int64_t{1} << 22) / space.elements_in_a_case(), 48, 3000)) {}
 
   Case run() && {
     for (size_t i = 0; i < best_.size(); ++i) fill_in_halves(i, 0, best_[i].bits.size());
@@ -86,7 +88,8 @@ class Shrinker {
   bool accepts(Case candidate) {
     if (tries_left_ == 0) return false;
     for (size_t i = 0; i < candidate.size(); ++i) {
-      if (space_.unknowns[i].is_var && !space_.unknowns[i].admits(candidate[i].bits[0])) return false;
+      if (space_.unknowns[i].is_var && !space_.unknowns[i].admits(candidate[i].bits[0]))
+        return false;
     }
     --tries_left_;
     if (!shows_(candidate)) return false;
@@ -117,11 +120,15 @@ class Shrinker {
       Case together = best_;
       int64_t equals = 0;
       for (Elements& other : together) {
-        if (!is_representable(old, dtype, other.dtype) || !is_representable(value, dtype, other.dtype)) continue;
+        if (!is_representable(old, dtype, other.dtype) ||
+            !is_representable(value, dtype, other.dtype))
+          continue;
         equals += std::ranges::count(other.bits, convert(old, dtype, other.dtype));
-        std::ranges::replace(other.bits, convert(old, dtype, other.dtype), convert(value, dtype, other.dtype));
+        std::ranges::replace(other.bits, convert(old, dtype, other.dtype),
+                             convert(value, dtype, other.dtype));
       }
-      if (equals > 1 && together[i].bits[element] == value && accepts(std::move(together))) return true;
+      if (equals > 1 && together[i].bits[element] == value && accepts(std::move(together)))
+        return true;
       Case alone = best_;
       alone[i].bits[element] = value;
       if (accepts(std::move(alone))) return true;
@@ -146,14 +153,17 @@ double size_of_case(const Case& values) {
   return size;
 }
 
-std::optional<Case> confirmed_and_shrunk(const Space& space, const Case& values, const Magnitudes& magnitudes,
-            const std::function<bool(const Case&, Engine)>& shows) {
+std::optional<Case> confirmed_and_shrunk(const Space& space, const Case& values,
+                                         const Magnitudes& magnitudes,
+                                         const std::function<bool(const Case&, Engine)>& shows) {
   if (!shows(values, Engine::interpreter)) return std::nullopt;
   const auto quickly = [&](const Case& each) { return shows(each, Engine::compiled); };
   Case small = Shrinker(space, values, magnitudes, quickly).run();
   if (shows(small, Engine::interpreter)) return small;
   // It drifted to what only compiled code shows, such as the order of a sum.
-  const auto surely = [&](const Case& each) { return quickly(each) && shows(each, Engine::interpreter); };
+  const auto surely = [&](const Case& each) {
+    return quickly(each) && shows(each, Engine::interpreter);
+  };
   return Shrinker(space, values, magnitudes, surely).run();
 }
 

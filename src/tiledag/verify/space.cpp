@@ -48,12 +48,13 @@ uint64_t checked_var_bits(const FlatGraph& graph, const GraphVar& var, Scalar va
 }  // namespace
 
 bool Unknown::admits(uint64_t bits) const {
-  return std::ranges::all_of(rules,
-                             [&](const VarRule& rule) { return rule.holds(to_scalar(bits, dtype)); });
+  return std::ranges::all_of(
+      rules, [&](const VarRule& rule) { return rule.holds(to_scalar(bits, dtype)); });
 }
 
 CallShapes call_shapes(const CallOptions& call, const std::vector<Unknown>& unknowns) {
-  CallShapes shapes = {.inputs = {}, .axes = call.axes, .keepdim = call.keepdim, .attributes = call.attributes};
+  CallShapes shapes = {
+      .inputs = {}, .axes = call.axes, .keepdim = call.keepdim, .attributes = call.attributes};
   for (const Unknown& unknown : unknowns) shapes.inputs.push_back(unknown.shape);
   return shapes;
 }
@@ -101,11 +102,13 @@ void Space::add_vars(std::span<const Subject> subjects) {
     const std::vector<GraphVar>& others = other.graph.flat().vars;
     for (size_t i = 0; i < vars.size(); ++i) {
       const bool has_default = i < own.defaults.size();
-      const bool is_shared = subjects.size() > 1 && i < others.size() &&
-                             (!has_default || i >= other.defaults.size() || vars[i].name == others[i].name);
+      const bool is_shared =
+          subjects.size() > 1 && i < others.size() &&
+          (!has_default || i >= other.defaults.size() || vars[i].name == others[i].name);
       VarSource source = {set_value(own, i)};
       if (!source.value && is_shared) source.value = set_value(other, i);
-      if (!source.value && !is_shared && has_default && !vars[i].is_seed) source.value = own.defaults[i];
+      if (!source.value && !is_shared && has_default && !vars[i].is_seed)
+        source.value = own.defaults[i];
       if (!source.value && is_shared && side == 1) {
         source.unknown = vars_[0][i].unknown;
         Unknown& unknown = unknowns[source.unknown];
@@ -188,7 +191,8 @@ int64_t Space::bits_in_a_case() const {
   int64_t bits = 0;
   for (const Unknown& unknown : unknowns) {
     if (!unknown.is_read) continue;
-    bits += std::min(element_count(unknown.shape), kPlenty) * std::popcount(all_ones(unknown.dtype));
+    bits +=
+        std::min(element_count(unknown.shape), kPlenty) * std::popcount(all_ones(unknown.dtype));
   }
   return bits;
 }
@@ -208,12 +212,14 @@ Witness Space::witness(const Case& values, const std::string& outcome) const {
                                   elements_text(values[i]));
     }
     if (unknowns[i].is_var) continue;
-    witness.inputs.push_back(tensor_with(is_packed_[i] ? Elements{DType::u8, {1}, values[i].bits} : values[i]));
+    witness.inputs.push_back(
+        tensor_with(is_packed_[i] ? Elements{DType::u8, {1}, values[i].bits} : values[i]));
   }
-  for (const VarSource& source : vars_.front().size() >= vars_.back().size() ? vars_.front() : vars_.back()) {
-    witness.vars.push_back(source.value ? *source.value
-                                        : to_scalar(values[source.unknown].bits[0],
-                                                    values[source.unknown].dtype));
+  for (const VarSource& source :
+       vars_.front().size() >= vars_.back().size() ? vars_.front() : vars_.back()) {
+    witness.vars.push_back(
+        source.value ? *source.value
+                     : to_scalar(values[source.unknown].bits[0], values[source.unknown].dtype));
   }
   witness.text = fmt::format("{}\n{}", witness.text.empty() ? "any input" : witness.text, outcome);
   return witness;

@@ -59,8 +59,7 @@ struct Space {
   };
 
   void add_vars(std::span<const Subject> subjects);
-  Closed close(const FlatGraph& graph, const CallOptions& call,
-               const std::vector<VarSource>& vars);
+  Closed close(const FlatGraph& graph, const CallOptions& call, const std::vector<VarSource>& vars);
 
   std::vector<std::vector<VarSource>> vars_;  ///< for each subject
   std::vector<bool> is_packed_;               ///< for each input

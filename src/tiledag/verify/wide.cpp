@@ -42,10 +42,11 @@ std::vector<bool> inputs_as_floats(const Space& space) {
 std::vector<bool> uniform_nodes(const Space& space, const FlatGraph& graph) {
   std::vector<bool> uniform;
   for (const Node& node : graph.nodes) {
-    uniform.push_back(node.op == Op::input
-                          ? space.unknowns[node.immediate].is_var
-                          : node.op != Op::domain &&
-                                std::ranges::all_of(node.args, [&](NodeId arg) { return uniform[arg]; }));
+    uniform.push_back(node.op == Op::input ? space.unknowns[node.immediate].is_var
+                                           : node.op != Op::domain &&
+                                                 std::ranges::all_of(node.args, [&](NodeId arg) {
+                                                   return uniform[arg];
+                                                 }));
   }
   return uniform;
 }
@@ -81,17 +82,21 @@ Closed widened(const Space& space, const Closed& closed) {
     return builder.add(node);
   };
   const auto in_f64 = [&](Node node) {
-    node.dtype = node.op == Op::input ? builder.graph().inputs[node.immediate].dtype : wide_dtype(node.dtype);
+    node.dtype = node.op == Op::input ? builder.graph().inputs[node.immediate].dtype
+                                      : wide_dtype(node.dtype);
     for (NodeId& arg : node.args) {
-      arg = node.op == Op::cast ? copies[arg] : builder.cast(copies[arg], wide_dtype(graph[arg].dtype));
+      arg = node.op == Op::cast ? copies[arg]
+                                : builder.cast(copies[arg], wide_dtype(graph[arg].dtype));
     }
     return builder.add(node);
   };
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    const bool converts_integer = node.op == Op::cast && !is_float(builder.dtype(copies[node.args[0]]));
+    const bool converts_integer =
+        node.op == Op::cast && !is_float(builder.dtype(copies[node.args[0]]));
     const bool is_sum = node.op == Op::add || node.op == Op::sub || node.op == Op::fma;
-    const bool stays = (is_sum && is_read_as_bits[id]) || uniform[id] || node.op == Op::bitcast || (converts_integer && !widens_integers);
+    const bool stays = (is_sum && is_read_as_bits[id]) || uniform[id] || node.op == Op::bitcast ||
+                       (converts_integer && !widens_integers);
     try {
       copies.push_back(stays ? as_written(node) : in_f64(node));
     } catch (const Error&) {  // a hand-written node that has no form in f64

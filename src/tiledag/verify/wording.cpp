@@ -90,7 +90,8 @@ std::string to_string(const CheckReport& report) {
   using detail::verify::indented;
   std::string text = report.findings.empty() ? "nothing found\n" : "";
   for (const Finding& finding : report.findings) {
-    text += fmt::format("{}: {}\n{}", finding.kind, finding.message, indented(finding.witness.text));
+    text +=
+        fmt::format("{}: {}\n{}", finding.kind, finding.message, indented(finding.witness.text));
   }
   if (report.worst_error) {
     text += fmt::format("worst error: {:.3g} ULP\n", report.worst_error->ulps);

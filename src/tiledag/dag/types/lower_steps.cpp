@@ -101,7 +101,8 @@ class StepLowering {
   /// As C++ converts a number, but that a float saturates on its way to an integer.
   NodeId converted(NodeId scalar, DType to) {
     const Node node = builder_.node(scalar);
-    if (node.op == Op::constant) return converted_constant(builder_, node.dtype, node.immediate, to);
+    if (node.op == Op::constant)
+      return converted_constant(builder_, node.dtype, node.immediate, to);
     if (is_integer(node.dtype) && is_integer(to)) return builder_.wrap_cast(scalar, to);
     return builder_.cast(scalar, to, is_integer(to) ? Round::TRUNC : Round::RINT);
   }
