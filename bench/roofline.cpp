@@ -50,6 +50,7 @@ template <int kBytes, size_t kReads, size_t kWrites, bool kStreaming>
 [[gnu::always_inline]] inline void move_lines(const Lockstep& streams, int64_t begin, int64_t end) {
   using Vector = typename VectorOf<kBytes>::Type;
   constexpr int kVectors = kLine / kBytes;
+  constexpr size_t kUses = std::max<size_t>(kWrites, 1) * kVectors;
   const std::array reads = streams.reads;
   const std::array writes = streams.writes;
   Vector unstored[kVectors] = {};
@@ -60,7 +61,7 @@ template <int kBytes, size_t kReads, size_t kWrites, bool kStreaming>
     for (size_t i = 0; i < kReads * kVectors; ++i)
       line[i % kVectors] ^= reinterpret_cast<const Vector*>(reads[i / kVectors] + at)[i % kVectors];
 #pragma GCC unroll 16
-    for (size_t i = 0; i < std::max<size_t>(kWrites, 1) * kVectors; ++i) {
+    for (size_t i = 0; i < kUses; ++i) {
       if constexpr (kWrites == 0) {
         unstored[i] ^= line[i];
       } else if (Vector* to = reinterpret_cast<Vector*>(writes[i / kVectors] + at) + i % kVectors;

@@ -83,12 +83,13 @@ class Partitioner {
       const int64_t pieces =
           region != nullptr && region->reduced != 0 ? target_.pieces_for(*region) : 1;
       if (pieces > 1) {
-        std::ranges::move(split_reduction(*region, pieces, temporaries), std::back_inserter(steps));
+        for (Region& part : split_reduction(*region, pieces, temporaries))
+          steps.emplace_back(std::move(part));
       } else {
         steps.push_back(std::move(step));
       }
     }
-    std::ranges::move(copies_out, std::back_inserter(steps));
+    for (Region& region : copies_out) steps.emplace_back(std::move(region));
     return {std::move(steps), temporaries.bytes()};
   }
 

@@ -34,8 +34,8 @@ CudaNodeKernel kernel_with_result(const Product& product, const Slot& result, bo
   kernel.headers = {"ops/matmul/batches.cuh"};
   kernel.wide_indices = wide_indices;
   const auto add_extents = [&](std::string name, const Dims& extents) {
-    std::vector<int64_t> values(extents.begin(), extents.end());
-    if (values.empty()) values = {1};
+    std::vector<int64_t> values(std::max<size_t>(extents.size(), 1), 1);
+    std::ranges::copy(extents, values.begin());
     kernel.numbers.push_back({std::move(name), CudaNumber::divisor, std::move(values), true});
   };
   kernel.add_divisor("rows", product.m);
