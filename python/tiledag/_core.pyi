@@ -59,6 +59,7 @@ class Graph:
     vars: list[tuple[str, str]]
     outputs: list[tuple[str, str]]
     seed_count: int
+    uses_fresh_seed: bool
     @staticmethod
     def load(path: bytes, /) -> Graph: ...
     @staticmethod
