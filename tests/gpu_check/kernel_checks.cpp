@@ -215,6 +215,7 @@ std::vector<Check> kernel_checks() {
     Choices choices = Choices::seeded(seed);
     checks.push_back(check_of(fmt::format("random case {}.", seed),
                               random_case(choices, /*with_reductions=*/seed % 3 == 0)));
+    checks.push_back(check_of(fmt::format("random pooling {}.", seed), random_pooling(choices)));
   }
   return checks;
 }

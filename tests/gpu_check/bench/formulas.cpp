@@ -48,6 +48,15 @@ Value softmax(const Value& x) {
   return weights / sum(weights, {-1}, true);
 }
 
+/// With PyTorch's dtype of index.
+auto max_pool2d(const Value& x) {
+  return ops::max_pool2d_with_index(x, 3, 2, 1, 1, false, false, false, DType::i64);
+}
+
+auto max_pool3d(const Value& x) {
+  return ops::max_pool3d_with_index(x, 2, 2, 0, 1, false, false, false, DType::i64);
+}
+
 const std::map<std::string, Kernel>& formulas() {
   using V = const Value&;
   static const std::map<std::string, Kernel> all = {
@@ -60,6 +69,9 @@ const std::map<std::string, Kernel>& formulas() {
       {"dequantize", fuse([](V x, V scale) { return x * scale; })},
       {"matmul", fuse([](V x, V y) { return ops::matmul(x, y); })},
       {"matmul_gelu", fuse([](V x, V y, V bias) { return ops::gelu(ops::addmm(bias, x, y)); })},
+      {"max_pool2d", fuse(&max_pool2d)},
+      {"max_pool3d", fuse(&max_pool3d)},
+      {"max_pool2d_grad", Kernel(gradient_of(fuse([](V x) { return max_pool2d(x)[0]; }).graph({{DType::f32, {1, 1, 3, 3}}})))},
       {"sum_rows", fuse([](V x) { return sum(x, {1}); })},
       {"sum_columns", fuse([](V x) { return sum(x, {0}); })},
       {"rms_norm", fuse(&rms_norm)},

@@ -17,7 +17,7 @@ from workloads import DTYPE_NAMES, Tensors, Workload, workloads
 Call = Callable[[], object]
 
 # Of the norm of the error, over that of the result: about one rounding, or for f32 a few.
-TOLERANCES = {torch.float32: 1e-6, torch.float16: 5e-4, torch.bfloat16: 4e-3, torch.int8: 0.0}
+TOLERANCES = {torch.float32: 1e-6, torch.float16: 5e-4, torch.bfloat16: 4e-3}
 # A smaller difference in speed is noise.
 TIE = 0.97
 
@@ -60,7 +60,7 @@ def check(workload: Workload, inputs: Tensors, outputs: Tensors) -> None:
     of_sum = inputs[0].shape[-1] ** 0.5 * 2**-24 if workload.share_of_cublas else 0.0
     for number, (output, reference) in enumerate(zip(outputs, references, strict=True)):
         error = float(torch.dist(output.double(), reference) / reference.square().sum().sqrt())
-        if not error <= TOLERANCES[output.dtype] + of_sum:
+        if not error <= TOLERANCES.get(output.dtype, 0.0) + of_sum:
             raise RuntimeError(f"output {number} is wrong: its relative error is {error:.2g}")
 
 
@@ -133,6 +133,8 @@ def table_row(
     if workload.share_of_cublas:
         met = median["eager"] / ours >= workload.share_of_cublas
         of_cublas = f", {median['eager'] / ours:.0%} of cuBLAS"
+    if workload.times_eager:
+        met = median["eager"] / ours >= workload.times_eager
     verdict = "(simulated)" if rehearsal else ("met" if met else "MISSED") + of_cublas
     microseconds = "".join(f"{seconds * 1e6:9.0f}" for seconds in median.values()).ljust(4 * 9)
     return (

@@ -65,12 +65,28 @@ def softmax(x: Tensor) -> Tensors:
     return (x.softmax(-1),)
 
 
+def max_pool2d(x: Tensor) -> Tensors:
+    return tuple(F.max_pool2d(x, 3, 2, 1, return_indices=True))
+
+
+def max_pool3d(x: Tensor) -> Tensors:
+    return tuple(F.max_pool3d(x, 2, return_indices=True))
+
+
+def max_pool2d_grad(dout: Tensor, x: Tensor) -> Tensors:
+    """With the forward pass that gives its index."""
+    index = max_pool2d(x)[1]
+    backward = torch.ops.aten.max_pool2d_with_indices_backward
+    return (backward(dout, x, [3, 3], [2, 2], [1, 1], [1, 1], False, index),)
+
+
 @dataclass(frozen=True)
 class Input:
     dtype: torch.dtype
     shape: tuple[int, ...]
     transposed: bool = False
     positive: bool = False
+    channels_last: bool = False
 
     def random(self, device: str) -> Tensor:
         shape = self.shape[::-1] if self.transposed else self.shape
@@ -81,6 +97,8 @@ class Input:
         # Even three elements lie on both sides of the threshold, so no result is all zeros.
         values.view(-1)[0], values.view(-1)[-1] = -2, 3
         values = values.abs() if self.positive else values
+        if self.channels_last:
+            return values.contiguous(memory_format=torch.channels_last)
         return values.T if self.transposed else values
 
 
@@ -90,11 +108,14 @@ class Workload:
     inputs: list[Input]
     # A matrix product's target, as a share of the speed of eager, which calls cuBLAS.
     share_of_cublas: float | None = None
+    # The target of the other hand-written nodes.
+    times_eager: float | None = None
 
     @property
     def name(self) -> str:
         shapes = (
             f"[{','.join(map(str, each.shape))}]{'.T' if each.transposed else ''}"
+            + (" channels-last" if each.channels_last else "")
             for each in self.inputs
         )
         dtype = DTYPE_NAMES[self.inputs[0].dtype]
@@ -111,12 +132,13 @@ DTYPE_NAMES = {
     torch.float16: "f16",
     torch.bfloat16: "bf16",
     torch.int8: "i8",
+    torch.int64: "i64",
 }
 
 
 def workloads(small: bool) -> list[Workload]:
     """Each is far beyond any cache, or bound by arithmetic, unless it is small for a rehearsal."""
-    f32, f16, bf16, i8 = DTYPE_NAMES
+    f32, f16, bf16, i8, _ = DTYPE_NAMES
 
     def long(extent: int) -> int:
         return max(extent >> 12, 8) if small else extent
@@ -129,7 +151,14 @@ def workloads(small: bool) -> list[Workload]:
     bias = Input(bf16, (1024,))
     cube = (side // 2, side // 2)
     weights = (2 * side, 2 * side)
+    images = (1 if small else 512, 8 if small else 64, 56, 56)
+    volumes = (1 if small else 96, 2 if small else 32, 16, 56, 56)
     return [
+        Workload(max_pool2d, [Input(f32, images)], times_eager=2),
+        Workload(max_pool2d, [Input(f32, images, channels_last=True)], times_eager=2),
+        Workload(max_pool2d, [Input(f16, images)], times_eager=2),
+        Workload(max_pool2d_grad, [Input(f32, (*images[:2], 28, 28)), Input(f32, images)], times_eager=2),
+        Workload(max_pool3d, [Input(bf16, volumes)], times_eager=2),
         Workload(matmul, [Input(bf16, cube)] * 2, 0.6),
         Workload(matmul, [Input(f16, cube), Input(f16, cube, True)], 0.6),
         Workload(matmul, [Input(f32, cube)] * 2, 0.6),

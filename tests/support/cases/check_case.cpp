@@ -113,7 +113,7 @@ std::string check_case(const Case& call, Device device,
   for (int forced = -1; forced < static_cast<int>(std::size(detail::kScheduleNames)); ++forced) {
     detail::Overrides overrides = {.as_if_huge = call.as_if_huge};
     if (forced >= 0) overrides.schedule = static_cast<detail::ScheduleKind>(forced);
-    if (forced >= 0 && !overrides.forced(reduces)) continue;
+    if (forced >= 0 && (!call.forces_schedules || !overrides.forced(reduces))) continue;
     const std::string_view schedule =
         forced < 0 ? "the planner's own" : detail::kScheduleNames[forced];
     std::string difference;

@@ -42,6 +42,8 @@ Dims broadcast_from(Choices& choices, const Dims& full, bool keeps_rank) {
   return shape;
 }
 
+}  // namespace
+
 Arrangement random_arrangement(Choices& choices, const Dims& shape, bool is_written,
                                bool is_plain) {
   std::vector<size_t> order(shape.size());
@@ -61,8 +63,6 @@ Arrangement random_arrangement(Choices& choices, const Dims& shape, bool is_writ
   }
   return arrangement;
 }
-
-}  // namespace
 
 Case random_case(Choices& choices, bool with_reductions) {
   Dims full = random_shape(choices);

@@ -23,9 +23,16 @@ struct Case {
   bool as_if_huge = false;
   uint64_t data_seed = 0;
   std::vector<Scalar> vars = {};  ///< none means random ones
+  bool forces_schedules = true;
 };
 
+/// A plain one is row-major and dense.
+Arrangement random_arrangement(Choices& choices, const Dims& shape, bool is_written, bool is_plain);
+
 Case random_case(Choices& choices, bool with_reductions);
+
+/// A max pooling, or one of its gradients, with formulas before and after it.
+Case random_pooling(Choices& choices);
 
 std::string describe_case(const Case& call);
 

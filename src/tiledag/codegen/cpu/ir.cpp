@@ -211,6 +211,12 @@ void Ir::store_streaming(IrValue value, IrValue pointer, int alignment) const {
   set_metadata(stored, "nontemporal", metadata({LLVMValueAsMetadata(constant(DType::i32, 1))}));
 }
 
+void Ir::store_streaming_if_aligned(IrValue value, IrValue pointer, int alignment) const {
+  IrValue excess = binary(LLVMAnd, address_bits(pointer), i64(alignment - 1));
+  when(compare(LLVMIntEQ, excess, i64(0)), [&] { store_streaming(value, pointer, alignment); },
+       [&] { store(value, pointer); }, Likelihood::usual);
+}
+
 void Ir::copy_bytes(IrValue to, IrValue from, int64_t bytes) const {
   // The last move overlaps the one before it, so that all have the largest size that fits.
   const int64_t size = std::min<int64_t>(std::bit_floor<uint64_t>(bytes), target_.vector_bytes());

@@ -104,6 +104,7 @@ class Ir {
   IrValue store(IrValue value, IrValue pointer) const;
   /// Goes around the caches. The address must be a multiple of `alignment`.
   void store_streaming(IrValue value, IrValue pointer, int alignment) const;
+  void store_streaming_if_aligned(IrValue value, IrValue pointer, int alignment) const;
   void copy_bytes(IrValue to, IrValue from, int64_t bytes) const;
   void prefetch(IrValue pointer) const;
 

@@ -115,6 +115,12 @@ SlotCursor SlotCursor::hoisted(AxisMask varying, Lanes lanes) const {
   return cursor;
 }
 
+SlotCursor SlotCursor::streaming() const {
+  SlotCursor cursor = *this;
+  cursor.streams_ = true;
+  return cursor;
+}
+
 std::vector<IrValue> SlotCursor::compute(int lanes,
                                          const std::function<IrValue(size_t)>& input) const {
   return computed_outputs(shared_->lowered, scope_.nested(lanes), input);
@@ -143,11 +149,13 @@ void SlotCursor::store(Lanes lanes, std::span<const IrValue> results) const {
   for (IrValue value : run(lanes, results)) write(output++, lanes, value);
 }
 
-void SlotCursor::prefetch(int axis) const {
+void SlotCursor::prefetch(int axis, int places) const {
   for (size_t i = 0; i < shared_->slot->input_count; ++i) {
     const Operand& operand = shared_->slot->operands[i];
-    if (operand.storage != Storage::index && operand.strides[axis] != 0)
-      ir_->prefetch(addresses_[i]);
+    if (operand.storage == Storage::index || operand.strides[axis] == 0) continue;
+    const int bytes = operand.strides[axis] == 1 ? places * size_of(operand.dtype) : 1;
+    for (int byte = 0; byte < bytes; byte += kCacheLineBytes)
+      ir_->prefetch(ir_->offset(addresses_[i], byte));
   }
 }
 
@@ -188,6 +196,11 @@ void SlotCursor::write(size_t number, Lanes lanes, IrValue value) const {
   const Operand& operand = shared_->slot->operands[number];
   IrValue first = addresses_[number];
   const bool is_adjacent = lanes.count > 1 && operand.strides[lanes.axis] == 1 && lanes.step == 1;
+  if (const int bytes = lanes.count * size_of(operand.dtype);
+      streams_ && is_adjacent && lanes.active == nullptr && bytes >= 16) {
+    ir.store_streaming_if_aligned(value, first, std::min(bytes, ir.target().vector_bytes()));
+    return;
+  }
   if (lanes.count == 1 || (is_adjacent && lanes.active == nullptr)) {
     ir.store(value, first);
     return;

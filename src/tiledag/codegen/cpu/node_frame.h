@@ -34,12 +34,17 @@ class SlotCursor {
   /// it may only be accessed with those lanes.
   SlotCursor hoisted(AxisMask varying, Lanes lanes = {}) const;
 
+  /// The same, but its stores of whole, aligned vectors go around the caches. That is only for
+  /// x86, and the kernel must end with NodeFrame::end_streaming.
+  SlotCursor streaming() const;
+
   /// A load slot's value, as memory would hold it.
   IrValue load(Lanes lanes = {}) const;
   /// Runs the store slot. A result that it does not use may be null; booleans are bytes.
   void store(Lanes lanes, std::span<const IrValue> results) const;
-  /// Asks for the line here of each input that moves along the axis.
-  void prefetch(int axis) const;
+  /// Asks for the line here of each input that moves along the axis; or where its elements are
+  /// adjacent, for the lines of so many.
+  void prefetch(int axis, int places = 1) const;
 
   const Slot& slot() const { return *shared_->slot; }
 
@@ -68,6 +73,7 @@ class SlotCursor {
   const Shared* shared_;
   Scope scope_;
   std::vector<IrValue> addresses_;
+  bool streams_ = false;
 };
 
 using NamedNumbers = std::vector<std::pair<std::string, int64_t>>;
@@ -85,6 +91,8 @@ class NodeFrame {
   /// One of the kernel's slots. What follows from its scalars alone is already computed.
   const SlotCursor& slot(size_t place) const { return cursors_[place]; }
   IrValue workspace() const;
+  /// Orders streaming stores before the ordinary one that tells other threads of them.
+  void end_streaming() const { ir.intrinsic("llvm.x86.sse.sfence", {}); }
 
   /// Runs `body` for each unit of this call of the kernel.
   void for_each_unit(const std::function<void(IrValue)>& body) const;

@@ -85,11 +85,7 @@ void Row::store(size_t operand, IrValue at, IrValue value) const {
   IrValue first = address(operand, at);
   if (how.streams) {
     const int alignment = std::min(streaming_alignment(operand), ir_.target().vector_bytes());
-    IrValue excess = ir_.binary(LLVMAnd, ir_.address_bits(first), ir_.i64(alignment - 1));
-    ir_.when(
-        ir_.compare(LLVMIntEQ, excess, ir_.i64(0)),
-        [&] { ir_.store_streaming(value, first, alignment); }, [&] { ir_.store(value, first); },
-        Ir::Likelihood::usual);
+    ir_.store_streaming_if_aligned(value, first, alignment);
   } else {
     store_vector(ir_, value, {how.access, how.step, first, strides_[operand]});
   }

@@ -63,48 +63,55 @@ void for_each_window(const PoolLoops& loops,
 
 constexpr AxisMask kWithinPlane = 1 << kDepth | 1 << kHeight | 1 << kWidth;
 
+struct ChannelsSchedule {
+  int lanes;
+  bool is_unrolled;
+  bool streams;
+  /// The rows and columns of x that a window is the first to read; 0 for no prefetching.
+  int64_t new_rows;
+  int64_t new_columns;
+};
+
 /// Each lane has the same window of another plane.
-void emit_channels(const PoolLoops& loops, int lane_count, bool unrolled) {
+void emit_channels(const PoolLoops& loops, ChannelsSchedule schedule) {
   const Ir& ir = loops.ir;
-  const Lanes lanes = {kPlanes, lane_count};
+  const Lanes lanes = {kPlanes, schedule.lanes};
   for_each_window(loops, [&](const Unit& unit, const SlotCursor& first, const SlotCursor& store,
                              const IrWindow& window) {
     // What does not depend on the plane is computed before the loop over them.
-    std::vector<std::pair<Place, IrValue>> taps;
-    if (unrolled) {
-      loops.for_each_tap(0, window[0], true, [&](IrValue depth) {
-        loops.for_each_tap(1, window[1], true, [&](IrValue row) {
-          loops.for_each_tap(2, window[2], true, [&](IrValue column) {
-            taps.push_back(
-                {{depth, row, column}, loops.places(loops.flat({depth, row, column}), lane_count)});
-          });
-        });
+    IrValue start = loops.places(first_place(loops, window), lanes.count);
+    std::vector<std::pair<SlotCursor, IrValue>> taps;
+    if (schedule.is_unrolled) {
+      walk_window(loops, first, window, true, [&](const SlotCursor& at, IrValue place) {
+        taps.emplace_back(at, loops.places(place, lanes.count));
       });
     }
-    IrValue start = loops.places(first_place(loops, window), lane_count);
-    ir.step_over("plane", unit.planes.count, lane_count, [&](IrValue plane, IrValue) {
-      const SlotCursor x = first.moved(kPlanes, plane).hoisted(kWithinPlane, lanes);
+    ir.step_over("plane", unit.planes.count, lanes.count, [&](IrValue plane, IrValue) {
       const RunningMax best(loops, start);
-      const NanWatch watch(loops, lane_count);
+      const auto by_full_rule = [&] {
+        redo_window(loops, first.moved(kPlanes, plane).hoisted(kWithinPlane, lanes), window, lanes, best);
+      };
       std::vector<IrValue> values;
-      for (const auto& [place, places] : taps) {
-        values.push_back(
-            x.moved(kDepth, place[0]).moved(kHeight, place[1]).moved(kWidth, place[2]).load(lanes));
-        values.size() == 1 ? best.reset(values[0], places)
-                           : best.offer_number(values.back(), places);
-        if (values.size() % 2 == 0 || values.size() == taps.size())
-          watch.see({values[values.size() - 2 + values.size() % 2], values.back()});
+      for (const auto& [at, places] : taps) {
+        values.push_back(at.moved(kPlanes, plane).load(lanes));
+        values.size() == 1 ? best.reset(values[0], places) : best.offer_number(values.back(), places);
       }
-      if (unrolled) {
-        ir.when(
-            watch.has_seen(), [&] { redo_window(loops, x, window, lanes, best); }, {},
-            Ir::Likelihood::rare);
+      for (int64_t row = 1; row <= schedule.new_rows; ++row) {
+        for (int64_t column = 0; column < schedule.new_columns; ++column) {
+          taps[taps.size() - 1 - column].first.moved(kHeight, row).moved(kPlanes, plane).prefetch(kPlanes, lanes.count);
+        }
+      }
+      if (schedule.is_unrolled) {
+        const NanWatch watch(loops, lanes.count);
+        watch.see(values);
+        ir.when(watch.has_seen(), by_full_rule, {}, Ir::Likelihood::rare);
       } else {
-        redo_window(loops, x, window, lanes, best);
+        by_full_rule();
       }
-      loops.store_maxima(store.moved(kPlanes, plane), lanes, best.values(), best.places());
+      loops.store_maxima((schedule.streams ? store.streaming() : store).moved(kPlanes, plane), lanes, best.values(), best.places());
     });
   });
+  if (schedule.streams) loops.frame.end_streaming();
 }
 
 /// The first place of the greatest of the lanes' values, none of which is NaN, and that value.
@@ -159,7 +166,7 @@ int64_t shortest_run(const PoolAxis& axis) {
   return axis.dilation > 1 ? 0 : std::min(axis.window(0).count, axis.window(axis.output - 1).count);
 }
 
-CpuNodePlan plan_in_place_reads(const PoolLayout& layout, const CpuTarget& target,
+CpuNodePlan plan_direct_reads(const PoolLayout& layout, const CpuTarget& target,
                                 const Overrides& overrides) {
   constexpr int kFewestLanes = 4;
   constexpr int kUnitTaps = 4096;
@@ -187,17 +194,18 @@ CpuNodePlan plan_in_place_reads(const PoolLayout& layout, const CpuTarget& targe
   }
 
   const bool unrolled = is_unrolled(geometry);
-  const bool is_wide = layout.is_channels_last && !unrolled;
+  // Adjacent channels are taken a cache line at a time, and more of them hide the latency of a loop.
+  const int adjacent_lanes = unrolled ? kCacheLineBytes / size_of(layout.dtype) : 4 * register_lanes;
   const int lanes =
-      lanes_for(register_lanes * (is_wide ? 4 : 1), layout.planes, layout.slots.back());
+      lanes_for(layout.is_channels_last ? adjacent_lanes : register_lanes, layout.planes, layout.slots.back());
   CpuNodeKernel kernel =
       new_kernel(layout, 2 * all_taps / (layout.is_channels_last ? lanes : 1), overrides);
   const bool takes_many = layout.is_channels_last && !overrides.as_if_huge && unrolled;
   cut_into_units(kernel, {.planes = takes_many ? 64 * lanes : lanes, .columns = columns});
-  kernel.key += fmt::format(" channels {}", lanes);
-  kernel.emit = [layout, lanes, unrolled](const NodeFrame& frame) {
-    emit_channels({frame, layout}, lanes, unrolled);
-  };
+  const ChannelsSchedule schedule = {lanes, unrolled, takes_many && should_stream(layout, layout.slots[1], kPlanes, target, overrides),
+    takes_many ? std::min(geometry.axes[1].stride, geometry.axes[1].size) : 0, std::min(layout.width().stride, layout.width().size)};
+  kernel.key += fmt::format(" channels {} {} {}", lanes, schedule.streams, schedule.new_rows);
+  kernel.emit = [layout, schedule](const NodeFrame& frame) { emit_channels({frame, layout}, schedule); };
   return {"channels",
           layout.is_channels_last
               ? "the channels are adjacent, so each lane takes one"
@@ -213,7 +221,7 @@ CpuNodePlan plan_max_pool_on_cpu(const NodeStep& step, const CpuTarget& target,
                                  const Overrides& overrides) {
   const pool::PoolLayout layout(step, pool::forward_geometry(step.site), 0);
   std::optional<CpuNodePlan> plan = pool::plan_rows(layout, target, overrides);
-  if (!plan) plan = pool::plan_in_place_reads(layout, target, overrides);
+  if (!plan) plan = pool::plan_direct_reads(layout, target, overrides);
   plan->details.emplace_back("windows", layout.describe_windows());
   return *std::move(plan);
 }

@@ -41,140 +41,215 @@ SlotCursor at_plane(const PoolLoops& loops, GradientSlot slot, IrValue group, Ir
   return loops.frame.slot(slot).moved(kGroups, group).moved(kPlanes, plane);
 }
 
-/// Each lane has the same element of another plane, and adds up the windows over it.
-void emit_gather(const PoolLoops& loops, int lane_count, Strays strays) {
+struct GatherSchedule {
+  int lanes;
+  Strays strays;
+  bool overlaps;  ///< the last vector of planes may go back over the one before it
+  bool streams;
+  std::array<bool, 3> has_few;  ///< no place of the axis lies under more than two windows
+};
+
+using WindowCursors = std::array<SlotCursor, 2>;  ///< dout and index
+
+/// Visits so many windows along each axis from `axis` on, in order.
+void for_each_window_over(const PoolLoops& loops, const GatherSchedule& schedule, size_t axis, const Place& counts,
+                          const WindowCursors& first, const std::function<void(const WindowCursors&)>& body) {
+  if (axis == counts.size()) return body(first);
   const Ir& ir = loops.ir;
-  const Lanes lanes = {kPlanes, lane_count};
-  IrValue no_counts = ir.constant(DType::i32, 0, lane_count);
-  loops.frame.for_each_unit([&](IrValue number) {
-    const Unit unit = loops.unit(number);
-    const Ir::Variable counts = ir.variable(no_counts, "counts");
-    const Range slices = loops.covering(0, unit.depth);
-    const Range rows = loops.covering(1, unit.rows.first);
-    loops.for_each("column", unit.columns, [&](IrValue column) {
-      const Range columns = loops.covering(2, column);
-      IrValue place = loops.flat({unit.depth, unit.rows.first, column});
-      ir.step_over("plane", unit.planes.count, lane_count, [&](IrValue done, IrValue due) {
-        IrValue plane = ir.add(unit.planes.first, done);
-        const auto at = [&](GradientSlot slot, const Place& where) {
-          return at_plane(loops, slot, unit.group, plane)
-              .moved(kDepth, where[0])
-              .moved(kHeight, where[1])
-              .moved(kWidth, where[2]);
-        };
-        IrValue zeros = ir.constant(loops.dtype, 0, lane_count);
-        const Ir::Variable sum = ir.variable(zeros, "sum");
-        const Ir::Variable found = ir.variable(no_counts, "found");
-        loops.for_each("slice", slices, [&](IrValue depth) {
-          loops.for_each("row", rows, [&](IrValue row) {
-            loops.for_each("window", columns, [&](IrValue window) {
-              IrValue index = at(kIndex, {depth, row, window}).load(lanes);
-              IrValue is_here =
-                  ir.compare(LLVMIntEQ, index,
-                             ir.splat(ir.resize(place, Ir::element_bits(index), true), lane_count));
-              IrValue share =
-                  ir.select(is_here, at(kValues, {depth, row, window}).load(lanes), zeros);
-              ir.set(sum, ir.binary(LLVMFAdd, ir.get(sum), share));
-              count_lanes(ir, found, is_here);
-            });
-          });
-        });
-        at(kStore, {unit.depth, unit.rows.first, column}).store(lanes, std::array{ir.get(sum)});
-        // The lanes that repeat the step before were counted there.
-        IrValue is_new = ir.compare(LLVMIntSGE, ir.lane_numbers(32, lane_count),
-                                    ir.splat(ir.resize(ir.sub(due, done), 32, true), lane_count));
-        ir.set(counts, ir.add(ir.get(counts), ir.select(is_new, ir.get(found), no_counts)));
-      });
-    });
-    if (strays == Strays::counted) store_count(loops, number, ir.get(counts));
-  });
+  const auto visit = [&](IrValue window) {
+    const auto along = static_cast<int>(kDepth + axis);
+    for_each_window_over(loops, schedule, axis + 1, counts, {first[0].moved(along, window), first[1].moved(along, window)}, body);
+  };
+  if (!schedule.has_few[axis] || counts[axis] == ir.i64(1)) return loops.for_each("window", {ir.i64(0), counts[axis]}, visit);
+  ir.when(ir.compare(LLVMIntSGT, counts[axis], ir.i64(0)), [&] {
+    visit(ir.i64(0));
+    ir.when(ir.compare(LLVMIntSGT, counts[axis], ir.i64(1)), [&] { visit(ir.i64(1)); });
+  }, {}, Ir::Likelihood::usual);
 }
 
-/// Adds each dout to a tile of sums in scratch memory, one at a time, and then stores the tile.
+/// Each lane has the same element of another plane, and adds up the windows over it.
+void emit_gather(const PoolLoops& loops, GatherSchedule schedule) {
+  const Ir& ir = loops.ir;
+  const Lanes lanes = {kPlanes, schedule.lanes};
+  IrValue zeros = ir.constant(loops.dtype, 0, lanes.count);
+  loops.frame.for_each_unit([&](IrValue number) {
+    const Unit unit = loops.unit(number);
+    const Ir::Variable counts = ir.variable(ir.constant(DType::i32, 0, lanes.count), "counts");
+    const Range slices = loops.covering(0, unit.depth);
+    const Range rows = loops.covering(1, unit.rows.first);
+    const auto line_of = [&](GradientSlot slot, IrValue depth, IrValue row) {
+      return at_plane(loops, slot, unit.group, unit.planes.first).moved(kDepth, depth).moved(kHeight, row);
+    };
+    const SlotCursor lines[] = {line_of(kValues, slices.first, rows.first), line_of(kIndex, slices.first, rows.first),
+                                line_of(kStore, unit.depth, unit.rows.first)};
+    loops.for_each("column", unit.columns, [&](IrValue column) {
+      const Range columns = loops.covering(2, column);
+      const Place windows = {slices.count, rows.count, columns.count};
+      IrValue place = loops.flat({unit.depth, unit.rows.first, column});
+      IrValue wide_places = ir.splat(place, lanes.count);
+      IrValue narrow_places = ir.splat(ir.resize(place, 32, true), lanes.count);
+      const SlotCursor dout = lines[kValues].moved(kWidth, columns.first);
+      const SlotCursor indices = lines[kIndex].moved(kWidth, columns.first);
+      const SlotCursor dx = lines[kStore].moved(kWidth, column);
+      ir.step_over("plane", unit.planes.count, lanes.count, [&](IrValue plane, IrValue due) {
+        const WindowCursors firsts = {dout.moved(kPlanes, plane), indices.moved(kPlanes, plane)};
+        IrValue is_new = ir.compare(LLVMIntSGE, ir.lane_numbers(32, lanes.count),
+                                    ir.splat(ir.resize(ir.sub(due, plane), 32, true), lanes.count));
+        const Ir::Variable sum = ir.variable(zeros, "sum");
+        for_each_window_over(loops, schedule, 0, windows, firsts, [&](const WindowCursors& at) {
+          IrValue index = at[kIndex].load(lanes);
+          IrValue is_here = ir.compare(LLVMIntEQ, index, Ir::element_bits(index) == 32 ? narrow_places : wide_places);
+          ir.set(sum, ir.binary(LLVMFAdd, ir.get(sum), ir.select(is_here, at[kValues].load(lanes), zeros)));
+          count_lanes(ir, counts, schedule.overlaps ? ir.binary(LLVMAnd, is_here, is_new) : is_here);
+        });
+        (schedule.streams ? dx.streaming() : dx).moved(kPlanes, plane).store(lanes, std::array{ir.get(sum)});
+      });
+    });
+    if (schedule.strays == Strays::counted) store_count(loops, number, ir.get(counts));
+  });
+  if (schedule.streams) loops.frame.end_streaming();
+}
+
+struct ScatterSchedule {
+  int lanes;
+  Strays strays;
+  size_t outer_axis;  ///< the first that is not a unit
+  bool is_dx_flat;
+  bool streams;
+};
+
+/// Adds each dout to a tile of sums in scratch memory, one at a time. Meanwhile the tile before it
+/// is stored and cleared, so that memory is never idle.
 class ScatterEmitter {
  public:
-  ScatterEmitter(const NodeFrame& frame, const PoolLayout& layout, int lanes, Strays strays,
-                 size_t outer_axis)
-      : loops_(frame, layout),
-        frame_(frame),
-        ir_(frame.ir),
-        lanes_(lanes),
-        strays_(strays),
-        outer_axis_(outer_axis),
+  ScatterEmitter(const NodeFrame& frame, const PoolLayout& layout, ScatterSchedule schedule)
+      : loops_(frame, layout), frame_(frame), ir_(frame.ir), schedule_(schedule), lanes_(schedule.lanes),
         size_(size_of(layout.dtype)) {}
 
   void emit() const {
-    const auto clear_sums = [&] {
-      ir_.count_to("clear", frame_.number("tile_vectors"), [&](IrValue i) {
-        ir_.store(ir_.constant(loops_.dtype, 0, lanes_), sum_at(ir_.mul(i, lanes_)));
-      });
-    };
-    if (strays_ != Strays::repaired) {
-      clear_sums();
-      frame_.for_each_unit([&](IrValue unit) { run_unit(unit); });
-      return;
-    }
+    if (schedule_.strays != Strays::repaired)
+      return run_units(ir_.parameter(Ir::begin), ir_.parameter(Ir::end));
     const Ir::Variable found = ir_.variable(ir_.i64(0), "found");
     ir_.count_to("count", frame_.number("counts"), [&](IrValue unit) {
       ir_.set(found, ir_.add(ir_.get(found), ir_.load(found.type, count_of_unit(loops_, unit))));
     });
-    ir_.when(ir_.compare(LLVMIntNE, ir_.get(found), frame_.number("indices")), [&] {
-      clear_sums();
-      ir_.count_to("unit", frame_.number("all_tiles"), [&](IrValue unit) { run_unit(unit); });
-    });
+    ir_.when(ir_.compare(LLVMIntNE, ir_.get(found), frame_.number("indices")),
+             [&] { run_units(ir_.i64(0), frame_.number("all_tiles")); });
   }
 
-  /// Before the sums: one vector of places, and one of values.
-  static constexpr int64_t kStagingBytes = 2 * kCacheLineBytes;
+  /// Before the two tiles of sums lies a batch: its places, then its values. The loads of sums
+  /// wait for the addresses of earlier stores, so those must be known early.
+  static constexpr int64_t kBatch = 64;
+  static constexpr int64_t kStagingBytes = kBatch * (sizeof(int32_t) + sizeof(double));
 
  private:
-  IrValue sum_at(IrValue place) const {
-    return ir_.offset(ir_.offset(ir_.parameter(Ir::scratch), kStagingBytes), ir_.mul(place, size_));
-  }
+  static constexpr int64_t kBatchesAhead = 6;
 
-  void run_unit(IrValue unit) const {
+  struct Tile {
+    IrValue group;
+    IrValue plane;
+    Range places;
+    IrValue sums;
+  };
+
+  IrValue zeros() const { return ir_.constant(loops_.dtype, 0, lanes_); }
+  IrValue sum_at(IrValue sums, IrValue place) const { return ir_.offset(sums, ir_.mul(place, size_)); }
+  IrValue first_sums() const { return ir_.offset(ir_.parameter(Ir::scratch), kStagingBytes); }
+
+  Tile tile_of(IrValue unit) const {
     IrValue tiles = frame_.number("tiles");
     IrValue planes = frame_.number("planes");
     IrValue plane = loops_.quotient(unit, tiles);
-    const auto cursor = [&](GradientSlot slot) {
-      return at_plane(loops_, slot, loops_.quotient(plane, planes), loops_.remainder(plane, planes))
-          .hoisted(1 << kDepth | 1 << kHeight | 1 << kWidth);
-    };
     IrValue first = ir_.mul(loops_.remainder(unit, tiles), frame_.number("tile"));
-    const Range tile = {first,
-                        ir_.min(frame_.number("tile"), ir_.sub(frame_.number("plane"), first))};
+    return {loops_.quotient(plane, planes), loops_.remainder(plane, planes),
+            {first, ir_.min(frame_.number("tile"), ir_.sub(frame_.number("plane"), first))},
+            sum_at(first_sums(), ir_.mul(ir_.binary(LLVMAnd, unit, ir_.i64(1)), frame_.number("sums")))};
+  }
 
+  SlotCursor cursor(GradientSlot slot, const Tile& tile) const {
+    const SlotCursor plane = at_plane(loops_, slot, tile.group, tile.plane).hoisted(1 << kDepth | 1 << kHeight | 1 << kWidth);
+    return schedule_.streams ? plane.streaming() : plane;
+  }
+
+  void run_units(IrValue begin, IrValue end) const {
+    ir_.count_to("clear", loops_.quotient(frame_.number("sums"), ir_.i64(lanes_ / 2)),
+                 [&](IrValue i) { ir_.store(zeros(), sum_at(first_sums(), ir_.mul(i, lanes_))); });
+    ir_.count_to("unit", ir_.add(ir_.sub(end, begin), ir_.i64(1)), [&](IrValue done) {
+      IrValue unit = ir_.add(begin, done);
+      Tile before = tile_of(ir_.max(ir_.sub(unit, ir_.i64(1)), begin));
+      before.places.count = ir_.select(ir_.compare(LLVMIntEQ, unit, begin), ir_.i64(0), before.places.count);
+      const SlotCursor dx = cursor(kStore, before);
+      const Ir::Variable stored = ir_.variable(ir_.i64(0), "stored");
+      ir_.when(ir_.compare(LLVMIntSLT, unit, end), [&] { fill(unit, before, dx, stored); });
+
+      const Range rest = {ir_.add(before.places.first, ir_.get(stored)), ir_.sub(before.places.count, ir_.get(stored))};
+      walk({dx}, "dx", rest, [&](const std::vector<SlotCursor>& at, Lanes lanes, IrValue place) {
+        store_sums(at[0], lanes, sum_at(before.sums, ir_.sub(place, before.places.first)));
+      });
+    });
+    if (schedule_.streams) frame_.end_streaming();
+  }
+
+  /// Leaves zeros in their place.
+  void store_sums(const SlotCursor& dx, Lanes lanes, IrValue sums) const {
+    IrValue values = ir_.load(ir_.type_of(loops_.dtype, lanes_), sums);
+    dx.store(lanes, std::array{values});
+    ir_.store(lanes.active == nullptr ? zeros() : ir_.select(is_active(lanes), zeros(), values), sums);
+  }
+
+  IrValue is_active(Lanes lanes) const {
+    return ir_.compare(LLVMIntSLT, ir_.lane_numbers(32, lanes_), ir_.splat(ir_.resize(lanes.active, 32, true), lanes_));
+  }
+
+  void fill(IrValue unit, const Tile& before, const SlotCursor& dx, Ir::Variable stored) const {
+    const Tile tile = tile_of(unit);
     const Ir::Variable counts = ir_.variable(ir_.constant(DType::i32, 0, lanes_), "counts");
-    walk({cursor(kValues), cursor(kIndex)}, "dout", windows_over(tile),
+    IrValue spare = frame_.number("spare");
+    IrValue pace = frame_.number("pace");
+    const SlotCursor first_dx = dx.moved(kWidth, before.places.first);
+    const auto store_some = [&] {
+      IrValue next = ir_.add(ir_.get(stored), pace);
+      const auto store_vector = [&] {
+        IrValue place = ir_.get(stored);
+        store_sums(first_dx.moved(kWidth, place), {kWidth, lanes_}, sum_at(before.sums, place));
+        ir_.set(stored, ir_.add(place, ir_.i64(lanes_)));
+        return ir_.compare(LLVMIntSLT, ir_.get(stored), next);
+      };
+      ir_.when(ir_.compare(LLVMIntSLE, next, before.places.count), [&] { ir_.repeat("store", store_vector); }, {}, Ir::Likelihood::usual);
+    };
+    const Ir::Variable staged = ir_.variable(ir_.i64(0), "staged");
+    const auto add_batch = [&] {
+      loops_.for_each("add", {ir_.i64(0), loops_.quotient(ir_.get(staged), ir_.i64(lanes_))}, [&](IrValue i) {
+        add_vector(tile, ir_.mul(i, lanes_));
+        if (schedule_.is_dx_flat) store_some();
+      });
+      ir_.set(staged, ir_.i64(0));
+    };
+    walk({cursor(kValues, tile), cursor(kIndex, tile)}, "dout", windows_over(tile.places),
          [&](const std::vector<SlotCursor>& at, Lanes lanes, IrValue) {
-           add_vector(at[0].load(lanes), at[1].load(lanes), lanes, tile, counts);
+           IrValue first = ir_.get(staged);
+           ir_.store(local_places(at[1].load(lanes), lanes, tile, spare, counts), staged_place(first));
+           ir_.store(at[0].load(lanes), staged_value(first));
+           for (const SlotCursor& input : at) input.moved(kWidth, kBatchesAhead * kBatch).prefetch(kWidth, lanes_);
+           ir_.set(staged, ir_.add(first, ir_.i64(lanes_)));
+           ir_.when(ir_.compare(LLVMIntEQ, ir_.get(staged), ir_.i64(kBatch)), add_batch);
          });
-    if (strays_ == Strays::counted) store_count(loops_, unit, ir_.get(counts));
-
-    walk({cursor(kStore)}, "dx", tile,
-         [&](const std::vector<SlotCursor>& at, Lanes lanes, IrValue place) {
-           at[0].store(lanes, std::array{ir_.load(ir_.type_of(loops_.dtype, lanes_),
-                                                  sum_at(ir_.sub(place, first)))});
-         });
-    ir_.count_to("clear",
-                 loops_.quotient(ir_.add(tile.count, ir_.i64(lanes_ - 1)), ir_.i64(lanes_)),
-                 [&](IrValue i) {
-                   ir_.store(ir_.constant(loops_.dtype, 0, lanes_), sum_at(ir_.mul(i, lanes_)));
-                 });
+    add_batch();
+    if (schedule_.strays == Strays::counted) store_count(loops_, unit, ir_.get(counts));
   }
 
   /// Flat places of dout.
   Range windows_over(Range tile) const {
-    if (strays_ != Strays::counted) return {ir_.i64(0), frame_.number("pooled_plane")};
+    if (schedule_.strays != Strays::counted) return {ir_.i64(0), frame_.number("pooled_plane")};
     IrValue inputs = ir_.i64(1);
     IrValue outputs = ir_.i64(1);
-    for (size_t axis = outer_axis_ + 1; axis < 3; ++axis) {
+    for (size_t axis = schedule_.outer_axis + 1; axis < 3; ++axis) {
       inputs = ir_.mul(inputs, loops_.input(axis));
       outputs = ir_.mul(outputs, loops_.output(axis));
     }
     IrValue last_place = ir_.sub(ir_.add(tile.first, tile.count), ir_.i64(1));
-    IrValue first = loops_.covering(outer_axis_, loops_.quotient(tile.first, inputs)).first;
-    const Range last = loops_.covering(outer_axis_, loops_.quotient(last_place, inputs));
+    IrValue first = loops_.covering(schedule_.outer_axis, loops_.quotient(tile.first, inputs)).first;
+    const Range last = loops_.covering(schedule_.outer_axis, loops_.quotient(last_place, inputs));
     return {ir_.mul(first, outputs),
             ir_.mul(ir_.sub(ir_.add(last.first, last.count), first), outputs)};
   }
@@ -214,41 +289,41 @@ class ScatterEmitter {
   }
 
   /// What is not for this tile goes to a spare sum, which is never stored.
-  void add_vector(IrValue values, IrValue index, Lanes lanes, Range tile,
-                  Ir::Variable counts) const {
+  IrValue local_places(IrValue index, Lanes lanes, const Tile& tile, IrValue spare, Ir::Variable counts) const {
     const auto like_index = [&](IrValue scalar) {
       return ir_.splat(ir_.resize(scalar, Ir::element_bits(index), true), lanes_);
     };
-    IrValue local = ir_.sub(index, like_index(tile.first));
-    IrValue is_here = ir_.compare(LLVMIntULT, local, like_index(tile.count));
-    if (lanes.active != nullptr) {
-      is_here =
-          ir_.binary(LLVMAnd, is_here,
-                     ir_.compare(LLVMIntSLT, ir_.lane_numbers(Ir::element_bits(index), lanes_),
-                                 like_index(lanes.active)));
-    }
+    IrValue local = ir_.sub(index, like_index(tile.places.first));
+    IrValue is_here = ir_.compare(LLVMIntULT, local, like_index(tile.places.count));
+    if (lanes.active != nullptr) is_here = ir_.binary(LLVMAnd, is_here, is_active(lanes));
     count_lanes(ir_, counts, is_here);
-    IrValue places = ir_.parameter(Ir::scratch);
-    IrValue shares = ir_.offset(places, kStagingBytes / 2);
-    ir_.store(ir_.resize(ir_.select(is_here, local, like_index(frame_.number("spare"))), 32, false),
-              places);
-    ir_.store(values, shares);
+    return ir_.resize(ir_.select(is_here, local, like_index(spare)), 32, false);
+  }
+
+  IrValue staged_place(IrValue i) const { return ir_.offset(ir_.parameter(Ir::scratch), ir_.mul(i, sizeof(int32_t))); }
+  IrValue staged_value(IrValue i) const { return sum_at(staged_place(ir_.i64(kBatch)), i); }
+
+  void add_vector(const Tile& tile, IrValue first) const {
+    constexpr int kAtOnce = 8;  // places that fit in registers
     IrType scalar = ir_.type_of(loops_.dtype);
-    for (int lane = 0; lane < lanes_; ++lane) {
-      IrValue place = ir_.load(ir_.integer_type(32), ir_.offset(places, lane * sizeof(int32_t)));
-      IrValue sum = sum_at(ir_.resize(place, 64, false));
-      ir_.store(ir_.binary(LLVMFAdd, ir_.load(scalar, sum),
-                           ir_.load(scalar, ir_.offset(shares, lane * size_))),
-                sum);
+    for (int begin = 0; begin < lanes_; begin += kAtOnce) {
+      std::vector<IrValue> sums;
+      for (int lane = begin; lane < std::min(begin + kAtOnce, lanes_); ++lane) {
+        IrValue place = ir_.load(ir_.integer_type(32), ir_.offset(staged_place(first), lane * sizeof(int32_t)));
+        sums.push_back(sum_at(tile.sums, ir_.resize(place, 64, false)));
+      }
+      for (int i = 0; i < std::ssize(sums); ++i) {
+        IrValue share = ir_.load(scalar, ir_.offset(staged_value(first), (begin + i) * size_));
+        ir_.store(ir_.binary(LLVMFAdd, ir_.load(scalar, sums[i]), share), sums[i]);
+      }
     }
   }
 
   const PoolLoops loops_;
   const NodeFrame& frame_;
   const Ir& ir_;
+  const ScatterSchedule schedule_;
   const int lanes_;
-  const Strays strays_;
-  const size_t outer_axis_;
   const int64_t size_;
 };
 
@@ -274,7 +349,9 @@ CpuNodeKernel scatter_kernel(const PoolLayout& layout, int64_t tile, Strays stra
   const int64_t spare = round_up(tile, lanes) + lanes;
   const int64_t tiles = ceil_div(geometry.input_plane(), tile);
   kernel.units = layout.groups * layout.planes * tiles;
-  kernel.scratch_bytes = ScatterEmitter::kStagingBytes + (spare + lanes) * size;
+  kernel.scratch_bytes = ScatterEmitter::kStagingBytes + 2 * (spare + lanes) * size;
+  // The places of dx that are stored for each vector of dout.
+  const int64_t pace = ceil_div(geometry.input_plane(), geometry.output_plane()) * lanes;
   kernel.numbers.insert(kernel.numbers.end(), {{"planes", layout.planes},
                                                {"plane", geometry.input_plane()},
                                                {"pooled_plane", geometry.output_plane()},
@@ -282,7 +359,7 @@ CpuNodeKernel scatter_kernel(const PoolLayout& layout, int64_t tile, Strays stra
                                                {"tiles", tiles},
                                                {"all_tiles", kernel.units},
                                                {"spare", spare},
-                                               {"tile_vectors", spare / lanes + 1},
+                                               {"sums", spare + lanes}, {"pace", pace},
                                                {"dout_height", slots[kValues].shape[kHeight]},
                                                {"dout_width", slots[kValues].shape[kWidth]},
                                                {"dx_height", slots[kStore].shape[kHeight]},
@@ -290,10 +367,11 @@ CpuNodeKernel scatter_kernel(const PoolLayout& layout, int64_t tile, Strays stra
   const size_t outer_axis =
       std::ranges::find_if_not(geometry.axes.begin(), geometry.axes.end() - 1, &PoolAxis::is_unit) -
       geometry.axes.begin();
-  kernel.key += fmt::format(" scatter {}", static_cast<int>(strays));
-  kernel.emit = [=](const NodeFrame& frame) {
-    ScatterEmitter(frame, layout, lanes, strays, outer_axis).emit();
-  };
+  const bool is_flat = slots[kStore].shape[kWidth] == geometry.input_plane();
+  const ScatterSchedule schedule = {lanes, strays, outer_axis, is_flat && strays != Strays::repaired,
+                                    is_flat && should_stream(layout, slots[kStore], kWidth, target, overrides)};
+  kernel.key += fmt::format(" scatter {} {} {}", static_cast<int>(strays), is_flat, schedule.streams);
+  kernel.emit = [=](const NodeFrame& frame) { ScatterEmitter(frame, layout, schedule).emit(); };
   return kernel;
 }
 
@@ -307,8 +385,13 @@ CpuNodeKernel gather_kernel(const PoolLayout& layout, Strays strays, const CpuTa
       new_kernel(layout, all_windows(layout) * layout.geometry.window_size() / 8, overrides);
   cut_into_units(kernel, overrides.as_if_huge ? UnitBlocks{lanes, 1, 2}
                                               : UnitBlocks{16 * lanes, 1, kBlockColumns});
-  kernel.key += fmt::format(" gather {} {}", lanes, static_cast<int>(strays));
-  kernel.emit = [=](const NodeFrame& frame) { emit_gather({frame, layout}, lanes, strays); };
+  GatherSchedule schedule = {lanes, strays, layout.planes % lanes != 0,
+                                   should_stream(layout, layout.slots[kStore], kPlanes, target, overrides), {}};
+  std::ranges::transform(layout.geometry.axes, schedule.has_few.begin(), [](const PoolAxis& axis) {
+    return !axis.is_adaptive && axis.reach() < 2 * axis.stride;
+  });
+  kernel.key += fmt::format(" gather {} {} {} {}", lanes, static_cast<int>(strays), schedule.overlaps, schedule.streams);
+  kernel.emit = [=](const NodeFrame& frame) { emit_gather({frame, layout}, schedule); };
   return kernel;
 }
 
@@ -350,7 +433,7 @@ CpuNodePlan plan_max_pool_grad_on_cpu(const NodeStep& step, const CpuTarget& tar
   const pool::PoolLayout layout(step, pool::gradient_geometry(step.site), pool::kStore);
   const int64_t plane = layout.geometry.input_plane();
   const int64_t tile =
-      std::min(plane, overrides.as_if_huge ? 37 : target.l2_bytes / 2 / size_of(layout.dtype));
+      std::min(plane, overrides.as_if_huge ? 37 : target.l2_bytes / 4 / size_of(layout.dtype));
   // What is stored in place cannot be stored again.
   const bool can_repair = !step.store.is_in_place();
   const bool is_trusted = pool::is_in_window(step.site);

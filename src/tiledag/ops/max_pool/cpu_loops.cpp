@@ -17,6 +17,12 @@ int place_bits_of(const PoolLayout& layout) {
   return layout.dtype == DType::f64 || layout.geometry.input_plane() > INT32_MAX ? 64 : 32;
 }
 
+double bytes_of(const PoolLayout& layout) {
+  double bytes = 0;
+  for (const Slot& slot : layout.slots) bytes += static_cast<double>(slot.bytes_moved());
+  return bytes;
+}
+
 }  // namespace
 
 PoolLoops::PoolLoops(const NodeFrame& frame, const PoolLayout& layout)
@@ -160,17 +166,18 @@ void RunningMax::offer(IrValue offered, IrValue places) const {
 
 NanWatch::NanWatch(const PoolLoops& loops, int lanes)
     : ir_(loops.ir),
-      seen_(ir_.variable(LLVMConstNull(ir_.integer_type(bits_of(loops.dtype), lanes)), "nan")) {}
+      sum_(ir_.variable(ir_.constant(loops.dtype, format_of(loops.dtype).sign_bit(), lanes), "nan")) {}
 
-void NanWatch::see(const std::vector<IrValue>& vectors) const {
-  for (size_t i = 0; i < vectors.size(); i += 2) {
-    IrValue other = vectors[std::min(i + 1, vectors.size() - 1)];
-    IrValue mask = compare_floats(ir_, LLVMRealUNO, vectors[i], other);
-    ir_.set(seen_, ir_.binary(LLVMOr, ir_.get(seen_), ir_.convert(LLVMSExt, mask, seen_.type)));
-  }
+void NanWatch::see(std::vector<IrValue> vectors) const {
+  for (size_t i = 0; i + 1 < vectors.size(); i += 2)
+    vectors.push_back(ir_.binary(LLVMFAdd, vectors[i], vectors[i + 1]));
+  ir_.set(sum_, ir_.binary(LLVMFAdd, ir_.get(sum_), vectors.back()));
 }
 
-IrValue NanWatch::has_seen() const { return any_lane(ir_, ir_.get(seen_)); }
+IrValue NanWatch::has_seen() const {
+  IrValue sum = ir_.get(sum_);
+  return any_lane(ir_, ir_.resize(compare_floats(ir_, LLVMRealUNO, sum, sum), Ir::element_bits(sum), true));
+}
 
 CpuNodeKernel new_kernel(const PoolLayout& layout, double cycles, const Overrides& overrides) {
   CpuNodeKernel kernel;
@@ -185,9 +192,7 @@ CpuNodeKernel new_kernel(const PoolLayout& layout, double cycles, const Override
                                      : fmt::format(" {},{},{},{}", axis.size, axis.stride,
                                                    axis.padding, axis.dilation);
   }
-  double bytes = 0;
-  for (const Slot& slot : layout.slots) bytes += static_cast<double>(slot.bytes_moved());
-  kernel.useful_threads = useful_threads(cycles, bytes, overrides);
+  kernel.useful_threads = useful_threads(cycles, bytes_of(layout), overrides);
   return kernel;
 }
 
@@ -210,6 +215,18 @@ void cut_into_units(CpuNodeKernel& kernel, UnitBlocks blocks) {
 int lanes_for(int most, int64_t extent, const Slot& store) {
   const int64_t limit = store.is_in_place() ? extent & -extent : extent;
   return static_cast<int>(std::bit_floor<uint64_t>(std::min<int64_t>(most, limit)));
+}
+
+bool should_stream(const PoolLayout& layout, const Slot& store, SlotAxis axis, const CpuTarget& target,
+                   const Overrides& overrides) {
+  // A line that is written in parts, far apart in time, costs more than it saves.
+  const auto fills_lines = [&](const Operand& output) {
+    const int64_t run = store.shape[axis];
+    return output.strides[axis] == 1 && run * size_of(output.dtype) % kCacheLineBytes == 0;
+  };
+  const auto outputs = std::span(store.operands).subspan(store.input_count);
+  return target.is_x86() && !store.is_in_place() && std::ranges::all_of(outputs, fills_lines) &&
+         (overrides.as_if_huge || bytes_of(layout) > static_cast<double>(target.last_level_bytes) / 2);
 }
 
 bool is_unrolled(const Geometry& geometry) {

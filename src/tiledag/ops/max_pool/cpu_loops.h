@@ -106,17 +106,16 @@ class RunningMax {
   Ir::Variable places_;
 };
 
-/// Notes whether any of many vectors has a NaN.
+/// Notes whether any of many vectors may have a NaN, by their sum. Opposite infinities count too.
 class NanWatch {
  public:
   NanWatch(const PoolLoops& loops, int lanes);
-  /// Two at a time cost no more than one.
-  void see(const std::vector<IrValue>& vectors) const;
+  void see(std::vector<IrValue> vectors) const;
   IrValue has_seen() const;
 
  private:
   const Ir& ir_;
-  Ir::Variable seen_;
+  Ir::Variable sum_;
 };
 
 IrValue compare_floats(const Ir& ir, LLVMRealPredicate predicate, IrValue a, IrValue b);
@@ -129,6 +128,9 @@ CpuNodeKernel new_kernel(const PoolLayout& layout, double cycles, const Override
 void cut_into_units(CpuNodeKernel& kernel, UnitBlocks blocks);
 /// The most lanes, up to `most`, with which overlapping steps can cover `extent` places of a slot.
 int lanes_for(int most, int64_t extent, const Slot& store);
+/// Whether the store slot should go around the caches, if a kernel writes `axis` in order.
+bool should_stream(const PoolLayout& layout, const Slot& store, SlotAxis axis, const CpuTarget& target,
+                   const Overrides& overrides);
 /// Whether the windows are small enough to spell out.
 bool is_unrolled(const Geometry& geometry);
 
