@@ -28,8 +28,9 @@ class MaxPool : public OnEachDevice {
 TILEDAG_ON_EACH_DEVICE(MaxPool);
 
 TEST_P(MaxPool, AWindowThatWouldStartInThePaddingIsDropped) {
-  const auto [out, index] = ops::max_pool2d_with_index(tensor<float>({1, 2, 3, 4, 5}, {1, 1, 5}), Dims{1, 2},
-                                                       Dims{1, 2}, Dims{0, 1}, 1, /*ceil_mode=*/true);
+  const auto [out, index] =
+      ops::max_pool2d_with_index(tensor<float>({1, 2, 3, 4, 5}, {1, 1, 5}), Dims{1, 2}, Dims{1, 2},
+                                 Dims{0, 1}, 1, /*ceil_mode=*/true);
   EXPECT_THAT(values_of<float>(out), ElementsAre(1, 3, 5));
   EXPECT_THAT(values_of<int32_t>(index), ElementsAre(0, 2, 4));
 }
@@ -58,7 +59,8 @@ TEST_P(MaxPool, AnIndexIsNeverKeptInTheDatasType) {
 
 TEST_P(MaxPool, TheGradientIsSummedInF32) {
   const Dims shape = {1, 21, 21};
-  const Tensor dx = ops::max_pool2d_with_index_grad(filled(bfloat16_t(1), shape), filled(220, shape), shape, 21, 1, 10);
+  const Tensor dx = ops::max_pool2d_with_index_grad(filled(bfloat16_t(1), shape),
+                                                    filled(220, shape), shape, 21, 1, 10);
   const std::vector<bfloat16_t> values = values_of<bfloat16_t>(dx);
   EXPECT_EQ(float(values[220]), 440);
   EXPECT_EQ(std::accumulate(values.begin(), values.end(), 0.f, std::plus<float>()), 440);
@@ -66,8 +68,8 @@ TEST_P(MaxPool, TheGradientIsSummedInF32) {
 
 TEST_P(MaxPool, EachDoutIsAddedAtItsIndexOrNowhere) {
   const Tensor index = tensor<int64_t>({9, -1, 10, (int64_t{1} << 32) + 7, 9}, {1, 1, 5});
-  const Tensor dx = ops::max_pool2d_with_index_grad(tensor<float>({1, 2, 4, 8, 16}, {1, 1, 5}), index,
-                                                    Dims{1, 1, 10}, Dims{1, 2});
+  const Tensor dx = ops::max_pool2d_with_index_grad(tensor<float>({1, 2, 4, 8, 16}, {1, 1, 5}),
+                                                    index, Dims{1, 1, 10}, Dims{1, 2});
   EXPECT_THAT(values_of<float>(dx), ElementsAre(0, 0, 0, 0, 0, 0, 0, 0, 0, 17));
 }
 
@@ -86,7 +88,8 @@ TEST_P(MaxPool, RandomCallsBetweenGuardPagesAgreeWithTheReference) {
 }
 
 Kernel pooling_kernel(const Dims& size, const Dims& stride, int padding = 0, int dilation = 1) {
-  return fuse([=](Value x) { return ops::max_pool2d_with_index(x, size, stride, padding, dilation); });
+  return fuse(
+      [=](Value x) { return ops::max_pool2d_with_index(x, size, stride, padding, dilation); });
 }
 
 TEST(MaxPoolPlan, EachLayoutHasItsVectorsAndKeepsItsOrder) {
@@ -97,8 +100,10 @@ TEST(MaxPoolPlan, EachLayoutHasItsVectorsAndKeepsItsOrder) {
     EXPECT_EQ(kernel.plan({{DType::f32, {32, 64, 56, 56}}}, target).schedule, "rows");
     const Plan plan = kernel.plan({channels_last}, target);
     EXPECT_EQ(plan.schedule, "channels");
-    for (const TensorSpec& output : plan.outputs) EXPECT_EQ(output.strides, (Dims{50176, 1, 1792, 64}));
-    EXPECT_EQ(pooling_kernel({7}, {7}).plan({{DType::f32, {32, 2048, 7, 7}}}, target).schedule, "windows");
+    for (const TensorSpec& output : plan.outputs)
+      EXPECT_EQ(output.strides, (Dims{50176, 1, 1792, 64}));
+    EXPECT_EQ(pooling_kernel({7}, {7}).plan({{DType::f32, {32, 2048, 7, 7}}}, target).schedule,
+              "windows");
   }
 }
 
@@ -106,17 +111,25 @@ TEST(MaxPoolPlan, InvalidWindowsAreRefused) {
   const auto refusal = [](const Kernel& kernel, const Dims& shape) {
     return error_of([&] { kernel.plan({{DType::f16, shape}}); });
   };
-  EXPECT_THAT(refusal(pooling_kernel({3}, {1}, 2), {1, 9, 9}), HasSubstr("at most half the kernel size"));
-  EXPECT_THAT(refusal(pooling_kernel({0}, {1}), {1, 9, 9}), HasSubstr("kernel_size must be from 1"));
+  EXPECT_THAT(refusal(pooling_kernel({3}, {1}, 2), {1, 9, 9}),
+              HasSubstr("at most half the kernel size"));
+  EXPECT_THAT(refusal(pooling_kernel({0}, {1}), {1, 9, 9}),
+              HasSubstr("kernel_size must be from 1"));
   EXPECT_THAT(refusal(pooling_kernel({2}, {1, -1}), {1, 9, 9}), HasSubstr("stride must be from 1"));
-  EXPECT_THAT(refusal(pooling_kernel({2, 2, 2}, {1}), {1, 9, 9}), HasSubstr("one integer or 2, but is [2,2,2]"));
-  EXPECT_THAT(refusal(pooling_kernel({5}, {1}), {1, 9, 4}), HasSubstr("spans 5 along the width, but x f16[1,9,4]"));
+  EXPECT_THAT(refusal(pooling_kernel({2, 2, 2}, {1}), {1, 9, 9}),
+              HasSubstr("one integer or 2, but is [2,2,2]"));
+  EXPECT_THAT(refusal(pooling_kernel({5}, {1}), {1, 9, 4}),
+              HasSubstr("spans 5 along the width, but x f16[1,9,4]"));
   EXPECT_THAT(refusal(pooling_kernel({2}, {1}, 1, 3), {1, 9, 2}), HasSubstr("has only padding"));
   EXPECT_THAT(refusal(pooling_kernel({2}, {1}), {9, 9}), HasSubstr("[N,]C,H,W"));
   EXPECT_THAT(refusal(pooling_kernel({2}, {1}, 1), {1, 0, 9}), HasSubstr("needs an element"));
-  EXPECT_THAT(refusal(pooling_kernel({2}, {2}), {1, 65536, 32769}), HasSubstr("too many for an i32 index"));
+  EXPECT_THAT(refusal(pooling_kernel({2}, {2}), {1, 65536, 32769}),
+              HasSubstr("too many for an i32 index"));
   const Tensor dout = Tensor::empty({1, 3, 3}, DType::f32);
-  EXPECT_THAT(error_of([&] { ops::max_pool2d_with_index_grad(dout, Tensor::empty({1, 3, 3}, DType::i32), Dims{1, 8, 8}, 2); }),
+  EXPECT_THAT(error_of([&] {
+                ops::max_pool2d_with_index_grad(dout, Tensor::empty({1, 3, 3}, DType::i32),
+                                                Dims{1, 8, 8}, 2);
+              }),
               HasSubstr("max_pool2d_with_index_grad: dout f32[1,3,3] must have the shape [1,4,4]"));
 }
 

@@ -71,7 +71,9 @@ const std::map<std::string, Kernel>& formulas() {
       {"matmul_gelu", fuse([](V x, V y, V bias) { return ops::gelu(ops::addmm(bias, x, y)); })},
       {"max_pool2d", fuse(&max_pool2d)},
       {"max_pool3d", fuse(&max_pool3d)},
-      {"max_pool2d_grad", Kernel(gradient_of(fuse([](V x) { return max_pool2d(x)[0]; }).graph({{DType::f32, {1, 1, 3, 3}}})))},
+      {"max_pool2d_grad", Kernel(gradient_of(fuse([](V x) {
+                                               return max_pool2d(x)[0];
+                                             }).graph({{DType::f32, {1, 1, 3, 3}}})))},
       {"sum_rows", fuse([](V x) { return sum(x, {1}); })},
       {"sum_columns", fuse([](V x) { return sum(x, {0}); })},
       {"rms_norm", fuse(&rms_norm)},

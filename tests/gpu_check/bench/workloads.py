@@ -157,7 +157,9 @@ def workloads(small: bool) -> list[Workload]:
         Workload(max_pool2d, [Input(f32, images)], times_eager=2),
         Workload(max_pool2d, [Input(f32, images, channels_last=True)], times_eager=2),
         Workload(max_pool2d, [Input(f16, images)], times_eager=2),
-        Workload(max_pool2d_grad, [Input(f32, (*images[:2], 28, 28)), Input(f32, images)], times_eager=2),
+        Workload(
+            max_pool2d_grad, [Input(f32, (*images[:2], 28, 28)), Input(f32, images)], times_eager=2
+        ),
         Workload(max_pool3d, [Input(bf16, volumes)], times_eager=2),
         Workload(matmul, [Input(bf16, cube)] * 2, 0.6),
         Workload(matmul, [Input(f16, cube), Input(f16, cube, True)], 0.6),

@@ -23,15 +23,16 @@ NodeAttributes random_windows(Choices& choices, const Dims& plane) {
   for (const int64_t extent : plane) {
     const int64_t dilation = kind == 4 ? choices.between(1, std::min<int64_t>(extent, 3)) : 1;
     const int64_t fitting = (extent - 1) / dilation + 1;
-    const int64_t size = kind == 7 ? choices.between(1, 6)
-                                   : choices.between(1, std::min<int64_t>(fitting, kind == 5 ? 20 : 3));
+    const int64_t size = kind == 7
+                             ? choices.between(1, 6)
+                             : choices.between(1, std::min<int64_t>(fitting, kind == 5 ? 20 : 3));
     sizes.push_back(size);
     strides.push_back(kind == 3 ? choices.between(1, 5) : choices.among({2, 1}));
     paddings.push_back(choices.between(0, size / 2));
     dilations.push_back(dilation);
   }
-  return {Dims{plane.size()}, sizes, strides, paddings, dilations, Dims{choices.one_in(2)},
-          Dims{kind == 6}, Dims{kind == 7}};
+  return {Dims{plane.size()},      sizes,           strides,        paddings, dilations,
+          Dims{choices.one_in(2)}, Dims{kind == 6}, Dims{kind == 7}};
 }
 
 Arrangement pooling_arrangement(Choices& choices, const Dims& shape, size_t channel_axis,
@@ -97,12 +98,13 @@ Case random_pooling(Choices& choices) {
     // An index of the forward pass, or one that may be anywhere in or near the plane.
     const bool strays = choices.one_in(2);
     const Value index =
-        strays ? floor_mod(input(index_dtype, pooled), detail::element_count(plane) + 4) - 2 : pool()[1];
+        strays ? floor_mod(input(index_dtype, pooled), detail::element_count(plane) + 4) - 2
+               : pool()[1];
     NodeAttributes backward = windows;
     backward.insert(backward.end(), {shape, Dims{!strays && choices.one_in(2)}});
     const bool takes = choices.one_in(5);
-    results = apply_node(takes ? detail::max_pool_take_node() : detail::max_pool_grad_node(), backward,
-                         std::array{numbers(takes ? shape : pooled), index});
+    results = apply_node(takes ? detail::max_pool_take_node() : detail::max_pool_grad_node(),
+                         backward, std::array{numbers(takes ? shape : pooled), index});
     if (!takes) result_shape = shape;
   }
   const int64_t tail = choices.below(5);
@@ -115,7 +117,8 @@ Case random_pooling(Choices& choices) {
   if (tail == 4) call.in_place = static_cast<int>(shapes.size()) - 1;
   for (const Dims& each : shapes) {
     const bool is_last = call.inputs.size() + 1 == shapes.size();
-    call.inputs.push_back(pooling_arrangement(choices, each, channel_axis, each.size() == shape.size() ? layout : 0,
+    call.inputs.push_back(pooling_arrangement(choices, each, channel_axis,
+                                              each.size() == shape.size() ? layout : 0,
                                               is_last && tail == 4));
   }
   for (size_t i = 0; i < results.size(); ++i)

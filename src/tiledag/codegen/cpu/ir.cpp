@@ -213,8 +213,9 @@ void Ir::store_streaming(IrValue value, IrValue pointer, int alignment) const {
 
 void Ir::store_streaming_if_aligned(IrValue value, IrValue pointer, int alignment) const {
   IrValue excess = binary(LLVMAnd, address_bits(pointer), i64(alignment - 1));
-  when(compare(LLVMIntEQ, excess, i64(0)), [&] { store_streaming(value, pointer, alignment); },
-       [&] { store(value, pointer); }, Likelihood::usual);
+  when(
+      compare(LLVMIntEQ, excess, i64(0)), [&] { store_streaming(value, pointer, alignment); },
+      [&] { store(value, pointer); }, Likelihood::usual);
 }
 
 void Ir::copy_bytes(IrValue to, IrValue from, int64_t bytes) const {

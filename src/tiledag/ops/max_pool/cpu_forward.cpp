@@ -89,16 +89,21 @@ void emit_channels(const PoolLoops& loops, ChannelsSchedule schedule) {
     ir.step_over("plane", unit.planes.count, lanes.count, [&](IrValue plane, IrValue) {
       const RunningMax best(loops, start);
       const auto by_full_rule = [&] {
-        redo_window(loops, first.moved(kPlanes, plane).hoisted(kWithinPlane, lanes), window, lanes, best);
+        redo_window(loops, first.moved(kPlanes, plane).hoisted(kWithinPlane, lanes), window, lanes,
+                    best);
       };
       std::vector<IrValue> values;
       for (const auto& [at, places] : taps) {
         values.push_back(at.moved(kPlanes, plane).load(lanes));
-        values.size() == 1 ? best.reset(values[0], places) : best.offer_number(values.back(), places);
+        values.size() == 1 ? best.reset(values[0], places)
+                           : best.offer_number(values.back(), places);
       }
       for (int64_t row = 1; row <= schedule.new_rows; ++row) {
         for (int64_t column = 0; column < schedule.new_columns; ++column) {
-          taps[taps.size() - 1 - column].first.moved(kHeight, row).moved(kPlanes, plane).prefetch(kPlanes, lanes.count);
+          taps[taps.size() - 1 - column]
+              .first.moved(kHeight, row)
+              .moved(kPlanes, plane)
+              .prefetch(kPlanes, lanes.count);
         }
       }
       if (schedule.is_unrolled) {
@@ -108,7 +113,8 @@ void emit_channels(const PoolLoops& loops, ChannelsSchedule schedule) {
       } else {
         by_full_rule();
       }
-      loops.store_maxima((schedule.streams ? store.streaming() : store).moved(kPlanes, plane), lanes, best.values(), best.places());
+      loops.store_maxima((schedule.streams ? store.streaming() : store).moved(kPlanes, plane),
+                         lanes, best.values(), best.places());
     });
   });
   if (schedule.streams) loops.frame.end_streaming();
@@ -167,7 +173,7 @@ int64_t shortest_run(const PoolAxis& axis) {
 }
 
 CpuNodePlan plan_direct_reads(const PoolLayout& layout, const CpuTarget& target,
-                                const Overrides& overrides) {
+                              const Overrides& overrides) {
   constexpr int kFewestLanes = 4;
   constexpr int kUnitTaps = 4096;
   const Geometry& geometry = layout.geometry;
@@ -194,18 +200,25 @@ CpuNodePlan plan_direct_reads(const PoolLayout& layout, const CpuTarget& target,
   }
 
   const bool unrolled = is_unrolled(geometry);
-  // Adjacent channels are taken a cache line at a time, and more of them hide the latency of a loop.
-  const int adjacent_lanes = unrolled ? kCacheLineBytes / size_of(layout.dtype) : 4 * register_lanes;
-  const int lanes =
-      lanes_for(layout.is_channels_last ? adjacent_lanes : register_lanes, layout.planes, layout.slots.back());
+  // Adjacent channels are taken a cache line at a time, and more of them hide the latency of a
+  // loop.
+  const int adjacent_lanes =
+      unrolled ? kCacheLineBytes / size_of(layout.dtype) : 4 * register_lanes;
+  const int lanes = lanes_for(layout.is_channels_last ? adjacent_lanes : register_lanes,
+                              layout.planes, layout.slots.back());
   CpuNodeKernel kernel =
       new_kernel(layout, 2 * all_taps / (layout.is_channels_last ? lanes : 1), overrides);
   const bool takes_many = layout.is_channels_last && !overrides.as_if_huge && unrolled;
   cut_into_units(kernel, {.planes = takes_many ? 64 * lanes : lanes, .columns = columns});
-  const ChannelsSchedule schedule = {lanes, unrolled, takes_many && should_stream(layout, layout.slots[1], kPlanes, target, overrides),
-    takes_many ? std::min(geometry.axes[1].stride, geometry.axes[1].size) : 0, std::min(layout.width().stride, layout.width().size)};
+  const ChannelsSchedule schedule = {
+      lanes, unrolled,
+      takes_many && should_stream(layout, layout.slots[1], kPlanes, target, overrides),
+      takes_many ? std::min(geometry.axes[1].stride, geometry.axes[1].size) : 0,
+      std::min(layout.width().stride, layout.width().size)};
   kernel.key += fmt::format(" channels {} {} {}", lanes, schedule.streams, schedule.new_rows);
-  kernel.emit = [layout, schedule](const NodeFrame& frame) { emit_channels({frame, layout}, schedule); };
+  kernel.emit = [layout, schedule](const NodeFrame& frame) {
+    emit_channels({frame, layout}, schedule);
+  };
   return {"channels",
           layout.is_channels_last
               ? "the channels are adjacent, so each lane takes one"

@@ -52,19 +52,25 @@ struct GatherSchedule {
 using WindowCursors = std::array<SlotCursor, 2>;  ///< dout and index
 
 /// Visits so many windows along each axis from `axis` on, in order.
-void for_each_window_over(const PoolLoops& loops, const GatherSchedule& schedule, size_t axis, const Place& counts,
-                          const WindowCursors& first, const std::function<void(const WindowCursors&)>& body) {
+void for_each_window_over(const PoolLoops& loops, const GatherSchedule& schedule, size_t axis,
+                          const Place& counts, const WindowCursors& first,
+                          const std::function<void(const WindowCursors&)>& body) {
   if (axis == counts.size()) return body(first);
   const Ir& ir = loops.ir;
   const auto visit = [&](IrValue window) {
     const auto along = static_cast<int>(kDepth + axis);
-    for_each_window_over(loops, schedule, axis + 1, counts, {first[0].moved(along, window), first[1].moved(along, window)}, body);
+    for_each_window_over(loops, schedule, axis + 1, counts,
+                         {first[0].moved(along, window), first[1].moved(along, window)}, body);
   };
-  if (!schedule.has_few[axis] || counts[axis] == ir.i64(1)) return loops.for_each("window", {ir.i64(0), counts[axis]}, visit);
-  ir.when(ir.compare(LLVMIntSGT, counts[axis], ir.i64(0)), [&] {
-    visit(ir.i64(0));
-    ir.when(ir.compare(LLVMIntSGT, counts[axis], ir.i64(1)), [&] { visit(ir.i64(1)); });
-  }, {}, Ir::Likelihood::usual);
+  if (!schedule.has_few[axis] || counts[axis] == ir.i64(1))
+    return loops.for_each("window", {ir.i64(0), counts[axis]}, visit);
+  ir.when(
+      ir.compare(LLVMIntSGT, counts[axis], ir.i64(0)),
+      [&] {
+        visit(ir.i64(0));
+        ir.when(ir.compare(LLVMIntSGT, counts[axis], ir.i64(1)), [&] { visit(ir.i64(1)); });
+      },
+      {}, Ir::Likelihood::usual);
 }
 
 /// Each lane has the same element of another plane, and adds up the windows over it.
@@ -78,9 +84,12 @@ void emit_gather(const PoolLoops& loops, GatherSchedule schedule) {
     const Range slices = loops.covering(0, unit.depth);
     const Range rows = loops.covering(1, unit.rows.first);
     const auto line_of = [&](GradientSlot slot, IrValue depth, IrValue row) {
-      return at_plane(loops, slot, unit.group, unit.planes.first).moved(kDepth, depth).moved(kHeight, row);
+      return at_plane(loops, slot, unit.group, unit.planes.first)
+          .moved(kDepth, depth)
+          .moved(kHeight, row);
     };
-    const SlotCursor lines[] = {line_of(kValues, slices.first, rows.first), line_of(kIndex, slices.first, rows.first),
+    const SlotCursor lines[] = {line_of(kValues, slices.first, rows.first),
+                                line_of(kIndex, slices.first, rows.first),
                                 line_of(kStore, unit.depth, unit.rows.first)};
     loops.for_each("column", unit.columns, [&](IrValue column) {
       const Range columns = loops.covering(2, column);
@@ -98,11 +107,16 @@ void emit_gather(const PoolLoops& loops, GatherSchedule schedule) {
         const Ir::Variable sum = ir.variable(zeros, "sum");
         for_each_window_over(loops, schedule, 0, windows, firsts, [&](const WindowCursors& at) {
           IrValue index = at[kIndex].load(lanes);
-          IrValue is_here = ir.compare(LLVMIntEQ, index, Ir::element_bits(index) == 32 ? narrow_places : wide_places);
-          ir.set(sum, ir.binary(LLVMFAdd, ir.get(sum), ir.select(is_here, at[kValues].load(lanes), zeros)));
-          count_lanes(ir, counts, schedule.overlaps ? ir.binary(LLVMAnd, is_here, is_new) : is_here);
+          IrValue is_here = ir.compare(LLVMIntEQ, index,
+                                       Ir::element_bits(index) == 32 ? narrow_places : wide_places);
+          ir.set(sum, ir.binary(LLVMFAdd, ir.get(sum),
+                                ir.select(is_here, at[kValues].load(lanes), zeros)));
+          count_lanes(ir, counts,
+                      schedule.overlaps ? ir.binary(LLVMAnd, is_here, is_new) : is_here);
         });
-        (schedule.streams ? dx.streaming() : dx).moved(kPlanes, plane).store(lanes, std::array{ir.get(sum)});
+        (schedule.streams ? dx.streaming() : dx)
+            .moved(kPlanes, plane)
+            .store(lanes, std::array{ir.get(sum)});
       });
     });
     if (schedule.strays == Strays::counted) store_count(loops, number, ir.get(counts));
@@ -123,7 +137,11 @@ struct ScatterSchedule {
 class ScatterEmitter {
  public:
   ScatterEmitter(const NodeFrame& frame, const PoolLayout& layout, ScatterSchedule schedule)
-      : loops_(frame, layout), frame_(frame), ir_(frame.ir), schedule_(schedule), lanes_(schedule.lanes),
+      : loops_(frame, layout),
+        frame_(frame),
+        ir_(frame.ir),
+        schedule_(schedule),
+        lanes_(schedule.lanes),
         size_(size_of(layout.dtype)) {}
 
   void emit() const {
@@ -153,7 +171,9 @@ class ScatterEmitter {
   };
 
   IrValue zeros() const { return ir_.constant(loops_.dtype, 0, lanes_); }
-  IrValue sum_at(IrValue sums, IrValue place) const { return ir_.offset(sums, ir_.mul(place, size_)); }
+  IrValue sum_at(IrValue sums, IrValue place) const {
+    return ir_.offset(sums, ir_.mul(place, size_));
+  }
   IrValue first_sums() const { return ir_.offset(ir_.parameter(Ir::scratch), kStagingBytes); }
 
   Tile tile_of(IrValue unit) const {
@@ -161,13 +181,16 @@ class ScatterEmitter {
     IrValue planes = frame_.number("planes");
     IrValue plane = loops_.quotient(unit, tiles);
     IrValue first = ir_.mul(loops_.remainder(unit, tiles), frame_.number("tile"));
-    return {loops_.quotient(plane, planes), loops_.remainder(plane, planes),
+    return {loops_.quotient(plane, planes),
+            loops_.remainder(plane, planes),
             {first, ir_.min(frame_.number("tile"), ir_.sub(frame_.number("plane"), first))},
-            sum_at(first_sums(), ir_.mul(ir_.binary(LLVMAnd, unit, ir_.i64(1)), frame_.number("sums")))};
+            sum_at(first_sums(),
+                   ir_.mul(ir_.binary(LLVMAnd, unit, ir_.i64(1)), frame_.number("sums")))};
   }
 
   SlotCursor cursor(GradientSlot slot, const Tile& tile) const {
-    const SlotCursor plane = at_plane(loops_, slot, tile.group, tile.plane).hoisted(1 << kDepth | 1 << kHeight | 1 << kWidth);
+    const SlotCursor plane = at_plane(loops_, slot, tile.group, tile.plane)
+                                 .hoisted(1 << kDepth | 1 << kHeight | 1 << kWidth);
     return schedule_.streams ? plane.streaming() : plane;
   }
 
@@ -177,12 +200,14 @@ class ScatterEmitter {
     ir_.count_to("unit", ir_.add(ir_.sub(end, begin), ir_.i64(1)), [&](IrValue done) {
       IrValue unit = ir_.add(begin, done);
       Tile before = tile_of(ir_.max(ir_.sub(unit, ir_.i64(1)), begin));
-      before.places.count = ir_.select(ir_.compare(LLVMIntEQ, unit, begin), ir_.i64(0), before.places.count);
+      before.places.count =
+          ir_.select(ir_.compare(LLVMIntEQ, unit, begin), ir_.i64(0), before.places.count);
       const SlotCursor dx = cursor(kStore, before);
       const Ir::Variable stored = ir_.variable(ir_.i64(0), "stored");
       ir_.when(ir_.compare(LLVMIntSLT, unit, end), [&] { fill(unit, before, dx, stored); });
 
-      const Range rest = {ir_.add(before.places.first, ir_.get(stored)), ir_.sub(before.places.count, ir_.get(stored))};
+      const Range rest = {ir_.add(before.places.first, ir_.get(stored)),
+                          ir_.sub(before.places.count, ir_.get(stored))};
       walk({dx}, "dx", rest, [&](const std::vector<SlotCursor>& at, Lanes lanes, IrValue place) {
         store_sums(at[0], lanes, sum_at(before.sums, ir_.sub(place, before.places.first)));
       });
@@ -194,11 +219,13 @@ class ScatterEmitter {
   void store_sums(const SlotCursor& dx, Lanes lanes, IrValue sums) const {
     IrValue values = ir_.load(ir_.type_of(loops_.dtype, lanes_), sums);
     dx.store(lanes, std::array{values});
-    ir_.store(lanes.active == nullptr ? zeros() : ir_.select(is_active(lanes), zeros(), values), sums);
+    ir_.store(lanes.active == nullptr ? zeros() : ir_.select(is_active(lanes), zeros(), values),
+              sums);
   }
 
   IrValue is_active(Lanes lanes) const {
-    return ir_.compare(LLVMIntSLT, ir_.lane_numbers(32, lanes_), ir_.splat(ir_.resize(lanes.active, 32, true), lanes_));
+    return ir_.compare(LLVMIntSLT, ir_.lane_numbers(32, lanes_),
+                       ir_.splat(ir_.resize(lanes.active, 32, true), lanes_));
   }
 
   void fill(IrValue unit, const Tile& before, const SlotCursor& dx, Ir::Variable stored) const {
@@ -215,22 +242,27 @@ class ScatterEmitter {
         ir_.set(stored, ir_.add(place, ir_.i64(lanes_)));
         return ir_.compare(LLVMIntSLT, ir_.get(stored), next);
       };
-      ir_.when(ir_.compare(LLVMIntSLE, next, before.places.count), [&] { ir_.repeat("store", store_vector); }, {}, Ir::Likelihood::usual);
+      ir_.when(
+          ir_.compare(LLVMIntSLE, next, before.places.count),
+          [&] { ir_.repeat("store", store_vector); }, {}, Ir::Likelihood::usual);
     };
     const Ir::Variable staged = ir_.variable(ir_.i64(0), "staged");
     const auto add_batch = [&] {
-      loops_.for_each("add", {ir_.i64(0), loops_.quotient(ir_.get(staged), ir_.i64(lanes_))}, [&](IrValue i) {
-        add_vector(tile, ir_.mul(i, lanes_));
-        if (schedule_.is_dx_flat) store_some();
-      });
+      loops_.for_each("add", {ir_.i64(0), loops_.quotient(ir_.get(staged), ir_.i64(lanes_))},
+                      [&](IrValue i) {
+                        add_vector(tile, ir_.mul(i, lanes_));
+                        if (schedule_.is_dx_flat) store_some();
+                      });
       ir_.set(staged, ir_.i64(0));
     };
     walk({cursor(kValues, tile), cursor(kIndex, tile)}, "dout", windows_over(tile.places),
          [&](const std::vector<SlotCursor>& at, Lanes lanes, IrValue) {
            IrValue first = ir_.get(staged);
-           ir_.store(local_places(at[1].load(lanes), lanes, tile, spare, counts), staged_place(first));
+           ir_.store(local_places(at[1].load(lanes), lanes, tile, spare, counts),
+                     staged_place(first));
            ir_.store(at[0].load(lanes), staged_value(first));
-           for (const SlotCursor& input : at) input.moved(kWidth, kBatchesAhead * kBatch).prefetch(kWidth, lanes_);
+           for (const SlotCursor& input : at)
+             input.moved(kWidth, kBatchesAhead * kBatch).prefetch(kWidth, lanes_);
            ir_.set(staged, ir_.add(first, ir_.i64(lanes_)));
            ir_.when(ir_.compare(LLVMIntEQ, ir_.get(staged), ir_.i64(kBatch)), add_batch);
          });
@@ -248,7 +280,8 @@ class ScatterEmitter {
       outputs = ir_.mul(outputs, loops_.output(axis));
     }
     IrValue last_place = ir_.sub(ir_.add(tile.first, tile.count), ir_.i64(1));
-    IrValue first = loops_.covering(schedule_.outer_axis, loops_.quotient(tile.first, inputs)).first;
+    IrValue first =
+        loops_.covering(schedule_.outer_axis, loops_.quotient(tile.first, inputs)).first;
     const Range last = loops_.covering(schedule_.outer_axis, loops_.quotient(last_place, inputs));
     return {ir_.mul(first, outputs),
             ir_.mul(ir_.sub(ir_.add(last.first, last.count), first), outputs)};
@@ -289,7 +322,8 @@ class ScatterEmitter {
   }
 
   /// What is not for this tile goes to a spare sum, which is never stored.
-  IrValue local_places(IrValue index, Lanes lanes, const Tile& tile, IrValue spare, Ir::Variable counts) const {
+  IrValue local_places(IrValue index, Lanes lanes, const Tile& tile, IrValue spare,
+                       Ir::Variable counts) const {
     const auto like_index = [&](IrValue scalar) {
       return ir_.splat(ir_.resize(scalar, Ir::element_bits(index), true), lanes_);
     };
@@ -300,7 +334,9 @@ class ScatterEmitter {
     return ir_.resize(ir_.select(is_here, local, like_index(spare)), 32, false);
   }
 
-  IrValue staged_place(IrValue i) const { return ir_.offset(ir_.parameter(Ir::scratch), ir_.mul(i, sizeof(int32_t))); }
+  IrValue staged_place(IrValue i) const {
+    return ir_.offset(ir_.parameter(Ir::scratch), ir_.mul(i, sizeof(int32_t)));
+  }
   IrValue staged_value(IrValue i) const { return sum_at(staged_place(ir_.i64(kBatch)), i); }
 
   void add_vector(const Tile& tile, IrValue first) const {
@@ -309,7 +345,8 @@ class ScatterEmitter {
     for (int begin = 0; begin < lanes_; begin += kAtOnce) {
       std::vector<IrValue> sums;
       for (int lane = begin; lane < std::min(begin + kAtOnce, lanes_); ++lane) {
-        IrValue place = ir_.load(ir_.integer_type(32), ir_.offset(staged_place(first), lane * sizeof(int32_t)));
+        IrValue place =
+            ir_.load(ir_.integer_type(32), ir_.offset(staged_place(first), lane * sizeof(int32_t)));
         sums.push_back(sum_at(tile.sums, ir_.resize(place, 64, false)));
       }
       for (int i = 0; i < std::ssize(sums); ++i) {
@@ -359,7 +396,8 @@ CpuNodeKernel scatter_kernel(const PoolLayout& layout, int64_t tile, Strays stra
                                                {"tiles", tiles},
                                                {"all_tiles", kernel.units},
                                                {"spare", spare},
-                                               {"sums", spare + lanes}, {"pace", pace},
+                                               {"sums", spare + lanes},
+                                               {"pace", pace},
                                                {"dout_height", slots[kValues].shape[kHeight]},
                                                {"dout_width", slots[kValues].shape[kWidth]},
                                                {"dx_height", slots[kStore].shape[kHeight]},
@@ -368,9 +406,11 @@ CpuNodeKernel scatter_kernel(const PoolLayout& layout, int64_t tile, Strays stra
       std::ranges::find_if_not(geometry.axes.begin(), geometry.axes.end() - 1, &PoolAxis::is_unit) -
       geometry.axes.begin();
   const bool is_flat = slots[kStore].shape[kWidth] == geometry.input_plane();
-  const ScatterSchedule schedule = {lanes, strays, outer_axis, is_flat && strays != Strays::repaired,
-                                    is_flat && should_stream(layout, slots[kStore], kWidth, target, overrides)};
-  kernel.key += fmt::format(" scatter {} {} {}", static_cast<int>(strays), is_flat, schedule.streams);
+  const ScatterSchedule schedule = {
+      lanes, strays, outer_axis, is_flat && strays != Strays::repaired,
+      is_flat && should_stream(layout, slots[kStore], kWidth, target, overrides)};
+  kernel.key +=
+      fmt::format(" scatter {} {} {}", static_cast<int>(strays), is_flat, schedule.streams);
   kernel.emit = [=](const NodeFrame& frame) { ScatterEmitter(frame, layout, schedule).emit(); };
   return kernel;
 }
@@ -385,12 +425,17 @@ CpuNodeKernel gather_kernel(const PoolLayout& layout, Strays strays, const CpuTa
       new_kernel(layout, all_windows(layout) * layout.geometry.window_size() / 8, overrides);
   cut_into_units(kernel, overrides.as_if_huge ? UnitBlocks{lanes, 1, 2}
                                               : UnitBlocks{16 * lanes, 1, kBlockColumns});
-  GatherSchedule schedule = {lanes, strays, layout.planes % lanes != 0,
-                                   should_stream(layout, layout.slots[kStore], kPlanes, target, overrides), {}};
+  GatherSchedule schedule = {
+      lanes,
+      strays,
+      layout.planes % lanes != 0,
+      should_stream(layout, layout.slots[kStore], kPlanes, target, overrides),
+      {}};
   std::ranges::transform(layout.geometry.axes, schedule.has_few.begin(), [](const PoolAxis& axis) {
     return !axis.is_adaptive && axis.reach() < 2 * axis.stride;
   });
-  kernel.key += fmt::format(" gather {} {} {} {}", lanes, static_cast<int>(strays), schedule.overlaps, schedule.streams);
+  kernel.key += fmt::format(" gather {} {} {} {}", lanes, static_cast<int>(strays),
+                            schedule.overlaps, schedule.streams);
   kernel.emit = [=](const NodeFrame& frame) { emit_gather({frame, layout}, schedule); };
   return kernel;
 }

@@ -166,7 +166,8 @@ void RunningMax::offer(IrValue offered, IrValue places) const {
 
 NanWatch::NanWatch(const PoolLoops& loops, int lanes)
     : ir_(loops.ir),
-      sum_(ir_.variable(ir_.constant(loops.dtype, format_of(loops.dtype).sign_bit(), lanes), "nan")) {}
+      sum_(ir_.variable(ir_.constant(loops.dtype, format_of(loops.dtype).sign_bit(), lanes),
+                        "nan")) {}
 
 void NanWatch::see(std::vector<IrValue> vectors) const {
   for (size_t i = 0; i + 1 < vectors.size(); i += 2)
@@ -176,7 +177,8 @@ void NanWatch::see(std::vector<IrValue> vectors) const {
 
 IrValue NanWatch::has_seen() const {
   IrValue sum = ir_.get(sum_);
-  return any_lane(ir_, ir_.resize(compare_floats(ir_, LLVMRealUNO, sum, sum), Ir::element_bits(sum), true));
+  return any_lane(
+      ir_, ir_.resize(compare_floats(ir_, LLVMRealUNO, sum, sum), Ir::element_bits(sum), true));
 }
 
 CpuNodeKernel new_kernel(const PoolLayout& layout, double cycles, const Overrides& overrides) {
@@ -217,8 +219,8 @@ int lanes_for(int most, int64_t extent, const Slot& store) {
   return static_cast<int>(std::bit_floor<uint64_t>(std::min<int64_t>(most, limit)));
 }
 
-bool should_stream(const PoolLayout& layout, const Slot& store, SlotAxis axis, const CpuTarget& target,
-                   const Overrides& overrides) {
+bool should_stream(const PoolLayout& layout, const Slot& store, SlotAxis axis,
+                   const CpuTarget& target, const Overrides& overrides) {
   // A line that is written in parts, far apart in time, costs more than it saves.
   const auto fills_lines = [&](const Operand& output) {
     const int64_t run = store.shape[axis];
@@ -226,7 +228,8 @@ bool should_stream(const PoolLayout& layout, const Slot& store, SlotAxis axis, c
   };
   const auto outputs = std::span(store.operands).subspan(store.input_count);
   return target.is_x86() && !store.is_in_place() && std::ranges::all_of(outputs, fills_lines) &&
-         (overrides.as_if_huge || bytes_of(layout) > static_cast<double>(target.last_level_bytes) / 2);
+         (overrides.as_if_huge ||
+          bytes_of(layout) > static_cast<double>(target.last_level_bytes) / 2);
 }
 
 bool is_unrolled(const Geometry& geometry) {

@@ -129,8 +129,8 @@ void cut_into_units(CpuNodeKernel& kernel, UnitBlocks blocks);
 /// The most lanes, up to `most`, with which overlapping steps can cover `extent` places of a slot.
 int lanes_for(int most, int64_t extent, const Slot& store);
 /// Whether the store slot should go around the caches, if a kernel writes `axis` in order.
-bool should_stream(const PoolLayout& layout, const Slot& store, SlotAxis axis, const CpuTarget& target,
-                   const Overrides& overrides);
+bool should_stream(const PoolLayout& layout, const Slot& store, SlotAxis axis,
+                   const CpuTarget& target, const Overrides& overrides);
 /// Whether the windows are small enough to spell out.
 bool is_unrolled(const Geometry& geometry);
 

@@ -175,7 +175,8 @@ class RowsEmitter {
       ir_.step_over("column", unit_.columns.count, lanes_, [&](IrValue done, IrValue) {
         IrValue column = ir_.add(unit_.columns.first, done);
         for (const SlotCursor& next : ahead)
-          next.moved(kWidth, ir_.mul(column, width_.stride)).prefetch(kWidth, width_.stride * lanes_);
+          next.moved(kWidth, ir_.mul(column, width_.stride))
+              .prefetch(kWidth, width_.stride * lanes_);
         IrValue starts = window_starts(column);
         const RunningMax best(loops_, ir_.add(top, padding_skipped(starts)));
         const auto offer_row = [&](const TapRow& tap_row) {
