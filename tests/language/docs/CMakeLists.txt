@@ -1,7 +1,7 @@
 # Builds the C++ of the README and the language's pages. A block starts with a comment that names its
 # file, and the next `text` block after a program is what the program prints.
 
-foreach(page README docs/tutorial docs/language docs/formulas docs/ascend docs/gradients docs/matmul
+foreach(page README docs/tutorial docs/language docs/formulas docs/operators docs/ascend docs/gradients docs/matmul
         docs/nodes)
   set(path ${PROJECT_SOURCE_DIR}/${page}.md)
   cmake_path(GET page FILENAME page)
