@@ -1,5 +1,7 @@
 """Calls of the library's operators, each beside the PyTorch function that is its reference."""
 
+# ruff: noqa: SIM905
+
 import math
 import os
 import random
@@ -263,6 +265,5 @@ def assert_close(actual, exact, ulps, cancels=0, inputs=(), ignored=None):
     if ignored is not None:
         wrong &= ~ignored
     shown = [tensor[wrong][:6].tolist() for tensor in inputs if tensor.shape == wrong.shape]
-    assert not wrong.any(), (
-        f"{actual.dtype}: at {shown}, {actual[wrong][:6].tolist()} is not {exact[wrong][:6].tolist()}"
-    )
+    found, wanted = actual[wrong][:6].tolist(), exact[wrong][:6].tolist()
+    assert not wrong.any(), f"{actual.dtype}: at {shown}, {found} is not {wanted}"

@@ -1,6 +1,8 @@
 """Every operator and its gradient against PyTorch. Each case runs in f32 and in a seeded sample of
 the other dtypes and of the layouts; with TILEDAG_TEST_CASES set, in all of them."""
 
+# ruff: noqa: SIM905
+
 import itertools
 import math
 import re
