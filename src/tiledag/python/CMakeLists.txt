@@ -54,11 +54,19 @@ target_compile_options(${nanobind_library} PRIVATE $<$<CONFIG:Release>:-O1>)
 
 # Links, so that a change to the Python code needs no build.
 file(GLOB files CONFIGURE_DEPENDS RELATIVE ${package_sources}
-     ${package_sources}/*.py ${package_sources}/*.pyi ${package_sources}/py.typed)
-file(MAKE_DIRECTORY ${package})
+     ${package_sources}/*.py ${package_sources}/*.pyi ${package_sources}/py.typed
+     ${package_sources}/torch_backend/*.py)
+file(MAKE_DIRECTORY ${package}/torch_backend)
 foreach(file IN LISTS files)
   file(CREATE_LINK ${package_sources}/${file} ${package}/${file} SYMBOLIC)
 endforeach()
+
+# What an installer would write, so that PyTorch finds the back end in a build folder too.
+file(STRINGS ${PROJECT_SOURCE_DIR}/pyproject.toml entry_point REGEX "torch_backend:")
+string(REPLACE "\"" "" entry_point "${entry_point}")
+set(metadata ${PROJECT_BINARY_DIR}/python/tiledag.dist-info)
+file(WRITE ${metadata}/METADATA "Metadata-Version: 2.1\nName: tiledag\nVersion: ${PROJECT_VERSION}\n")
+file(WRITE ${metadata}/entry_points.txt "[torch_dynamo_backends]\n${entry_point}\n")
 
 set(write_stub ${PROJECT_SOURCE_DIR}/python/write_operator_stub.py)
 add_custom_command(OUTPUT ${package}/_operators.pyi

@@ -10,6 +10,7 @@
 #include <tiledag/python/interop.h>
 #include <tiledag/python/kinds.h>
 #include <tiledag/python/program.h>
+#include <tiledag/python/torch_threads.h>
 #include <tiledag/runtime/code_cache.h>
 #include <tiledag/runtime/cpu/thread_pool.h>
 
@@ -125,4 +126,5 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   module.def("launch_count", launch_count);
   module.def("thread_count", detail::thread_count);
   module.def("set_thread_count", detail::set_thread_count);
+  module.def("borrow_torch_threads", borrow_torch_threads);
 }

@@ -14,6 +14,7 @@
 #include <csignal>
 #include <system_error>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include <tiledag/dag/fail.h>
@@ -46,6 +47,8 @@ void futex(std::atomic<uint32_t>& word, int operation, uint32_t value) {
   syscall(SYS_futex, &word, operation, value, nullptr, nullptr, 0);
 }
 
+thread_local OpenMpTeam borrowed_team;
+
 class ThreadPool {
  public:
   ThreadPool() : seats_(kMostThreads) {}
@@ -53,7 +56,8 @@ class ThreadPool {
   bool try_run(const ParallelWork& work, int64_t count, int threads) {
     if (is_taken_.exchange(true, std::memory_order_acquire)) return false;
     work_ = &work;
-    threads_ = start_workers(threads);
+    const OpenMpTeam team = borrowed_team;
+    threads_ = team.size > 0 ? threads : start_workers(threads);
     constexpr int64_t kTakesOfAShare = 8;
     take_ = std::max<int64_t>(1, count / threads_ / kTakesOfAShare);
     for (int i = 0; i < threads_; ++i) {
@@ -63,6 +67,27 @@ class ThreadPool {
       seats_[i].next.store(start_of(i), std::memory_order_relaxed);
       seats_[i].end = start_of(i + 1);
     }
+    if (team.size > 0) {
+      run_on(team);
+    } else {
+      run_on_workers();
+    }
+    is_taken_.store(false, std::memory_order_release);
+    return true;
+  }
+
+ private:
+  /// The whole team starts, since a runtime may end the threads that a smaller one leaves out.
+  void run_on(const OpenMpTeam& team) {
+    auto take_part = [&] {
+      const int seat = team.thread_number();
+      if (seat == 0 || (seat < threads_ && work_->join())) take_units(seat);
+    };
+    team.parallel([](void* body) { (*static_cast<decltype(take_part)*>(body))(); }, &take_part,
+                  static_cast<unsigned>(team.size), 0);
+  }
+
+  void run_on_workers() {
     for (int i = 1; i < threads_; ++i) {
       if (seats_[i].state.exchange(invited) == asleep)
         futex(seats_[i].state, FUTEX_WAKE_PRIVATE, 1);
@@ -75,11 +100,8 @@ class ThreadPool {
       while (!spin_until([&] { return state.load(std::memory_order_acquire) != working; }))
         std::this_thread::yield();
     }
-    is_taken_.store(false, std::memory_order_release);
-    return true;
   }
 
- private:
   enum State : uint8_t { idle, asleep, invited, working };
 
   struct alignas(2 * kCacheLineBytes) Seat {
@@ -172,8 +194,11 @@ void set_thread_count(int64_t threads) {
   chosen_threads = static_cast<int>(threads);
 }
 
+OpenMpTeam borrow_threads(const OpenMpTeam& team) { return std::exchange(borrowed_team, team); }
+
 void run_in_parallel(const ParallelWork& work, int64_t count, int threads) {
   threads = std::min(threads, thread_count());
+  if (threads > 1 && borrowed_team.size > 0) threads = std::min(threads, borrowed_team.size);
   if (threads <= 1 || !thread_pool().try_run(work, count, threads)) work.run(0, count);
 }
 
