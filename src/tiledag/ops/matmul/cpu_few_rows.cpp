@@ -52,7 +52,7 @@ void for_each_packed_step(
 void add_rows_of_y(const ProductFrame& frame, const Step& step, IrValue rows, IrValue k, int depth,
                    IrValue begin, IrValue end, bool is_whole) {
   const Ir& ir = frame.ir;
-  const int width = frame.schedule.step_lanes();
+  const int width = is_whole ? frame.schedule.step_lanes() : frame.schedule.lanes;
   std::vector<Line> lines;
   for (int i = 0; i < depth; ++i) {
     lines.push_back(step.y.moved(Axis::k, ir.add(k, ir.i64(i))).line(Axis::n));
@@ -131,11 +131,15 @@ void emit_streamed(const ProductFrame& frame) {
       add_rows_of_y(frame, step, rows, k, depth, ir.i64(0), whole_columns, true);
     });
     // Then the right edge and the lower one. Each sum still takes its terms in order.
-    IrValue first_k =
-        ir.select(ir.compare(LLVMIntEQ, whole_columns, unit.columns), whole_depth, ir.i64(0));
-    frame.for_range("edge", first_k, step.depth, 1, [&](IrValue k) {
+    IrValue edge_depth = frame.round_down(step.depth, kDepthStep);
+    IrValue is_even = ir.compare(LLVMIntEQ, whole_columns, unit.columns);
+    IrValue first = ir.select(is_even, whole_depth, ir.i64(0));
+    frame.for_range("edge", first, edge_depth, kDepthStep, [&](IrValue k) {
       IrValue begin = ir.select(ir.compare(LLVMIntSLT, k, whole_depth), whole_columns, ir.i64(0));
-      add_rows_of_y(frame, step, rows, k, 1, begin, unit.columns, false);
+      add_rows_of_y(frame, step, rows, k, kDepthStep, begin, unit.columns, false);
+    });
+    frame.for_range("rest", edge_depth, step.depth, 1, [&](IrValue k) {
+      add_rows_of_y(frame, step, rows, k, 1, ir.i64(0), unit.columns, false);
     });
   });
 }

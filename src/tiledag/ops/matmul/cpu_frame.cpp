@@ -6,6 +6,7 @@ ProductFrame::ProductFrame(const NodeFrame& node, const CpuProductPlan& plan)
     : ir(node.ir),
       schedule(plan.schedule),
       node_(node),
+ is_in_place_(plan.product.out.is_in_place()),
       x_(ir, plan.product.x, node.slot(0), {Axis::m, Axis::k}),
       y_(ir, plan.product.y, node.slot(1), {Axis::k, Axis::n}),
       out_(ir, plan.product.out, node.slot(2), {Axis::m, Axis::n}) {
@@ -96,32 +97,39 @@ void ProductFrame::for_each_step(const Unit& unit,
 }
 
 void ProductFrame::store_row(const Place& out, IrValue columns,
-                             const std::function<IrValue(IrValue)>& sums_at) const {
-  // The last step cannot overlap the one before, since an output may be one of the slot's inputs.
+                             const std::function<IrValue(IrValue, int)>& sums_at) const {
   const Line line = out.line(Axis::n);
-  const auto store = [&](IrValue column, IrValue left) {
-    line.store(column, sums_at(ir.mul(column, size_of(schedule.dtype))), left);
+  const auto store = [&](IrValue column, int lanes, IrValue left) {
+    line.store(column, sums_at(ir.mul(column, size_of(schedule.dtype)), lanes), left);
   };
-  IrValue whole = round_down(columns, schedule.step_lanes());
-  for_range("store", ir.i64(0), whole, schedule.step_lanes(),
-            [&](IrValue column) { store(column, nullptr); });
-  ir.when(ir.compare(LLVMIntSLT, whole, columns), [&] { store(whole, ir.sub(columns, whole)); });
+  const int wide = schedule.store_lanes;
+  const int lanes = schedule.lanes;
+  IrValue done = wide > lanes ? round_down(columns, wide) : ir.i64(0);
+  if (wide > lanes)
+    for_range("store", ir.i64(0), done, wide, [&](IrValue at) { store(at, wide, nullptr); });
+
+  // The last vector overlaps the one before it, unless there is none, or an output is an input.
+  IrValue last = ir.sub(columns, ir.i64(lanes));
+  IrValue end = round_down(columns, lanes);
+  if (!is_in_place_) end = ir.select(ir.compare(LLVMIntSLT, last, ir.i64(0)), end, columns);
+  for_range("store.rest", done, end, lanes,
+            [&](IrValue at) { store(ir.min(at, last), lanes, nullptr); });
+  ir.when(ir.compare(LLVMIntSLT, end, columns), [&] { store(end, lanes, ir.sub(columns, end)); });
 }
 
 void ProductFrame::finish(const Unit& unit, IrValue sums, IrValue first_row, IrValue rows,
                           IrValue first_column, IrValue columns) const {
-  const int lanes = schedule.step_lanes();
   const int size = size_of(schedule.dtype);
   ir.count_to("finish", rows, [&](IrValue number) {
     IrValue row = ir.add(first_row, number);
     IrValue from = ir.offset(sums, ir.mul(number, word(Word::sums_pitch)));
-    const auto sums_at = [&](IrValue bytes) { return load_words(ir.offset(from, bytes), lanes); };
+    const auto sums_at = [&](IrValue bytes, int lanes) { return load_words(ir.offset(from, bytes), lanes); };
     if (!schedule.has_pieces)
       return store_row(unit.out.moved(Axis::m, row).moved(Axis::n, first_column), columns, sums_at);
     IrValue to = ir.offset(
         unit.piece_sums, ir.add(ir.mul(row, word(Word::piece_pitch)), ir.mul(first_column, size)));
-    for_range("keep", ir.i64(0), ir.mul(columns, size), lanes * size,
-              [&](IrValue bytes) { ir.store(sums_at(bytes), ir.offset(to, bytes)); });
+    for_range("keep", ir.i64(0), ir.mul(columns, size), schedule.lanes * size,
+              [&](IrValue bytes) { ir.store(sums_at(bytes, schedule.lanes), ir.offset(to, bytes)); });
   });
 }
 
@@ -131,13 +139,11 @@ void ProductFrame::add_pieces() const {
     IrValue product = ir.binary(LLVMUDiv, number, word(Word::m));
     Place out = out_.moved(Axis::m, row);
     move_outer({&out}, 0, schedule.batch_axes, product);
-    const auto sums_of = [&](IrValue piece, IrValue bytes) {
-      return load_words(ir.offset(piece_row(piece, product, row), bytes), schedule.step_lanes());
-    };
-    store_row(out, word(Word::n), [&](IrValue bytes) {
-      const Ir::Variable total = ir.variable(zeros(schedule.step_lanes()), "total");
+    store_row(out, word(Word::n), [&](IrValue bytes, int lanes) {
+      const Ir::Variable total = ir.variable(zeros(lanes), "total");
       ir.count_to("piece", word(Word::pieces), [&](IrValue piece) {
-        ir.set(total, ir.binary(LLVMFAdd, ir.get(total), sums_of(piece, bytes)));
+        IrValue sums = load_words(ir.offset(piece_row(piece, product, row), bytes), lanes);
+        ir.set(total, ir.binary(LLVMFAdd, ir.get(total), sums));
       });
       return ir.get(total);
     });

@@ -81,10 +81,11 @@ class ProductFrame {
   void move_outer(std::initializer_list<Place*> places, int first, int end, IrValue number) const;
   IrValue piece_row(IrValue piece, IrValue product, IrValue row) const;
   void store_row(const Place& out, IrValue columns,
-                 const std::function<IrValue(IrValue bytes)>& sums_at) const;
+                 const std::function<IrValue(IrValue bytes, int lanes)>& sums_at) const;
   IrValue add_pair_products(IrValue sum, IrValue x, IrValue y) const;
 
   const NodeFrame& node_;
+  bool is_in_place_;
   std::vector<IrValue> words_;
   Place x_;
   Place y_;

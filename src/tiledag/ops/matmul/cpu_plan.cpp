@@ -5,6 +5,7 @@
 
 #include <tiledag/dag/fail.h>
 #include <tiledag/dag/layout.h>
+#include <tiledag/tiling/graph_analysis.h>
 
 namespace tiledag::detail::gemm {
 namespace {
@@ -57,6 +58,9 @@ class ProductPlanner {
     const int vectors = target.is_x86() ? 2 : 4;
     schedule_.tile_rows = target.vector_registers() * 3 / 4 / vectors;
     schedule_.tile_columns = vectors * schedule_.lanes;
+    // More registers hide the latency of a long formula, but the longest take too long to compile.
+    const int64_t cost = instruction_cost(product.out.graph);
+    schedule_.store_lanes = schedule_.lanes * (cost > 400 ? 1 : cost > 20 ? 4 : 2);
     plan_.is_transposed = runs_transposed(product);
     plan_.product = plan_.is_transposed ? product.transposed() : product;
   }
@@ -252,7 +256,7 @@ class ProductPlanner {
           std::min(target_.l2_bytes / (has_modest_rows() ? 8 : 4) / depth_bytes(),
                    target_.l1_bytes / 4 / size_ / schedule_.tile_rows);
       const int64_t tiles =
-          as_if_huge_ ? 2 : std::max<int64_t>(fitting / schedule_.tile_columns, 1);
+          as_if_huge_ ? 2 : std::max<int64_t>(fitting / schedule_.tile_columns, 2);
       const int64_t width = even_part(plan_[Word::unit_columns], tiles * schedule_.tile_columns,
                                       schedule_.tile_columns);
       const int64_t blocks = ceil_div(plan_[Word::unit_columns], width);
@@ -295,8 +299,8 @@ class ProductPlanner {
 
 std::string CpuProductSchedule::key() const {
   return fmt::format(
-      "path {} pairs {} lanes {} tile {}x{}x{} one {} along {} {} axes {} {} pieces {}",
-      static_cast<int>(path), pairs, lanes, tile_rows, tile_columns, streamed_depth, one_row,
+      "path {} pairs {} lanes {} {} tile {}x{}x{} one {} along {} {} axes {} {} pieces {}",
+      static_cast<int>(path), pairs, lanes, store_lanes, tile_rows, tile_columns, streamed_depth, one_row,
       static_cast<int>(x_along), static_cast<int>(y_along), batch_axes, summed_axes, has_pieces);
 }
 

@@ -29,6 +29,7 @@ struct CpuProductSchedule {
   /// A word is two bf16, for a dot-product instruction.
   bool pairs = false;
   int lanes = 1;  ///< of a register
+  int store_lanes = 1;  ///< of a step of the store slot
   int tile_rows = 1;
   int tile_columns = 1;
   int streamed_depth = 0;  ///< the rows of y that are held in registers
