@@ -6,7 +6,7 @@ ProductFrame::ProductFrame(const NodeFrame& node, const CpuProductPlan& plan)
     : ir(node.ir),
       schedule(plan.schedule),
       node_(node),
- is_in_place_(plan.product.out.is_in_place()),
+      is_in_place_(plan.product.out.is_in_place()),
       x_(ir, plan.product.x, node.slot(0), {Axis::m, Axis::k}),
       y_(ir, plan.product.y, node.slot(1), {Axis::k, Axis::n}),
       out_(ir, plan.product.out, node.slot(2), {Axis::m, Axis::n}) {
@@ -123,13 +123,16 @@ void ProductFrame::finish(const Unit& unit, IrValue sums, IrValue first_row, IrV
   ir.count_to("finish", rows, [&](IrValue number) {
     IrValue row = ir.add(first_row, number);
     IrValue from = ir.offset(sums, ir.mul(number, word(Word::sums_pitch)));
-    const auto sums_at = [&](IrValue bytes, int lanes) { return load_words(ir.offset(from, bytes), lanes); };
+    const auto sums_at = [&](IrValue bytes, int lanes) {
+      return load_words(ir.offset(from, bytes), lanes);
+    };
     if (!schedule.has_pieces)
       return store_row(unit.out.moved(Axis::m, row).moved(Axis::n, first_column), columns, sums_at);
     IrValue to = ir.offset(
         unit.piece_sums, ir.add(ir.mul(row, word(Word::piece_pitch)), ir.mul(first_column, size)));
-    for_range("keep", ir.i64(0), ir.mul(columns, size), schedule.lanes * size,
-              [&](IrValue bytes) { ir.store(sums_at(bytes, schedule.lanes), ir.offset(to, bytes)); });
+    for_range("keep", ir.i64(0), ir.mul(columns, size), schedule.lanes * size, [&](IrValue bytes) {
+      ir.store(sums_at(bytes, schedule.lanes), ir.offset(to, bytes));
+    });
   });
 }
 

@@ -300,8 +300,9 @@ class ProductPlanner {
 std::string CpuProductSchedule::key() const {
   return fmt::format(
       "path {} pairs {} lanes {} {} tile {}x{}x{} one {} along {} {} axes {} {} pieces {}",
-      static_cast<int>(path), pairs, lanes, store_lanes, tile_rows, tile_columns, streamed_depth, one_row,
-      static_cast<int>(x_along), static_cast<int>(y_along), batch_axes, summed_axes, has_pieces);
+      static_cast<int>(path), pairs, lanes, store_lanes, tile_rows, tile_columns, streamed_depth,
+      one_row, static_cast<int>(x_along), static_cast<int>(y_along), batch_axes, summed_axes,
+      has_pieces);
 }
 
 CpuProductPlan plan_cpu_product(const Product& product, const CpuTarget& target, int threads,

@@ -28,7 +28,7 @@ struct CpuProductSchedule {
   DType dtype = DType::f32;
   /// A word is two bf16, for a dot-product instruction.
   bool pairs = false;
-  int lanes = 1;  ///< of a register
+  int lanes = 1;        ///< of a register
   int store_lanes = 1;  ///< of a step of the store slot
   int tile_rows = 1;
   int tile_columns = 1;
