@@ -43,8 +43,8 @@ def to_torch(array: Array) -> torch.Tensor:
 
 def from_torch(tensor: torch.Tensor) -> Array:
     if tensor.dtype == torch.bfloat16:
-        return tensor.view(torch.int16).numpy().view(DTYPES["bf16"])
-    return tensor.numpy()
+        return np.asarray(tensor.view(torch.int16).numpy()).view(DTYPES["bf16"])
+    return np.asarray(tensor.numpy())
 
 
 def memory_order(array: Array) -> list[int]:

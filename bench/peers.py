@@ -75,7 +75,8 @@ class Inductor(Eager):
     def function(self, formula: Formula) -> Callable[..., Any]:
         # Past a few variants of one function, Dynamo would stop compiling it.
         torch.compiler.reset()
-        return torch.compile(formula.torch, fullgraph=True, dynamic=False)
+        compiled: Callable[..., Any] = torch.compile(formula.torch, fullgraph=True, dynamic=False)
+        return compiled
 
 
 class Xla:

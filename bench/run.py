@@ -1,4 +1,4 @@
-"""Runs tiledag beside PyTorch eager, Inductor, XLA, OpenBLAS and the roofline. scripts/bench starts it."""
+"""Runs tiledag beside PyTorch eager, Inductor, XLA, OpenBLAS and the roofline."""
 
 import argparse
 import ctypes
