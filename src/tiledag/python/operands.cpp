@@ -58,4 +58,11 @@ nb::tuple Operands::objects() const {
   return nb::tuple(all);
 }
 
+SpecList specs_of_arrays(nb::handle arrays) {
+  const nb::tuple held(arrays);
+  Operands inputs;
+  for (const nb::handle array : held) inputs.add(array);
+  return inputs.tensors;
+}
+
 }  // namespace tiledag::python

@@ -5,6 +5,7 @@
 #include <tiledag/dag/flat_graph.h>
 #include <tiledag/python/interop.h>
 #include <tiledag/python/kinds.h>
+#include <tiledag/runtime/kernel.h>
 #include <tiledag/runtime/tensor.h>
 
 namespace tiledag::python {
@@ -46,5 +47,7 @@ class Operands {
  private:
   bool has_torch_ = false;
 };
+
+SpecList specs_of_arrays(nb::handle arrays);
 
 }  // namespace tiledag::python

@@ -10,13 +10,6 @@
 namespace tiledag::python {
 namespace {
 
-SpecList specs_of_arrays(nb::handle arrays) {
-  const nb::tuple held(arrays);
-  Operands inputs;
-  for (const nb::handle array : held) inputs.add(array);
-  return {inputs.tensors};
-}
-
 std::string path_of_bytes(const nb::bytes& path) { return {path.c_str(), path.size()}; }
 
 std::string report_program(const Program& program, nb::handle arrays, const std::string& target) {

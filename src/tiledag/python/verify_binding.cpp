@@ -30,13 +30,6 @@ Subject verified_subject(const nb::tuple& described) {
   return subject;
 }
 
-SpecList specs_of_arrays(nb::handle arrays) {
-  const nb::tuple held(arrays);
-  Operands inputs;
-  for (const nb::handle array : held) inputs.add(array);
-  return inputs.tensors;
-}
-
 nb::tuple witness_fields(const Witness& witness) {
   nb::list inputs;
   for (const Tensor& input : witness.inputs) inputs.append(PythonTensor{input});
