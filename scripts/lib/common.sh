@@ -5,8 +5,9 @@ set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 deps=$root/.deps
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/tiledag
 # For the Python package, its tests and the benchmarks; see python_environment.sh.
-environment=${XDG_CACHE_HOME:-$HOME/.cache}/tiledag/bench-env
+environment=$cache/bench-env
 python=$environment/bin/python
 # Paths become relative, so that a second build folder, such as a wheel's, finds the first's objects.
 export CCACHE_BASEDIR=$root

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <cstdlib>
+
 #include <tiledag/runtime/cuda/nvrtc.h>
 
 #include "support/devices.h"
@@ -64,7 +66,10 @@ Bits OnEachMachine::run(detail::Op op, DType dtype, const Columns& inputs) {
   return run(std::move(builder).finish(), inputs)[0];
 }
 
-bool OnEachMachine::is_quick() { return GetParam() == Machine::cpu; }
+bool OnEachMachine::is_quick() {
+  const bool is_emulated = std::getenv("QEMU_LD_PREFIX") != nullptr;
+  return GetParam() == Machine::cpu && !is_emulated;
+}
 
 Columns edge_pairs_then_random(DType dtype, size_t random_count) {
   Columns pairs(2);

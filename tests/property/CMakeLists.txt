@@ -8,6 +8,8 @@ endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   register_variant(x86-64-v3 */cpu TILEDAG_CPU=x86-64-v3)
+  # AVX-512's schedules and masks, in vectors that LLVM splits for AVX2.
+  register_variant(avx512 */cpu "TILEDAG_TEST_AVX512=1;TILEDAG_TEST_CASES=40")
 endif()
 register_variant(sm_75 */cuda TILEDAG_SIM_ARCH=75)
 register_variant(sm_80 */cuda TILEDAG_SIM_ARCH=80)

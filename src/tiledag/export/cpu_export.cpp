@@ -28,6 +28,19 @@ CpuPlan general_cpu_plan(const Region& region, const CpuTarget& target) {
   return plan;
 }
 
+/// A C expression: whether the processor has the target's vectors, and the extensions of them that
+/// kernels come to use.
+std::string support_condition(const CpuTarget& target) {
+  std::string condition;
+  for (const char* feature :
+       {"avx2", "fma", "avx512bw", "avx512vbmi", "avx512vbmi2", "avx512bf16"}) {
+    if (!target.has_feature(feature)) continue;
+    condition += fmt::format(R"({}__builtin_cpu_supports("{}"))",
+                             condition.empty() ? "" : " &&\n         ", feature);
+  }
+  return condition.empty() ? "1" : condition;
+}
+
 class CpuStepWriter {
  public:
   CpuStepWriter(const OpenRegion& open, const CpuPlan& plan, CodeWriter& code)
@@ -231,13 +244,10 @@ class CpuExport final : public ExportTarget {
 
   std::string support(const std::string& symbol) const override {
     std::string text(kCpuSupport);
-    const InstructionSet set = target_.instructions;
     text += fmt::format(
         "\nstatic inline int $_is_supported(void) {{\n  return {};\n}}\n\n"
         "#ifdef __cplusplus\nextern \"C\" {{\n#endif\n",
-        set == InstructionSet::avx512 ? R"(__builtin_cpu_supports("avx512bw"))"
-        : set == InstructionSet::avx2 ? R"(__builtin_cpu_supports("avx2"))"
-                                      : "1");
+        support_condition(target_));
     for (size_t i = 0; i < kernels_.size(); ++i) {
       text += fmt::format("$_kernel {0}{1}; /* {2} */\n#define $_kernel{1} {0}{1}\n", symbol, i,
                           schedule_name(kernels_[i].schedule.kind));

@@ -42,12 +42,14 @@ IrValue emit_library_call(const Ir& ir, Op op, std::span<const IrValue> operands
   const int lanes = Ir::lanes_of(operands[0]);
   // SLEEF's fmod gives up on huge quotients.
   const bool uses_sleef = math == MathLibrary::sleef && op != Op::rem;
-  const int width = uses_sleef ? ir.target().vector_bytes() / 8 : 1;
+  CpuTarget machine = ir.target();
+  if (machine.splits_vectors) machine.instructions = InstructionSet::avx2;
+  const int width = uses_sleef ? machine.vector_bytes() / 8 : 1;
   std::string name(op == Op::rem ? "fmod" : primitive(op).name);
   if (uses_sleef) {
     constexpr const char* kSuffixes[] = {"sse2", "avx2", "avx512f", "advsimd"};
     name = fmt::format("Sleef_{}d{}_u{}{}", name, width, op == Op::erfc ? 15 : 10,
-                       kSuffixes[static_cast<int>(ir.target().instructions)]);
+                       kSuffixes[static_cast<int>(machine.instructions)]);
   }
   // Few lanes are padded to a whole vector, so that an element's bits never depend on the schedule.
   std::vector<IrValue> results;

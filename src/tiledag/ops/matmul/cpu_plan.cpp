@@ -311,12 +311,8 @@ CpuProductPlan plan_cpu_product(const Product& product, const CpuTarget& target,
 }
 
 bool has_bf16_dot(const CpuTarget& target) {
-  const char* name = target.is_x86() ? "avx512bf16" : "bf16";
-  const std::string features = "," + target.features + ",";
-  const auto lists = [&](char sign) {
-    return features.find(fmt::format(",{}{},", sign, name)) != std::string::npos;
-  };
-  return target.instructions >= InstructionSet::avx512 && lists('+') && !lists('-');
+  return target.instructions >= InstructionSet::avx512 &&
+         target.has_feature(target.is_x86() ? "avx512bf16" : "bf16");
 }
 
 std::optional<size_t> main_tensor(const Slot& slot) {

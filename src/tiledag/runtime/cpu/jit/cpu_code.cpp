@@ -29,7 +29,7 @@ std::string CpuCode::inspect(Stage stage, std::string_view heading) const {
 
 std::shared_ptr<const LoadedCode> CpuCode::load(std::string_view key, bool can_launch) const {
   const std::string whole_key =
-      fmt::format("LLVM " LLVM_VERSION_STRING " {} {} {}", target.processor, target.features, key);
+      fmt::format("LLVM " LLVM_VERSION_STRING " {} {} {}", target.name(), target.features, key);
   const auto object = [&] {
     return cached_bytes(whole_key, [&] {
       count_compile();

@@ -84,9 +84,17 @@ CpuTarget host_target() {
     constexpr unsigned long kHasBf16 = 1 << 14;  // HWCAP2_BF16
     target.features += target.features.empty() ? "" : ",";
     target.features += (getauxval(AT_HWCAP2) & kHasBf16) != 0 ? "+bf16" : "-bf16";
+    // A processor's name implies SVE even where the kernel or a hypervisor has turned it off.
+    constexpr unsigned long kHasSve = 1 << 22;  // HWCAP_SVE
+    if ((getauxval(AT_HWCAP) & kHasSve) == 0) target.features += ",-sve";
   }
   if (const char* lesser = std::getenv("TILEDAG_CPU"); lesser != nullptr && *lesser != '\0')
     target = lesser_target(target, lesser);
+  if (target.instructions == InstructionSet::avx2 &&
+      std::getenv("TILEDAG_TEST_AVX512") != nullptr) {
+    target.instructions = InstructionSet::avx512;
+    target.splits_vectors = true;
+  }
   read_cache_sizes(target);
   return target;
 }
