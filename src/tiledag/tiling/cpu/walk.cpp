@@ -46,14 +46,15 @@ Walk::Walk(const Region& region, const CpuTarget& target, const Overrides& overr
   if (has_math) live += 2 * widest_bytes_;  // the temporaries of a polynomial
 
   // Independent registers in a step hide the latency of a formula, and share the loop's overhead.
-  // Only a long chain gains more by that than spills cost it, and a very long one has no time to be
-  // compiled several times over.
+  // Only a long chain of few values gains more by that than spills cost it, and a very long one has
+  // no time to be compiled several times over.
   constexpr int kMostLanes = 64;
   const int most_registers = cost_ > 600 ? 1 : cost_ > 200 ? 2 : 4;
-  const int64_t register_file =
-      int64_t{target.vector_registers()} * target.vector_bytes() * (is_long_chain() ? 2 : 1);
+  const int64_t register_file = int64_t{target.vector_registers()} * target.vector_bytes();
+  const bool may_spill = is_long_chain() && 2 * live * register_lanes() <= register_file;
   preferred_lanes_ = std::min(register_lanes() * most_registers, kMostLanes);
-  while (preferred_lanes_ > register_lanes() && live * preferred_lanes_ > register_file)
+  while (!may_spill && preferred_lanes_ > register_lanes() &&
+         live * preferred_lanes_ > register_file)
     preferred_lanes_ /= 2;
   // Four neighbours share a counter of the generator, and it takes a register of counters at once.
   if (draws_in_runs(region)) preferred_lanes_ = std::max(preferred_lanes_, target.vector_bytes());
