@@ -144,6 +144,9 @@ def apply(function: Function, args: Args, kwargs: Kwargs, out: Any) -> Any:
                     f"blocks, but {axes.needed_whole[label]} needs it whole; use "
                     f".rechunk({{{axis}: -1}}), or reduce the result with Dask"
                 )
+    # Drawn now, so that each call differs, and a task that runs again gives what it gave before.
+    missing = min(program.graph.seed_count, len(program.graph.vars) - len(numbers))
+    numbers = (*numbers, *(_core.fresh_seed() for _ in range(missing)))
     results = _results(program, _Block(program, numbers), arrays, axes)
     return tuple(results) if program.returns_tuple else results[0]
 

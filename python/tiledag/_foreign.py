@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from . import _core
-from ._arrays import derives_from
+from ._arrays import derives_from, is_dask
 from ._core import Error, Tensor
 
 _CUDA_DEVICE_TYPES = (2, 13)  # kDLCUDA and kDLCUDAManaged
@@ -38,6 +38,8 @@ def _capsule_of(array: Any, stream: int | None) -> object:
 def to_tensor(array: Any, who: str) -> Tensor:
     """A view. On a GPU it follows the library's current stream, or else the default stream."""
     library = _library_of(array)
+    if is_dask(array):
+        raise Error(f"{who}: needs an array in memory here; pass a block of the Dask array")
     if derives_from(type(array), "jax.core", "Tracer"):
         raise Error(f"{who}: cannot run inside jax.jit, grad or vmap; use jax.pure_callback")
     if library == "paddle" and not array.stop_gradient and sys.modules[library].is_grad_enabled():

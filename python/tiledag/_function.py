@@ -110,6 +110,10 @@ class Function(_core.Dispatcher):
         """For arrays that _core can read."""
         raise NotImplementedError
 
+    def _respelled(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
+        """The same call, in the form that the other methods take."""
+        return args, kwargs
+
     def _runner(self, call: Resolved, args: Args, kwargs: Kwargs) -> Runner:
         return lambda arrays, out: call.program.run(arrays, call.numbers, out)
 
@@ -118,6 +122,7 @@ class Function(_core.Dispatcher):
         raise Error(f"{self.__name__}: cannot be part of a fused function; call it outside")
 
     def _call_cold(self, /, *args: Any, **kwargs: Any) -> Any:
+        args, kwargs = self._respelled(args, kwargs)
         given, names = values_of(args, kwargs), tuple(kwargs)
         out = kwargs.pop("out", None)
         values = values_of(args, kwargs)
@@ -147,9 +152,17 @@ class Function(_core.Dispatcher):
         return mapped(lambda v: v[...] if _arrays.is_numpy_scalar(v) else v, args, kwargs)
 
     def _resolve_any(self, args: Args, kwargs: Kwargs) -> Resolved:
+        args, kwargs = self._respelled(args, kwargs)
+        kwargs = {name: value for name, value in kwargs.items() if name != "out"}
         conversion = _Conversion(self.__name__)
         call = self._resolve(*mapped(conversion.readable, args, kwargs))
         return call._replace(arrays=[conversion.readable(array) for array in call.arrays])
+
+    def _resolve_for(self, target: Any, args: Args, kwargs: Kwargs) -> tuple[Resolved, str]:
+        """An array that is given as `target` is the function's own argument, as for a loss."""
+        if _arrays.is_array(target):
+            return self._resolve_any(args, kwargs | {"target": target}), ""
+        return self._resolve_any(args, kwargs), str(target or "")
 
     def inspect(self, stage: Stage, /, *args: Any, target: str | None = None, **kwargs: Any) -> str:
         """The text of one stage of the kernel for these arguments. Nothing runs, and no stage
@@ -160,14 +173,14 @@ class Function(_core.Dispatcher):
         stages = get_args(Stage)
         if stage not in stages:
             raise Error(f"inspect: the stage {stage!r} is not one of {', '.join(stages)}")
-        call = self._resolve_any(args, kwargs)
-        return call.program.inspect(stages.index(stage), call.arrays, str(target or ""))
+        call, target = self._resolve_for(target, args, kwargs)
+        return call.program.inspect(stages.index(stage), call.arrays, target)
 
     def report(self, /, *args: Any, target: str | None = None, **kwargs: Any) -> Report:
         """A page with the graph, the plan and all generated code for these arguments, for a CPU
         and a GPU. Nothing runs. `target` is as for inspect."""
-        call = self._resolve_any(args, kwargs)
-        return Report(_core.report(call.program, call.arrays, str(target or "")))
+        call, target = self._resolve_for(target, args, kwargs)
+        return Report(_core.report(call.program, call.arrays, target))
 
     def export(
         self,
@@ -182,9 +195,9 @@ class Function(_core.Dispatcher):
         The function runs any sizes of these arguments' ranks and layout, and needs no tiledag.
         Numbers become its parameters, but for integers that select a kernel.
         """
-        call = self._resolve_any(args, kwargs)
+        call, target = self._resolve_for(target, args, kwargs)
         graph = call.program.graph.without_vars(call.pinned)
-        names = checked_path(folder), str(name or ""), str(target or "")
+        names = checked_path(folder), str(name or ""), target
         return list(map(os.fsdecode, _core.export(call.program, graph, call.arrays, *names)))
 
     def save(self, path: Path, /, *args: Any, **kwargs: Any) -> None:

@@ -15,6 +15,7 @@ import enum
 import functools
 import itertools
 import os
+import re
 import sys
 import types
 from collections.abc import Iterable
@@ -39,7 +40,13 @@ _MOST_OBJECTS = 4000
 
 # Their code is taken to read nothing but its arguments.
 _LIBRARIES = sys.stdlib_module_names | {"tiledag", "numpy", "ml_dtypes", "torch", "jax", "jaxlib"}
-_READ_THE_WORLD = {"time", "datetime", "os", "posix", "io", "_io", "random", "secrets", "uuid"}
+_READ_THE_WORLD = {"time", "datetime", "os", "posix", "io", "_io", "random", "secrets", "uuid",
+                   "pathlib", "glob", "subprocess"}  # fmt: skip
+# The names of the libraries' other functions that read a generator, a setting or a file.
+_READS_STATE = re.compile(
+    r"rand(n|int|perm)?(_like)?|bernoulli|multinomial|poisson|initial_seed|get_\w+|is_\w+_enabled"
+    r"|load|loadtxt|fromfile"
+)
 _READ_ANY_GLOBAL = {"globals", "eval", "exec", "__import__", "import_module", "_getframe"}
 _READ_ANY_ATTRIBUTE = {"getattr", "hasattr", "vars", "dir", "__dict__", "__getattribute__",
                        "attrgetter", "methodcaller", "asdict", "astuple", "format"}  # fmt: skip
@@ -59,7 +66,7 @@ _UNCHANGING_ELSEWHERE = (
 )  # fmt: skip
 # The classes written in C whose whole state the search sees.
 _TRANSPARENT = {object, tuple, list, dict, set, frozenset, types.SimpleNamespace,
-                collections.defaultdict}  # fmt: skip
+                collections.defaultdict, str, bytes, int, float, complex}  # fmt: skip
 _PARTS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__func__", "__self__"),
     staticmethod: ("__func__",),
@@ -128,6 +135,16 @@ def _is_function_object(value: object) -> bool:
     return callable(value) and not is_known and not hasattr(value, "__self__")
 
 
+def _refuse_reader(function: object) -> None:
+    if _is_written_in_python(type(function)) and not _is_library(type(function).__module__):
+        return  # its code is searched
+    module, name = getattr(function, "__module__", None), getattr(function, "__name__", "")
+    if _is_library(module) and (
+        str(module).startswith("numpy.random") or _READS_STATE.fullmatch(str(name))
+    ):
+        raise CannotWatch(f"{module}.{name}")
+
+
 class _Namespace(NamedTuple):
     owner: Any  # a dict or a class
     is_library: bool
@@ -161,16 +178,21 @@ class _Search:
         if len(self._seen) > _MOST_OBJECTS:
             raise CannotWatch(f"more than {_MOST_OBJECTS} objects")
         cls = type(value)
+        if callable(value):
+            _refuse_reader(value)
         if issubclass(cls, str):
             self._strings.add(str(value))
-        elif issubclass(cls, _UNCHANGING) or _arrays.is_number(value):
-            pass
+        if issubclass(cls, (str, *_UNCHANGING)) or _arrays.is_number(value):
+            # A program's own subclass has methods and attributes too.
+            if _is_written_in_python(cls) and not _is_library(cls.__module__):
+                self._visit_instance(value)
         elif cls is types.FunctionType:
             self._visit_function(value)
         elif cls in (types.BuiltinFunctionType, types.MethodWrapperType):
             self._visit_builtin(value)
         elif issubclass(cls, _core.Dispatcher):
             self._pending.append(getattr(value, "__wrapped__", None))
+            self._namespaces.append(_Namespace(vars(value), is_library=True, may_hide=False))
         elif issubclass(cls, types.ModuleType):
             names = vars(value)
             self._namespaces.append(
@@ -292,6 +314,7 @@ class _Search:
             names = names | {name for name in present if not str(name).startswith("__")}
         for name in names & present.keys():
             if namespace.is_library and _is_function_object(present[name]):
+                _refuse_reader(present[name])
                 self._seen[id(present[name])] = present[name]
             self._watch_item(namespace.owner, name)
 

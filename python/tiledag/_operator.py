@@ -5,7 +5,7 @@ import functools
 import inspect
 from typing import Any
 
-from . import _core, _trace
+from . import _core, _spellings, _trace
 from ._core import Error
 from ._function import Args, Function, Kwargs, Resolved, Runner, each_of, values_of
 
@@ -54,6 +54,10 @@ class Operator(Function):
             parameters.append(
                 of(name, place, default=_default_of(default), annotation=_Annotation(annotation))
             )
+        if self.__name__ in _spellings.TAKE_INPLACE:
+            count = sum(parameter.kind != of.KEYWORD_ONLY for parameter in parameters)
+            inplace = of("inplace", of.POSITIONAL_OR_KEYWORD, default=False)
+            parameters.insert(count, inplace.replace(annotation=_Annotation("bool")))
         parameters.append(of("out", of.KEYWORD_ONLY, default=None, annotation=_Annotation("Any")))
         return inspect.Signature(parameters, return_annotation=_Annotation("Any"))
 
@@ -66,6 +70,9 @@ class Operator(Function):
 
     def __reduce__(self) -> str:
         return self.__name__
+
+    def _respelled(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
+        return _spellings.respelled(self._definition, args, kwargs)
 
     def _resolve(self, args: Args, kwargs: Kwargs) -> Resolved:
         return Resolved(*self._definition.resolve(values_of(args, kwargs), tuple(kwargs)))

@@ -1,5 +1,6 @@
 """asarray, and the methods of Tensor that are no part of a warm call."""
 
+import math
 from typing import Any
 
 from . import _arrays, _core, _foreign
@@ -18,7 +19,7 @@ def asarray(x: Any, *, device: object = None, view: object = None) -> Tensor:
     """
     tensor = _tensor_of(x)
     if view is not None:
-        tensor = _core.reinterpreted(tensor, DType(view))
+        tensor = _core.reinterpreted(tensor, DType(view).name)
     return tensor if device is None else tensor.to(device)
 
 
@@ -49,13 +50,13 @@ def _copy_program(dtype: str, ndim: int) -> _core.Program:
 
 def copy_of(tensor: Tensor) -> Tensor:
     """Dense, and on the same device."""
-    result: Tensor = _copy_program(tensor.dtype, tensor.ndim).run([tensor])
+    result: Tensor = _copy_program(tensor.dtype.name, tensor.ndim).run([tensor])
     return result
 
 
 def _reduce(tensor: Tensor) -> tuple[Any, ...]:
-    row_major = _core.empty_tensor(tensor.dtype, tensor.shape)
-    _copy_program(tensor.dtype, tensor.ndim).run([tensor.to("cpu")], out=row_major)
+    row_major = _core.empty_tensor(tensor.dtype.name, tensor.shape)
+    _copy_program(tensor.dtype.name, tensor.ndim).run([tensor.to("cpu")], out=row_major)
     contents = _core.bytes_of(row_major)
     return _unpickle, (PICKLE_VERSION, str(tensor.dtype), tensor.shape, contents, tensor.device)
 
@@ -63,7 +64,7 @@ def _reduce(tensor: Tensor) -> tuple[Any, ...]:
 def _unpickle(version: int, *fields: Any) -> Tensor:
     check_pickle_version(version)
     dtype, shape, contents, device = fields
-    return _core.empty_tensor(DType(dtype), shape, contents).to(device)
+    return _core.empty_tensor(DType(dtype).name, shape, contents).to(device)
 
 
 def check_pickle_version(version: int) -> None:
@@ -83,5 +84,19 @@ def _text(tensor: Tensor) -> str:
     return f"tiledag.Tensor({tensor.dtype}{list(tensor.shape)}, device={tensor.device!r})"
 
 
-for _name, _method in {"__reduce__": _reduce, "__array__": _as_numpy, "__repr__": _text}.items():
+def _element(tensor: Tensor) -> Any:
+    if math.prod(tensor.shape) != 1:
+        raise Error(f"only a tensor of one element is a number or a truth, but this is {tensor!r}")
+    return tensor.numpy().item()
+
+
+_METHODS: dict[str, Any] = {
+    "__reduce__": _reduce,
+    "__array__": _as_numpy,
+    "__repr__": _text,
+    "__bool__": lambda tensor: bool(_element(tensor)),
+    "__int__": lambda tensor: int(_element(tensor)),
+    "__float__": lambda tensor: float(_element(tensor)),
+}
+for _name, _method in _METHODS.items():
     setattr(Tensor, _name, _method)

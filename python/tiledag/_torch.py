@@ -7,7 +7,7 @@ import torch
 
 from . import _arrays, _core
 from ._core import Error
-from ._dtypes import long_name
+from ._dtypes import is_float, long_name
 from ._function import each_of
 from ._tensor import copy_of
 from ._vjp import backward_of, float_results
@@ -16,6 +16,10 @@ from ._vjp import backward_of, float_results
 def empty(dtype: str, shape: Sequence[int], strides: Sequence[int], device: str) -> Any:
     torch_dtype = getattr(torch, long_name(dtype))
     return torch.empty_strided(shape, strides, dtype=torch_dtype, device=device)
+
+
+def fresh_seed() -> int:
+    return int(torch.randint(2**63 - 1, (), device="cpu"))
 
 
 def negation_samples() -> list[tuple[Any, int, int]] | None:
@@ -40,6 +44,8 @@ def fault_of(tensor: Any, who: str) -> str:
         problem = f"a {type(tensor).__name__} has no plain memory; pass an ordinary tensor"
     elif torch._C._functorch.is_functorch_wrapped_tensor(tensor):
         problem = "cannot run inside torch.func's transforms; use torch.autograd or td.vjp"
+    elif torch._C._functorch.is_legacy_batchedtensor(tensor):
+        problem = "cannot take a batch of gradients; leave out vectorize and is_grads_batched"
     elif tensor.device.type not in ("cpu", "cuda") or (tensor.is_cuda and torch.version.hip):
         problem = f"a tensor on the {tensor.device.type} device cannot be read; move it with .to()"
     elif tensor.is_nested:
@@ -81,10 +87,14 @@ def run_tracked(
 ) -> Any:
     """_core hands over each call that autograd may have to see."""
     name = program.graph.name
+    if torch.jit.is_tracing():
+        raise Error(f"{name}: torch.jit.trace cannot record it; use torch.compile")
     for array in (*arrays, *written):
         if isinstance(array, torch.Tensor) and _has_tangent(array):
             raise Error(f"{name}: has no forward-mode derivative; use the backward mode")
-    if not torch.is_grad_enabled() or not any(map(_requires_grad, (*arrays, *written))):
+    has_gradient = any(is_float(dtype) for _, dtype in program.graph.outputs)
+    is_wanted = torch.is_grad_enabled() and any(map(_requires_grad, (*arrays, *written)))
+    if not (has_gradient and is_wanted):
         return program.run(arrays, numbers, out, tracked=False)
     if written:
         raise Error(
@@ -96,9 +106,6 @@ def run_tracked(
             f"{name}: a tensor requires grad, but the result would be a "
             f"{type(arrays[0]).__name__}, as the first array is; pass that as a PyTorch tensor"
         )
-    # The backward pass must draw the same noise.
-    missing = min(program.graph.seed_count, len(program.graph.vars) - len(numbers))
-    numbers = (*numbers, *(_core.fresh_seed() for _ in range(missing)))
     results = Tiledag.apply(program, numbers, *arrays)
     return results if program.returns_tuple else results[0]
 

@@ -68,8 +68,8 @@ class Trace:
         self._inputs, self._by_identity = [], {}
         _running.trace = self._outer
 
-    def input(self, name: str, dtype: str, ndim: int) -> "Traced":
-        traced = Traced(self, self._builder.input(name, dtype, ndim))
+    def input(self, name: str, dtype: str | DType, ndim: int) -> "Traced":
+        traced = Traced(self, self._builder.input(name, str(dtype), ndim))
         self._inputs.append((name, traced))
         return traced
 
@@ -202,6 +202,7 @@ _SYNONYMS = {
     "arccos": "acos", "arctan": "atan", "arctan2": "atan2", "arcsinh": "asinh", "arccosh": "acosh",
     "arctanh": "atanh", "astype": "cast", "to": "cast", "log_sigmoid": "logsigmoid",
     "left_shift": "bitwise_left_shift", "right_shift": "bitwise_right_shift",
+    "_threshold": "threshold", "expit": "sigmoid",
 }  # fmt: skip
 _CASTS = {"float": "f32", "double": "f64", "half": "f16", "bfloat16": "bf16", "int": "i32",
           "long": "i64", "bool": "boolean"}  # fmt: skip
@@ -263,6 +264,8 @@ class Traced:
             return functools.partial(function, self)
         if name in ("shape", "size", "numel"):
             remedy = _NO_SHAPE
+        elif name in ("max", "min"):
+            remedy = f"a traced value has no '{name}'; use td.a{name} or td.{name}imum"
         elif name in ("item", "tolist", "numpy"):
             remedy = _NO_VALUE
         else:
@@ -277,15 +280,9 @@ class Traced:
     def __torch_function__(
         cls, function: Any, types: object, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        # torch.nn.functional spells out options that are at their defaults.
-        given = {
-            name: value
-            for name, value in (kwargs or {}).items()
-            if not (name == "_stacklevel" or (name == "inplace" and value is False))
-        }
-        return _library_call(
-            "PyTorch", function.__name__.removeprefix("__").removesuffix("__"), args, given
-        )
+        given = {name: value for name, value in (kwargs or {}).items() if name != "_stacklevel"}
+        name = function.__name__.removeprefix("special_").removeprefix("__").removesuffix("__")
+        return _library_call("PyTorch", name, args, given)
 
     __bool__ = _refusal(
         "a traced value has no contents while the function is traced, so Python's if, while, and, "

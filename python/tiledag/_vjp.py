@@ -1,6 +1,7 @@
 """Backward programs, and vjp."""
 
 import inspect
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,6 +11,9 @@ from ._dtypes import is_float
 from ._function import Args, Function, Kwargs, Resolved
 from ._fuse import Fused
 from ._load import Loaded
+
+# The keyword that says which items of a tuple of gradients were given. No parameter has its name.
+_GIVEN = "given gradients"
 
 
 def float_results(program: _core.Program) -> list[int]:
@@ -45,14 +49,32 @@ class Vjp(Function):
         return Vjp, (self._function,)
 
     def _call_cold(self, /, *args: Any, **kwargs: Any) -> Any:
-        if args and isinstance(args[0], tuple | list):
-            return self(*(given for given in args[0] if given is not None), *args[1:], **kwargs)
+        if args and (isinstance(args[0], tuple | list) or _arrays.is_numpy_scalar(args[0])):
+            args, kwargs = self._respelled(args, kwargs)
+            return self(*args, **kwargs)  # which may be warm
         return super()._call_cold(*args, **kwargs)
 
+    def _respelled(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
+        if not args or not (isinstance(args[0], tuple | list) or _arrays.is_numpy_scalar(args[0])):
+            return args, kwargs
+        is_tuple = isinstance(args[0], tuple | list)
+        gradients = args[0] if is_tuple else args[:1]
+        given = [x[...] if _arrays.is_numpy_scalar(x) else x for x in gradients if x is not None]
+        if not given or not all(map(_arrays.is_array, given)):
+            raise Error(f"{self.__name__}: the gradients must be arrays or None, and not all None")
+        if is_tuple:
+            kwargs = {**kwargs, _GIVEN: tuple(x is not None for x in gradients)}
+        return (*given, *args[1:]), kwargs
+
     def _resolve(self, args: Args, kwargs: Kwargs) -> Resolved:
-        if args and isinstance(args[0], tuple | list):
-            args = (*args[0], *args[1:])
-        count, forward = self._split(args, kwargs)
+        kwargs = dict(kwargs)
+        if given := kwargs.pop(_GIVEN, None):
+            count = sum(given)
+            forward = self._function._resolve(args[count:], kwargs)
+            results = self._places_of(given, forward.program)
+        else:
+            count, forward = self._split(args, kwargs)
+            results = float_results(forward.program)
         graph = forward.program.graph
         if len(forward.numbers) < len(graph.vars) and graph.uses_fresh_seed:
             raise Error(f"{self.__name__}: cannot repeat the function's noise; give it a seed=")
@@ -60,8 +82,20 @@ class Vjp(Function):
         inputs = [number for number in inputs if is_float(graph.inputs[number][1])]
         if not inputs:
             raise Error(f"{self.__name__}: no argument is an array of floats")
-        program = backward_of(forward.program, float_results(forward.program), inputs)
+        program = backward_of(forward.program, results, inputs)
         return forward._replace(program=program, arrays=[*args[:count], *forward.arrays])
+
+    def _places_of(self, given: Sequence[bool], program: _core.Program) -> list[int]:
+        """The results that have a gradient. The tuple is as long as all, or as the floats."""
+        floats = float_results(program)
+        listed = range(len(given)) if len(given) == len(program.results) else floats
+        places = list(itertools.compress(listed, given))
+        if len(given) != len(listed) or not set(places) <= set(floats):
+            raise Error(
+                f"{self.__name__}: needs a gradient or None for each float result, which is "
+                f"{len(floats)}, but was given a tuple of {len(given)}"
+            )
+        return places
 
     def _split(self, args: Args, kwargs: Kwargs) -> tuple[int, Resolved]:
         """How many arguments are gradients, which only a trace can tell."""
@@ -114,8 +148,8 @@ class Vjp(Function):
 def vjp(function: Callable[..., Any]) -> Vjp:
     """The backward pass of a function, an operator or a loaded graph, as one fused function.
 
-    It is called with the gradient of the result, or with a tuple that has one for each float
-    result, and then with the function's own arguments. It returns a tuple, with a gradient for
-    each argument that is an array of floats.
+    It is called with the gradient of the result, or with a tuple that has one, or None, for each
+    float result, and then with the function's own arguments. It returns a tuple, with a gradient
+    for each argument that is an array of floats.
     """
     return Vjp(function if isinstance(function, Fused | Loaded | Vjp) else Fused(function))

@@ -32,7 +32,7 @@ def row(name):
     parameters = [
         parameter.replace(annotation=parameter.empty)
         for parameter in signature.parameters.values()
-        if parameter.name != "out"
+        if parameter.name not in ("inplace", "out")
     ]
     dtypes = operator._definition.dtypes
     for members, group in reversed(DTYPE_GROUPS.items()):

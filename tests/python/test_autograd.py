@@ -171,3 +171,40 @@ def test_a_function_under_torch_compile_runs_outside_the_graph():
     y = compiled(x)
     y.sum().backward()
     assert (y.tolist(), x.grad.tolist()) == ([1, 5], [0, 2])
+
+
+def test_a_tuple_of_gradients_is_never_taken_for_arguments():
+    x, ones = np.float32([1, 2]), np.float32([1, 1])
+    backward = td.vjp(lambda a, b=5.0: (a * 2, a * b))
+    for _ in range(2):  # the second is warm
+        assert [g.tolist() for g in backward((None, ones), x, x)] == [[1, 2], [1, 2]]
+        assert [g.tolist() for g in backward((ones, None), x, x)] == [[2, 2], [0, 0]]
+        assert [g.tolist() for g in backward((ones, ones), x)] == [[7, 7]]
+    for gradients in ((ones,), (ones, ones, ones), (None, None), (ones, 1.0)):
+        with pytest.raises(td.Error, match="None"):
+            backward(gradients, x)
+    assert td.vjp(td.sum)(np.float32(3), x)[0].tolist() == [3, 3]
+
+
+@pytest.mark.parametrize("dropout", [td.dropout, td.fuse(lambda x: td.dropout(x))])
+def test_noise_follows_pytorchs_generator(dropout):
+    from torch.utils.checkpoint import checkpoint
+
+    x = torch.ones(200, requires_grad=True)
+    torch.manual_seed(1)
+    first, second = dropout(x), dropout(x)
+    assert not torch.equal(first, second)
+    torch.manual_seed(1)
+    y = checkpoint(dropout, x, use_reentrant=True)
+    y.sum().backward()
+    assert torch.equal(y, first)
+    assert torch.equal(x.grad, first)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_jit_trace_is_refused_and_a_comparison_needs_no_gradient():
+    x = torch.ones(2)
+    td.exp(x)
+    with pytest.raises(td.Error, match="cannot record"):
+        torch.jit.trace(lambda x: td.exp(x) + x, x)
+    assert td.gt(np.float32([0, 2]), x.requires_grad_()).tolist() == [False, True]

@@ -122,3 +122,14 @@ def test_the_example_that_outgrows_a_workers_memory(da):
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
     assert "agrees with NumPy" in done.stdout
+
+
+def test_each_call_has_noise_of_its_own_which_a_task_repeats(da):
+    dropped = td.fuse(lambda x: td.dropout(x))
+    ones = da.ones(200, chunks=-1)
+    first, second = dropped(ones), dropped(ones)
+    assert (first != second).any().compute()
+    np.testing.assert_array_equal(first.compute(), first.compute())
+    # Each block draws the same row, since the row is broadcast.
+    rows = td.fuse(lambda x, y: td.dropout(x) + y)(ones, da.zeros((2, 1), chunks=1)).compute()
+    np.testing.assert_array_equal(rows[0], rows[1])

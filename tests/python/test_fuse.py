@@ -327,7 +327,12 @@ def test_an_operator_places_its_arguments_alike_when_warm():
 
 
 def test_operators_have_signatures_and_refuse_bad_calls():
-    assert list(inspect.signature(td.leaky_relu).parameters) == ["input", "negative_slope", "out"]
+    assert list(inspect.signature(td.leaky_relu).parameters) == [
+        "input",
+        "negative_slope",
+        "inplace",
+        "out",
+    ]
     assert all(getattr(td, name).__doc__ for name in td.__all__)
     assert issubclass(td.Error, ValueError)
     for call, words in [

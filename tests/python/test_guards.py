@@ -50,6 +50,9 @@ WATCHED = {
     "fused helper": "s = 2\ng = td.fuse(lambda x: x * s)\ndef f(x): return g(x) -> s = 3",
     "partial": "s = [2]\nf = functools.partial(lambda s, x: x * s[0], s) -> s[0] = 3",
     "enum": "M = enum.Enum('M', 'a b')\nm = M.a\ndef f(x): return x * m.value -> m = M.b",
+    "number's attribute": "class A(float): pass\nc = A(1)\nc.s = 2\ndef f(x): return x * c.s -> c.s = 3",
+    "enum's method": "s = 2\nclass M(enum.Enum):\n a = 1\n def k(self): return s\nm = M.a\ndef f(x): return x * m.k() -> s = 3",
+    "fused function's attribute": "g = td.fuse(abs)\ng.s = 2\ndef f(x): return x * g.s -> g.s = 3",
     "name that NumPy has too": "s = 2\ndef f(x): return td.sum(x) * np.pi * s * x -> s = 3",
     "library's constant": "s = 2\ndef f(x): return x * math.sqrt(s) * np.float32(np.pi) -> s = 3",
 }  # fmt: skip
@@ -63,6 +66,7 @@ UNWATCHABLE = {
     "thread's own": "c = threading.local()\nc.s = 2\ndef f(x): return x * c.s -> c.s = 3",
     "context": "c = contextvars.ContextVar('c', default=2)\ndef f(x): return x * c.get() -> c.set(3)",
     "environment": "def f(x): return x * int(os.environ.get('GUARDED_', 2)) -> os.environ['GUARDED_'] = '3'",
+    "library's setting": "def f(x): return x * np.get_printoptions()['edgeitems'] -> np.set_printoptions(edgeitems=np.get_printoptions()['edgeitems'] + 1)",
     "globals()": "s = 2\ndef f(x): return x * globals()['s'] -> s = 3",
     "long list": "s = [2] * 10000\ndef f(x): return x * s[-1] -> s[-1] = 3",
     "wrapped helper": "s = 2\ng = functools.singledispatch(lambda x: x * s)\ndef f(x): return g(x) -> s = 3",
@@ -82,6 +86,18 @@ def test_a_change_is_seen(name):
         assert python_frames(lambda: fused(X)) == []
     exec(change, module)
     assert fused(X).tobytes() == plain(X).tobytes() != before
+
+
+def test_a_librarys_random_numbers_and_modes_are_not_frozen():
+    import torch
+
+    for draw in (lambda: torch.rand(()).item(), lambda: np.random.default_rng().random()):
+        noisy = td.fuse(lambda x, draw=draw: x + draw())
+        assert len({noisy(X).tobytes() for _ in range(3)}) > 1
+    by_mode = td.fuse(lambda x: x * (1 + torch.is_grad_enabled()))
+    np.testing.assert_array_equal(by_mode(X), 2 * X)
+    with torch.no_grad():
+        np.testing.assert_array_equal(by_mode(X), X)
 
 
 def test_a_function_that_changes_its_own_state_runs_each_time():

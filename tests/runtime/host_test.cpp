@@ -65,6 +65,23 @@ TEST(WarmCalls, AllocateNothingButTheirOutputs) {
   }
 }
 
+TEST(WarmCalls, OfOperatorsAllocateNothingEither) {
+  const Tensor x = tensor_of(std::vector<float>(24), {8, 3});
+  const Tensor y = filled(3, 1);
+  const Tensor total = filled(3, 0);
+  const auto call_all = [&](double number) {
+    ops::add.into(x, x, y, number);
+    ops::gelu.into(x, x, "tanh");
+    ops::dropout.into(x, x, 1 / number);
+    ops::threshold_grad_v2_d.into(x, x, y, number);
+    ops::sum.into(total, x, {0});
+  };
+  call_all(2);
+  const int64_t before = allocations_of_thread;
+  call_all(3);
+  EXPECT_EQ(allocations_of_thread - before, 0);
+}
+
 TEST(Threads, ShareOneKernelWhichIsCompiledOnce) {
   const Kernel kernel = fuse([](const Value& x) { return x * x + 11; });
   const int64_t compiles = detail::compile_count();

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <tiledag/dag/dtype.h>
+#include <tiledag/dag/number_set.h>
 #include <tiledag/dag/primitive.h>
 #include <tiledag/dag/scalar.h>
 
@@ -73,9 +74,9 @@ struct GraphInput {
   InputKind kind = InputKind::tensor;
 };
 
-/// What a Var's value must meet at each call. A graph file does not keep it.
+/// What a Var's value must meet at each call.
 struct VarRule {
-  bool (*holds)(Scalar);
+  NumberSet holds;
   std::string text;
   std::string owner = {};  ///< the operator that asks, if it is not the graph's own
 };

@@ -127,6 +127,7 @@ class GraphParser {
     if (first.starts_with('%')) return read_node(first, line);
     if (first == "input") return read_input(line);
     if (first == "var") return read_var(line);
+    if (first == "rule") return read_rule(line);
     if (first == "output") return read_output(line);
     if (first != "end") {
       fail("expected a %value, 'input', 'var', 'output' or 'end', but found {}", shown_word(first));
@@ -158,8 +159,35 @@ class GraphParser {
   }
 
   void read_var(LineReader& line) {
-    graph().vars.push_back(
-        {read_heading(line, "var", graph().vars.size(), kMaxVars), line.dtype()});
+    std::vector<GraphVar>& vars = graph().vars;
+    GraphVar var = {read_heading(line, "var", vars.size(), kMaxVars), line.dtype(),
+                    line.accept("seed")};
+    if (var.is_seed && var.dtype != DType::u64) fail("a seed is u64, not {}", name_of(var.dtype));
+    if (!var.is_seed && !vars.empty() && vars.back().is_seed) fail("seeds come after other Vars");
+    vars.push_back(std::move(var));
+  }
+
+  void read_rule(LineReader& line) {
+    if (graph().vars.empty()) fail("a rule follows the Var that it is about");
+    const std::string_view word = line.word();
+    const auto* const kind = std::ranges::find(kNumberSetNames, word);
+    if (kind == std::end(kNumberSetNames)) {
+      fail("expected 'within', 'whole' or 'outside', but found {}", shown_word(word));
+    }
+    const NumberSet holds = {read_bound(line.word()), read_bound(line.word()),
+                             static_cast<NumberSet::Kind>(kind - kNumberSetNames)};
+    VarRule rule = {holds, line.name()};
+    if (!line.at_end()) rule.owner = line.name();
+    graph().vars.back().rules.push_back(std::move(rule));
+  }
+
+  static Scalar read_bound(std::string_view text) {
+    for (const DType dtype : {DType::i64, DType::u64, DType::f64}) {
+      const std::optional<uint64_t> bits = parse_constant(text, dtype);
+      if (!bits || text.starts_with("bits:")) continue;
+      if (const Scalar bound = to_scalar(*bits, dtype); NumberSet()(bound)) return bound;
+    }
+    fail("expected a bound, but found {}", shown_word(text));
   }
 
   void read_output(LineReader& line) {

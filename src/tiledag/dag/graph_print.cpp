@@ -11,6 +11,8 @@ void append_words(std::string& text, const Words&... words) {
   ((text += words), ...);
 }
 
+std::string bound_text(Scalar bound) { return constant_text(bound.bits(), bound.dtype()); }
+
 void print_interface(std::string& text, const FlatGraph& graph) {
   append_words(text, "graph ", quote_name(graph.name));
   for (const auto& [word, flag] : kGraphFlags) {
@@ -29,7 +31,13 @@ void print_interface(std::string& text, const FlatGraph& graph) {
   for (size_t i = 0; i < graph.vars.size(); ++i) {
     const GraphVar& var = graph.vars[i];
     append_words(text, "var ", std::to_string(i), ' ', quote_name(var.name), ' ',
-                 name_of(var.dtype), '\n');
+                 name_of(var.dtype), var.is_seed ? " seed\n" : "\n");
+    for (const auto& [holds, words, owner] : var.rules) {
+      append_words(text, "  rule ", kNumberSetNames[static_cast<int>(holds.kind)], ' ',
+                   bound_text(holds.least), ' ', bound_text(holds.most), ' ', quote_name(words));
+      if (!owner.empty()) append_words(text, ' ', quote_name(owner));
+      text += '\n';
+    }
   }
 }
 

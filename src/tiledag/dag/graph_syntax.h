@@ -20,6 +20,9 @@ inline constexpr std::pair<std::string_view, bool FlatGraph::*> kGraphFlags[] = 
 /// By InputKind.
 inline constexpr std::string_view kInputKindNames[] = {"tensor", "scalar", "packed", "ignored"};
 
+/// By NumberSet::Kind.
+inline constexpr std::string_view kNumberSetNames[] = {"within", "whole", "outside"};
+
 /// Whether a primitive's immediate is an AxisSet.
 constexpr bool takes_axes(ShapeRule rule) {
   return rule == ShapeRule::reduce || rule == ShapeRule::unsqueeze || rule == ShapeRule::extent ||

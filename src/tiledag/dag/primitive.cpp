@@ -123,6 +123,8 @@ constexpr Primitive kPrimitives[] = {
     {Op::detach, "detach", 1, TypeRule::first, ShapeRule::replaced, ModeKind::none, 0},
     {Op::with_slope, "with_slope", 3, TypeRule::floating, ShapeRule::replaced, ModeKind::none, 0,
      derivative::with_slope},
+    {Op::check_extent, "check_extent", 3, TypeRule::first, ShapeRule::replaced, ModeKind::none, 0,
+     derivative::identity},
     {Op::sum_to, "sum_to", 2, TypeRule::first, ShapeRule::replaced, ModeKind::none, 0,
      derivative::sum_to},
     {Op::reshape_like, "reshape_like", 2, TypeRule::first, ShapeRule::replaced, ModeKind::none, 0,

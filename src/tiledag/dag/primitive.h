@@ -82,9 +82,10 @@ enum class Op : uint8_t {
   extent,     ///< rank 0: the count of the operand's elements along the axes; mode: Reduced
   iota,       ///< in the operand's shape, the row-major index along the axes; none means all
 
-  // For gradients. infer_shapes replaces each, so no later pass meets one.
-  detach,      ///< its operand, to which no gradient flows
-  with_slope,  ///< (a, x, slope) gives a, whose derivative by x is greater by slope
+  // For gradients and checks. infer_shapes replaces each, so no later pass meets one.
+  detach,        ///< its operand, to which no gradient flows
+  with_slope,    ///< (a, x, slope) gives a, whose derivative by x is greater by slope
+  check_extent,  ///< (a, axis, extent) gives a, which must have that extent; both are constants
   // These, and all that is computed from them, have NumPy's shapes even under common_shape.
   sum_to,        ///< the first operand, summed to the shape of the second; booleans are or-ed
   reshape_like,  ///< the first, in the shape of the second, which differs by axes of extent 1

@@ -221,6 +221,7 @@ class ShapeInference {
   NodeId replacement(const Node& node, const Args& x) {
     switch (node.op) {
       case Op::with_slope: return add_broadcast(add_broadcast(x[0], x[1]), x[2]);
+      case Op::check_extent: return checked_extent(node, x[0]);
       case Op::sum_to: return summed_to(add_broadcast(x[0], x[1]), Dims(shapes_[x[1]]));
       case Op::reshape_like: return reshaped(x[0], given_shape(graph_[node.args[1]], x[1]));
       case Op::check_shape:
@@ -235,6 +236,21 @@ class ShapeInference {
       }
       default: return x[0];
     }
+  }
+
+  NodeId checked_extent(const Node& node, NodeId value) const {
+    const auto number = [&](size_t operand) {
+      const Node& given = graph_[node.args[operand]];
+      if (given.op != Op::constant || given.dtype != DType::i64) {
+        fail("{}: check_extent needs an axis and an extent that are i64 constants", graph_.name);
+      }
+      return static_cast<int64_t>(given.immediate);
+    };
+    const Dims& shape = shapes_[value];
+    const int64_t axis = number(1) < 0 ? number(1) + std::ssize(shape) : number(1);
+    if (axis >= 0 && axis < std::ssize(shape) && shape[axis] == number(2)) return value;
+    fail("{}: {} must have the extent {} along axis {}", graph_.name, describe_value(value),
+         number(2), number(1));
   }
 
   /// The gradient of a scalar input has the rank that the caller gave it.
@@ -387,6 +403,15 @@ Dims ShapedGraph::stored_shape(const GraphOutput& output) const {
 
 ShapedGraph infer_shapes(const FlatGraph& graph, const CallShapes& call) {
   return ShapeInference(graph, call).run();
+}
+
+FlatGraph without_extent_checks(FlatGraph graph) {
+  for (Node& node : graph.nodes) {
+    if (node.op != Op::check_extent) continue;
+    node.op = Op::detach;
+    node.args = {node.args[0]};
+  }
+  return graph;
 }
 
 }  // namespace tiledag::detail

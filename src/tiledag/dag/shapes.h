@@ -36,4 +36,7 @@ struct ShapedGraph {
 /// Throws Error, naming the operands, for shapes or axes that do not fit.
 ShapedGraph infer_shapes(const FlatGraph& graph, const CallShapes& call);
 
+/// For trying other sizes than the caller's. The result is not to be differentiated.
+FlatGraph without_extent_checks(FlatGraph graph);
+
 }  // namespace tiledag::detail

@@ -1,5 +1,6 @@
 #include <tiledag/dag/var_rules.h>
 
+#include <algorithm>
 #include <utility>
 
 #include <tiledag/dag/element.h>
@@ -8,7 +9,7 @@
 
 namespace tiledag::detail {
 
-void require_number(const Value& number, bool (*holds)(Scalar), std::string text) {
+void require_number(const Value& number, NumberSet holds, std::string text) {
   if (!ValueAccess::is_number(number)) return;
   Builder* builder = ValueAccess::builder(number);
   if (builder == nullptr) {
@@ -19,7 +20,9 @@ void require_number(const Value& number, bool (*holds)(Scalar), std::string text
   Node node = builder->node(ValueAccess::node(*builder, number));
   if (node.op == Op::cast && node.dtype == DType::f64) node = builder->node(node.args[0]);
   if (node.op != Op::var) return;
-  builder->graph().vars[node.immediate].rules.push_back({holds, std::move(text)});
+  std::vector<VarRule>& rules = builder->graph().vars[node.immediate].rules;
+  if (std::ranges::count(rules, text, &VarRule::text) == 0)
+    rules.push_back({holds, std::move(text)});
 }
 
 uint64_t var_bits(const FlatGraph& graph, const GraphVar& var, Scalar value) {

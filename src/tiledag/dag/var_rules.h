@@ -12,7 +12,7 @@ namespace tiledag::detail {
 
 /// Holds a number to a rule: now if it is written in the source, and at each call if it is a Var.
 /// What is computed at run time is not checked. `text` is like "tau must be positive".
-void require_number(const Value& number, bool (*holds)(Scalar), std::string text);
+void require_number(const Value& number, NumberSet holds, std::string text);
 
 /// A value as its Var holds it. Throws Error for one that an integer Var cannot hold.
 uint64_t var_bits(const FlatGraph& graph, const GraphVar& var, Scalar value);

@@ -188,8 +188,8 @@ CallForm call_form(const Kernel& kernel, const SpecList& inputs, const CallOptio
   for (const TensorSpec& input : inputs) example.inputs.push_back(input.shape);
 
   // A packed mask is probed as the booleans that it holds.
-  FlatGraph graph = written;
-  const ShapedGraph shaped = infer_shapes(graph, example);
+  const ShapedGraph shaped = infer_shapes(written, example);
+  FlatGraph graph = without_extent_checks(written);
   for (NodeId id = 0; id < shaped.graph.size(); ++id) {
     const Node& node = shaped.graph[id];
     if (node.op != Op::input || graph.inputs[node.immediate].kind != InputKind::packed) continue;

@@ -1,21 +1,18 @@
 #include <tiledag/export/var_checks.h>
 
-#include <algorithm>
 #include <bit>
 #include <cmath>
-#include <numeric>
 
 #include <fmt/format.h>
+
+#include <tiledag/dag/element.h>
 
 namespace tiledag::detail::exporting {
 namespace {
 
-/// The doubles in their order, with 0 in the middle.
-double double_at(int64_t place) {
-  return std::copysign(std::bit_cast<double>(std::abs(place)), static_cast<double>(place));
-}
-
-std::string bound_text(double bound) {
+/// Rounded toward zero, the ends of a 64-bit range are the last doubles inside it.
+std::string bound_text(Scalar exact) {
+  const auto bound = std::bit_cast<double>(convert(exact, DType::f64, Round::TRUNC));
   if (std::isinf(bound)) return bound < 0 ? "-__builtin_inf()" : "__builtin_inf()";
   return fmt::format("{:#}", bound);
 }
@@ -23,28 +20,10 @@ std::string bound_text(double bound) {
 }  // namespace
 
 std::optional<std::string> rule_condition(const VarRule& rule, const std::string& value) {
-  const auto holds = [&](int64_t place) { return rule.holds(double_at(place)); };
-  const auto infinity = std::bit_cast<int64_t>(HUGE_VAL);
-  const int64_t starts[] = {std::bit_cast<int64_t>(1.0), std::bit_cast<int64_t>(0.5), 0};
-  const auto* start = std::ranges::find_if(starts, holds);
-  if (start == std::end(starts)) return std::nullopt;
-  const auto last_toward = [&](int64_t outside) {
-    int64_t inside = holds(outside) ? outside : *start;
-    for (int64_t middle = 0; (middle = std::midpoint(inside, outside)) != inside;)
-      (holds(middle) ? inside : outside) = middle;
-    return inside;
-  };
-  const int64_t low = last_toward(-infinity);
-  const int64_t high = last_toward(infinity);
-  constexpr int64_t kSampleStep = int64_t{1} << 50;
-  for (int64_t place = -infinity; place <= infinity; place += kSampleStep) {
-    if (holds(place) != (place >= low && place <= high)) return std::nullopt;
-  }
-  const std::string least = bound_text(double_at(low));
-  const std::string most = bound_text(double_at(high));
-  return rule.holds(double{NAN})
-             ? fmt::format("!((double){0} < {1} || (double){0} > {2})", value, least, most)
-             : fmt::format("((double){0} >= {1} && (double){0} <= {2})", value, least, most);
+  if (rule.holds.kind == NumberSet::Kind::whole) return std::nullopt;
+  return fmt::format("{0}((double){1} >= {2} && (double){1} <= {3})",
+                     rule.holds.kind == NumberSet::Kind::outside ? "!" : "", value,
+                     bound_text(rule.holds.least), bound_text(rule.holds.most));
 }
 
 }  // namespace tiledag::detail::exporting

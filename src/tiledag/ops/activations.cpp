@@ -260,7 +260,7 @@ TILEDAG_OPERATOR(selu, "(Tensor input) -> Tensor") {
 
 TILEDAG_OPERATOR(celu, "(Tensor input, Real alpha=1.0) -> Tensor") {
   return {.summary = "`input` where it is positive, else `alpha * expm1(input / alpha)`.",
-          .rules = {{"alpha", [](Scalar alpha) { return as_double(alpha) != 0; }, "other than 0"}},
+          .rules = {{"alpha", {0, 0, NumberSet::Kind::outside}, "other than 0"}},
           .formula = [](const Value& x, const Value& alpha) {
             return float_dag<activations::Elu>({x}, {1, alpha, alpha});
           }};

@@ -4,19 +4,6 @@
 #include <vector>
 
 namespace tiledag::detail {
-namespace {
-
-bool is_in_range(Scalar value, DType integer) {
-  if (!is_float(value.dtype())) return is_representable(value.bits(), value.dtype(), integer);
-  // Rounded toward zero, the ends of a 64-bit range are the last doubles inside it.
-  const auto end = [&](uint64_t bits) {
-    return std::bit_cast<double>(convert(bits, integer, DType::f64, Round::TRUNC));
-  };
-  return as_double(value) >= end(lowest_bits(integer)) &&
-         as_double(value) <= end(highest_bits(integer));
-}
-
-}  // namespace
 
 Value splice(const Graph& dag, DType dtype, std::initializer_list<Value> inputs,
              std::initializer_list<Value> vars) {
@@ -67,9 +54,8 @@ std::optional<double> known_number(const Value& value) {
 
 void require_in_range(std::string_view parameter, const Value& number, DType dtype) {
   if (!is_integer(dtype)) return;
-  const auto holds = dispatch(dtype, []<class T>() {
-    return +[](Scalar value) { return is_in_range(value, dtype_of<T>); };
-  });
+  const NumberSet holds = {to_scalar(lowest_bits(dtype), dtype),
+                           to_scalar(highest_bits(dtype), dtype)};
   require_number(number, holds,
                  fmt::format("{} must be finite and within the range of {} ({} to {})", parameter,
                              name_of(dtype), format_element(lowest_bits(dtype), dtype),

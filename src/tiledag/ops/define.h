@@ -4,6 +4,7 @@
 // and from it makes ops::NAME and a row of the registry, which the command line and Python read.
 
 #include <cmath>
+#include <limits>
 
 #include <tiledag/dag/element.h>
 #include <tiledag/dag/fail.h>
@@ -62,11 +63,11 @@ size_t choice_of(std::string_view parameter, std::string_view given,
                  std::initializer_list<std::string_view> choices);
 
 inline NumberRule positive_and_finite(std::string_view parameter) {
-  return {parameter, [](Scalar x) { return as_double(x) > 0 && std::isfinite(as_double(x)); },
-          "positive and finite"};
+  using Limits = std::numeric_limits<double>;
+  return {parameter, {Limits::denorm_min(), Limits::max()}, "positive and finite"};
 }
 inline NumberRule not_negative(std::string_view parameter) {
-  return {parameter, [](Scalar x) { return as_double(x) >= 0; }, "0 or more"};
+  return {parameter, {.least = 0}, "0 or more"};
 }
 
 }  // namespace tiledag::detail

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include <tiledag/dag/list.h>
+#include <tiledag/dag/number_set.h>
 #include <tiledag/ops/argument.h>
 
 namespace tiledag::detail {
@@ -87,7 +88,7 @@ class OperatorFormula {
 /// What a number must be. For a rule that depends on dtypes, the formula calls require_number.
 struct NumberRule {
   std::string_view parameter;
-  bool (*holds)(Scalar);
+  NumberSet holds;
   std::string_view words;  ///< completes "must be"
 };
 

@@ -8,13 +8,11 @@ constexpr DType kQuantizedDTypes[] = {DType::i8,  DType::u8,  DType::i16,    DTy
 
 void check_zero_point(const Value& zero_point, DType quantized) {
   if (is_integer(quantized)) {
-    require_number(
-        zero_point, [](Scalar value) { return std::trunc(as_double(value)) == as_double(value); },
-        "zero_point must be a whole number");
+    require_number(zero_point, {.kind = NumberSet::Kind::whole},
+                   "zero_point must be a whole number");
   } else if (ValueAccess::is_number(zero_point)) {
-    require_number(
-        zero_point, [](Scalar value) { return as_double(value) == 0; },
-        fmt::format("zero_point must be 0 for {}", name_of(quantized)));
+    require_number(zero_point, {0, 0},
+                   fmt::format("zero_point must be 0 for {}", name_of(quantized)));
   } else {
     fail("zero_point must be 0 for {}, but is a tensor", name_of(quantized));
   }

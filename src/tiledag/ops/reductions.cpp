@@ -90,6 +90,18 @@ Dims last_axes(const Dims& normalized_shape) {
   return axes;
 }
 
+/// `x`, whose shape must end in `extents`. Unlike a definition's check, this holds inside `fuse`.
+Value ending_in(const Value& x, const Dims& extents) {
+  Builder& builder = builder_of({x});
+  NodeId node = ValueAccess::node(builder, x);
+  for (int64_t i = 0; i < std::ssize(extents); ++i) {
+    node = builder.apply(Op::check_extent,
+                         {node, builder.constant(DType::i64, i - std::ssize(extents)),
+                          builder.constant(DType::i64, extents[i])});
+  }
+  return ValueAccess::tensor(builder, node, x.dtype());
+}
+
 /// Of (input, normalized_shape, weight, ...).
 void check_normalized_shapes(Arguments given) {
   const Dims& shape = given[0].shape();
@@ -207,13 +219,19 @@ TILEDAG_OPERATOR(logsumexp, "(Tensor input, Ints? dim=None, Bool keepdim=False) 
 }
 
 TILEDAG_OPERATOR(softmax, "(Tensor input, Int dim=-1, DType? dtype=None) -> Tensor") {
-  return {.summary = "`exp(input)`, scaled to a sum of 1 along `dim`.",
-          .formula = normalised_exp</*kTakesLog=*/false>};
+  return {
+      .summary = "`exp(input)`, scaled to a sum of 1 along `dim`. Integers need a float `dtype`.",
+      .dtypes = kAnyDType,
+      .formula = normalised_exp</*kTakesLog=*/false>,
+      .example = "dtype=f32"};
 }
 
 TILEDAG_OPERATOR(log_softmax, "(Tensor input, Int dim=-1, DType? dtype=None) -> Tensor") {
-  return {.summary = "`input - logsumexp(input, dim, keepdim=True)`.",
-          .formula = normalised_exp</*kTakesLog=*/true>};
+  return {
+      .summary = "`input - logsumexp(input, dim, keepdim=True)`. Integers need a float `dtype`.",
+      .dtypes = kAnyDType,
+      .formula = normalised_exp</*kTakesLog=*/true>,
+      .example = "dtype=f32"};
 }
 
 TILEDAG_OPERATOR(layer_norm,
@@ -225,11 +243,12 @@ TILEDAG_OPERATOR(layer_norm,
               [](const Value& input, const Dims& shape, const std::optional<Value>& weight,
                  const std::optional<Value>& bias, const Value& eps) {
                 const Common common = {input};
-                const Deviations spread(common(input), last_axes(shape), /*keepdim=*/true);
+                const auto checked = [&](const Value& x) { return ending_in(common(x), shape); };
+                const Deviations spread(checked(input), last_axes(shape), /*keepdim=*/true);
                 const Value y =
                     (spread.rough - spread.offset) * rsqrt(spread.squares / spread.count + eps);
-                if (weight && bias) return common.result(fma(y, common(*weight), common(*bias)));
-                return common.result(weight ? y * common(*weight) : bias ? y + common(*bias) : y);
+                if (weight && bias) return common.result(fma(y, checked(*weight), checked(*bias)));
+                return common.result(weight ? y * checked(*weight) : bias ? y + checked(*bias) : y);
               },
           .example = "input=9x70 normalized_shape=70 weight=70 bias=70"};
 }
@@ -245,12 +264,12 @@ TILEDAG_OPERATOR(
               [](const Value& input, const Dims& shape, const std::optional<Value>& weight,
                  const std::optional<Value>& eps) {
                 const Common common = {input};
-                const Value x = common(input);
+                const Value x = ending_in(common(input), shape);
                 const double epsilon = common.is_f64() ? std::numeric_limits<double>::epsilon()
                                                        : std::numeric_limits<float>::epsilon();
                 const Value square = mean(x * x, last_axes(shape), /*keepdim=*/true);
                 const Value y = x * rsqrt(square + eps.value_or(epsilon));
-                return common.result(weight ? y * common(*weight) : y);
+                return common.result(weight ? y * ending_in(common(*weight), shape) : y);
               },
           .example = "input=9x70 normalized_shape=70 weight=70"};
 }

@@ -32,7 +32,12 @@ constexpr std::pair<std::string_view, DType> kOtherDTypeNames[] = {{"float16", D
                                                                    {"uint64", DType::u64},
                                                                    {"float8_e4m3fn", DType::f8e4m3},
                                                                    {"float8_e5m2", DType::f8e5m2},
-                                                                   {"bool", DType::boolean}};
+                                                                   {"bool", DType::boolean},
+                                                                   {"half", DType::f16},
+                                                                   {"single", DType::f32},
+                                                                   {"double", DType::f64},
+                                                                   {"short", DType::i16},
+                                                                   {"long", DType::i64}};
 
 std::string_view without_spaces(std::string_view text) {
   while (text.starts_with(' ')) text.remove_prefix(1);

@@ -43,8 +43,7 @@ TILEDAG_OPERATOR(dropout,
           "A seed gives the same mask for every dtype, device, layout and thread count: the "
           "element of row-major index i takes number `offset + i` of its stream. With no seed, "
           "each call differs.",
-      .rules = {{"p", [](Scalar p) { return as_double(p) >= 0 && as_double(p) <= 1; },
-                 "between 0 and 1"}},
+      .rules = {{"p", {0, 1}, "between 0 and 1"}},
       .formula = [](const Value& input, const Value& p, bool training, const Value& seed,
                     const Value& offset) {
         if (!training) return input;
@@ -113,9 +112,7 @@ TILEDAG_OPERATOR(sgd_step,
               return shown_as(fma(step, -common(lr), common(p)), p.dtype());
             };
             if (!buffer) {
-              require_number(
-                  momentum, [](Scalar value) { return as_double(value) == 0; },
-                  "momentum must be 0 where there is no buffer");
+              require_number(momentum, {0, 0}, "momentum must be 0 where there is no buffer");
               return std::vector{moved_by(g)};
             }
             const Value velocity = common(*buffer) * common(momentum) + g;
@@ -128,38 +125,37 @@ TILEDAG_OPERATOR(sgd_step,
 TILEDAG_OPERATOR(adamw_step,
                  "(Tensor! p, Tensor grad, Tensor! m, Tensor! v, Operand step, *, Real lr=0.001, "
                  "Pair betas=(0.9, 0.999), Real eps=1e-08, Real weight_decay=0.01) -> ()") {
-  return {
-      .summary =
-          "One step of `torch.optim.AdamW`, in place on `p`, `m` and `v`.\n"
-          "`step` is this step's number, from 1. `m` and `v` start as zeros, and may be wider "
-          "than `p`.",
-      .rules = {{"step", [](Scalar step) { return as_double(step) >= 1; }, "1 or more"},
-                {"betas", [](Scalar beta) { return as_double(beta) >= 0 && as_double(beta) < 1; },
-                 "at least 0 and below 1"},
-                not_negative("lr"),
-                not_negative("eps"),
-                not_negative("weight_decay")},
-      .check = [](Arguments given) { check_same_shapes(given, {"p", "grad", "m", "v"}); },
-      .formula =
-          [](const Value& p, const Value& grad, const Value& m, const Value& v, const Value& step,
-             const Value& lr, const std::array<Value, 2>& betas, const Value& eps,
-             const Value& weight_decay) {
-            // These depend on numbers alone, so a kernel finds them once.
-            const Common common = Common::floats({p, grad, m, v});
-            const Value m_share = common(1 - common.number(betas[0]));
-            const Value v_share = common(1 - common.number(betas[1]));
-            const Value kept = common(1 - common.number(lr) * common.number(weight_decay));
-            const Value step_size = common(lr) / bias_correction(m_share, common(step));
-            const Value v_scale = rsqrt(bias_correction(v_share, common(step)));
+  return {.summary =
+              "One step of `torch.optim.AdamW`, in place on `p`, `m` and `v`.\n"
+              "`step` is this step's number, from 1. `m` and `v` start as zeros, and may be wider "
+              "than `p`.",
+          .rules = {{"step", {.least = 1}, "1 or more"},
+                    {"betas", {0, std::nextafter(1.0, 0.0)}, "at least 0 and below 1"},
+                    not_negative("lr"),
+                    not_negative("eps"),
+                    not_negative("weight_decay")},
+          .check = [](Arguments given) { check_same_shapes(given, {"p", "grad", "m", "v"}); },
+          .formula =
+              [](const Value& p, const Value& grad, const Value& m, const Value& v,
+                 const Value& step, const Value& lr, const std::array<Value, 2>& betas,
+                 const Value& eps, const Value& weight_decay) {
+                // These depend on numbers alone, so a kernel finds them once.
+                const Common common = Common::floats({p, grad, m, v});
+                const Value m_share = common(1 - common.number(betas[0]));
+                const Value v_share = common(1 - common.number(betas[1]));
+                const Value kept = common(1 - common.number(lr) * common.number(weight_decay));
+                const Value step_size = common(lr) / bias_correction(m_share, common(step));
+                const Value v_scale = rsqrt(bias_correction(v_share, common(step)));
 
-            const Value g = common(grad);
-            const Value new_m = fma(m_share, g, common(m) * common(betas[0]));
-            const Value new_v = fma(v_share * g, g, common(v) * common(betas[1]));
-            const Value direction = new_m / fma(sqrt(new_v), v_scale, common(eps));
-            return std::vector{shown_as(fma(direction, -step_size, common(p) * kept), p.dtype()),
-                               shown_as(new_m, m.dtype()), shown_as(new_v, v.dtype())};
-          },
-      .example = "p=9x70 grad=9x70 m=9x70 v=9x70 step=f32:"};
+                const Value g = common(grad);
+                const Value new_m = fma(m_share, g, common(m) * common(betas[0]));
+                const Value new_v = fma(v_share * g, g, common(v) * common(betas[1]));
+                const Value direction = new_m / fma(sqrt(new_v), v_scale, common(eps));
+                return std::vector{
+                    shown_as(fma(direction, -step_size, common(p) * kept), p.dtype()),
+                    shown_as(new_m, m.dtype()), shown_as(new_v, v.dtype())};
+              },
+          .example = "p=9x70 grad=9x70 m=9x70 v=9x70 step=f32:"};
 }
 
 }  // namespace tiledag::detail

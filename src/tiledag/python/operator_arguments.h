@@ -47,9 +47,9 @@ class OperatorArguments {
 /// Whether each call needs binding: to check shapes or values, or to draw a seed.
 bool always_binds(const detail::Operator& op);
 
-/// Binds and runs. Gives null, having done nothing, for arrays that the package's Python code must
-/// first convert. Where later calls of the same pattern need no binding, it fills in `shortcut`,
-/// which must be null if the operator always binds.
+/// Binds and runs. Gives null, having done nothing, for arguments that the package's Python code
+/// must first convert, or refuse. Where later calls of the same pattern need no binding, it fills
+/// in `shortcut`, which must be null if the operator always binds.
 nb::object call_operator(const detail::Operator& op, PyObject* const* given, size_t positional,
                          PyObject* keywords, std::optional<Shortcut>* shortcut = nullptr);
 

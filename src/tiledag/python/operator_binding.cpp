@@ -13,6 +13,7 @@
 #include <tiledag/ops/registry.h>
 #include <tiledag/python/operator_arguments.h>
 #include <tiledag/python/program.h>
+#include <tiledag/python/torch_arrays.h>
 
 namespace tiledag::python {
 namespace {
@@ -90,6 +91,21 @@ std::optional<Shortcut> shortcut_of(const Operator& op, const OperatorArguments&
   return shortcut;
 }
 
+void draw_seeds_from_torch(const detail::Signature& signature, const OperatorArguments& call,
+                           BoundCall& bound) {
+  const detail::FlatGraph& graph = bound.variant->graph.flat();
+  for (size_t i = 0; i < signature.parameters.size(); ++i) {
+    const detail::Parameter& parameter = signature.parameters[i];
+    if (parameter.kind != detail::Kind::Seed) continue;
+    if (call.object(i) != nullptr && call.object(i) != Py_None) continue;
+    for (const detail::Node& node : graph.nodes) {
+      if (node.op == detail::Op::var && graph.vars[node.immediate].name == parameter.name) {
+        bound.vars[node.immediate] = torch_seed();
+      }
+    }
+  }
+}
+
 /// `given` has the positional arguments, then those that `keywords` names.
 void read_all(OperatorArguments& call, const nb::tuple& given, const nb::tuple& keywords) {
   if (!call.read(PySequence_Fast_ITEMS(given.ptr()), given.size() - keywords.size(),
@@ -151,8 +167,18 @@ bool always_binds(const Operator& op) {
 nb::object call_operator(const Operator& op, PyObject* const* given, size_t positional,
                          PyObject* keywords, std::optional<Shortcut>* shortcut) {
   OperatorArguments call(op.signature());
-  if (!call.read(given, positional, keywords) || call.arrays.size() == 0) return {};
-  const BoundCall bound = op.bind(call.arguments);
+  bool is_bound = false;
+  BoundCall bound = [&] {
+    try {
+      is_bound = call.read(given, positional, keywords) && call.arrays.size() > 0;
+      return is_bound ? op.bind(call.arguments) : BoundCall();
+    } catch (const Error&) {
+      is_bound = false;  // it may be one of PyTorch's other spellings
+      return BoundCall();
+    }
+  }();
+  if (!is_bound) return {};
+  if (call.arrays.has_torch()) draw_seeds_from_torch(op.signature(), call, bound);
   const nb::object program = program_for(op, call, bound);
   if (shortcut != nullptr) *shortcut = shortcut_of(op, call, bound, given);
   const StatusCheck check = {op, bound};

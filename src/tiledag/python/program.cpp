@@ -123,7 +123,7 @@ class Invocation {
       return false;
     };
     return ((any_requires_grad(inputs_) || any_requires_grad(given_)) && is_grad_enabled()) ||
-           may_have_tangents();
+           may_have_tangents() || is_jit_tracing();
   }
 
   nb::object run_tracked(PyObject* out) const {
@@ -289,6 +289,13 @@ class Invocation {
 
 nb::object run_program(nb::handle program, const Operands& inputs, List<Scalar> numbers,
                        PyObject* out, Autograd autograd, const StatusCheck* status) {
+  const std::vector<detail::GraphVar>& vars = nb::inst_ptr<Program>(program)->graph.flat().vars;
+  std::vector<Scalar> seeded;
+  if (numbers.size() < vars.size() && vars[numbers.size()].is_seed && inputs.has_torch()) {
+    seeded.assign(numbers.begin(), numbers.end());
+    while (seeded.size() < vars.size()) seeded.emplace_back(torch_seed());
+    numbers = seeded;
+  }
   Invocation invocation(program, inputs, numbers, status);
   if (!invocation.take_destinations(out)) return {};
   return invocation.run(out, autograd);

@@ -18,6 +18,7 @@ struct Torch {
   nb::handle is_neg;
   nb::handle requires_grad;
   nb::handle is_grad_enabled;
+  nb::handle is_jit_tracing;
   nb::handle increment_version;
   nb::handle forward_mode_globals;
   nb::handle level_name;
@@ -80,6 +81,7 @@ void load_torch() {
   torch.is_neg = kept(type.attr("is_neg"));
   torch.requires_grad = kept(type.attr("requires_grad"));
   torch.is_grad_enabled = kept(module.attr("is_grad_enabled"));
+  torch.is_jit_tracing = kept(module.attr("_C").attr("_is_tracing"));
   torch.increment_version = kept(module.attr("_C").attr("_increment_version"));
   torch.forward_mode_globals = kept(module.attr("autograd").attr("forward_ad").attr("__dict__"));
   torch.level_name = PyUnicode_InternFromString("_current_level");
@@ -157,6 +159,10 @@ bool may_have_tangents() {
       PyDict_GetItemWithError(torch.forward_mode_globals.ptr(), torch.level_name.ptr());
   return level != nullptr && PyLong_AsLong(level) >= 0;
 }
+
+bool is_jit_tracing() { return is_true(PyObject_CallNoArgs(torch.is_jit_tracing.ptr())); }
+
+uint64_t torch_seed() { return nb::cast<uint64_t>(package_function("_torch", "fresh_seed")()); }
 
 void increment_versions(nb::handle tensors) {
   checked(PyObject_CallOneArg(torch.increment_version.ptr(), tensors.ptr()));

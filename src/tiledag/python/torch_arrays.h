@@ -27,6 +27,10 @@ bool requires_grad(PyObject* tensor);
 bool is_grad_enabled();
 /// Whether forward-mode differentiation is on, so that any tensor may have a tangent.
 bool may_have_tangents();
+bool is_jit_tracing();
+/// From PyTorch's generator, so that manual_seed repeats it, and so does a checkpoint's second
+/// pass.
+uint64_t torch_seed();
 /// Tells autograd that the tensors of a list have been written.
 void increment_versions(nb::handle tensors);
 

@@ -177,7 +177,8 @@ class GraphPainter {
 
 FlatGraph without_gradient_rules(FlatGraph graph) {
   const auto bypass = [&](NodeId& id) {
-    if (graph[id].op == Op::detach || graph[id].op == Op::with_slope) id = graph[id].args[0];
+    const Op op = graph[id].op;
+    if (op == Op::detach || op == Op::with_slope || op == Op::check_extent) id = graph[id].args[0];
   };
   for (Node& node : graph.nodes) std::ranges::for_each(node.args, bypass);
   for (GraphOutput& output : graph.outputs) bypass(output.value);

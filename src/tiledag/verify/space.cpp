@@ -65,7 +65,7 @@ Space::Space(std::span<const Subject> subjects, const SpecList& inputs) {
   std::vector<FlatGraph> shaped;
   is_elementwise = !inputs.empty();
   for (const Subject& subject : subjects) {
-    FlatGraph graph = Kernel(subject.graph).graph(inputs).flat();
+    FlatGraph graph = without_extent_checks(Kernel(subject.graph).graph(inputs).flat());
     graph.outputs.resize(std::min(graph.outputs.size(), subject.result_count));
     shaped.push_back(infer_shapes(graph, call_shapes(subject.call, unknowns)).graph);
     is_elementwise = is_elementwise && std::ranges::all_of(shaped.back().nodes, sees_one_element) &&
@@ -116,7 +116,7 @@ void Space::add_vars(std::span<const Subject> subjects) {
         // Signed and unsigned have only the small numbers in common.
         if (is_integer(unknown.dtype) && is_integer(vars[i].dtype) &&
             is_signed(unknown.dtype) != is_signed(vars[i].dtype)) {
-          unknown.rules.push_back({[](Scalar value) { return value.bits() < 128; }, "small"});
+          unknown.rules.push_back({{0, 127}, "small"});
         }
         unknown.dtype = shared;
         unknown.rules.insert(unknown.rules.end(), vars[i].rules.begin(), vars[i].rules.end());

@@ -17,7 +17,7 @@ bool has_rank_zero(const FlatGraph& graph, const Node& node) {
 
 bool broadcasts_operands(const Node& node) {
   return primitive(node.op).shape_rule == ShapeRule::elementwise || node.op == Op::broadcast ||
-         node.op == Op::detach || node.op == Op::with_slope;
+         node.op == Op::detach || node.op == Op::with_slope || node.op == Op::check_extent;
 }
 
 // A shape is the broadcast of those of some sources: inputs, reductions and their like.

@@ -1,0 +1,79 @@
+"""PyTorch's ways to call an operator that its schema lacks. No such call is warm."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from . import _arrays, _core
+from ._core import Error
+from ._function import Args, Kwargs, values_of
+from ._tensor import asarray
+from ._trace import Traced
+
+#: Their last positional parameter is `inplace`.
+TAKE_INPLACE = {"threshold", "relu", "relu6", "hardtanh", "leaky_relu", "elu", "selu", "celu",
+                "silu", "mish", "hardsigmoid", "hardswish", "dropout"}  # fmt: skip
+# The positional parameters that follow the schema's.
+_FURTHER = dict.fromkeys(TAKE_INPLACE, ("inplace",)) | {
+    "mse_loss": ("size_average", "reduce", "reduction", "weight"),
+    "binary_cross_entropy_with_logits": ("size_average", "reduce", "reduction", "pos_weight"),
+}
+# Number and Real, among the kinds of src/tiledag/ops/argument.h.
+_NUMBER_KINDS = (4, 5)
+
+
+def respelled(definition: _core.Definition, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
+    """The same call, as the schema has it."""
+    name, further = definition.name, _FURTHER.get(definition.name, ())
+    kinds = {row[0]: row[1] for row in definition.parameters}
+    positional = [row[0] for row in definition.parameters if not row[3]]
+    kwargs = dict(kwargs)
+
+    def give(parameter: str, value: object) -> None:
+        if parameter in kwargs:
+            raise Error(f"{name}: {parameter} was given twice")
+        kwargs[parameter] = value
+
+    if len(args) <= len(positional) + len(further):
+        for parameter, value in zip(further, args[len(positional) :], strict=False):
+            give(parameter, value)
+        args = args[: len(positional)]
+    if name == "var" and len(args) == 2 and isinstance(args[1], bool):
+        give("unbiased", args[1])
+        args = args[:1]
+    if name == "dropout" and "train" in kwargs:
+        give("training", kwargs.pop("train"))
+    if "inplace" in further and kwargs.pop("inplace", False):
+        if kwargs.get("out") is not None:
+            raise Error(f"{name}: give inplace or out, but not both")
+        kwargs["out"] = args[0] if args else kwargs.get("input")
+    if "reduce" in further:
+        _take_old_reduction(kwargs)
+    if any(isinstance(value, Traced) for value in values_of(args, kwargs)):
+        return args, kwargs  # there, an array of rank 0 may stand for a number
+
+    def plain(parameter: str, value: Any) -> Any:
+        is_wanted = kinds.get(parameter) in _NUMBER_KINDS and _is_number_in_memory(value)
+        return _number_in(value, f"{name}: {parameter}") if is_wanted else value
+
+    names: Sequence[str] = positional + [""] * len(args)
+    return tuple(map(plain, names, args)), {key: plain(key, x) for key, x in kwargs.items()}
+
+
+def _take_old_reduction(kwargs: Kwargs) -> None:
+    averages, reduces = kwargs.pop("size_average", None), kwargs.pop("reduce", None)
+    if reduces is not None and not reduces:
+        kwargs["reduction"] = "none"
+    elif averages is not None or reduces is not None:
+        kwargs["reduction"] = "mean" if averages is None or averages else "sum"
+
+
+def _is_number_in_memory(value: Any) -> bool:
+    return (
+        _arrays.is_array(value) and not _arrays.is_dask(value) and getattr(value, "ndim", None) == 0
+    )
+
+
+def _number_in(array: Any, who: str) -> Any:
+    if getattr(array, "requires_grad", False):
+        raise Error(f"{who} is a number, which has no gradient; pass its .detach(), or use td.fuse")
+    return array.item() if hasattr(array, "item") else asarray(array).numpy().item()
