@@ -10,6 +10,7 @@ from pathlib import Path
 
 PEER_NAMES = ("eager", "inductor", "xla", "openblas")
 FIRST_CALL = "first-call"
+SCALING = "scaling"
 SWEEP = "sweep"
 HELD_TO_AVX2 = {
     "TILEDAG_CPU": "x86-64-v3",
@@ -27,7 +28,7 @@ def parse_arguments() -> argparse.Namespace:
         "workloads",
         nargs="*",
         metavar="WORKLOAD",
-        help=f"such as 8, 18, 18c, exp, threshold_grad, {FIRST_CALL} or {SWEEP} (default: all)",
+        help=f"such as 8, 18, 18c, exp, {FIRST_CALL}, {SCALING}, {SWEEP} (default: all)",
     )
     parser.add_argument(
         "--peers", default=",".join(PEER_NAMES), help="none, or some of %(default)s (the default)"
@@ -89,6 +90,7 @@ def main() -> None:
 
     import first_call
     import report
+    import scaling
     import sweep
     from measure import Contest
     from native import Native
@@ -96,7 +98,7 @@ def main() -> None:
     from workloads import WORKLOADS, select
 
     words = arguments.workloads
-    named = [word for word in words if word not in (FIRST_CALL, SWEEP)]
+    named = [word for word in words if word not in (FIRST_CALL, SCALING, SWEEP)]
     workloads = select(named) if words else WORKLOADS
     lines = []
 
@@ -127,6 +129,9 @@ def main() -> None:
     if not words or FIRST_CALL in words:
         calls = first_call.measure(peers.get("xla"))
         show_list(report.first_call_summary(calls))
+
+    if not words or SCALING in words:
+        show_list(scaling.summary())
 
     cases = []
     if not words or SWEEP in words:
