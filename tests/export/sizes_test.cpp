@@ -161,16 +161,15 @@ class Exports : public OnEachDevice {
   }
 
   /// Gives the schedules that ran.
-  std::set<std::string> try_many_sizes(const std::vector<Case>& cases, int tries) {
-    constexpr int64_t kMostElements = 6000;
+  std::set<std::string> try_many_sizes(const std::vector<Case>& cases, int tries, int64_t most_elements = 6000) {
     functions = build_exports(cases, device(), folder_);
     std::set<std::string> schedules;
     for (size_t i = 0; i < cases.size() && !HasFailure(); ++i) {
       Caller caller(cases[i], functions[i], device(), i + setting("TILEDAG_TEST_SEED", 1));
       for (int attempt = 0; attempt < tries && !HasFailure(); ++attempt) {
         const bool as_exported =
-            attempt == 0 && detail::element_count(functions[i].example) <= kMostElements;
-        const Dims sizes = as_exported ? functions[i].example : caller.other_sizes(kMostElements);
+            attempt == 0 && detail::element_count(functions[i].example) <= most_elements;
+        const Dims sizes = as_exported ? functions[i].example : caller.other_sizes(most_elements);
         SCOPED_TRACE(fmt::format("case {} at the sizes {}:\n{}", i, to_string(sizes),
                                  describe_case(cases[i])));
         schedules.insert(caller.try_sizes(sizes, as_exported));
@@ -223,6 +222,35 @@ TEST_P(Exports, EachScheduleRunsAnySizes) {
     EXPECT_EQ(functions[i].schedule(functions[i].example.data(), nullptr),
               Kernel(cases[i].graph).plan(specs_of(cases[i]), target_for(device())).schedule);
   }
+}
+
+TEST_P(Exports, MatrixProductsRunAnySizes) {
+  if (device().is_cuda()) GTEST_SKIP() << "products are exported only for a CPU";
+  // Sums of small whole numbers are exact in any order.
+  using V = const Value&;
+  const auto small = [](V x) { return cast(x & 7, DType::f32); };
+  const Kernel product = fuse([=](V x, V y) { return ops::matmul(small(x), small(y)); });
+  const Kernel added = fuse([=](V z, V x, V y) { return ops::addmm(z, small(x), small(y)); });
+  const Kernel two_layers = fuse([=](V x, V first, V second) {
+    const Value hidden = min(ops::linear(small(x), small(first)), 500);
+    return sum(min(ops::linear(hidden, small(second)), 1000), {-1});
+  });
+  const auto i8 = [](const Dims& shape, const Dims& strides = {}) {
+    return TensorSpec(DType::i8, shape, strides);
+  };
+  const std::vector<Case> cases = {
+      case_of(added, {TensorSpec(DType::f32, {24, 24}), i8({24, 24}), i8({24, 24})}),
+      case_of(product, {i8({4, 70}), i8({70, 40})}),
+      case_of(product, {i8({30}), i8({30, 20}, {1, 30})}),
+      case_of(product, {i8({2, 20, 30}, {600, 1, 20}), i8({2, 30, 40})}),
+      case_of(two_layers, {i8({2, 9, 8}), i8({8, 8}), i8({8, 8})}),
+  };
+  EXPECT_THAT(try_many_sizes(cases, 20, 60'000),
+              testing::IsSupersetOf({"short K", "few rows", "one row, by dot products", "fallback"}));
+  // Extents that are equal in the example are still sizes of their own.
+  EXPECT_EQ(functions[0].example.size(), 3U);
+  EXPECT_EQ(functions[4].example.size(), 5U);
+  EXPECT_EQ(functions[0].tensors[3].may_be, 0);
 }
 
 TEST_P(Exports, RandomGraphsRunAnySizes) {

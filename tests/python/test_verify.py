@@ -53,3 +53,17 @@ def test_check_reports_findings_and_limits():
     quiet = td.check(td.softplus, X, beta=2.0, samples=8192)
     assert not quiet.findings
     assert quiet.worst_error.ulps < 16
+
+
+@pytest.mark.parametrize("number", [1e40, 1e-50, 16777217, 16777217.0])
+def test_check_sees_a_constant_that_f32_cannot_hold(number):
+    (finding,) = td.check(lambda x: x * number, X, samples=8192).findings
+    assert finding.message.startswith("f32 cannot hold")
+
+
+def test_check_lets_ordinary_constants_pass():
+    def masked(x):
+        return td.where(x > 0.1, x * 0.3, -1e9)
+
+    for x in X, X.astype(np.float16):
+        assert "constant" not in [each.kind for each in td.check(masked, x, samples=8192).findings]

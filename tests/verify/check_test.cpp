@@ -46,6 +46,23 @@ TEST(Check, FindsIntegersThatPassThroughF32) {
               StartsWith("cast chain: in0 goes from i32 to f32"));
 }
 
+TEST(Check, FindsIntegersThatPassThroughShorterOnes) {
+  const auto by_way_of = [](DType middle) {
+    return fuse([=](Value a) { return cast(cast(a, middle), DType::i64); });
+  };
+  EXPECT_THAT(findings_of(checked(by_way_of(DType::i32), DType::i64)),
+              StartsWith("cast chain: in0 goes from i64 to i64 by way of i32"));
+  EXPECT_EQ(findings_of(checked(by_way_of(DType::i32), DType::i16)), "nothing found\n");
+  EXPECT_EQ(findings_of(checked(by_way_of(DType::u32), DType::i32)), "nothing found\n");
+}
+
+TEST(Check, FindsAnIndexThatOnlyALongAxisMakesTooLarge) {
+  const Kernel kernel =
+      fuse([](Value a) { return cast(cast(ops::argmax(a), DType::bf16), DType::i64); });
+  EXPECT_THAT(findings_of(checked(kernel, DType::f32, 1, {1024})), StartsWith("cast chain: "));
+  EXPECT_EQ(findings_of(checked(kernel, DType::f32, 1, {256})), "nothing found\n");
+}
+
 TEST(Check, FindsDoubleRoundingButNotRoundingToOddFirst) {
   const auto twice = [](Round::Mode first) {
     return fuse([=](Value a) { return cast(cast(a, DType::f32, first), DType::f16); });

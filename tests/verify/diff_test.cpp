@@ -59,6 +59,22 @@ TEST(Diff, FindsTheEdgeAtAConstantOrAVar) {
   EXPECT_THAT(confirmed_difference(below, at_most, x), HasSubstr("in0 = 0, var0 = 0\n"));
 }
 
+TEST(Diff, FindsWhereSeveralOperandsAreAtTheirEdges) {
+  const Kernel corner =
+      fuse([](Value a, Value b, Value c) { return (a == 77) & (b == -1234567) & (c == 90210); });
+  const Kernel never = fuse([](Value a, Value, Value) { return a != a; });  // NOLINT
+  EXPECT_THAT(confirmed_difference(corner, never, vectors_of(DType::i32, 3)),
+              HasSubstr("in0 = 77, in1 = -1234567, in2 = 90210"));
+}
+
+TEST(Diff, ShowsADifferenceOfLargeTensorsInSmallOnes) {
+  const SpecList x = {TensorSpec(DType::i8, {260, 256})};
+  const DiffReport report = diff(fuse([](Value a) { return amax(a, {1}); }),
+                                 fuse([](Value a) { return amin(a, {1}); }), x, kBrief);
+  ASSERT_TRUE(report.witness);
+  EXPECT_EQ(report.witness->inputs[0].shape(), Dims({2, 2}));
+}
+
 TEST(Diff, TellsZerosApartButNotNans) {
   const SpecList x = vectors_of(DType::f16, 1);
   const Kernel same = fuse([](Value a) { return a; });

@@ -40,8 +40,20 @@ void fill_randomly(const Tensor& memory, std::mt19937_64& random) {
   }
 }
 
-/// A file's elements, or random ones with exactly the strides that were asked for.
-Tensor make_input(const Spec& spec, Device device, std::mt19937_64& random) {
+/// Whether a hand-written node takes an input as integers: labels or indices, which have a range.
+bool holds_indices(const FlatGraph& graph, size_t input) {
+  const auto is_that_input = [&](NodeId id) {
+    if (!is_integer(graph[id].dtype)) return false;
+    while (graph[id].op == Op::cast || graph[id].op == Op::wrap_cast) id = graph[id].args[0];
+    return graph[id].op == Op::input && graph[id].immediate == input;
+  };
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    return node.op == Op::node && std::ranges::any_of(node.args, is_that_input);
+  });
+}
+
+/// A file's elements, or made ones with exactly the strides that were asked for.
+Tensor make_input(const Spec& spec, bool is_zero, Device device, std::mt19937_64& random) {
   if (const auto* file = std::get_if<ArrayFile>(&spec)) {
     return read_npy(file->path, file->view).to(device);
   }
@@ -49,7 +61,11 @@ Tensor make_input(const Spec& spec, Device device, std::mt19937_64& random) {
   const Footprint extent = footprint(layout.shape, layout.strides, layout.dtype);
   Tensor memory =
       Tensor::empty({(extent.end - extent.begin) / size_of(layout.dtype)}, layout.dtype);
-  fill_randomly(memory, random);
+  if (is_zero) {
+    std::fill_n(static_cast<char*>(memory.data()), extent.end - extent.begin, 0);
+  } else {
+    fill_randomly(memory, random);
+  }
   memory = memory.to(device);
   void* first = static_cast<char*>(memory.data()) - extent.begin;
   return TensorAccess::with_owner(
@@ -135,7 +151,7 @@ void bench_command(const Request& request) {
   std::mt19937_64 random;
   std::vector<Tensor> inputs;
   inputs.reserve(specs.size());
-  for (const Spec& spec : specs) inputs.push_back(make_input(spec, device, random));
+  for (const Spec& spec : specs) inputs.push_back(make_input(spec, holds_indices(graph.flat(), inputs.size()), device, random));
 
   const double prepare_seconds =
       wall_seconds([&] { call.kernel().prepare(inputs, call.options()); });

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include <tiledag/dag/builder.h>
+#include <tiledag/dag/written_constant.h>
 
 namespace tiledag::detail {
 
@@ -28,6 +29,12 @@ FlatGraph narrow_vars(FlatGraph graph) {
     node.dtype = graph.vars[node.immediate].dtype = used_as[node.immediate].value_or(node.dtype);
   }
   return rewrite(graph, [](Builder& builder, const Node& node) {
+    FlatGraph& made = builder.graph();
+    if (node.op == Op::cast && node.dtype == DType::f32 && made[node.args[0]].op == Op::constant &&
+        loses_constant(node, made[node.args[0]])) {
+      made.nodes.push_back(node);  // the builder would fold it, and hide it from `check`
+      return made.size() - 1;
+    }
     const bool is_idle = node.op == Op::cast && builder.dtype(node.args[0]) == node.dtype;
     return is_idle ? node.args[0] : builder.add(node);
   });

@@ -9,6 +9,7 @@
 #include <tiledag/dag/node.h>
 #include <tiledag/runtime/kernel_state.h>
 #include <tiledag/runtime/planned_call.h>
+#include <tiledag/tiling/node_analysis.h>
 
 namespace tiledag::detail::exporting {
 namespace {
@@ -20,6 +21,8 @@ constexpr int64_t kStandInSize = 64;
 struct InputAxis {
   size_t input;
   size_t axis;
+
+  bool operator==(const InputAxis&) const = default;
 };
 using AxisGroup = std::vector<InputAxis>;
 
@@ -53,10 +56,21 @@ class SizeFinder {
       return example_of(axis) == 1 && !accepts(graph_, with(small_, {axis}, 2));
     });
     std::vector<AxisGroup> groups;
+    const bool has_node = std::ranges::count(graph_.nodes, Op::node, &Node::op) > 0;
     for (const InputAxis axis : axes_) {
       AxisGroup equals;
       std::ranges::copy_if(axes_, std::back_inserter(equals),
                            [&](InputAxis other) { return example_of(other) == example_of(axis); });
+      if (has_node && example_of(axis) != 1) {
+        const auto is_grouped = [&](InputAxis other) {
+          return std::ranges::any_of(
+              groups, [&](const AxisGroup& group) { return std::ranges::count(group, other) > 0; });
+        };
+        if (is_grouped(axis)) continue;
+        std::erase_if(equals, is_grouped);
+        groups.push_back(fewest_with_first(equals));
+        continue;
+      }
       const CallShapes alone = with(with(small_, equals, 1), {axis}, 2);
       AxisGroup* joined = nullptr;
       for (AxisGroup& group : groups) {
@@ -94,6 +108,26 @@ class SizeFinder {
 
  private:
   static constexpr int64_t kFirstStandIn = 4;
+
+  /// The fewest of these axes, the first among them, that may have another extent than the rest.
+  /// A node's axes need not broadcast, so this cannot be asked of two at a time.
+  AxisGroup fewest_with_first(const AxisGroup& axes) const {
+    constexpr int kMostTrials = 4096;
+    int trials = 0;
+    for (size_t count = 1; count < axes.size(); ++count) {
+      std::vector<char> is_chosen(axes.size());
+      std::fill_n(is_chosen.begin(), count, 1);
+      do {
+        if (++trials > kMostTrials) return axes;
+        AxisGroup chosen;
+        for (size_t i = 0; i < axes.size(); ++i) {
+          if (is_chosen[i] != 0) chosen.push_back(axes[i]);
+        }
+        if (accepts(graph_, with(small_, chosen, 3))) return chosen;
+      } while (std::prev_permutation(is_chosen.begin() + 1, is_chosen.end()));
+    }
+    return axes;
+  }
 
   const FlatGraph& graph_;
   CallShapes example_;
@@ -141,13 +175,14 @@ void add_tensors(CallForm& form, const SpecList& inputs, const CallShapes& probe
             ? tensor_form(input.name, inputs[i], probe.inputs[i], input.kind == InputKind::packed)
             : TensorForm{input.name, inputs[i].dtype, false, false, {}, {}, {}, {}});
   }
+  const std::vector<NodeId> readers = reading_nodes(form.shaped);
   for (size_t i = 0; i < outputs.size(); ++i) {
     const GraphOutput& output = graph.outputs[i];
     TensorForm tensor =
         tensor_form(output.name, outputs[i], form.shaped.shapes[output.value], output.packed);
     for (size_t input = 0; input < inputs.size(); ++input) {
       const TensorForm& other = form.tensors[input];
-      if (other.is_read && other.dtype == tensor.dtype && other.packed == tensor.packed &&
+      if (other.is_read && readers[input] < 0 && other.dtype == tensor.dtype && other.packed == tensor.packed &&
           other.shape == tensor.shape && moving_order(other) == moving_order(tensor))
         tensor.may_be |= uint64_t{1} << input;
     }
@@ -173,16 +208,12 @@ Dims TensorForm::probe_strides(bool keeps_spacing) const {
   return strides;
 }
 
-CallForm call_form(const Kernel& kernel, const SpecList& inputs, const CallOptions& options) {
+CallForm call_form(const Kernel& kernel, const SpecList& inputs, const CallOptions& options, const ExportTarget& target) {
   const PlannedCall planned = plan_call(kernel.state(), {.inputs = inputs, .options = options},
                                         backend_for("cpu", Device::cpu()));
   const FlatGraph& written = planned.graph.flat();
   for (const Node& node : written.nodes) {
-    if (node.op != Op::node) continue;
-    fail(
-        "{}: {} is a hand-written node, whose kernel is planned by the library for each shape, so "
-        "it cannot be exported; export the elementwise and reducing parts around it",
-        written.name, node_use(node).definition->signature.name);
+    if (node.op == Op::node) target.check_node(written, *node_use(node).definition);
   }
   CallShapes example = {{}, options.axes, options.keepdim, {}, options.attributes};
   for (const TensorSpec& input : inputs) example.inputs.push_back(input.shape);

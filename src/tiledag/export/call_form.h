@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <tiledag/dag/shapes.h>
+#include <tiledag/export/export_target.h>
 #include <tiledag/runtime/kernel.h>
 
 namespace tiledag::detail::exporting {
@@ -45,7 +46,7 @@ struct CallForm {
 };
 
 /// Throws Error for inputs that the kernel does not take, and for a graph that cannot be exported.
-CallForm call_form(const Kernel& kernel, const SpecList& inputs, const CallOptions& options);
+CallForm call_form(const Kernel& kernel, const SpecList& inputs, const CallOptions& options, const ExportTarget& target);
 
 int64_t probe_size(size_t size);
 /// Which size an extent of the probe is; -1 for the extent 1.

@@ -8,6 +8,7 @@
 #include <tiledag/dag/layout.h>
 #include <tiledag/export/c_runtime.h>
 #include <tiledag/export/export_target.h>
+#include <tiledag/export/node_step.h>
 #include <tiledag/runtime/cpu/cpu_backend.h>
 #include <tiledag/tiling/cpu/cpu_planner.h>
 #include <tiledag/tiling/graph_analysis.h>
@@ -242,6 +243,16 @@ class CpuExport final : public ExportTarget {
     return {std::string(schedule_name(plan.schedule.kind)), kernel};
   }
 
+  ExportedStep write_node(const OpenNode& open, CodeWriter& code) override {
+    const OpenCpuKernel made =
+        planners_of(*open.probe.definition).open_cpu(open.probe, open.reader, target_);
+    const size_t kernel = number_among(keys_, node_kernel_key(open, made));
+    if (kernel == kernels_.size())
+      kernels_.push_back({"", {}, {}, std::make_shared<const CpuNodeKernel>(made.kernel)});
+    write_node_step(open, made, kernel, code);
+    return {made.schedule, kernel};
+  }
+
   std::string support(const std::string& symbol) const override {
     std::string text(kCpuSupport);
     text += fmt::format(
@@ -250,7 +261,7 @@ class CpuExport final : public ExportTarget {
         support_condition(target_));
     for (size_t i = 0; i < kernels_.size(); ++i) {
       text += fmt::format("$_kernel {0}{1}; /* {2} */\n#define $_kernel{1} {0}{1}\n", symbol, i,
-                          schedule_name(kernels_[i].schedule.kind));
+                          kernels_[i].node ? "a hand-written node" : schedule_name(kernels_[i].schedule.kind));
     }
     return text + "#ifdef __cplusplus\n}\n#endif\n";
   }

@@ -122,7 +122,7 @@ std::vector<std::string> export_kernel(const Kernel& kernel, const SpecList& inp
                                        const std::string& folder, const ExportOptions& options) {
   using namespace detail::exporting;
   const auto target = export_target(options.target, detail::device_of({.inputs = inputs}));
-  const CallForm form = call_form(kernel, inputs, options.call);
+  const CallForm form = call_form(kernel, inputs, options.call, *target);
   const Interface interface(form, options.name);
   return write_all(folder, exported_files(form, interface, *target));
 }

@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include <tiledag/dag/fail.h>
+
 namespace tiledag::detail::exporting {
 namespace {
 
@@ -13,6 +15,20 @@ std::optional<int64_t> literal_value(const std::string& term) {
 }
 
 }  // namespace
+
+void ExportTarget::check_node(const FlatGraph& graph, const NodeDefinition& node) const {
+  const bool has_opener = planners_of(node).open_cpu != nullptr;
+  if (has_opener && !is_cuda()) return;
+  fail(
+      "{}: {} is a hand-written node, whose kernel is planned by the library for each shape, so it "
+      "{}; export the parts around it",
+      graph.name, node.signature.name,
+      has_opener ? "can be exported only for a CPU" : "cannot be exported");
+}
+
+ExportedStep ExportTarget::write_node(const OpenNode& /*open*/, CodeWriter& /*code*/) {
+  internal_error("this target exports no hand-written node");
+}
 
 void Guards::equal(const std::string& term, const std::string& value) {
   if (term != value) refuse_if(fmt::format("{} != {}", term, value));
@@ -48,7 +64,7 @@ std::string product_of(const std::vector<std::string>& terms, size_t begin, size
   return factors.empty() ? "1" : joined(factors, " * ");
 }
 
-void write_arguments(const OpenRegion& open, CodeWriter& code) {
+void write_arguments(const OpenArguments& open, CodeWriter& code) {
   std::vector<std::string> pointers;
   pointers.reserve(open.addresses.size());
   for (const std::string& address : open.addresses) pointers.push_back("(void*)" + address);

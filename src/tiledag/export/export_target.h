@@ -3,11 +3,13 @@
 // What an export needs of a back end: a kernel for a region, and the C that fills its Tiling.
 
 #include <algorithm>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include <tiledag/codegen/cuda/code_writer.h>
+#include <tiledag/runtime/open_node.h>
 #include <tiledag/tiling/region.h>
 
 namespace tiledag::detail::exporting {
@@ -15,16 +17,26 @@ namespace tiledag::detail::exporting {
 using gpu::CodeWriter;
 using gpu::joined;
 
+struct OpenArguments {
+  std::vector<std::string> addresses;  ///< each a uintptr_t
+  std::vector<std::string> scalars;    ///< each a uint64_t
+};
+
 /// A region with an example's numbers, and each of those numbers as a C expression.
-struct OpenRegion {
+struct OpenRegion : OpenArguments {
   Region region;
   std::vector<std::string> extents;
   std::vector<std::vector<std::string>> strides;  ///< of each operand, in elements
   std::vector<std::string> piece_strides;
-  std::vector<std::string> addresses;  ///< each a uintptr_t
-  std::vector<std::string> scalars;    ///< each a uint64_t
   /// Its kernel must run any sizes and strides; the example then says only which strides are 0.
   bool is_general = false;
+};
+
+struct OpenNode : OpenArguments {
+  const NodeStep& probe;
+  ProbeReader reader;
+  /// A stride that an operand has in the probe, as C.
+  std::function<std::string(const Operand&, int64_t)> stride_text;
 };
 
 struct ExportedStep {
@@ -43,6 +55,9 @@ class ExportTarget {
   /// Writes statements that return 0 if the step's kernel cannot run the call, and else launch it.
   /// No extent is 0 there.
   virtual ExportedStep write_step(const OpenRegion& open, CodeWriter& code) = 0;
+  /// Throws Error unless the node can be exported for this target.
+  void check_node(const FlatGraph& graph, const NodeDefinition& node) const;
+  virtual ExportedStep write_node(const OpenNode& open, CodeWriter& code);
   /// The kernels or their declarations, and $_is_supported, $_allocate, $_free and $_launch. The
   /// name of each kernel's symbol begins with `symbol`.
   virtual std::string support(const std::string& symbol) const = 0;
@@ -61,11 +76,10 @@ class Guards {
   void at_least(const std::string& term, int64_t least);
   void at_most(const std::string& term, int64_t most);
   void multiple(const std::string& term, int64_t of);
+  void refuse_if(std::string condition);
   void write(CodeWriter& code) const;
 
  private:
-  void refuse_if(std::string condition);
-
   std::vector<std::string> refusals_;
 };
 
@@ -73,7 +87,7 @@ class Guards {
 std::string product_of(const std::vector<std::string>& terms, size_t begin = 0,
                        size_t end = SIZE_MAX);
 /// Declares the arrays `operands` and `scalars`.
-void write_arguments(const OpenRegion& open, CodeWriter& code);
+void write_arguments(const OpenArguments& open, CodeWriter& code);
 /// The number of `key` among `keys`, to which it is added if it is new.
 size_t number_among(std::vector<std::string>& keys, const std::string& key);
 std::string replace_all(std::string_view text, std::string_view old, std::string_view with);

@@ -39,18 +39,22 @@ class VariantMaker {
     const Partition parts = partition(shaped, inputs, outputs, {pieces_for, target_.is_cuda()});
     for (const int64_t bytes : parts.temporary_bytes)
       variant_.temporary_bytes.push_back(product_text(bytes));
-    for (const CallStep& probe : parts.steps) add_step(opened(std::get<Region>(probe)));
+    for (const CallStep& probe : parts.steps) add_step(probe);
     return std::move(variant_);
   }
 
  private:
   bool is_general() const { return !variant_.needs_spacing; }
 
-  void add_step(const OpenRegion& open) {
+  void add_step(const CallStep& probe) {
+    const Region* region = std::get_if<Region>(&probe);
+    const Dims& extents = region != nullptr ? region->extents : std::get<NodeStep>(probe).store.shape;
     CodeWriter code;
-    if (const std::string elements = product_of(open.extents); elements != "1")
-      code.line("if ({} == 0) return 1;", elements);
-    const ExportedStep step = target_.write_step(open, code);
+    if (const int64_t elements = element_count(extents); elements != 1)
+      code.line("if ({} == 0) return 1;", product_text(elements));
+    const ExportedStep step = region != nullptr
+                                  ? target_.write_step(opened(*region), code)
+                                  : target_.write_node(opened(std::get<NodeStep>(probe)), code);
     if (variant_.schedule.empty()) variant_.schedule = step.schedule;
     variant_.steps.push_back(code.text());
     variant_.kernels.push_back(step.kernel);
@@ -95,16 +99,47 @@ class VariantMaker {
     return next;
   }
 
+  OpenArguments arguments_of(const std::vector<Operand>& operands,
+                             const std::vector<RegionScalar>& scalars) const {
+    OpenArguments open;
+    for (const Operand& operand : operands) {
+      if (operand.offset != 0) internal_error("a probe's axis was flipped");
+      open.addresses.push_back(address_of(operand));
+    }
+    for (const RegionScalar scalar : scalars) {
+      open.scalars.push_back(
+          scalar.var >= 0 ? fmt::format("call->vars[{}]", scalar.var)
+          : scalar.is_extent
+              ? fmt::format("(uint64_t)({})", product_text(static_cast<int64_t>(scalar.bits)))
+              : fmt::format("UINT64_C({:#x})", scalar.bits));
+    }
+    return open;
+  }
+
+  OpenNode opened(const NodeStep& probe) const {
+    const auto example = [this](int64_t extent) { return product_value(extent, sizes_); };
+    const auto example_slot = [this, example](Slot slot) {
+      for (int64_t& extent : slot.shape) extent = example(extent);
+      for (Operand& operand : slot.operands) {
+        for (int64_t& stride : operand.strides) stride = stride_of(operand, stride).second;
+      }
+      if (is_general()) make_strides_unlike(slot.operands);
+      return slot;
+    };
+    return {arguments_of(probe.operands(), probe.scalars),
+            probe,
+            {is_general(), product_text, example, example_slot},
+            [this](const Operand& operand, int64_t stride) { return stride_of(operand, stride).first; }};
+  }
+
   OpenRegion opened(const Region& probe) const {
-    OpenRegion open = {probe, {}, {}, {}, {}, {}, is_general()};
+    OpenRegion open = {arguments_of(probe.operands, probe.scalars), probe, {}, {}, {}, is_general()};
     for (int64_t& extent : open.region.extents) {
       open.extents.push_back(product_text(extent));
       extent = product_value(extent, sizes_);
     }
     element_count(open.region.extents);
     for (Operand& operand : open.region.operands) {
-      if (operand.offset != 0) internal_error("a probe's axis was flipped");
-      open.addresses.push_back(address_of(operand));
       open.piece_strides.push_back(product_text(operand.piece_stride));
       operand.piece_stride = product_value(operand.piece_stride, sizes_);
       std::vector<std::string>& texts = open.strides.emplace_back();
@@ -112,22 +147,14 @@ class VariantMaker {
         std::tie(texts.emplace_back(), stride) = stride_of(operand, stride);
       }
     }
-    for (size_t i = 0; i < probe.scalars.size(); ++i) {
-      const RegionScalar scalar = probe.scalars[i];
-      open.scalars.push_back(
-          scalar.var >= 0 ? fmt::format("call->vars[{}]", scalar.var)
-          : scalar.is_extent
-              ? fmt::format("(uint64_t)({})", product_text(static_cast<int64_t>(scalar.bits)))
-              : fmt::format("UINT64_C({:#x})", scalar.bits));
-    }
-    if (is_general()) make_strides_unlike(open.region);
+    if (is_general()) make_strides_unlike(open.region.operands);
     return open;
   }
 
   /// So that a planner finds nothing to build on: none is small, even or equal to another.
-  static void make_strides_unlike(Region& region) {
+  static void make_strides_unlike(std::vector<Operand>& operands) {
     int64_t next = 1'000'001;
-    for (Operand& operand : region.operands) {
+    for (Operand& operand : operands) {
       for (int64_t& stride : operand.strides) {
         if (stride != 0 && !operand.packed) stride = next -= 2;
       }

@@ -20,6 +20,8 @@
 namespace tiledag::detail {
 
 class NodeFrame;
+struct OpenCpuKernel;
+struct ProbeReader;
 
 struct CpuNodeKernel {
   /// The slots that `emit` uses: the step's own, or regrouped ones.
@@ -78,17 +80,21 @@ using CudaNodePlan = NodePlan<CudaNodeKernel>;
 /// The step outlives the plan. Overrides::as_if_huge asks for the paths of large tensors.
 using CpuNodePlanner = CpuNodePlan(const NodeStep&, const CpuTarget&, const Overrides&);
 using CudaNodePlanner = CudaNodePlan(const NodeStep&, const GpuTarget&, const Overrides&);
+/// For `export`; see open_node.h.
+using CpuNodeOpener = OpenCpuKernel(const NodeStep& probe, const ProbeReader&, const CpuTarget&);
 
-/// With no planner, the CPU runs a node's reference.
+/// With no planner, the CPU runs a node's reference. With no opener, it cannot be exported.
 struct NodePlanners {
   CpuNodePlanner* cpu = nullptr;
   CudaNodePlanner* cuda = nullptr;
+  CpuNodeOpener* open_cpu = nullptr;
 };
 
 /// CMake writes this function, from lines of these forms in the headers of ops/'s folders:
 ///   const NodeDefinition& NAME_node();
 ///   CpuNodePlanner plan_NAME_on_cpu;
 ///   CudaNodePlanner plan_NAME_on_cuda;
+///   CpuNodeOpener open_NAME_on_cpu;
 NodePlanners planners_of(const NodeDefinition& definition);
 
 }  // namespace tiledag::detail

@@ -11,18 +11,10 @@ namespace tiledag {
 namespace detail::verify {
 namespace {
 
-constexpr int64_t kMostElements = 1 << 16;
-
 /// The space for inputs with no extent past `most`, if the operator takes such.
 std::optional<Space> space_within(const Subject& subject, const SpecList& inputs, int64_t most) {
-  SpecList smaller;
-  for (const TensorSpec& input : inputs) {
-    Dims shape = input.shape;
-    for (int64_t& extent : shape) extent = std::min(extent, most);
-    smaller.emplace_back(input.dtype, shape);
-  }
   try {
-    return Space({&subject, 1}, smaller);
+    return Space({&subject, 1}, inputs_within(inputs, most));
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -116,8 +108,8 @@ CheckReport check_subject(const Subject& subject, const SpecList& inputs, const 
   const std::vector<Space> spaces = spaces_for(subject, inputs);
   CheckReport report;
   int64_t cases = 0;
-  check_conversions(spaces.front(), effort, report);
   for (const Space& space : spaces) {
+    check_conversions(space, effort, report);
     if (has_narrower_than_f64(space)) cases += check_accuracy(space, effort, report);
     // What tiny tensors show, larger ones would only show again.
     if (!report.findings.empty() || &space == &spaces.back()) {

@@ -64,6 +64,14 @@ std::optional<Difference> Comparison::confirmed(const Case& values) const {
   return small ? difference_in(*small, Engine::interpreter) : std::nullopt;
 }
 
+bool Comparison::seems_to_differ(const Effort& effort) const {
+  Sampler sampler(space_, effort);
+  while (const std::optional<Case> batch = sampler.next()) {
+    if (difference_in(*batch, Engine::compiled)) return true;
+  }
+  return false;
+}
+
 SearchOutcome Comparison::search(const Effort& effort) const {
   Sampler sampler(space_, effort);
   SearchOutcome outcome = {.difference = {}, .was_exhaustive = sampler.is_exhaustive()};

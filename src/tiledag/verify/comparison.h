@@ -30,6 +30,8 @@ class Comparison {
   Comparison(const Space& space, const Closed& a, const Closed& b, Zeros zeros);
 
   SearchOutcome search(const Effort& effort) const;
+  /// Whether compiled code gives other bits for a sample. The order of a sum may be the cause.
+  bool seems_to_differ(const Effort& effort) const;
   /// The smallest difference to be had from this case, if the interpreter sees one in it.
   std::optional<Difference> confirmed(const Case& values) const;
 

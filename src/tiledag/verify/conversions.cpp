@@ -57,6 +57,7 @@ class CastChain {
     const std::string_view middle = name_of(graph_[*lossy].dtype);
     const std::string what = expression_text(graph_, source);
     const bool is_chain = widens_again(*lossy);
+    if (!is_chain && last_.op == Op::wrap_cast) return std::nullopt;  // a wrap does not round
     return Suspect{
         id_, is_chain ? "cast chain" : "double rounding",
         is_chain ? fmt::format("{} goes from {} to {} by way of {}, which cannot hold every {}",
@@ -75,7 +76,11 @@ class CastChain {
   }
 
   bool is_cast(NodeId id) const {
-    return graph_[id].op == Op::cast && graph_[id].dtype != DType::boolean && !uniform_[id];
+    const Node& node = graph_[id];
+    // A wrap that only changes the sign's meaning is there for the bits.
+    const bool resizes = node.op == Op::wrap_cast &&
+                         (is_lossless(id) || size_of(node.dtype) < size_of(graph_[node.args[0]].dtype));
+    return (node.op == Op::cast || resizes) && node.dtype != DType::boolean && !uniform_[id];
   }
   bool is_lossless(NodeId cast) const {
     return holds_all(graph_[cast].dtype, graph_[graph_[cast].args[0]].dtype);
@@ -106,6 +111,8 @@ class CastChain {
       const bool rounds = is_integer(node.dtype) && is_float(graph_[node.args[0]].dtype);
       id = rounds ? builder.apply(Op::round, node.args, node.mode) : node.args[0];
     }
+    if (last_.op == Op::wrap_cast && is_integer(builder.dtype(id)))
+      return builder.wrap_cast(id, last_.dtype);
     return builder.cast(id, last_.dtype, static_cast<Round::Mode>(last_.mode));
   }
 
@@ -144,7 +151,7 @@ void check_conversions(const Space& space, const Effort& effort, CheckReport& re
     const Node& node = graph[id];
     if ((node.op != Op::cast && node.op != Op::wrap_cast) || node.dtype == DType::boolean) continue;
     std::optional<Suspect> suspect = lost_constant(graph, id);
-    if (!suspect && node.op == Op::cast) suspect = CastChain(graph, uniform, id).suspect();
+    if (!suspect) suspect = CastChain(graph, uniform, id).suspect();
     if (!suspect || ++suspects > kMostSuspects) continue;
     if (std::ranges::count(report.findings, suspect->message, &Finding::message) != 0) continue;
 
@@ -158,8 +165,9 @@ void check_conversions(const Space& space, const Effort& effort, CheckReport& re
                                                   found->first, found->second, suspect->remedy))});
   }
   if (suspects > kMostSuspects) {
-    report.not_examined.push_back(fmt::format("the last {} of {} doubtful casts and constants",
-                                              suspects - kMostSuspects, suspects));
+    const std::string rest = fmt::format("the last {} of {} doubtful casts and constants",
+                                         suspects - kMostSuspects, suspects);
+    if (std::ranges::count(report.not_examined, rest) == 0) report.not_examined.push_back(rest);
   }
 }
 

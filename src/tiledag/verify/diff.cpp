@@ -44,6 +44,24 @@ std::string sample_text(const SearchOutcome& outcome) {
   return text;
 }
 
+/// What diff finds in small tensors of the same ranks, if the operators take such.
+std::optional<DiffReport> difference_when_small(const Subject& a, const Subject& b,
+                                                const SpecList& inputs, const Effort& effort) {
+  for (const int64_t most : {2, 16}) {
+    const SpecList smaller = inputs_within(inputs, most);
+    const auto is_large = [](const TensorSpec& input) {
+      return element_count(input.shape) > kMostElements;
+    };
+    if (std::ranges::any_of(smaller, is_large)) break;
+    try {
+      DiffReport report = diff_subjects(a, b, smaller, effort);
+      if (report.witness) return report;
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a window may not fit
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 DiffReport diff_subjects(const Subject& a, const Subject& b, const SpecList& inputs,
@@ -68,6 +86,14 @@ DiffReport diff_subjects(const Subject& a, const Subject& b, const SpecList& inp
   }
 
   const Comparison comparison(space, space.operators[0], space.operators[1], Zeros::signed_apart);
+  if (space.elements_in_a_case() > kMostElements) {
+    // Operators that are written for the given sizes may differ only at others.
+    std::optional<DiffReport> small = difference_when_small(a, b, inputs, effort);
+    if (small && comparison.seems_to_differ(effort)) {
+      small->reason += ", in smaller tensors than were given";
+      return *std::move(small);
+    }
+  }
   SearchOutcome outcome = comparison.search(effort);
   // A caller who names a count of samples has said how long to search.
   if (!outcome.difference && !outcome.was_exhaustive && can_sweep(space) &&

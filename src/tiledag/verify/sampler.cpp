@@ -77,6 +77,8 @@ Sampler::Sampler(const Space& space, const Effort& effort, Magnitudes magnitudes
   for (const Unknown& unknown : space.unknowns) {
     basics_.push_back(basics_in(unknown.dtype));
     landmarks_.push_back(landmarks_in(unknown.dtype, space.landmarks));
+    std::vector<uint64_t>& constants = constants_.emplace_back();
+    for (const Scalar value : space.landmarks) constants.push_back(convert(value, unknown.dtype));
     has_float_input_ |= is_float(unknown.dtype) && !unknown.is_var;
   }
 }
@@ -118,8 +120,14 @@ void Sampler::enumerate(Case& batch, int64_t lane) const {
 }
 
 void Sampler::draw_lane(Case& batch, int64_t lane) {
+  // Operands that are drawn apart would hardly ever all be at their own edges at once.
+  const bool is_at_edges = !space_.landmarks.empty() && below(8) == 0;
   for (size_t i = 0; i < batch.size(); ++i) {
     if (!space_.unknowns[i].is_read) continue;
+    if (is_at_edges) {
+      batch[i].bits[lane] = nearby(constants_[i][below(constants_[i].size())], batch[i].dtype);
+      continue;
+    }
     batch[i].bits[lane] = draw(i, any_style());
     // Operands that are equal, or nearly, lie on the edge of their comparison.
     if (i > 0 && below(4) == 0) {

@@ -64,6 +64,7 @@ class Sampler {
   // For each unknown.
   std::vector<std::vector<uint64_t>> basics_;
   std::vector<std::vector<uint64_t>> landmarks_;
+  std::vector<std::vector<uint64_t>> constants_;  ///< the landmarks that are the graphs' own
 };
 
 /// Values at which conversions to or from a dtype start to round or to saturate, and `more`.

@@ -52,6 +52,16 @@ bool Unknown::admits(uint64_t bits) const {
       rules, [&](const VarRule& rule) { return rule.holds(to_scalar(bits, dtype)); });
 }
 
+SpecList inputs_within(const SpecList& inputs, int64_t most) {
+  SpecList smaller;
+  for (const TensorSpec& input : inputs) {
+    Dims shape = input.shape;
+    for (int64_t& extent : shape) extent = std::min(extent, most);
+    smaller.emplace_back(input.dtype, shape);
+  }
+  return smaller;
+}
+
 CallShapes call_shapes(const CallOptions& call, const std::vector<Unknown>& unknowns) {
   CallShapes shapes = {
       .inputs = {}, .axes = call.axes, .keepdim = call.keepdim, .attributes = call.attributes};

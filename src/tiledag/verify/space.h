@@ -65,6 +65,12 @@ struct Space {
   std::vector<bool> is_packed_;               ///< for each input
 };
 
+/// A search over tensors with more elements takes long, and its witness cannot be read.
+inline constexpr int64_t kMostElements = 1 << 16;
+
+/// The same inputs, with no extent past `most`.
+SpecList inputs_within(const SpecList& inputs, int64_t most);
+
 CallShapes call_shapes(const CallOptions& call, const std::vector<Unknown>& unknowns);
 
 }  // namespace tiledag::detail::verify

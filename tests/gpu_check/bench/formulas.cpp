@@ -74,6 +74,10 @@ const std::map<std::string, Kernel>& formulas() {
       {"max_pool2d_grad", Kernel(gradient_of(fuse([](V x) {
                                                return max_pool2d(x)[0];
                                              }).graph({{DType::f32, {1, 1, 3, 3}}})))},
+      {"gumbel_softmax", fuse([](V x) { return ops::gumbel_softmax(x)[0]; })},
+      {"gumbel_hard", fuse([](V x) { return ops::gumbel_softmax(x, 1.0, true)[0]; })},
+      {"gumbel_columns", fuse([](V x) { return ops::gumbel_softmax(x, 1.0, false, 0)[0]; })},
+      {"accuracy", fuse([](V x, V label) { return ops::accuracy(x, label, 5, false)[1]; })},
       {"sum_rows", fuse([](V x) { return sum(x, {1}); })},
       {"sum_columns", fuse([](V x) { return sum(x, {0}); })},
       {"rms_norm", fuse(&rms_norm)},

@@ -55,6 +55,10 @@ def bind(library: ctypes.CDLL, formula: str, inputs: Tensors, outputs: Tensors) 
 
 
 def check(workload: Workload, inputs: Tensors, outputs: Tensors) -> None:
+    if workload.accepts:
+        if not workload.accepts(inputs, outputs):
+            raise RuntimeError("the result is wrong")
+        return
     references = workload.formula(*(tensor.double() for tensor in inputs))
     # The roundings of a product's running sum add up like a random walk.
     of_sum = inputs[0].shape[-1] ** 0.5 * 2**-24 if workload.share_of_cublas else 0.0

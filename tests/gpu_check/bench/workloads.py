@@ -80,6 +80,44 @@ def max_pool2d_grad(dout: Tensor, x: Tensor) -> Tensors:
     return (backward(dout, x, [3, 3], [2, 2], [1, 1], [1, 1], False, index),)
 
 
+def gumbel_softmax(x: Tensor) -> Tensors:
+    return (F.gumbel_softmax(x),)
+
+
+def gumbel_hard(x: Tensor) -> Tensors:
+    return (F.gumbel_softmax(x, hard=True),)
+
+
+def gumbel_columns(x: Tensor) -> Tensors:
+    return (F.gumbel_softmax(x, dim=0),)
+
+
+def samples_rightly(axis: int) -> Callable[[Tensors, Tensors], bool]:
+    def accepts(inputs: Tensors, outputs: Tensors) -> bool:
+        """Rows sum to 1, and their winners have the mean logit that softmax(x) gives them."""
+        x, y = inputs[0].float(), outputs[0].float()
+        winners = x.gather(axis, y.argmax(axis, keepdim=True)).squeeze(axis)
+        misses = winners - (x.softmax(axis) * x).sum(axis)
+        allowed = 0.01 + 6 * misses.std() / misses.numel() ** 0.5
+        return bool((y.sum(axis) - 1).abs().max() < 0.01 and misses.mean().abs() < allowed)
+
+    return accepts
+
+
+def accuracy(scores: Tensor, label: Tensor) -> Tensors:
+    best = scores.topk(5, sorted=False).indices
+    return ((best == label[:, None]).any(1).sum(dtype=torch.int32),)
+
+
+def counts_rightly(inputs: Tensors, outputs: Tensors) -> bool:
+    """The lower index wins a tie, which topk does not promise."""
+    scores, label = inputs[0], inputs[1][:, None]
+    own = scores.gather(1, label)
+    is_earlier = torch.arange(scores.shape[1], device=scores.device) < label
+    beaten = ((scores > own) | ((scores == own) & is_earlier)).sum(1)
+    return bool((beaten < 5).sum() == outputs[0])
+
+
 @dataclass(frozen=True)
 class Input:
     dtype: torch.dtype
@@ -87,8 +125,11 @@ class Input:
     transposed: bool = False
     positive: bool = False
     channels_last: bool = False
+    classes: int = 0  # of labels
 
     def random(self, device: str) -> Tensor:
+        if self.classes:
+            return torch.randint(self.classes, self.shape, device=device, dtype=self.dtype)
         shape = self.shape[::-1] if self.transposed else self.shape
         if self.dtype.is_floating_point:
             values = (2 * torch.randn(shape, device=device)).to(self.dtype)
@@ -110,6 +151,8 @@ class Workload:
     share_of_cublas: float | None = None
     # The target of the other hand-written nodes.
     times_eager: float | None = None
+    # Judges the outputs for the inputs, where the formula has no one right result.
+    accepts: Callable[[Tensors, Tensors], bool] | None = None
 
     @property
     def name(self) -> str:
@@ -133,12 +176,13 @@ DTYPE_NAMES = {
     torch.bfloat16: "bf16",
     torch.int8: "i8",
     torch.int64: "i64",
+    torch.int32: "i32",
 }
 
 
 def workloads(small: bool) -> list[Workload]:
     """Each is far beyond any cache, or bound by arithmetic, unless it is small for a rehearsal."""
-    f32, f16, bf16, i8, _ = DTYPE_NAMES
+    f32, f16, bf16, i8, i64, _ = DTYPE_NAMES
 
     def long(extent: int) -> int:
         return max(extent >> 12, 8) if small else extent
@@ -161,6 +205,22 @@ def workloads(small: bool) -> list[Workload]:
             max_pool2d_grad, [Input(f32, (*images[:2], 28, 28)), Input(f32, images)], times_eager=2
         ),
         Workload(max_pool3d, [Input(bf16, volumes)], times_eager=2),
+        *(
+            Workload(formula, [logits], times_eager=2, accepts=samples_rightly(axis))
+            for formula, logits, axis in (
+                (gumbel_softmax, Input(f32, (rows, 1024)), -1),
+                (gumbel_softmax, Input(f16, (rows, 1024)), -1),
+                (gumbel_hard, Input(f32, (rows, 1024)), -1),
+                (gumbel_softmax, Input(f32, (long(1 << 23), 8)), -1),
+                (gumbel_columns, Input(f32, (64 if small else 4096, 32 if small else 16384)), 0),
+            )
+        ),
+        Workload(
+            accuracy,
+            [Input(f16, (2 * rows, 1000)), Input(i64, (2 * rows,), classes=1000)],
+            times_eager=2,
+            accepts=counts_rightly,
+        ),
         Workload(matmul, [Input(bf16, cube)] * 2, 0.6),
         Workload(matmul, [Input(f16, cube), Input(f16, cube, True)], 0.6),
         Workload(matmul, [Input(f32, cube)] * 2, 0.6),

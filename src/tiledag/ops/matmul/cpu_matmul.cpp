@@ -7,6 +7,7 @@
 #include <tiledag/ops/matmul/cpu_paths.h>
 #include <tiledag/ops/matmul/matmul_node.h>
 #include <tiledag/runtime/cpu/thread_pool.h>
+#include <tiledag/runtime/open_node.h>
 
 namespace tiledag::detail {
 namespace gemm {
@@ -24,6 +25,38 @@ CpuNodeKernel kernel_of(const std::shared_ptr<const CpuProductPlan>& plan,
   kernel.emit = [plan, emit](const NodeFrame& node) { emit(ProductFrame(node, *plan)); };
   kernel.key = plan->schedule.key();
   return kernel;
+}
+
+CpuNodeKernel multiplying_kernel(const std::shared_ptr<const CpuProductPlan>& plan) {
+  constexpr void (*kEmitters[])(const ProductFrame&) = {emit_blocked, emit_streamed, emit_dots};
+  CpuNodeKernel kernel = kernel_of(plan, kEmitters[static_cast<int>(plan->schedule.path)]);
+  kernel.units = plan->units();
+  kernel.scratch_bytes = plan->scratch_bytes;
+  kernel.useful_threads = plan->useful_threads;
+  return kernel;
+}
+
+/// A general kernel is planned for few rows, since only their paths can add up no terms.
+Product example_product(Product product, const ProbeReader& reader) {
+  constexpr int64_t kGeneralRows = 8;
+  constexpr int64_t kGeneralExtent = 256;
+  const auto example = [&](int64_t& extent, int64_t general) {
+    extent = reader.is_general && extent != 1 ? general : reader.example(extent);
+  };
+  example(product.m, kGeneralRows);
+  example(product.n, kGeneralExtent);
+  example(product.k, kGeneralExtent);
+  for (int64_t& extent : product.batch) extent = reader.example(extent);
+  for (int64_t& extent : product.summed) extent = reader.example(extent);
+  const auto open = [&](Slot& slot, int64_t rows, int64_t columns) {
+    slot = reader.example_slot(slot);
+    slot.shape[slot.rank() - 2] = rows;
+    slot.shape[slot.rank() - 1] = columns;
+  };
+  open(product.x, product.m, product.k);
+  open(product.y, product.k, product.n);
+  open(product.out, product.m, product.n);
+  return product;
 }
 
 std::vector<std::pair<std::string, std::string>> details_of(const CpuProductPlan& plan) {
@@ -53,11 +86,7 @@ CpuNodePlan plan_matmul_on_cpu(const NodeStep& step, const CpuTarget& target,
       product_of(step), overrides.tiles_for != nullptr ? *overrides.tiles_for : target,
       thread_count(), overrides.as_if_huge));
   const CpuProductPlan& plan = *shared;
-  constexpr void (*kEmitters[])(const ProductFrame&) = {emit_blocked, emit_streamed, emit_dots};
-  CpuNodeKernel multiply = kernel_of(shared, kEmitters[static_cast<int>(plan.schedule.path)]);
-  multiply.units = plan.units();
-  multiply.scratch_bytes = plan.scratch_bytes;
-  multiply.useful_threads = plan.useful_threads;
+  const CpuNodeKernel multiply = multiplying_kernel(shared);
   CpuNodePlan made = {plan.name, plan.reason, details_of(plan), {multiply}, plan.workspace_bytes};
   made.tiles =
       NodeTiles{plan[Word::m], plan[Word::n], plan[Word::unit_rows], plan[Word::unit_columns],
@@ -71,6 +100,53 @@ CpuNodePlan plan_matmul_on_cpu(const NodeStep& step, const CpuTarget& target,
   total.useful_threads = std::min(ceil_div(plan.workspace_bytes, kBytesWorthAThread), total.units);
   made.kernels.push_back(std::move(total));
   return made;
+}
+
+OpenCpuKernel open_matmul_on_cpu(const NodeStep& probe, const ProbeReader& reader,
+                                 const CpuTarget& target) {
+  using namespace gemm;
+  Product product = gemm::product_of(probe);
+  const auto shared = std::make_shared<const CpuProductPlan>(
+      plan_open_cpu_product(example_product(product, reader), target));
+  const CpuProductPlan& plan = *shared;
+  if (plan.is_transposed) product = product.transposed();
+  OpenCpuKernel open = {plan.name, multiplying_kernel(shared), {product.x, product.y, product.out}};
+
+  // Units, blocks and buffers keep the example's sizes. Only their counts follow the call.
+  for (const int64_t word : plan.words) open.numbers.push_back(std::to_string(word));
+  for (int axis = 0; axis < product.outer_rank(); ++axis)
+    open.numbers.push_back(reader.text(product.x.shape[axis]));
+  const auto number = [&](Word word) -> std::string& {
+    return open.numbers[static_cast<size_t>(word)];
+  };
+  const auto parts = [&](Word whole, Word part) {
+    return fmt::format("$_divide_up({}, {})", number(whole), number(part));
+  };
+  const std::string summed = reader.text(element_count(product.summed));
+  number(Word::m) = reader.text(product.m);
+  number(Word::n) = reader.text(product.n);
+  number(Word::k) = reader.text(product.k);
+  number(Word::products) = reader.text(element_count(product.batch));
+  number(Word::row_units) = parts(Word::m, Word::unit_rows);
+  number(Word::column_units) = parts(Word::n, Word::unit_columns);
+  number(Word::depth_blocks) = parts(Word::k, Word::block_depth);
+  number(Word::steps) = fmt::format("{} * {}", number(Word::depth_blocks), summed);
+
+  if (plan.schedule.path == ProductPath::blocked) {
+    if (reader.is_general) internal_error("a general product is blocked");
+    open.refusals.push_back(number(Word::steps) + " == 0");
+  } else if (!reader.is_general && product.m != 1) {
+    open.refusals.push_back(fmt::format("{} > {}", number(Word::m), number(Word::unit_rows)));
+  }
+  open.units = fmt::format("{} * {} * {}", number(Word::products), number(Word::row_units),
+                           number(Word::column_units));
+  // Reading y costs as much as a few more rows.
+  constexpr int64_t kMultiplyAddsWorthATask = 400'000;
+  open.useful_tasks = fmt::format("(int64_t)((4.0 + (double)({})) * (double)({}) / {} * (double)({}))",
+                                  number(Word::m), reader.text(product.n * product.k),
+                                  kMultiplyAddsWorthATask,
+                                  reader.text(element_count(product.batch) * element_count(product.summed)));
+  return open;
 }
 
 }  // namespace tiledag::detail

@@ -65,7 +65,8 @@ class ProductPlanner {
     plan_.product = plan_.is_transposed ? product.transposed() : product;
   }
 
-  CpuProductPlan plan() && {
+  CpuProductPlan plan(bool is_open) && {
+    is_open_ = is_open;
     plan_[Word::m] = product_.m;
     plan_[Word::n] = product_.n;
     plan_[Word::k] = product_.k;
@@ -79,6 +80,7 @@ class ProductPlanner {
 
  private:
   bool is_blocked() const { return schedule_.path == ProductPath::blocked; }
+  bool has_one_step() const { return plan_[Word::steps] == 1 && !is_open_; }
   bool is_streamed() const { return schedule_.path == ProductPath::streamed; }
   /// So few that reading y takes a good part of the time.
   bool has_modest_rows() const { return product_.m <= 32 * schedule_.lanes; }
@@ -108,7 +110,7 @@ class ProductPlanner {
       choose_streamed(is_small);
     }
     // Arm's instruction rounds to odd, which only a sum that is made in blocks has the room for.
-    const bool rounds_well = target_.is_x86() || product_.k >= 4 * deepest_block() || as_if_huge_;
+    const bool rounds_well = target_.is_x86() || (product_.k >= 4 * deepest_block() && !is_open_) || as_if_huge_;
     schedule_.pairs = has_bf16_dot(target_) && rounds_well && product_.dtype == DType::f32 &&
                       schedule_.path != ProductPath::streamed &&
                       product_.x.exact_dtype() == DType::bf16 &&
@@ -168,7 +170,7 @@ class ProductPlanner {
     const auto affordable =
         static_cast<int64_t>(std::min(cycles() / (as_if_huge_ ? 1 : 100'000), 1e9));
     const int64_t pieces = std::min({kPartsWanted / parts, steps / least_steps, affordable});
-    schedule_.has_pieces = pieces >= (as_if_huge_ ? 2 : 4);
+    schedule_.has_pieces = !is_open_ && pieces >= (as_if_huge_ ? 2 : 4);
     plan_[Word::pieces] = schedule_.has_pieces ? pieces : 1;
   }
 
@@ -242,7 +244,7 @@ class ProductPlanner {
     if (schedule_.path == ProductPath::dots) return 256;
     // These sums are read and written for every few rows of y.
     if (!is_blocked()) return std::min(target_.l2_bytes / 4 / rows, target_.l1_bytes / 2) / size_;
-    return plan_[Word::steps] == 1 ? product_.n : kMostSumBytes / size_ / rows;
+    return has_one_step() ? product_.n : kMostSumBytes / size_ / rows;
   }
 
   void lay_out_memory() {
@@ -267,7 +269,7 @@ class ProductPlanner {
       const int64_t group = plan_[Word::x_pitch] * (schedule_.group_rows() / schedule_.tile_rows);
       const int64_t strip = plan_[Word::sums_pitch] * schedule_.tile_rows;
       plan_[Word::group_advance] = blocks > 1 ? group : 0;
-      plan_[Word::strip_advance] = plan_[Word::steps] > 1 ? strip : 0;
+      plan_[Word::strip_advance] = has_one_step() ? 0 : strip;
       x_bytes = group + plan_[Word::group_advance] * (ceil_div(rows, schedule_.group_rows()) - 1);
       y_bytes = plan_[Word::y_pitch] * (width / schedule_.tile_columns);
       sum_bytes = strip + plan_[Word::strip_advance] * (rows / schedule_.tile_rows * blocks - 1);
@@ -289,6 +291,7 @@ class ProductPlanner {
   const CpuTarget& target_;
   int threads_;
   bool as_if_huge_;
+  bool is_open_ = false;
   int size_;
   CpuProductPlan plan_;
   CpuProductSchedule& schedule_ = plan_.schedule;
@@ -307,7 +310,13 @@ std::string CpuProductSchedule::key() const {
 
 CpuProductPlan plan_cpu_product(const Product& product, const CpuTarget& target, int threads,
                                 bool as_if_huge) {
-  return ProductPlanner(product, target, threads, as_if_huge).plan();
+  return ProductPlanner(product, target, threads, as_if_huge).plan(/*is_open=*/false);
+}
+
+CpuProductPlan plan_open_cpu_product(const Product& product, const CpuTarget& target) {
+  // The caller's threads are not known. Units for so many cost one thread little.
+  constexpr int kThreads = 8;
+  return ProductPlanner(product, target, kThreads, /*as_if_huge=*/false).plan(/*is_open=*/true);
 }
 
 bool has_bf16_dot(const CpuTarget& target) {

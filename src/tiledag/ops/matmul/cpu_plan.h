@@ -135,6 +135,8 @@ struct CpuProductPlan {
 /// The thread count shapes the units, and nothing that decides the order of a sum.
 CpuProductPlan plan_cpu_product(const Product& product, const CpuTarget& target, int threads,
                                 bool as_if_huge);
+/// A plan in one kernel, whose units, blocks and scratch memory suit any other sizes too.
+CpuProductPlan plan_open_cpu_product(const Product& product, const CpuTarget& target);
 
 /// Whether one instruction adds the products of two pairs of bf16 to an f32.
 bool has_bf16_dot(const CpuTarget& target);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string_view>
 
 #include <tiledag/runtime/backend.h>
@@ -17,10 +18,14 @@ const Backend& cpu_backend(std::string_view processor);
 /// What those back ends plan for; an empty name stands for the first. Throws Error with no LLVM.
 CpuTarget cpu_target(std::string_view processor);
 
+struct CpuNodeKernel;
+
 struct StandaloneKernel {
   std::string symbol;
   FlatGraph graph;  ///< a region's
   CpuSchedule schedule;
+  /// If set, it takes the place of those two. It has no workspace.
+  std::shared_ptr<const CpuNodeKernel> node = {};
 };
 /// An object file with a CpuKernelFunction for each. They call only the C library.
 std::string standalone_object(const std::vector<StandaloneKernel>& kernels,

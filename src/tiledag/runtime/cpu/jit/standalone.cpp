@@ -3,19 +3,37 @@
 #include <llvm-c/Linker.h>
 
 #include <tiledag/codegen/cpu/emit_cpu.h>
+#include <tiledag/codegen/cpu/node_frame.h>
 #include <tiledag/dag/fail.h>
 #include <tiledag/runtime/cpu/cpu_backend.h>
 #include <tiledag/runtime/cpu/jit/compiler.h>
+#include <tiledag/runtime/node_plan.h>
 
 namespace tiledag::detail {
+namespace {
+
+IrModule standalone_module(const StandaloneKernel& kernel, const CpuTarget& target) {
+  if (!kernel.node) {
+    IrModule module = emit_cpu(kernel.graph, kernel.schedule, target, MathLibrary::libm);
+    IrValue function = LLVMGetNamedFunction(module.get(), cpu_entry_name(kernel.graph).c_str());
+    LLVMSetValueName2(function, kernel.symbol.data(), kernel.symbol.size());
+    return module;
+  }
+  IrModule module(kernel.symbol);
+  Ir ir(module, kernel.symbol, target);
+  kernel.node->emit(NodeFrame(ir, kernel.node->slots, kernel.node->numbers,
+                              /*workspace_operand=*/0, MathLibrary::libm));
+  ir.finish();
+  return module;
+}
+
+}  // namespace
 
 std::string standalone_object(const std::vector<StandaloneKernel>& kernels,
                               const CpuTarget& target) {
   const IrModule all(kernels.at(0).symbol);
   for (const StandaloneKernel& kernel : kernels) {
-    const IrModule one = emit_cpu(kernel.graph, kernel.schedule, target, MathLibrary::libm);
-    IrValue function = LLVMGetNamedFunction(one.get(), cpu_entry_name(kernel.graph).c_str());
-    LLVMSetValueName2(function, kernel.symbol.data(), kernel.symbol.size());
+    const IrModule one = standalone_module(kernel, target);
 
     // Each module has a context of its own, and bitcode is the only way from one to another.
     const std::unique_ptr<LLVMOpaqueMemoryBuffer, void (*)(LLVMMemoryBufferRef)> bitcode(

@@ -1,0 +1,61 @@
+#include <tiledag/export/node_step.h>
+
+#include <fmt/format.h>
+
+#include <tiledag/dag/graph_text.h>
+
+namespace tiledag::detail::exporting {
+namespace {
+
+/// A node's kernel is compiled for such a stride, and reads any other from its Tiling.
+bool is_compiled_in(int64_t stride) { return stride == 0 || stride == 1; }
+
+}  // namespace
+
+std::string node_kernel_key(const OpenNode& open, const OpenCpuKernel& kernel) {
+  std::string key = fmt::format("{} {}", open.probe.definition->signature.name, kernel.kernel.key);
+  for (const Slot& slot : kernel.kernel.slots) {
+    key += fmt::format("\n{}:", slot.first_operand);
+    for (const Operand& operand : slot.operands) {
+      key += fmt::format(" {:d}{:d}", operand.storage == Storage::index, operand.in_place);
+      for (const int64_t stride : operand.strides)
+        key += is_compiled_in(stride) ? std::to_string(stride) : "n";
+    }
+    key += print_graph(slot.graph);
+  }
+  return key;
+}
+
+void write_node_step(const OpenNode& open, const OpenCpuKernel& kernel, size_t number,
+                     CodeWriter& code) {
+  Guards guards;
+  for (const std::string& refusal : kernel.refusals) guards.refuse_if(refusal);
+  std::vector<std::string> strides;
+  for (size_t slot = 0; slot < kernel.probe_slots.size(); ++slot) {
+    const std::vector<Operand>& operands = kernel.probe_slots[slot].operands;
+    for (size_t i = 0; i < operands.size(); ++i) {
+      const int unit = operands[i].storage == Storage::index ? 1 : size_of(operands[i].dtype);
+      for (size_t axis = 0; axis < operands[i].strides.size(); ++axis) {
+        const std::string stride = open.stride_text(operands[i], operands[i].strides[axis]);
+        const int64_t planned = kernel.kernel.slots[slot].operands[i].strides[axis];
+        if (is_compiled_in(planned)) {
+          guards.equal(stride, planned);
+        } else {
+          strides.push_back(product_of({stride, std::to_string(unit)}));
+        }
+      }
+    }
+  }
+  guards.write(code);
+
+  code.open("const int64_t tiling[] =");
+  for (size_t i = 0; i < kernel.numbers.size(); ++i)
+    code.line("{}, /* {} */", kernel.numbers[i], kernel.kernel.numbers[i].first);
+  if (!strides.empty()) code.line("{}, /* strides */", joined(strides));
+  code.close(";");
+  write_arguments(open, code);
+  code.line("return $_launch(call, $_kernel{}, operands, scalars, tiling, {}, {}, {});", number,
+            kernel.units, kernel.useful_tasks, kernel.kernel.scratch_bytes);
+}
+
+}  // namespace tiledag::detail::exporting
