@@ -161,7 +161,8 @@ class Exports : public OnEachDevice {
   }
 
   /// Gives the schedules that ran.
-  std::set<std::string> try_many_sizes(const std::vector<Case>& cases, int tries, int64_t most_elements = 6000) {
+  std::set<std::string> try_many_sizes(const std::vector<Case>& cases, int tries,
+                                       int64_t most_elements = 6000) {
     functions = build_exports(cases, device(), folder_);
     std::set<std::string> schedules;
     for (size_t i = 0; i < cases.size() && !HasFailure(); ++i) {
@@ -245,8 +246,9 @@ TEST_P(Exports, MatrixProductsRunAnySizes) {
       case_of(product, {i8({2, 20, 30}, {600, 1, 20}), i8({2, 30, 40})}),
       case_of(two_layers, {i8({2, 9, 8}), i8({8, 8}), i8({8, 8})}),
   };
-  EXPECT_THAT(try_many_sizes(cases, 20, 60'000),
-              testing::IsSupersetOf({"short K", "few rows", "one row, by dot products", "fallback"}));
+  EXPECT_THAT(
+      try_many_sizes(cases, 20, 60'000),
+      testing::IsSupersetOf({"short K", "few rows", "one row, by dot products", "fallback"}));
   // Extents that are equal in the example are still sizes of their own.
   EXPECT_EQ(functions[0].example.size(), 3U);
   EXPECT_EQ(functions[4].example.size(), 5U);

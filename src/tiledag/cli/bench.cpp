@@ -151,7 +151,8 @@ void bench_command(const Request& request) {
   std::mt19937_64 random;
   std::vector<Tensor> inputs;
   inputs.reserve(specs.size());
-  for (const Spec& spec : specs) inputs.push_back(make_input(spec, holds_indices(graph.flat(), inputs.size()), device, random));
+  for (const Spec& spec : specs)
+    inputs.push_back(make_input(spec, holds_indices(graph.flat(), inputs.size()), device, random));
 
   const double prepare_seconds =
       wall_seconds([&] { call.kernel().prepare(inputs, call.options()); });

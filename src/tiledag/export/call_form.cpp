@@ -182,8 +182,9 @@ void add_tensors(CallForm& form, const SpecList& inputs, const CallShapes& probe
         tensor_form(output.name, outputs[i], form.shaped.shapes[output.value], output.packed);
     for (size_t input = 0; input < inputs.size(); ++input) {
       const TensorForm& other = form.tensors[input];
-      if (other.is_read && readers[input] < 0 && other.dtype == tensor.dtype && other.packed == tensor.packed &&
-          other.shape == tensor.shape && moving_order(other) == moving_order(tensor))
+      if (other.is_read && readers[input] < 0 && other.dtype == tensor.dtype &&
+          other.packed == tensor.packed && other.shape == tensor.shape &&
+          moving_order(other) == moving_order(tensor))
         tensor.may_be |= uint64_t{1} << input;
     }
     form.tensors.push_back(std::move(tensor));
@@ -208,7 +209,8 @@ Dims TensorForm::probe_strides(bool keeps_spacing) const {
   return strides;
 }
 
-CallForm call_form(const Kernel& kernel, const SpecList& inputs, const CallOptions& options, const ExportTarget& target) {
+CallForm call_form(const Kernel& kernel, const SpecList& inputs, const CallOptions& options,
+                   const ExportTarget& target) {
   const PlannedCall planned = plan_call(kernel.state(), {.inputs = inputs, .options = options},
                                         backend_for("cpu", Device::cpu()));
   const FlatGraph& written = planned.graph.flat();

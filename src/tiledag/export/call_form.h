@@ -46,7 +46,8 @@ struct CallForm {
 };
 
 /// Throws Error for inputs that the kernel does not take, and for a graph that cannot be exported.
-CallForm call_form(const Kernel& kernel, const SpecList& inputs, const CallOptions& options, const ExportTarget& target);
+CallForm call_form(const Kernel& kernel, const SpecList& inputs, const CallOptions& options,
+                   const ExportTarget& target);
 
 int64_t probe_size(size_t size);
 /// Which size an extent of the probe is; -1 for the extent 1.

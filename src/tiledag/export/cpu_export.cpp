@@ -260,8 +260,9 @@ class CpuExport final : public ExportTarget {
         "#ifdef __cplusplus\nextern \"C\" {{\n#endif\n",
         support_condition(target_));
     for (size_t i = 0; i < kernels_.size(); ++i) {
-      text += fmt::format("$_kernel {0}{1}; /* {2} */\n#define $_kernel{1} {0}{1}\n", symbol, i,
-                          kernels_[i].node ? "a hand-written node" : schedule_name(kernels_[i].schedule.kind));
+      text += fmt::format(
+          "$_kernel {0}{1}; /* {2} */\n#define $_kernel{1} {0}{1}\n", symbol, i,
+          kernels_[i].node ? "a hand-written node" : schedule_name(kernels_[i].schedule.kind));
     }
     return text + "#ifdef __cplusplus\n}\n#endif\n";
   }

@@ -48,7 +48,8 @@ class VariantMaker {
 
   void add_step(const CallStep& probe) {
     const Region* region = std::get_if<Region>(&probe);
-    const Dims& extents = region != nullptr ? region->extents : std::get<NodeStep>(probe).store.shape;
+    const Dims& extents =
+        region != nullptr ? region->extents : std::get<NodeStep>(probe).store.shape;
     CodeWriter code;
     if (const int64_t elements = element_count(extents); elements != 1)
       code.line("if ({} == 0) return 1;", product_text(elements));
@@ -129,11 +130,14 @@ class VariantMaker {
     return {arguments_of(probe.operands(), probe.scalars),
             probe,
             {is_general(), product_text, example, example_slot},
-            [this](const Operand& operand, int64_t stride) { return stride_of(operand, stride).first; }};
+            [this](const Operand& operand, int64_t stride) {
+              return stride_of(operand, stride).first;
+            }};
   }
 
   OpenRegion opened(const Region& probe) const {
-    OpenRegion open = {arguments_of(probe.operands, probe.scalars), probe, {}, {}, {}, is_general()};
+    OpenRegion open = {
+        arguments_of(probe.operands, probe.scalars), probe, {}, {}, {}, is_general()};
     for (int64_t& extent : open.region.extents) {
       open.extents.push_back(product_text(extent));
       extent = product_value(extent, sizes_);

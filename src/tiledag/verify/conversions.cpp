@@ -78,8 +78,9 @@ class CastChain {
   bool is_cast(NodeId id) const {
     const Node& node = graph_[id];
     // A wrap that only changes the sign's meaning is there for the bits.
-    const bool resizes = node.op == Op::wrap_cast &&
-                         (is_lossless(id) || size_of(node.dtype) < size_of(graph_[node.args[0]].dtype));
+    const bool resizes =
+        node.op == Op::wrap_cast &&
+        (is_lossless(id) || size_of(node.dtype) < size_of(graph_[node.args[0]].dtype));
     return (node.op == Op::cast || resizes) && node.dtype != DType::boolean && !uniform_[id];
   }
   bool is_lossless(NodeId cast) const {

@@ -142,10 +142,10 @@ OpenCpuKernel open_matmul_on_cpu(const NodeStep& probe, const ProbeReader& reade
                            number(Word::column_units));
   // Reading y costs as much as a few more rows.
   constexpr int64_t kMultiplyAddsWorthATask = 400'000;
-  open.useful_tasks = fmt::format("(int64_t)((4.0 + (double)({})) * (double)({}) / {} * (double)({}))",
-                                  number(Word::m), reader.text(product.n * product.k),
-                                  kMultiplyAddsWorthATask,
-                                  reader.text(element_count(product.batch) * element_count(product.summed)));
+  open.useful_tasks =
+      fmt::format("(int64_t)((4.0 + (double)({})) * (double)({}) / {} * (double)({}))",
+                  number(Word::m), reader.text(product.n * product.k), kMultiplyAddsWorthATask,
+                  reader.text(element_count(product.batch) * element_count(product.summed)));
   return open;
 }
 

@@ -110,7 +110,8 @@ class ProductPlanner {
       choose_streamed(is_small);
     }
     // Arm's instruction rounds to odd, which only a sum that is made in blocks has the room for.
-    const bool rounds_well = target_.is_x86() || (product_.k >= 4 * deepest_block() && !is_open_) || as_if_huge_;
+    const bool rounds_well =
+        target_.is_x86() || (product_.k >= 4 * deepest_block() && !is_open_) || as_if_huge_;
     schedule_.pairs = has_bf16_dot(target_) && rounds_well && product_.dtype == DType::f32 &&
                       schedule_.path != ProductPath::streamed &&
                       product_.x.exact_dtype() == DType::bf16 &&
