@@ -53,8 +53,7 @@ Expr widen_e4m3_through_f16(Expr narrow) {
   return cast(bitcast(half, DType::f16), DType::f32) * 256;
 }
 
-// A processor has more ports for a minimum than for a shift.
-Expr nearest_top_half(Expr bits) { return bits + 0x7FFF + min(bits & 0x10000, 1); }
+Expr nearest_top_half(Expr bits) { return bits + 0x7FFF + ((bits >> 16) & 1); }
 
 // bf16 is the top half of f32, so a carry out of the low half rounds it.
 Expr round_to_top_half(Expr x, Round::Mode mode) {
