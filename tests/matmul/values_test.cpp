@@ -238,6 +238,7 @@ TEST_P(Products, ElementwiseWorkOnBothSidesJoinsOneKernel) {
     const Sample bias = sample(DType::f32, {37});
     std::vector<float> scales;
     Exact weight = q.exact;
+    scales.reserve(37);
     for (int row = 0; row < 37; ++row) scales.push_back(std::ldexp(1.f, -row % 5));
     for (size_t i = 0; i < weight.values.size(); ++i) weight.values[i] *= scales[i / 45];
     const std::vector<Tensor> inputs = {x, q, tensor(scales, {37, 1}), bias};

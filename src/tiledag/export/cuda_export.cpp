@@ -66,6 +66,7 @@ class CudaStepWriter {
     code_.close(";");
     write_arguments(open_, code_);
     std::vector<std::string> parameters;
+    parameters.reserve(open_.addresses.size());
     for (size_t i = 0; i < open_.addresses.size(); ++i)
       parameters.push_back(fmt::format("&operands[{}]", i));
     for (size_t i = 0; i < open_.scalars.size(); ++i)

@@ -36,7 +36,9 @@ std::string describe_argument(const Argument& argument) {
   switch (argument.form()) {
     case ArgumentForm::omitted:
     case ArgumentForm::none: return "None";
-    case ArgumentForm::number: return format_scalar(argument.number());
+    case ArgumentForm::number:
+      return (is_float(argument.number().dtype()) ? "the float " : "") +
+             format_scalar(argument.number());
     case ArgumentForm::pair: return "a pair";
     case ArgumentForm::ints: return to_string(argument.ints());
     case ArgumentForm::text: return fmt::format("'{}'", argument.text());

@@ -119,7 +119,7 @@ bool can_sweep(const Space& space) {
   const FlatGraph& b = space.operators[1].graph;
   const int64_t bits = space.bits_in_a_case();
   return space.is_elementwise && bits <= 32 && have_one_precision(space) &&
-         static_cast<size_t>(a.size() + b.size()) < kMaxNodes / 2 &&
+         a.nodes.size() + b.nodes.size() < kMaxNodes / 2 &&
          (instruction_cost(a) + instruction_cost(b)) << bits <= kMostInstructions;
 }
 

@@ -41,6 +41,7 @@ std::vector<bool> inputs_as_floats(const Space& space) {
 
 std::vector<bool> uniform_nodes(const Space& space, const FlatGraph& graph) {
   std::vector<bool> uniform;
+  uniform.reserve(graph.nodes.size());
   for (const Node& node : graph.nodes) {
     uniform.push_back(node.op == Op::input ? space.unknowns[node.immediate].is_var
                                            : node.op != Op::domain &&

@@ -75,7 +75,7 @@ Case random_pooling(Choices& choices) {
   // Random elements are often NaN, and then no kernel would keep to its fast path.
   const auto numbers = [&](const Dims& its_shape) {
     const Value x = input(dtype, its_shape);
-    return choices.one_in(4) ? x : select(x != x, 1, x);
+    return choices.one_in(4) ? x : select(is_nan(x), 1, x);
   };
 
   const NodeAttributes windows = random_windows(choices, plane);

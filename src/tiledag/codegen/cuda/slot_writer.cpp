@@ -225,6 +225,7 @@ void define_function(const FlatGraph& graph, int architecture, CodeWriter& code)
   const WholeFormula formula(graph, graph.name + "Formula", architecture, code);
   std::vector<std::string> parameters;
   std::vector<std::string> results;
+  parameters.reserve(graph.inputs.size());
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
     parameters.push_back(
         fmt::format("{} {}", stored_type(graph.inputs[i].dtype), formula.names.operands[i]));

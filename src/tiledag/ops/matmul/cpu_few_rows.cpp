@@ -54,11 +54,13 @@ void add_rows_of_y(const ProductFrame& frame, const Step& step, IrValue rows, Ir
   const Ir& ir = frame.ir;
   const int width = is_whole ? frame.schedule.step_lanes() : frame.schedule.lanes;
   std::vector<Line> lines;
+  lines.reserve(depth);
   for (int i = 0; i < depth; ++i) {
     lines.push_back(step.y.moved(Axis::k, ir.add(k, ir.i64(i))).line(Axis::n));
   }
   frame.for_range("columns", begin, end, width, [&](IrValue column) {
     std::vector<IrValue> ys;
+    ys.reserve(depth);
     for (int i = 0; i < depth; ++i) {
       ys.push_back(lines[i].load(column, width, is_whole ? nullptr : ir.sub(end, column)));
     }

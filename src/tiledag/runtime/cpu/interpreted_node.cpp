@@ -34,6 +34,7 @@ class ReferenceLauncher : public Launcher {
   std::vector<Elements> run(const Slot& slot, std::vector<Elements> results, void* const* operands,
                             const uint64_t* scalars) const {
     std::vector<Elements> inputs;
+    inputs.reserve(slot.input_count);
     for (size_t i = 0; i < slot.input_count; ++i)
       inputs.push_back(
           read_operand(slot.operands[i], slot.shape, operands[slot.first_operand + i]));

@@ -44,7 +44,7 @@ class CudaNode final : public PlannedRegion {
 
  private:
   CudaCode code_of(const CudaNodeKernel& kernel) const {
-    const CudaSource source = emit_cuda_node(step_, kernel, destination_.code.architecture);
+    CudaSource source = emit_cuda_node(step_, kernel, destination_.code.architecture);
     return {destination_, source.text, [source] { return source; }};
   }
 

@@ -51,6 +51,7 @@ bool wants_memos(const Region& region) {
   constexpr int64_t kCostWorthKeeping = 40;
   if (!has_passes(region)) return false;
   std::vector<bool> moving;
+  moving.reserve(region.input_count());
   for (size_t i = 0; i < region.input_count(); ++i)
     moving.push_back(region.varies_along(i, region.reduced));
   const std::vector<bool> varying = varying_nodes(region.graph, moving);
