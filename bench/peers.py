@@ -1,14 +1,9 @@
 """PyTorch eager, Inductor, XLA and OpenBLAS, each at its best."""
 
-import ctypes
 import functools
-import os
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Protocol
-from unittest import mock
 
 import jax
 import numpy as np
@@ -16,6 +11,7 @@ import scipy
 import torch
 
 from arrays import Array, as_tuple, from_torch, memory_order, to_torch
+from inductor import prepare_inductor
 from workload import Formula
 
 
@@ -48,23 +44,6 @@ class Eager:
 
     def enter(self, formula: Formula, inputs: Sequence[Array]) -> Entry:
         return Entry(functools.partial(self.function(formula), *map(to_torch, inputs)), from_torch)
-
-
-def prepare_inductor() -> str:
-    """Gives the instruction set that Inductor writes for."""
-    from torch._inductor import config, cpu_vec_isa
-
-    config.compile_threads = 1  # idle workers would share the cores with what is timed
-    # conda-forge's PyTorch has SLEEF in a library apart. Inductor links neither its kernels to
-    # that, nor the probe for vector instructions that it runs in another process.
-    sleef = Path(sys.prefix, "lib", "libsleef.so.3")
-    if sleef.exists():
-        ctypes.CDLL(str(sleef), ctypes.RTLD_GLOBAL)
-    with mock.patch.dict(os.environ, {"LD_PRELOAD": str(sleef)} if sleef.exists() else {}):
-        instruction_set = cpu_vec_isa.pick_vec_isa()
-    if not instruction_set:
-        raise SystemExit("Inductor cannot build vector code here, so it would be no fair peer")
-    return str(instruction_set)
 
 
 class Inductor(Eager):

@@ -1,17 +1,19 @@
 """Runs tiledag beside PyTorch eager, Inductor, XLA, OpenBLAS and the roofline."""
 
 import argparse
-import ctypes
 import os
 import platform
 import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from allocator import keep_allocator_warm
+
 PEER_NAMES = ("eager", "inductor", "xla", "openblas")
 FIRST_CALL = "first-call"
 SCALING = "scaling"
 SWEEP = "sweep"
+MODELS = "models"
 HELD_TO_AVX2 = {
     "TILEDAG_CPU": "x86-64-v3",
     "ATEN_CPU_CAPABILITY": "avx2",
@@ -28,7 +30,8 @@ def parse_arguments() -> argparse.Namespace:
         "workloads",
         nargs="*",
         metavar="WORKLOAD",
-        help=f"such as 8, 18, 18c, exp, {FIRST_CALL}, {SCALING}, {SWEEP} (default: all)",
+        help=f"such as 8, 18, 18c, exp, {FIRST_CALL}, {SCALING}, {SWEEP} (default: all). "
+        f"{MODELS}, or one such as resnet18, runs whole models under torch.compile",
     )
     parser.add_argument(
         "--peers", default=",".join(PEER_NAMES), help="none, or some of %(default)s (the default)"
@@ -40,6 +43,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--cases", type=int, nargs="+", default=range(200), help="of the sweep; default: 0 to 199"
     )
+    parser.add_argument("--bf16", action="store_true", help="of the models; default: f32")
     parser.add_argument("--output", type=Path, help="a folder; default: bench-results in the build")
     parser.add_argument("--no-chart", action="store_true")
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
@@ -69,12 +73,7 @@ def prepare_process(threads: int, build: Path, avx2: bool) -> None:
         os.environ.pop(variable, None)
     if avx2:
         os.environ.update(HELD_TO_AVX2)
-
-    # With one heap that never shrinks, nobody pays page faults for a new output. From <malloc.h>:
-    trim_threshold, mmap_max, arena_max = -1, -4, -8
-    mallopt = ctypes.CDLL(None).mallopt
-    if not all((mallopt(trim_threshold, -1), mallopt(mmap_max, 0), mallopt(arena_max, 1))):
-        raise SystemExit("cannot keep the allocator warm")
+    keep_allocator_warm()
 
 
 def processor_name() -> str:
@@ -89,6 +88,7 @@ def main() -> None:
     prepare_process(threads, build, arguments.avx2)
 
     import first_call
+    import models
     import report
     import scaling
     import sweep
@@ -98,7 +98,8 @@ def main() -> None:
     from workloads import WORKLOADS, select
 
     words = arguments.workloads
-    named = [word for word in words if word not in (FIRST_CALL, SCALING, SWEEP)]
+    others = (FIRST_CALL, SCALING, SWEEP, MODELS, *models.SIZES)
+    named = [word for word in words if word not in others]
     workloads = select(named) if words else WORKLOADS
     lines = []
 
@@ -142,6 +143,11 @@ def main() -> None:
             cases.append(sweep.measure_case(contest, arguments.seed, number))
             show(table.row(cases[-1]))
         show_list(sweep.summary(cases))
+
+    if names := [name for name in models.SIZES if name in words or MODELS in words]:
+        dtype = "bfloat16" if arguments.bf16 else "float32"
+        for line in models.table(names, dtype, arguments.peers, arguments.rounds):
+            show(line)
 
     output = arguments.output or build / "bench-results"
     output.mkdir(parents=True, exist_ok=True)

@@ -95,6 +95,7 @@ class Program:
         numbers: Iterable[Any] = (),
         out: Any = None,
         tracked: bool = True,
+        takes_unaligned: bool = False,
     ) -> Any: ...
     def inspect(self, stage: int, arrays: Iterable[Any], target: str, /) -> str: ...
     def shaped_nodes(

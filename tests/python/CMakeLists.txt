@@ -10,7 +10,8 @@ if(NOT status EQUAL 0)
   return()
 endif()
 
-# A few processes, as each takes seconds to import PyTorch.
+# A few processes, as each takes seconds to import PyTorch. With pytest's log capture,
+# Dynamo would spend its time on a trace of itself.
 set(parts 4)
 file(GLOB files CONFIGURE_DEPENDS test_*.py)
 set(count 0)
@@ -21,5 +22,5 @@ foreach(file IN LISTS files)
 endforeach()
 foreach(part RANGE 1 ${parts})
   tiledag_register_test(python_${part} ${Python_EXECUTABLE} -B -m pytest -q -rs -p no:cacheprovider
-                        ${files_${part}} --build ${PROJECT_BINARY_DIR})
+                        -p no:logging ${files_${part}} --build ${PROJECT_BINARY_DIR})
 endforeach()

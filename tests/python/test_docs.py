@@ -10,7 +10,9 @@ import pytest
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/sampling.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/sampling.md", "docs/torch.md"]
+)
 def test_the_examples_print_what_the_page_says(page, run_python):
     pattern = r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?"
     blocks = re.findall(pattern, (ROOT / page).read_text(), re.DOTALL)

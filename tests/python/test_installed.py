@@ -1,5 +1,6 @@
 """The package as a whole. scripts/test-wheel runs these on an installed wheel too."""
 
+import importlib.metadata
 import importlib.util
 import os
 import subprocess
@@ -31,6 +32,12 @@ tiledag.fuse(lambda x: x + 1)(numpy.ones(1))
 print([name for name in ("ml_dtypes", "torch", "jax", "cupy", "paddle", "dask") if name in sys.modules])
 """  # noqa: E501
     assert run_python(source) == "[]\n[]\n"
+
+
+def test_it_declares_its_torch_compile_back_end():
+    (entry,) = importlib.metadata.entry_points(group="torch_dynamo_backends", name="tiledag")
+    assert entry.value == "tiledag.torch_backend:backend"
+    assert (PACKAGE / "torch_backend/_compile.py").is_file()
 
 
 USES = {

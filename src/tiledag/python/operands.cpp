@@ -14,7 +14,7 @@ bool Operands::try_add(PyObject* array, Kind kind) {
     tensors.append([&] { return view_of_numpy(array, *dtype); });
   } else if (kind == Kind::torch) {
     DLTensor described;
-    if (!describe_torch(array, described)) return false;
+    if (!describe_torch(array, described, takes_unaligned)) return false;
     try {
       tensors.append([&] { return view_of_torch(described); });
     } catch (const Error&) {

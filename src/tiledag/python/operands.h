@@ -43,6 +43,8 @@ class Operands {
 
   StackVector<Tensor, detail::kMaxOperands> tensors;
   StackVector<Source, detail::kMaxOperands> sources;
+  /// For inputs alone: no load of a CPU kernel assumes an alignment.
+  bool takes_unaligned = false;
 
  private:
   bool has_torch_ = false;

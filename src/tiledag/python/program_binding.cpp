@@ -103,10 +103,11 @@ void construct_program(Program* place, const Graph& graph, std::vector<int> resu
 }
 
 nb::object run_on(nb::pointer_and_handle<Program> self, nb::handle arrays, nb::handle numbers,
-                  nb::handle out, bool tracked) {
+                  nb::handle out, bool tracked, bool takes_unaligned) {
   const detail::FlatGraph& graph = self.p->graph.flat();
   const nb::tuple held(arrays);
   Operands inputs;
+  inputs.takes_unaligned = takes_unaligned;
   for (const nb::handle array : held) inputs.add(array);
   if (inputs.size() != graph.inputs.size()) {
     detail::fail("{}: takes {} arrays, but was given {}", graph.name, graph.inputs.size(),
@@ -168,7 +169,7 @@ void bind_program(nb::module_& module) {
       .def_prop_ro("axes", [](const Program& self) { return as_tuple(self.options.axes); })
       .def_prop_ro("keepdim", [](const Program& self) { return self.options.keepdim; })
       .def("run", run_on, "arrays"_a, "numbers"_a = nb::tuple(), "out"_a = nb::none(),
-           "tracked"_a = true)
+           "tracked"_a = true, "takes_unaligned"_a = false)
       .def("inspect", inspect_on)
       .def("shaped_nodes", shaped_nodes);
 }

@@ -101,7 +101,7 @@ void load_torch() {
   find_negation_key();
 }
 
-bool describe_torch(PyObject* tensor, DLTensor& described) {
+bool describe_torch(PyObject* tensor, DLTensor& described, bool takes_unaligned) {
   if (torch.api->dltensor_from_py_object_no_sync(tensor, &described) != 0) {
     PyErr_Clear();
     return false;
@@ -111,7 +111,8 @@ bool describe_torch(PyObject* tensor, DLTensor& described) {
   if (described.data == nullptr && std::find<const int64_t*>(described.shape, end, 0) == end) {
     return false;
   }
-  const uintptr_t alignment = std::max(described.dtype.bits / 8, 1);
+  const bool is_free = takes_unaligned && described.device.device_type == kDLCPU;
+  const uintptr_t alignment = is_free ? 1 : std::max(described.dtype.bits / 8, 1);
   return (reinterpret_cast<uintptr_t>(described.data) & (alignment - 1)) == 0 &&
          !is_negated(tensor);
 }

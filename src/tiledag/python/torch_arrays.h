@@ -12,8 +12,9 @@ namespace tiledag::python {
 /// Comes before the others. The program has imported PyTorch by then.
 void load_torch();
 
-/// Says whether the tensor's values lie in plain memory, which `described` then borrows.
-bool describe_torch(PyObject* tensor, DLTensor& described);
+/// Says whether the tensor's values lie in plain memory, which `described` then borrows. With
+/// `takes_unaligned`, memory on the CPU need not be aligned for the dtype.
+bool describe_torch(PyObject* tensor, DLTensor& described, bool takes_unaligned);
 /// Throws Error for a dtype, a device or a rank that no Tensor has.
 Tensor view_of_torch(const DLTensor& described);
 

@@ -1,0 +1,21 @@
+"""Settings of glibc's malloc."""
+
+import ctypes
+
+# From <malloc.h>.
+TRIM_THRESHOLD, MMAP_THRESHOLD, MMAP_MAX, ARENA_MAX = -1, -3, -4, -8
+
+
+def _set(*settings: tuple[int, int]) -> None:
+    if not all(ctypes.CDLL(None).mallopt(*setting) for setting in settings):
+        raise SystemExit("cannot set up the allocator")
+
+
+def keep_allocator_warm() -> None:
+    """With one heap that never shrinks, nobody pays page faults for a new output."""
+    _set((TRIM_THRESHOLD, -1), (MMAP_MAX, 0), (ARENA_MAX, 1))
+
+
+def return_freed_blocks() -> None:
+    """Then the resident memory follows the memory that is in use."""
+    _set((MMAP_THRESHOLD, 128 << 10))

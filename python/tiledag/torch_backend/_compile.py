@@ -1,0 +1,74 @@
+"""From Dynamo's graph to functions that run its forward and backward passes."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+
+from ._kernel import UnfitOperators
+from ._layouts import choose_layouts, takes_channels_last
+from ._lowering import lower, name_of
+from ._options import Options
+from ._regions import cut_into_regions
+from ._report import GraphReport
+from ._source import Writer
+
+
+def backend(
+    module: Any,
+    example_inputs: Sequence[Any],
+    *,
+    mode: str | None = None,
+    options: Mapping[str, object] | None = None,
+) -> Any:
+    """Dynamo calls this for each graph that it captures. `mode` is Inductor's, and is ignored."""
+    compiler = Compiler(Options.parse(options or {}))
+    return aot_autograd(
+        inference_compiler=functools.partial(compiler.compile, "inference"),
+        fw_compiler=functools.partial(compiler.compile, "forward"),
+        bw_compiler=functools.partial(compiler.compile, "backward"),
+        partition_fn=compiler.partition,
+    )(module, example_inputs)
+
+
+class Compiler:
+    """Compiles the graphs that come from one of Dynamo's."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._is_channels_last = False
+        #: The forward graph's later outputs are seen by the backward graph alone.
+        self._visible_outputs: int | None = None
+
+    def partition(self, joint: Any, inputs: Any, *, num_fwd_outputs: int, **more: Any) -> Any:
+        """Saves as few bytes as it can, since recomputing is nearly free in a fused kernel."""
+        self._visible_outputs = num_fwd_outputs
+        # Its search for common expressions would import Inductor, which takes over half a second.
+        with torch._functorch.config.patch(cse=False):
+            return min_cut_rematerialization_partition(
+                joint, inputs, num_fwd_outputs=num_fwd_outputs, **more
+            )
+
+    def compile(self, kind: str, module: Any, example_inputs: Any) -> Callable[[list[Any]], Any]:
+        if kind != "backward":
+            self._is_channels_last = takes_channels_last(
+                module.graph, self._options.channels_last, is_training=kind == "forward"
+            )
+        refused: dict[torch.fx.Node, str] = {}
+        while True:
+            graph = lower(module, self._options, refused)
+            visible = self._visible_outputs if kind == "forward" else None
+            choose_layouts(graph, visible, self._is_channels_last, kind == "backward")
+            try:
+                writer = Writer(graph, cut_into_regions(graph))
+                break
+            except UnfitOperators as unfit:
+                refused |= dict.fromkeys(unfit.nodes, str(unfit))
+
+        if self._options.report is not None:
+            fused = [tuple(map(name_of, region.nodes())) for region in writer.regions]
+            self._options.report.graphs.append(GraphReport(kind, fused, graph.left, writer.source))
+        return writer.function(kind)

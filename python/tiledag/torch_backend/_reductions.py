@@ -1,0 +1,189 @@
+"""Rules for reductions, softmax and losses."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from .. import _operators as td
+from ._rules import lowers
+from ._sizes import count_of
+from ._values import (
+    Formula,
+    Map,
+    Reduce,
+    Refusal,
+    Spec,
+    Value,
+    cast,
+    count_along,
+    dims_of,
+    reduce,
+    reshape,
+    wide,
+)
+
+
+def mean_along(x: Value, dims: Sequence[int]) -> Value:
+    return reduce("mean", x, dims)
+
+
+def mean_and_squares(x: Value, dims: Sequence[int]) -> tuple[Value, Value]:
+    """The mean, and the sum of the squared deviations from it."""
+    mean = mean_along(x, dims)
+    return mean, reduce("sum", wide(lambda x, mean: td.square(x - mean), x, mean), dims)
+
+
+def _converted(x: Value, dtype: Any) -> Value:
+    return x if x.dtype == dtype else cast(x, dtype)
+
+
+def _accumulates(name: str, overload: str) -> None:
+    @lowers(f"{name} {name}.{overload}", takes_result=True)
+    def rule(result: Spec, x: Value, *more: Any) -> Value:
+        dims = more[0] if len(more) > 1 else None
+        return reduce(name, _converted(x, result.dtype), dims_of(x, dims), result.dtype)
+
+
+_accumulates("sum", "dim_IntList")
+_accumulates("mean", "dim")
+_accumulates("prod", "dim_int")
+
+
+def _finds_truth(name: str) -> None:
+    @lowers(f"{name} {name}.dim {name}.dims")
+    def rule(x: Value, dims: Any = None, keepdim: bool = False) -> Value:
+        chosen = [] if dims is not None and dims == [] else dims_of(x, dims)
+        return reduce(name, _converted(x, torch.bool), chosen, torch.bool)
+
+
+_finds_truth("any")
+_finds_truth("all")
+
+
+def _finds_extreme(name: str, place_formula: Formula) -> None:
+    @lowers(f"{name} a{name}")
+    def extreme(x: Value, dims: Any = None, keepdim: bool = False) -> Value:
+        return reduce(f"a{name}", x, dims_of(x, dims), x.dtype)
+
+    @lowers(f"arg{name}")
+    def place(x: Value, dim: int | None, keepdim: bool) -> Value:
+        if dim is None or x.rank == 0:
+            x, dim = reshape(x, [count_of(x.shape)]), 0
+        if x.shape[dim] == 1:
+            raise Refusal("it has one element to choose from")
+        found = Reduce(
+            lambda x, axes, keepdim: place_formula(x, axes[0], keepdim),
+            x,
+            dims_of(x, dim),
+            torch.int64,
+        )
+        found.needs_one_axis = True
+        return found
+
+    lowers(f"{name}.dim")(lambda x, dim, keep: (extreme(x, dim), place(x, dim, keep)))
+
+
+_finds_extreme("max", td.argmax)
+_finds_extreme("min", td.argmin)
+
+
+@lowers("var_mean.correction")
+def _variance_and_mean(x: Value, dims: Any, correction: Any, keepdim: bool) -> tuple[Value, Value]:
+    dims = dims_of(x, dims)
+    mean, squares = mean_and_squares(x, dims)
+    lost = 1.0 if correction is None else float(correction)
+    count = count_along(x, dims)
+    return wide(lambda s, n: s / td.maximum(n - lost, 0.0), squares, count), mean
+
+
+lowers("var.correction")(lambda *arguments: _variance_and_mean(*arguments)[0])
+lowers("std.correction")(lambda *arguments: wide(td.sqrt, _variance_and_mean(*arguments)[0]))
+
+
+@lowers("linalg_vector_norm", takes_result=True)
+def _norm(result: Spec, x: Value, order: float, dims: Any, keepdim: bool, dtype: Any) -> Value:
+    x, dims = _converted(x, result.dtype), dims_of(x, dims)
+    if order == 2:
+        return wide(td.sqrt, reduce("sum", wide(td.square, x), dims))
+    if order not in (1, float("inf")):
+        raise Refusal("it is taken for the orders 1, 2 and inf")
+    return reduce("sum" if order == 1 else "amax", wide(td.abs, x), dims)
+
+
+@lowers("logsumexp", takes_result=True)
+def _logsumexp(result: Spec, x: Value, dims: Any, keepdim: bool) -> Value:
+    return reduce("logsumexp", _converted(x, result.dtype), dims_of(x, dims))
+
+
+def _softmax_parts(x: Value, dim: int) -> tuple[Value, Value, Value, Value]:
+    dims = dims_of(x, dim)
+    peak = reduce("amax", x, dims)
+    shifted = wide(td.sub, x, peak)
+    weights = wide(td.exp, shifted)
+    return peak, shifted, weights, reduce("sum", weights, dims)
+
+
+@lowers("_softmax")
+def _softmax(x: Value, dim: int, half_to_float: bool) -> Value:
+    _, _, weights, total = _softmax_parts(x, dim)
+    return wide(lambda weights, total: weights * (1 / total), weights, total)
+
+
+@lowers("_safe_softmax", takes_result=True)
+def _safe_softmax(result: Spec, x: Value, dim: int, dtype: Any) -> Value:
+    """A row that is wholly masked gives zeros."""
+    peak, _, weights, total = _softmax_parts(_converted(x, result.dtype), dim)
+    return wide(
+        lambda w, total, peak: td.where(peak == -torch.inf, 0, w * (1 / total)),
+        weights,
+        total,
+        peak,
+    )
+
+
+@lowers("_log_softmax")
+def _log_softmax(x: Value, dim: int, half_to_float: bool) -> Value:
+    _, shifted, _, total = _softmax_parts(x, dim)
+    return wide(lambda shifted, total: shifted - td.log(total), shifted, total)
+
+
+@lowers("_softmax_backward_data")
+def _softmax_gradient(g: Value, y: Value, dim: int, input_dtype: Any) -> Value:
+    total = reduce("sum", wide(td.mul, g, y), dims_of(g, dim))
+    return wide(lambda g, y, total: y * (g - total), g, y, total)
+
+
+@lowers("_log_softmax_backward_data")
+def _log_softmax_gradient(g: Value, y: Value, dim: int, input_dtype: Any) -> Value:
+    total = reduce("sum", g, dims_of(g, dim))
+    return wide(lambda g, y, total: g - td.exp(y) * total, g, y, total)
+
+
+def _reduced_loss(losses: Map, reduction: int) -> Value:
+    """ATen numbers the reductions: none, mean, sum."""
+    if reduction == 0:
+        return losses
+    return reduce("mean" if reduction == 1 else "sum", losses, range(losses.rank))
+
+
+@lowers("mse_loss", takes_result=True)
+def _mse_loss(result: Spec, x: Value, target: Value, reduction: int) -> Value:
+    x = _converted(x, result.dtype)
+    return _reduced_loss(wide(lambda x, target: td.square(x - target), x, target), reduction)
+
+
+@lowers("mse_loss_backward")
+def _mse_loss_gradient(g: Value, x: Value, target: Value, reduction: int) -> Value:
+    count = count_along(x, range(x.rank) if reduction == 1 else ())
+    return wide(lambda x, target, g, n: (x - target) * (2.0 / n) * g, x, target, g, count)
+
+
+@lowers("binary_cross_entropy_with_logits")
+def _binary_cross_entropy(x: Value, target: Value, weight: Any, positive: Any, how: int) -> Value:
+    def formula(x: Any, target: Any, weight: Any, positive: Any) -> Any:
+        return td.binary_cross_entropy_with_logits(
+            x, target, weight, reduction="none", pos_weight=positive
+        )
+
+    return _reduced_loss(wide(formula, x, target, weight, positive), how)

@@ -1,0 +1,55 @@
+"""What the generated functions call."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from .. import _core
+from .._core import Error
+from .._operator import OPERATORS
+from ._sizes import dense_strides
+
+_cast = OPERATORS["cast"]
+#: Of (shape, strides, dtype). It skips the dispatcher.
+empty_on_cpu = torch._C._dynamo.guards._empty_strided_cpu
+
+
+def empty(shape: Sequence[int], strides: Sequence[int], dtype: Any, device: Any) -> Any:
+    return torch.empty_strided(shape, strides, dtype=dtype, device=device)
+
+
+def expanded_true(shape: Sequence[int], device: Any) -> Any:
+    return torch.ones((), dtype=torch.bool, device=device).expand(shape)
+
+
+def draw_mask(shape: Sequence[int], strides: Sequence[int], probability: float) -> Any:
+    return empty_on_cpu(shape, strides, torch.bool).bernoulli_(probability)
+
+
+def launch(program: _core.Program, inputs: Any, numbers: Any, outputs: Any) -> None:
+    try:
+        # Weights that are mapped from a safetensors file may be unaligned.
+        program.run(inputs, numbers, outputs, tracked=False, takes_unaligned=True)
+    except Error:
+        # No guard tells autograd's zeros, which have no memory, from a plain tensor.
+        plain = [x if _core.describe(x) else x.clone() for x in inputs]
+        program.run(plain, numbers, outputs, tracked=False)
+
+
+def with_strides(x: Any, strides: Sequence[int]) -> Any:
+    """x, or else a copy of it."""
+    shape = x.shape
+    if x.stride() == tuple(strides):
+        return x
+    if all(a == b or n <= 1 for a, b, n in zip(x.stride(), strides, shape, strict=True)):
+        return x.as_strided(shape, strides).detach()
+    if not _core.describe(x):
+        return empty(shape, strides, x.dtype, x.device).copy_(x)
+    return _cast(x.detach(), x.dtype, out=empty(shape, strides, x.dtype, x.device))
+
+
+def channels_last(x: Any) -> Any:
+    if x.is_contiguous(memory_format=torch.channels_last):
+        return x
+    return with_strides(x, dense_strides(x.shape, (0, 2, 3, 1)))
