@@ -64,6 +64,7 @@ LoadedKernel::LoadedKernel(const Gpu& gpu, const CudaImage& image, const std::st
   gpu.driver.check(result, "load a kernel");
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the constructor has already opened the driver.
 LoadedKernel::~LoadedKernel() {
   if (!was_captured_) for_gpu<RetiredModules>(gpu_.device).add(module_);
 }

@@ -77,14 +77,14 @@ Linker& process_linker() {
 
 /// Each kernel has a library of its own, so that their names never meet.
 struct LoadedCode::Linked {
-  Linked() { library.addToLinkOrder(process_linker().functions); }
+  Linked() { library.addToLinkOrder(linker.functions); }
   ~Linked() {
     name.reset();
-    if (!writes_perf_map()) llvm::consumeError(process_linker().session.removeJITDylib(library));
+    if (!writes_perf_map()) llvm::consumeError(linker.session.removeJITDylib(library));
   }
 
-  orc::JITDylib& library =
-      process_linker().session.createBareJITDylib(std::to_string(process_linker().libraries++));
+  Linker& linker = process_linker();
+  orc::JITDylib& library = linker.session.createBareJITDylib(std::to_string(linker.libraries++));
   std::optional<NamedCode> name;
 };
 
