@@ -14,6 +14,10 @@ F = torch.nn.functional
 
 CASES = int(os.environ.get("TILEDAG_TEST_CASES", 0))
 DTYPES = [np.float32, np.float16, ml_dtypes.bfloat16, np.float64]
+POOLINGS = {
+    2: (td.max_pool2d_with_index, td.max_pool2d_with_index_grad),
+    3: (td.max_pool3d_with_index, td.max_pool3d_with_index_grad),
+}
 
 
 def torch_pool(x, rank, kernel_size, adaptive=False, global_pooling=False, **window):
@@ -28,7 +32,7 @@ def check_case(seed, device):
     dtype = DTYPES[seed % len(DTYPES)]
     x, rank, attributes = random_case(random, dtype)
     wide = torch.tensor(np.ascontiguousarray(x, np.float64), requires_grad=True)
-    forward = getattr(td, f"max_pool{rank}d_with_index")
+    forward, backward = POOLINGS[rank]
     try:
         expected, expected_index = torch_pool(wide, rank, **attributes)
     except RuntimeError:
@@ -50,7 +54,6 @@ def check_case(seed, device):
     dout = np.empty_like(out.numpy())
     dout[...] = random.integers(-8, 9, dout.shape)
     expected.backward(torch.tensor(dout.astype(np.float64)))
-    backward = getattr(td, f"max_pool{rank}d_with_index_grad")
     dx = backward(td.asarray(dout, device=device), index, x.shape, **attributes).numpy()
     np.testing.assert_array_equal(dx, wide.grad.numpy().astype(dtype), note)
 
