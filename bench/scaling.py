@@ -4,7 +4,6 @@ import ctypes
 import functools
 import math
 import secrets
-import statistics
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -14,7 +13,7 @@ import numpy as np
 
 import tiledag as td
 from arrays import Array
-from timing import called_from_python, race
+from timing import Batch, called_from_python, race
 from workload import M
 
 SIZES = 1000
@@ -73,16 +72,18 @@ def _bytes_beside_the_output() -> int:
     return most - before
 
 
-def _element_growth() -> float:
-    batches = {}
-    for count in (16 * M, 160 * M):
-        x = np.ones(count, np.float32)
-        batches[str(count)] = called_from_python(functools.partial(td.add, x, x))
-    few, many = race(batches, rounds=3, turn_seconds=0.025).values()
+def _growth(batch_for: Callable[[int], Batch], size: int) -> float:
+    batches = {"few": batch_for(size), "many": batch_for(10 * size)}
+    few, many = race(batches, rounds=7, turn_seconds=0.1).values()
     return many.median / few.median
 
 
-def _seconds_to_plan(nodes: int) -> float:
+def _adding(elements: int) -> Batch:
+    x = np.ones(elements, np.float32)
+    return called_from_python(functools.partial(td.add, x, x))
+
+
+def _planning(nodes: int) -> Batch:
     @td.fuse
     def chain(x: Any, y: Any) -> Any:
         for _ in range(nodes // 2):
@@ -90,9 +91,7 @@ def _seconds_to_plan(nodes: int) -> float:
         return x
 
     operands = _dense(128, 128), _dense(128)
-    chain.inspect("graph", *operands)
-    plan = called_from_python(functools.partial(chain.inspect, "plan", *operands))
-    return statistics.median(plan(1) for _ in range(5))
+    return called_from_python(functools.partial(chain.inspect, "plan", *operands))
 
 
 def summary() -> Iterator[str]:
@@ -102,6 +101,5 @@ def summary() -> Iterator[str]:
         f"The first call of a fused softmax on {_MEMORY.nbytes // M} MB takes"
         f" {_bytes_beside_the_output() / M:.1f} MB beside its output, its compiler's included."
     )
-    yield f"10 times the elements take {_element_growth():.1f} times the time."
-    growth = _seconds_to_plan(19_000) / _seconds_to_plan(1900)
-    yield f"10 times the nodes take {growth:.1f} times as long to plan."
+    yield f"10 times the elements take {_growth(_adding, 16 * M):.1f} times the time."
+    yield f"10 times the nodes take {_growth(_planning, 1900):.1f} times as long to plan."

@@ -8,8 +8,8 @@ from workload import MATH, Formula, K, Operand, Workload
 
 
 def _workload(name: str, between: tuple[float, float] = (-4, 4)) -> Workload:
-    functions = (getattr(module, name) for module in (td, torch, jax.lax))
-    formula = Formula(name, *functions, ulps=2, is_memory_bound=False)
+    ours, of_torch, of_jax = (getattr(module, name) for module in (td, torch, jax.lax))
+    formula = Formula(name, ours, of_torch, of_jax, ulps=2, is_memory_bound=False)
     return Workload(name, formula, [Operand("f32", (64 * K,), between=between)], target=MATH)
 
 

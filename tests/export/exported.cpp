@@ -100,6 +100,7 @@ const char* schedule_{0}(int64_t* n, tiledag_options* o) {{ (void)n; return {0}_
 }
 
 void run_command(const std::string& command) {
+  // NOLINTNEXTLINE(bugprone-command-processor): these are the commands that a user would type.
   if (std::system(command.c_str()) != 0) throw std::runtime_error("failed: " + command);
 }
 

@@ -80,7 +80,7 @@ TEST_P(MaxPool, AnEmptyBatchGivesEmptyResults) {
 
 TEST_P(MaxPool, RandomCallsBetweenGuardPagesAgreeWithTheReference) {
   const char* setting = std::getenv("TILEDAG_TEST_CASES");
-  const int64_t cases = setting != nullptr ? std::atoll(setting) : device().is_cuda() ? 24 : 150;
+  const int64_t cases = setting != nullptr ? std::stoll(setting) : device().is_cuda() ? 24 : 150;
   for (int64_t seed = 0; seed < cases; ++seed) {
     Choices choices = Choices::seeded(seed);
     ASSERT_EQ(check_case(random_pooling(choices), device()), "") << "seed " << seed;

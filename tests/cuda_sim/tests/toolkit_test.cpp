@@ -133,17 +133,14 @@ TEST_F(Toolkit, NarrowFloatsAgreeWithTheHeadersHostCode) {
 }
 
 // X(an expression in a and b, of an integer type T that is W bits wide, and their unsigned forms)
-#define INTEGER_CASES(X)                                                                       \
-  X(u + v)                                                                                     \
-  X(u - v)                                                                                     \
-  X(u* v)                                                                                      \
-  X(a / T(b | 2))                                                                              \
-  X(a % T(b | 2))                                                                              \
-  X(a / 7) X(a % 10) X(u << v % W) X(a >> v % W) X(u << v % W | u >> (W - v % W) % W)          \
-      X(a < b ? a : b) X(a > b ? u - v : v - u) X((a & ~b) ^ (a >> 3 & 0x1F))                  \
-          X(static_cast<signed char>(a >> 4)) X((u & 0xFF00FF00) >> 8 | (v & 0x00FF00FF) << 8) \
-              X(static_cast<float>(a) < static_cast<double>(a))                                \
-                  X(static_cast<T>(static_cast<float>(a) / 3))
+// clang-format off
+#define INTEGER_CASES(X)                                                                \
+  X(u + v) X(u - v) X(u * v) X(a / T(b | 2)) X(a % T(b | 2)) X(a / 7) X(a % 10)         \
+  X(u << v % W) X(a >> v % W) X(u << v % W | u >> (W - v % W) % W)                      \
+  X(a < b ? a : b) X(a > b ? u - v : v - u) X((a & ~b) ^ (a >> 3 & 0x1F))               \
+  X(static_cast<signed char>(a >> 4)) X((u & 0xFF00FF00) >> 8 | (v & 0x00FF00FF) << 8)  \
+  X(static_cast<float>(a) < static_cast<double>(a)) X(static_cast<T>(static_cast<float>(a) / 3))
+// clang-format on
 
 template <class T>
 void check_integers(const std::string& type) {
