@@ -43,11 +43,6 @@ Value rms_norm(const Value& x, const Value& weight) {
   return x * rsqrt(mean(x * x, {-1}, true) + 1e-6) * weight;
 }
 
-Value softmax(const Value& x) {
-  const Value weights = exp(x - amax(x, {-1}, true));
-  return weights / sum(weights, {-1}, true);
-}
-
 /// With PyTorch's dtype of index.
 auto max_pool2d(const Value& x) {
   return ops::max_pool2d_with_index(x, 3, 2, 1, 1, false, false, false, DType::i64);
@@ -81,7 +76,8 @@ const std::map<std::string, Kernel>& formulas() {
       {"sum_rows", fuse([](V x) { return sum(x, {1}); })},
       {"sum_columns", fuse([](V x) { return sum(x, {0}); })},
       {"rms_norm", fuse(&rms_norm)},
-      {"softmax", fuse(&softmax)}};
+      {"softmax", fuse([](V x) { return ops::softmax(x); })},
+      {"logsumexp", fuse([](V x) { return ops::logsumexp(x, -1); })}};
   return all;
 }
 

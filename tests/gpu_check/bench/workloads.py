@@ -65,6 +65,10 @@ def softmax(x: Tensor) -> Tensors:
     return (x.softmax(-1),)
 
 
+def logsumexp(x: Tensor) -> Tensors:
+    return (x.logsumexp(-1),)
+
+
 def max_pool2d(x: Tensor) -> Tensors:
     return tuple(F.max_pool2d(x, 3, 2, 1, return_indices=True))
 
@@ -193,6 +197,8 @@ def workloads(small: bool) -> list[Workload]:
     side = 128 if small else 8192
     matrix = Input(bf16, (rows, 1024))
     bias = Input(bf16, (1024,))
+    wide_rows = Input(bf16, (2 if small else 1024, 131072))
+    odd_rows = Input(bf16, (2 if small else 4096, 50257))
     cube = (side // 2, side // 2)
     weights = (2 * side, 2 * side)
     images = (1 if small else 512, 8 if small else 64, 56, 56)
@@ -244,6 +250,14 @@ def workloads(small: bool) -> list[Workload]:
         Workload(dequantize, [Input(i8, (long(32768), 4096)), Input(bf16, (long(32768), 1))]),
         Workload(sum_rows, [Input(f32, (long(16384), 4096))]),
         Workload(sum_columns, [Input(f32, (long(16384), 4096))]),
+        Workload(sum_columns, [Input(f32, (rows, 1000))]),
+        Workload(sum_columns, [Input(bf16, (2 * rows, 1024))]),
         Workload(rms_norm, [matrix, bias]),
         Workload(softmax, [Input(f32, (long(1 << 19), 128))]),
+        Workload(softmax, [Input(bf16, (long(16384), 4096))]),
+        Workload(softmax, [wide_rows]),
+        Workload(softmax, [odd_rows]),
+        Workload(softmax, [Input(bf16, (long(384_000), 197))]),
+        Workload(logsumexp, [wide_rows]),
+        Workload(logsumexp, [odd_rows]),
     ]
