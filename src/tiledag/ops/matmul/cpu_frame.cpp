@@ -173,11 +173,12 @@ IrValue ProductFrame::add_pair_products(IrValue sum, IrValue x, IrValue y) const
     return sum;
   }
 
-  const int width = ir.target().vector_bytes() / 4;
+  const int width = std::min(lanes, ir.target().vector_bytes() / 4);
   IrType sums = ir.type_of(DType::f32, width);
   IrType pairs = LLVMVectorType(LLVMBFloatTypeInContext(LLVMGetTypeContext(sums)), 2 * width);
-  const char* name = ir.target().is_x86() ? "llvm.x86.avx512bf16.dpbf16ps.512"
-                                          : "llvm.aarch64.neon.bfdot.v4f32.v8bf16";
+  const std::string name = ir.target().is_x86()
+                               ? "llvm.x86.avx512bf16.dpbf16ps." + std::to_string(32 * width)
+                               : "llvm.aarch64.neon.bfdot.v4f32.v8bf16";
   std::vector<IrValue> parts;
   for (int first = 0; first < lanes; first += width) {
     parts.push_back(
