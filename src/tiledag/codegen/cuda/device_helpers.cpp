@@ -194,6 +194,14 @@ __device__ __forceinline__ f32 f16_to_f32(f16 x) {
   asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x));
   return y;
 })"},
+    {"wrap_to_i8", R"(
+// With a plain cast, NVRTC 13 can drop the sign extension of a sum whose terms came from a vector.
+// This one is done where the compiler cannot see it, so any that it drops later is redundant.
+__device__ __forceinline__ i8 wrap_to_i8(u32 x) {
+  i32 y;
+  asm("cvt.s32.s8 %0, %1;" : "=r"(y) : "r"(x));
+  return i8(y);
+})"},
     {"f32_to_f16", R"(
 __device__ __forceinline__ f16 f32_to_f16(f32 x) {
   f16 y;

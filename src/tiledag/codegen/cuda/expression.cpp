@@ -69,8 +69,12 @@ std::string float_expression(const Node& node, const ArgTexts& args) {
   fail_unlowered(node);
 }
 
+/// The low bits of an integer, as another.
+std::string wrapped_to(DType dtype, const std::string& text) {
+  return call_of(dtype == DType::i8 ? "wrap_to_i8" : value_type(dtype), {text});
+}
+
 std::string integer_expression(const Node& node, const ArgTexts& args) {
-  const std::string_view type = value_type(node.dtype);
   // Whatever can wrap is computed unsigned, and no narrower than int, to which it would be
   // promoted.
   const DType wrapping = bits_of(node.dtype) == 64 ? DType::u64 : DType::u32;
@@ -78,7 +82,7 @@ std::string integer_expression(const Node& node, const ArgTexts& args) {
     return node.dtype == wrapping ? args[i] : call_of(value_type(wrapping), {args[i]});
   };
   const auto narrowed = [&](const std::string& text) {
-    return node.dtype == wrapping ? text : call_of(type, {text});
+    return node.dtype == wrapping ? text : wrapped_to(node.dtype, text);
   };
   const auto wrapped = [&](std::string_view sign) {
     return narrowed(fmt::format("{} {} {}", widened(0), sign, widened(1)));
@@ -134,7 +138,7 @@ std::string bitcast_expression(DType from, DType to, const ArgTexts& args) {
   if (from == DType::f32)
     return call_of(is_signed(to) ? "__float_as_int" : "__float_as_uint", args);
   if (from == DType::f64) return call_of(value_type(to), {call_of("__double_as_longlong", args)});
-  return call_of(value_type(to), args);
+  return wrapped_to(to, args[0]);
 }
 
 }  // namespace
@@ -179,7 +183,7 @@ std::string expression(const Node& node, DType from, const std::vector<std::stri
     case Op::compare: return fmt::format("{} {} {}", args[0], kRelations[node.mode], args[1]);
     case Op::select: return fmt::format("{} ? {} : {}", args[0], args[1], args[2]);
     case Op::cast: return cast_expression(from, node.dtype, args);
-    case Op::wrap_cast: return call_of(value_type(node.dtype), args);
+    case Op::wrap_cast: return wrapped_to(node.dtype, args[0]);
     case Op::bitcast: return bitcast_expression(from, node.dtype, args);
     default: break;
   }
