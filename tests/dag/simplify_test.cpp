@@ -63,7 +63,7 @@ TEST(Simplify, NeverChangesARandomGraphsResult) {
   constexpr int64_t kCount = 64;
   for (uint64_t seed = 0; seed < 1000; ++seed) {
     test::Choices choices = test::Choices::seeded(seed);
-    const FlatGraph graph = test::random_graph(choices, 1, false);
+    const FlatGraph graph = test::random_graph(choices, 1, test::Reductions::none);
     std::mt19937_64 engine(seed);
     std::vector<Elements> inputs;
     for (const GraphInput& input : graph.inputs) {

@@ -256,7 +256,7 @@ TEST_P(Exports, RandomGraphsRunAnySizes) {
   Choices choices = Choices::seeded(setting("TILEDAG_TEST_SEED", 1));
   std::vector<Case> cases;
   for (int left = case_count(device().is_cuda() ? 3 : 24); left > 0; --left)
-    cases.push_back(random_case(choices, left % 2 == 0));
+    cases.push_back(random_case(choices, left % 2 == 0 ? Reductions::exact : Reductions::none));
   EXPECT_THAT(try_many_sizes(cases, 10), testing::Contains("fallback"));
 }
 

@@ -213,8 +213,9 @@ std::vector<Check> kernel_checks() {
   }
   for (int seed = 0; seed < kRandomCases; ++seed) {
     Choices choices = Choices::seeded(seed);
-    checks.push_back(check_of(fmt::format("random case {}.", seed),
-                              random_case(choices, /*with_reductions=*/seed % 3 == 0)));
+    checks.push_back(
+        check_of(fmt::format("random case {}.", seed),
+                 random_case(choices, seed % 3 == 0 ? Reductions::rounded : Reductions::none)));
     checks.push_back(check_of(fmt::format("random pooling {}.", seed), random_pooling(choices)));
   }
   return checks;

@@ -7,6 +7,8 @@
 #include <tiledag/dag/element.h>
 #include <tiledag/tiledag.h>
 
+#include "support/cases/other_hosts.h"
+
 namespace tiledag::test {
 namespace {
 
@@ -175,6 +177,8 @@ std::string RandomProducts::check_addmm(DType dtype, int64_t m, int64_t n, int64
   const double alpha = choices.among({1.0, 3.0, -0.875});
 
   const Kernel kernel = steered(kAddmm);
+  if (!device.is_cuda())
+    verify_for_other_hosts(kernel, {{Tensor(input), Tensor(x), Tensor(y)}, {{{Tensor(out)}}}});
   kernel.into({out}, {input, x, y}, {beta, alpha});
   std::string fault =
       beyond_bound(out, alpha * exact_product(x.exact, y.exact) + beta * input.exact);

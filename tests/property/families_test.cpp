@@ -16,6 +16,7 @@
 #include <tiledag/runtime/planned_call.h>
 
 #include "property/setting.h"
+#include "support/cases/other_hosts.h"
 #include "support/cases/random_case.h"
 #include "support/devices.h"
 
@@ -61,7 +62,9 @@ struct Sample {
 };
 
 Case any_case(Choices& choices, int64_t one_node_in) {
-  if (!choices.one_in(one_node_in)) return random_case(choices, choices.below(5) < 2);
+  if (!choices.one_in(one_node_in))
+    return random_case(choices, choices.among({Reductions::exact, Reductions::rounded,
+                                               Reductions::none, Reductions::none}));
   return choices.one_in(3) ? random_pooling(choices) : random_node_case(choices);
 }
 
@@ -102,7 +105,7 @@ class Family {
 
   /// Gives the first difference, or nothing.
   std::string run(const Sample& sample) {
-    constexpr int64_t kEnoughElements = 20'000;
+    constexpr int64_t kEnoughElements = 200'000;
     detail::set_thread_count(threads_);
     std::set<std::vector<int64_t>> layouts;
     for (int variant = 0; variant < sample.cases_in_family && elements_ < kEnoughElements;
@@ -129,8 +132,10 @@ class Family {
                                 call.as_if_huge == kernel_->state().overrides().as_if_huge;
     if (!is_same_kernel) make_kernel(call);
     try {
-      return check_kernel(call, *kernel_, device_,
-                          [&](const detail::CallSpec& spec) { count(call, spec); });
+      return check_kernel(call, *kernel_, device_, [&](const detail::CallSpec& spec) {
+        count(call, spec);
+        if (!is_same_kernel && !device_.is_cuda()) verify_for_other_hosts(*kernel_, spec);
+      });
     } catch (const detail::IllegalSchedule&) {
       if (forced_ < 0) throw;
       forced_ = -1;
@@ -178,7 +183,8 @@ class Family {
     }
     for (const Dims& shape : call.shapes) largest = std::max(largest, detail::element_count(shape));
     counts_["with 64 elements or more"] += largest >= 64 ? 1 : 0;
-    counts_["with 16384 elements or more"] += largest >= 16384 ? 1 : 0;
+    counts_[fmt::format("with {} elements or more", kLargeCase)] += largest >= kLargeCase ? 1 : 0;
+    counts_["with a sum that rounds"] += call.ends_in_rounded_sum ? 1 : 0;
     // The interpreter's time follows the elements and the nodes.
     elements_ += largest * (1 + std::ssize(nodes_) / 100);
   }
@@ -218,7 +224,7 @@ class Families : public OnEachDevice {
 };
 
 TEST_P(Families, GiveTheInterpretersBits) {
-  check(device().is_cuda() ? Sample{near_case, 6, 18} : Sample{near_case, 120, 1000});
+  check(device().is_cuda() ? Sample{near_case, 6, 18} : Sample{near_case, 24, 1000});
 }
 
 TEST_P(Families, GiveThemWithOffsetsPast32Bits) {

@@ -16,7 +16,7 @@ namespace {
 class RandomCalls : public OnEachDevice {
  protected:
   /// Gives the schedules that ran.
-  static std::set<std::string> check_cases(bool with_reductions) {
+  static std::set<std::string> check_cases(Reductions reductions) {
     rc::detail::TestParams sample;
     sample.seed = first_seed();
     sample.maxSuccess = setting("TILEDAG_TEST_CASES", device().is_cuda() ? 12 : 100);
@@ -27,7 +27,7 @@ class RandomCalls : public OnEachDevice {
       Choices choices([](int64_t n) {
         return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange<int64_t>(0, n));
       });
-      const Case call = random_case(choices, with_reductions);
+      const Case call = random_case(choices, reductions);
       const std::string difference = check_case(
           call, device(), [&](std::string_view schedule) { schedules.emplace(schedule); });
       if (!difference.empty()) RC_FAIL(difference);
@@ -43,11 +43,12 @@ class RandomCalls : public OnEachDevice {
 };
 
 TEST_P(RandomCalls, ElementwiseGraphsGiveTheInterpretersBits) {
-  EXPECT_THAT(check_cases(false), testing::IsSupersetOf({"rows", "general"}));
+  EXPECT_THAT(check_cases(Reductions::none), testing::IsSupersetOf({"rows", "general"}));
 }
 
 TEST_P(RandomCalls, ReductionsGiveTheInterpretersBits) {
-  EXPECT_THAT(check_cases(true), testing::IsSupersetOf({"inner reduce", "outer reduce"}));
+  EXPECT_THAT(check_cases(Reductions::rounded),
+              testing::IsSupersetOf({"inner reduce", "outer reduce"}));
 }
 
 TILEDAG_ON_EACH_DEVICE(RandomCalls);

@@ -102,7 +102,7 @@ TEST_F(CpuPlanner, DoesWorkThatIsConstantAlongARowOnce) {
 TEST_F(CpuPlanner, GeneratesValidCodeForProcessorsThatAreNotAtHand) {
   for (uint64_t seed = 0; seed < 24; ++seed) {
     Choices choices = Choices::seeded(seed);
-    const Case call = random_case(choices, seed % 3 == 0);
+    const Case call = random_case(choices, seed % 3 == 0 ? Reductions::exact : Reductions::none);
     SpecList inputs;
     for (size_t i = 0; i < call.shapes.size(); ++i) {
       inputs.emplace_back(stored_dtype(call.graph.flat().inputs[i]), call.shapes[i],

@@ -7,6 +7,7 @@
 #include <tiledag/runtime/kernel_state.h>
 #include <tiledag/runtime/planned_call.h>
 
+#include "support/cases/other_hosts.h"
 #include "support/cases/random_case.h"
 #include "support/cases/random_graph.h"
 
@@ -73,7 +74,7 @@ class CaseRunner {
     kernel.into(tensors_of(outputs), tensors_of(inputs), vars_, call_.options);
 
     for (size_t i = 0; i < outputs.size(); ++i) {
-      const std::string difference = first_difference(outputs[i].read(), expected_[i]);
+      const std::string difference = first_difference(outputs[i].read(), expected_[i], ulps_of(i));
       if (!difference.empty()) return fmt::format("output {}: {}", i, difference);
       if (!outputs[i].gaps_are_intact())
         return fmt::format("memory beside output {} was written", i);
@@ -87,6 +88,13 @@ class CaseRunner {
   }
 
  private:
+  /// The interpreter sums in long double. A kernel adds at most 16 terms in a row, or a tree of as
+  /// many levels, in the sum's own precision, and a narrower float is summed in f32.
+  uint64_t ulps_of(size_t output) const {
+    if (!call_.ends_in_rounded_sum || output + 1 != expected_.size()) return 0;
+    return size_of(expected_[output].dtype) < 4 ? 1 : 16;
+  }
+
   static std::vector<Tensor> tensors_of(const std::vector<GuardedTensor>& guarded) {
     std::vector<Tensor> tensors;
     tensors.reserve(guarded.size());
@@ -113,11 +121,12 @@ class CaseRunner {
 
 }  // namespace
 
-std::string first_difference(const Elements& actual, const Elements& expected) {
+std::string first_difference(const Elements& actual, const Elements& expected, uint64_t ulps) {
   for (size_t i = 0; i < expected.bits.size(); ++i) {
     const uint64_t a = actual.bits[i];
     const uint64_t b = expected.bits[i];
-    if (a == b || (detail::is_nan_bits(a, actual.dtype) && detail::is_nan_bits(b, actual.dtype)))
+    if (std::max(a, b) - std::min(a, b) <= ulps ||
+        (detail::is_nan_bits(a, actual.dtype) && detail::is_nan_bits(b, actual.dtype)))
       continue;
     return fmt::format("element {} is {} ({:#x}), not {} ({:#x})", i,
                        detail::format_element(a, actual.dtype), a,
@@ -147,7 +156,10 @@ std::string check_case(const Case& call, Device device,
         forced < 0 ? "the planner's own" : detail::kScheduleNames[forced];
     std::string difference;
     try {
-      difference = runner.run(detail::with_overrides(kernel, overrides));
+      const Kernel steered = detail::with_overrides(kernel, overrides);
+      difference = runner.run(steered, [&](const detail::CallSpec& spec) {
+        if (!device.is_cuda() && forced < 0) verify_for_other_hosts(steered, spec);
+      });
     } catch (const detail::IllegalSchedule&) {
       if (forced < 0) throw;
       continue;

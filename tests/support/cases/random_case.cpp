@@ -15,9 +15,6 @@ namespace {
 /// Other extents, most of which the same kernels serve: a short inner one is part of a schedule.
 void vary_extents(Choices& choices, Dims& shape) {
   constexpr int64_t kLongestShortRow = 64;
-  constexpr int64_t kMostElements = 1 << 17;  // so that a sum of i8 is exact in f32
-  const bool is_large = choices.one_in(100) && !shape.empty();
-  const size_t stretched = is_large ? choices.below(std::ssize(shape)) : 0;
   Choices& details = choices.details();
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     int64_t& extent = shape[axis];
@@ -27,9 +24,15 @@ void vary_extents(Choices& choices, Dims& shape) {
       extent = details.between(extent / 2 + 1, extent);
     }
   }
-  if (!is_large) return;
-  const int64_t others = detail::element_count(shape) / shape[stretched];
-  shape[stretched] = details.between(kMostElements / 8, kMostElements) / others;
+}
+
+/// Lengthens one axis, so that whole vectors, several tiles and several blocks have work.
+void make_large(Choices& choices, Dims& shape) {
+  constexpr int64_t kMostElements = 1 << 17;  // so that a sum of i8 is exact in f32
+  const int64_t most = kMostElements >> choices.among({2, 2, 2, 1, 0});
+  int64_t& extent = shape[choices.below(std::ssize(shape))];
+  const int64_t others = detail::element_count(shape) / extent;
+  extent = choices.details().between(kLargeCase + others, most) / others;
 }
 
 Dims random_shape(Choices& choices) {
@@ -49,6 +52,7 @@ Dims random_shape(Choices& choices) {
     extent = (extent + 1) / 2;
   }
   if (choices.is_varied()) vary_extents(choices, shape);
+  if (choices.one_in(4) && !shape.empty()) make_large(choices, shape);
   Choices& details = choices.details();
   if (!shape.empty() && details.one_in(choices.is_varied() ? 200 : 30))
     shape[details.below(shape.size())] = 0;
@@ -88,11 +92,12 @@ Arrangement random_arrangement(Choices& choices, const Dims& shape, bool is_writ
   return arrangement;
 }
 
-Case random_case(Choices& choices, bool with_reductions) {
+Case random_case(Choices& choices, Reductions reductions) {
+  const bool with_reductions = reductions != Reductions::none;
   Dims full = random_shape(choices);
   const bool is_long = choices.is_varied() && choices.one_in(500);
-  Case call = {
-      Graph(random_graph(choices, full.size(), with_reductions, is_long ? 400 : kFewSteps))};
+  Case call = {Graph(random_graph(choices, full.size(), reductions, is_long ? 400 : kFewSteps))};
+  call.ends_in_rounded_sum = reductions == Reductions::rounded;
   const detail::FlatGraph& graph = call.graph.flat();
   if (with_reductions && !graph.common_shape) std::ranges::replace(full, 0, 2);  // amax refuses it
 

@@ -10,6 +10,7 @@
 
 #include "support/cases/choices.h"
 #include "support/cases/guarded_tensor.h"
+#include "support/cases/random_graph.h"
 
 namespace tiledag::detail {
 struct CallSpec;
@@ -28,13 +29,17 @@ struct Case {
   uint64_t data_seed = 0;
   std::vector<Scalar> vars = {};  ///< none means random ones
   bool forces_schedules = true;
-  bool has_small_integers = false;  ///< as its elements, whose sums and products are exact
+  bool has_small_integers = false;   ///< as its elements, whose sums and products are exact
+  bool ends_in_rounded_sum = false;  ///< the last output, which is held to a bound
 };
+
+/// About a quarter of the random cases have a tensor of at least this many elements.
+inline constexpr int64_t kLargeCase = 16384;
 
 /// A plain one is row-major and dense.
 Arrangement random_arrangement(Choices& choices, const Dims& shape, bool is_written, bool is_plain);
 
-Case random_case(Choices& choices, bool with_reductions);
+Case random_case(Choices& choices, Reductions reductions);
 
 /// A max pooling, or one of its gradients, with formulas before and after it.
 Case random_pooling(Choices& choices);
@@ -47,8 +52,10 @@ void spread_apart(Case& call, Choices& choices, int64_t bytes);
 
 std::string describe_case(const Case& call);
 
-/// Nothing, if they have the same bits, or NaN in the same places.
-std::string first_difference(const detail::Elements& actual, const detail::Elements& expected);
+/// Nothing, if they have the same bits, or NaN in the same places. Floats of one sign may be
+/// `ulps` apart.
+std::string first_difference(const detail::Elements& actual, const detail::Elements& expected,
+                             uint64_t ulps = 0);
 
 /// Runs a kernel of a case's graph, and compares the bits with the interpreter's. Gives the first
 /// difference, or nothing. `see_call` is shown the operands first.
@@ -57,6 +64,7 @@ std::string check_kernel(const Case& call, const Kernel& kernel, Device device,
 
 /// Runs a case under the planner's own schedule, then under each other legal one, and compares the
 /// bits with the interpreter's. Gives the first difference, or nothing. `ran` is told of each run.
+/// On a CPU, it also verifies the code that each other kind of host would get.
 std::string check_case(
     const Case& call, Device device,
     const std::function<void(std::string_view schedule)>& ran = [](std::string_view) {});

@@ -16,7 +16,8 @@ class GraphMaker {
   GraphMaker(Choices& choices, size_t rank)
       : choices_(choices), rank_(rank), engine_(choices.below(1 << 20)) {}
 
-  detail::FlatGraph make(bool with_reductions, int64_t most_steps) && {
+  detail::FlatGraph make(Reductions reductions, int64_t most_steps) && {
+    const bool with_reductions = reductions != Reductions::none;
     builder_.graph().common_shape = choices_.one_in(2);
     const DType usual = any_dtype();
     for (int64_t left = choices_.between(1, 4); left > 0; --left) {
@@ -61,6 +62,7 @@ class GraphMaker {
       const NodeId value = any_value();
       builder_.output(value, {}, builder_.dtype(value) == DType::boolean && choices_.one_in(2));
     }
+    if (reductions == Reductions::rounded) builder_.output(rounded_sum(mix(mixed, any_value())));
     return std::move(builder_).finish();
   }
 
@@ -193,7 +195,21 @@ class GraphMaker {
                              {is_zero, builder_.constant(dtype, detail::is_float(dtype) ? -1 : 3),
                               builder_.constant(dtype, 1)});
     }
-    value = builder_.cast(value, dtype);
+    return reduced(op, builder_.cast(value, dtype));
+  }
+
+  /// Its terms are between 0 and 1/4, so that no f16 overflows, and errors that lean one way add
+  /// up.
+  NodeId rounded_sum(NodeId value) {
+    const NodeId whole = builder_.cast(builder_.cast(value, DType::i8), DType::f64);
+    const NodeId term = builder_.apply(Op::fma, {whole, builder_.constant(DType::f64, 0.0007),
+                                                 builder_.constant(DType::f64, 0.1)});
+    const DType dtype =
+        choices_.among({DType::f32, DType::f32, DType::f64, DType::f16, DType::bf16});
+    return reduced(Op::reduce_sum, builder_.cast(term, dtype));
+  }
+
+  NodeId reduced(Op op, NodeId value) {
     if (builder_.graph().common_shape)
       return builder_.apply(op, {value}, static_cast<int>(detail::Reduced::call));
 
@@ -215,9 +231,9 @@ class GraphMaker {
 
 }  // namespace
 
-detail::FlatGraph random_graph(Choices& choices, size_t rank, bool with_reductions,
+detail::FlatGraph random_graph(Choices& choices, size_t rank, Reductions reductions,
                                int64_t most_steps) {
-  return GraphMaker(choices, rank).make(with_reductions, most_steps);
+  return GraphMaker(choices, rank).make(reductions, most_steps);
 }
 
 uint64_t random_element(DType dtype, std::mt19937_64& engine) {

@@ -10,10 +10,16 @@ namespace tiledag::test {
 
 inline constexpr int64_t kFewSteps = 8;
 
+enum class Reductions : uint8_t {
+  none,
+  exact,
+  rounded,  ///< as exact, and a last output that is a sum of positive floats, whose order shows
+};
+
 /// A graph whose every result is fixed to the bit, NaN payloads aside: it has no f64 math, and its
 /// float sums and products are of small whole numbers. It takes inputs that broadcast to one shape
 /// of `rank`, the first of which has all of that rank.
-detail::FlatGraph random_graph(Choices& choices, size_t rank, bool with_reductions,
+detail::FlatGraph random_graph(Choices& choices, size_t rank, Reductions reductions,
                                int64_t most_steps = kFewSteps);
 
 /// Special values, small numbers and arbitrary bits, in equal parts.
