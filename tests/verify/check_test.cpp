@@ -31,10 +31,11 @@ std::string findings_of(CheckReport report) {
 TEST(Check, FindsIntegersThatPassThroughF32) {
   const Kernel kernel = compile<Faulty<int32_t>>();
   const CheckReport report = checked(kernel, DType::i32, 2);
-  ASSERT_EQ(report.findings.size(), 1U) << to_string(report);
-  EXPECT_EQ(report.findings[0].message,
+  ASSERT_EQ(report.findings.size(), 2U) << to_string(report);
+  EXPECT_EQ(report.findings[0].message, "in1 goes from i32 to f32, which cannot hold every i32");
+  EXPECT_EQ(report.findings[1].message,
             "in0 goes from i32 to i32 by way of f32, which cannot hold every i32");
-  const Witness& witness = report.findings[0].witness;
+  const Witness& witness = report.findings[1].witness;
   EXPECT_EQ(values_of<int32_t>(witness.inputs[0])[0], 16777217);
   EXPECT_EQ(values_of<int32_t>(kernel(witness.inputs, witness.vars)[0])[0], 16777216);
 
@@ -44,6 +45,38 @@ TEST(Check, FindsIntegersThatPassThroughF32) {
       fuse([](Value a) { return cast(cast(a, DType::f32) - 1, DType::i32); });
   EXPECT_THAT(findings_of(checked(by_arithmetic, DType::i32)),
               StartsWith("cast chain: in0 goes from i32 to f32"));
+}
+
+TEST(Check, FindsIntegersThatPassThroughF64) {
+  const Kernel kernel = fuse([](Value a) { return cast(abs(cast(a, DType::f64)), DType::i64); });
+  const CheckReport report = checked(kernel, DType::i64);
+  ASSERT_THAT(findings_of(report), StartsWith("cast chain: in0 goes from i64 to f64"));
+  const std::vector<Tensor>& inputs = report.findings[0].witness.inputs;
+  EXPECT_NE(values_of<int64_t>(kernel(inputs)[0])[0], std::abs(values_of<int64_t>(inputs[0])[0]));
+  EXPECT_EQ(findings_of(checked(kernel, DType::i32)), "nothing found\n");
+
+  const Kernel halved = fuse([](Value a) { return cast(cast(a, DType::f64) / 2, DType::u64); });
+  EXPECT_THAT(findings_of(checked(halved, DType::u64)), StartsWith("cast chain: "));
+}
+
+TEST(Check, FindsIntegersThatAreComparedAsFloats) {
+  for (const auto [dtype, middle] :
+       {std::array{DType::i32, DType::f32}, {DType::i64, DType::f64}, {DType::i16, DType::bf16}}) {
+    const Kernel equal = fuse([=](Value a, Value b) { return cast(a, middle) == cast(b, middle); });
+    const CheckReport report = checked(equal, dtype, 2);
+    ASSERT_THAT(findings_of(report), StartsWith("cast chain: in0 goes from "));
+    const std::vector<Tensor>& inputs = report.findings[0].witness.inputs;
+    EXPECT_NE(download(equal(inputs)[0]).bits, download(ops::eq(inputs[0], inputs[1])).bits);
+    EXPECT_EQ(findings_of(checked(equal, DType::i8, 2)), "nothing found\n");
+  }
+  const Kernel masked = fuse([](Value a, Value b, Value x) {
+    return select(cast(a, DType::f32) == cast(b, DType::f32), x, 0);
+  });
+  const TensorSpec ids(DType::i32, {8});
+  EXPECT_THAT(findings_of(check(masked, {ids, ids, TensorSpec(DType::f32, {8})})),
+              StartsWith("cast chain: "));
+  const Kernel sign = fuse([](Value a) { return cast(a, DType::f32) > 0; });
+  EXPECT_EQ(findings_of(checked(sign, DType::i32)), "nothing found\n");
 }
 
 TEST(Check, FindsIntegersThatPassThroughShorterOnes) {

@@ -75,11 +75,8 @@ class AccuracyCheck {
     if (finding.message.empty()) {
       // A fault of a cast or a constant shows as an error too, and is not reported twice.
       if (explains_errors_) return;
-      const std::string conversion = inexact_integer_conversion(space_, values);
-      finding.kind = conversion.empty() ? "accuracy" : "cast chain";
-      finding.message = !conversion.empty()
-                            ? conversion
-                            : "a result is much further off than its inputs' last digits explain";
+      finding.kind = "accuracy";
+      finding.message = "a result is much further off than its inputs' last digits explain";
     }
     if (std::ranges::count(report_.findings, finding.kind, &Finding::kind) == 0) {
       report_.findings.push_back(std::move(finding));

@@ -123,6 +123,76 @@ class CastChain {
   Node last_;
 };
 
+/// The floats that are computed from integers alone, after a conversion that cannot hold them all.
+/// Where those lead to an integer or a truth value, as in `f32(a) == f32(b)`, the floats were only
+/// a means. The fault shows if the result depends on which way the conversion rounds, which needs
+/// no wider dtype to compare with.
+class RoundedIntegers {
+ public:
+  RoundedIntegers(const FlatGraph& graph, const std::vector<bool>& uniform)
+      : graph_(graph), conversions_(graph.nodes.size(), kNone), matters_(graph.nodes.size()) {
+    std::vector<bool> has_float_data(graph.nodes.size());
+    for (NodeId id = 0; id < graph.size(); ++id) {
+      const Node& node = graph[id];
+      if (uniform[id]) continue;
+      has_float_data[id] = node.op == Op::input;
+      for (const NodeId arg : node.args) {
+        if (!is_float(graph[arg].dtype)) continue;
+        has_float_data[id] = has_float_data[id] || has_float_data[arg];
+        if (conversions_[id] == kNone) conversions_[id] = conversions_[arg];
+      }
+      if (has_float_data[id]) conversions_[id] = kNone;
+      if (is_rounding(node)) conversions_[id] = id;
+    }
+    // A result that is such a float itself, as of logaddexp, is meant to be rounded.
+    for (const GraphOutput& output : graph.outputs)
+      matters_[output.value] = !is_rounded_float(output.value);
+    for (NodeId id = graph.size(); id-- > 0;) {
+      for (const NodeId arg : graph[id].args) matters_[arg] = matters_[arg] || matters_[id];
+    }
+  }
+
+  std::optional<Suspect> suspect(NodeId end) const {
+    if (conversions_[end] == kNone || is_float(graph_[end].dtype) || !matters_[end])
+      return std::nullopt;
+    const Node& conversion = graph_[conversions_[end]];
+    const std::string_view from = name_of(graph_[conversion.args[0]].dtype);
+    return Suspect{
+        end, "cast chain",
+        fmt::format("{} goes from {} to {}, which cannot hold every {}",
+                    expression_text(graph_, conversion.args[0]), from, name_of(conversion.dtype),
+                    from),
+        fmt::format("the conversions to {} rounded otherwise", name_of(conversion.dtype)),
+        [this, end](Builder& builder) { return rounded_otherwise(builder, end); }};
+  }
+
+ private:
+  static constexpr NodeId kNone = -1;
+
+  bool is_rounding(const Node& node) const {
+    return node.op == Op::cast && is_float(node.dtype) && is_integer(graph_[node.args[0]].dtype) &&
+           !holds_all(node.dtype, graph_[node.args[0]].dtype);
+  }
+  bool is_rounded_float(NodeId id) const {
+    return conversions_[id] != kNone && is_float(graph_[id].dtype);
+  }
+
+  NodeId rounded_otherwise(Builder& builder, NodeId end) const {
+    std::vector<NodeId> copies;
+    for (NodeId id = 0; id <= end; ++id) {
+      Node node = graph_[id];
+      if (conversions_[id] == id) node.mode = node.mode == Round::CEIL ? Round::FLOOR : Round::CEIL;
+      for (NodeId& arg : node.args) arg = copies[arg];
+      copies.push_back(is_rounded_float(id) || id == end ? builder.add(node) : id);
+    }
+    return copies.back();
+  }
+
+  const FlatGraph& graph_;
+  std::vector<NodeId> conversions_;  ///< for each node, the first such conversion that it reads
+  std::vector<bool> matters_;
+};
+
 /// Its dtype has no right value to mend it with, so the next one shows where it matters.
 std::optional<Suspect> lost_constant(const FlatGraph& graph, NodeId id) {
   const Node& node = graph[id];
@@ -147,12 +217,16 @@ void check_conversions(const Space& space, const Effort& effort, CheckReport& re
   const Closed& closed = space.operators[0];
   const FlatGraph& graph = closed.graph;
   const std::vector<bool> uniform = uniform_nodes(space, graph);
+  const RoundedIntegers rounded_integers(graph, uniform);
   size_t suspects = 0;
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    if ((node.op != Op::cast && node.op != Op::wrap_cast) || node.dtype == DType::boolean) continue;
-    std::optional<Suspect> suspect = lost_constant(graph, id);
-    if (!suspect) suspect = CastChain(graph, uniform, id).suspect();
+    std::optional<Suspect> suspect;
+    if ((node.op == Op::cast || node.op == Op::wrap_cast) && node.dtype != DType::boolean) {
+      suspect = lost_constant(graph, id);
+      if (!suspect) suspect = CastChain(graph, uniform, id).suspect();
+    }
+    if (!suspect) suspect = rounded_integers.suspect(id);
     if (!suspect || ++suspects > kMostSuspects) continue;
     if (std::ranges::count(report.findings, suspect->message, &Finding::message) != 0) continue;
 

@@ -73,21 +73,4 @@ std::string overflowing_step(const Space& space, const Case& values, size_t outp
   return {};
 }
 
-std::string inexact_integer_conversion(const Space& space, const Case& values) {
-  const FlatGraph& graph = space.operators[0].graph;
-  if (!is_on_integers(space, graph) || is_too_large_to_trace(space)) return {};
-  const Results steps = steps_of(with_every_step(space.operators[0]), values, graph.outputs.size());
-  for (const Node& node : graph.nodes) {
-    if (node.op != Op::cast || !is_float(node.dtype)) continue;
-    const Elements& source = steps[node.args[0]];
-    for (const uint64_t bits : source.bits) {
-      if (is_float(source.dtype) || is_representable(bits, source.dtype, node.dtype)) continue;
-      return fmt::format("{} goes from {} to {}, which cannot hold {}",
-                         expression_text(graph, node.args[0]), name_of(source.dtype),
-                         name_of(node.dtype), format_element(bits, source.dtype));
-    }
-  }
-  return {};
-}
-
 }  // namespace tiledag::detail::verify

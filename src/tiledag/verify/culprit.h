@@ -1,6 +1,6 @@
 #pragma once
 
-// Names the step of the space's operator that spoils one case. Each gives an empty text for none.
+// Names the step of the space's operator that spoils one case. It gives an empty text for none.
 
 #include <string>
 
@@ -10,8 +10,5 @@ namespace tiledag::detail::verify {
 
 /// The first step on the way to an output that is not finite, though it is in f64.
 std::string overflowing_step(const Space& space, const Case& values, size_t output);
-
-/// In an operator on integers, the first conversion to a float that changes a value.
-std::string inexact_integer_conversion(const Space& space, const Case& values);
 
 }  // namespace tiledag::detail::verify

@@ -56,7 +56,7 @@ std::vector<bool> uniform_nodes(const Space& space, const FlatGraph& graph) {
 bool is_on_integers(const Space& space, const FlatGraph& graph) {
   return std::ranges::none_of(space.unknowns, is_float_input) &&
          std::ranges::all_of(graph.outputs, [&](const GraphOutput& output) {
-           return is_integer(graph[output.value].dtype);
+           return !is_float(graph[output.value].dtype);
          });
 }
 

@@ -9,7 +9,7 @@ namespace tiledag::detail::verify {
 /// For each node, whether it comes from constants and Vars alone.
 std::vector<bool> uniform_nodes(const Space& space, const FlatGraph& graph);
 
-/// Whether a graph takes and gives integers, so that floats are only its means.
+/// Whether a graph takes and gives no floats, so that floats are only its means.
 bool is_on_integers(const Space& space, const FlatGraph& graph);
 
 /// The same formula, with its float steps and outputs in f64, and also the inputs that are floats
