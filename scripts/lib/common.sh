@@ -9,6 +9,8 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/tiledag
 # For the Python package, its tests and the benchmarks; see python_environment.sh.
 environment=$cache/bench-env
 python=$environment/bin/python
+# shellcheck disable=SC2034 # for the scripts that install
+requirements=$root/scripts/requirements.txt
 # Paths become relative, so that a second build folder, such as a wheel's, finds the first's objects.
 export CCACHE_BASEDIR=$root
 
