@@ -43,7 +43,7 @@ def respelled(definition: _core.Definition, args: Args, kwargs: Kwargs) -> tuple
         for parameter, value in zip(further, args[len(positional) :], strict=False):
             give(parameter, value)
         args = args[: len(positional)]
-    if name == "var" and len(args) == 2 and isinstance(args[1], bool):
+    if name in ("var", "std") and len(args) == 2 and isinstance(args[1], bool):
         give("unbiased", args[1])
         args = args[:1]
     if name == "dropout" and "train" in kwargs:

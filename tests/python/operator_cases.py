@@ -191,6 +191,8 @@ CASES = [
     _reduction("prod", 0, keepdim=True),
     _reduction("var", 0, correction=0),
     _reduction("var", 2, False, True),
+    _reduction("std", (0, 2), correction=2),
+    _reduction("std", 2, False, True),
     *[_reduction(name, dim) for name in ("softmax", "log_softmax") for dim in (-1, 0)],
     _reduction("layer_norm", SHAPE[1:]),
     _reduction("layer_norm", tensors=3, call=lambda f, x, w, b: f(x, [23], w[0, 0], b[0, 0], 0.5)),

@@ -156,6 +156,7 @@ Value number_dag(const Value& x, std::string_view first_name, const Value& first
 }
 
 Value thresholded(const Value& x, const Value& threshold, const Value& value) {
+  require_storable("value", value, x.dtype());
   return number_dag<activations::Threshold>(x, "threshold", threshold, "value", value);
 }
 

@@ -71,6 +71,20 @@ void require_in_range(std::string_view parameter, const Value& number, DType dty
                              format_element(highest_bits(dtype), dtype)));
 }
 
+void require_storable(std::string_view parameter, const Value& number, DType dtype) {
+  if (!is_float(dtype) || dtype == DType::f64) return require_in_range(parameter, number, dtype);
+  const double largest = to_double(format_of(dtype).largest(), dtype);
+  const double beyond = std::nextafter(largest, HUGE_VAL);
+  constexpr double kEnd = std::numeric_limits<double>::max();
+  const auto keep_out = [&](double from, double to, std::string_view side, double edge) {
+    require_number(number, {from, to, NumberSet::Kind::outside},
+                   fmt::format("{} must be at {} {} to fit {}, or be infinite", parameter, side,
+                               edge, name_of(dtype)));
+  };
+  keep_out(beyond, kEnd, "most", largest);
+  keep_out(-kEnd, -beyond, "least", -largest);
+}
+
 size_t choice_of(std::string_view parameter, std::string_view given,
                  std::initializer_list<std::string_view> choices) {
   const auto* found = std::ranges::find(choices, given);

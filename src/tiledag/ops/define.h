@@ -61,6 +61,10 @@ std::optional<double> known_number(const Value& value);
 /// If `dtype` is an integer, the number must lie within its range. It may have a fraction.
 void require_in_range(std::string_view parameter, const Value& number, DType dtype);
 
+/// As require_in_range, for a number that is stored as it is. So a float dtype refuses a finite one
+/// that it cannot hold too: -1e9 would be -inf in f16, of which a softmax makes NaN.
+void require_storable(std::string_view parameter, const Value& number, DType dtype);
+
 /// The place of a String among those that the parameter takes.
 size_t choice_of(std::string_view parameter, std::string_view given,
                  std::initializer_list<std::string_view> choices);

@@ -119,7 +119,7 @@ TILEDAG_OPERATOR(masked_fill, "(Tensor input, Mask mask, Operand value) -> Tenso
   return of_any("`input`, with `value` where `mask` holds. The dtype stays that of `input`.",
                 [](const Value& x, const Value& mask, const Value& value) {
                   const Common common({x, mask, value}, x.dtype());
-                  require_in_range("value", value, x.dtype());
+                  require_storable("value", value, x.dtype());
                   const bool truncates = is_integer(x.dtype()) && is_float(value.dtype());
                   const Value fill = truncates ? cast(common.number(value), x.dtype()) : value;
                   return common.result(select(mask, common(fill), common(x)));

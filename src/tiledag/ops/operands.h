@@ -57,6 +57,13 @@ inline Value of_floats(Value (*function)(const Value&), const Value& x) {
   return common.result(function(common(x)));
 }
 
+/// A primitive that takes axes.
+inline Value over_axes(Op op, const Value& x, const Dims& axes, int mode = 0) {
+  Builder& builder = builder_of({x});
+  return value_of(builder, builder.apply(op, {ValueAccess::node(builder, x)}, mode,
+                                         AxisSet::of(axes, builder.graph().name).bits));
+}
+
 /// Clamps that keep NaN, and are one instruction each.
 inline Value no_less_than(const Value& x, const Value& bound) {
   return select(bound > x, bound, x);

@@ -3,19 +3,13 @@
 
 #include <tiledag/dag/axis_set.h>
 #include <tiledag/ops/operands.h>
+#include <tiledag/ops/statistics.h>
 
 namespace tiledag::detail {
 namespace {
 
 using Reduction = Value (*)(const Value&, const Dims&, bool);
 using Axes = const std::optional<Dims>&;
-
-/// A primitive that takes axes.
-Value over_axes(Op op, const Value& x, const Dims& axes, int mode = 0) {
-  Builder& builder = builder_of({x});
-  return value_of(builder, builder.apply(op, {ValueAccess::node(builder, x)}, mode,
-                                         AxisSet::of(axes, builder.graph().name).bits));
-}
 
 void require_float_result(DType dtype) {
   if (!is_float(dtype))
@@ -51,41 +45,28 @@ Value place_of(const Value& x, std::optional<int64_t> dim, bool keepdim) {
   return amin(select(is_found, index, std::numeric_limits<int64_t>::max()), axes, keepdim);
 }
 
-/// x less its rounded mean, which is `rough`; what that rounding leaves in the mean of `rough`; and
-/// the sum of the squares of the true deviations. None of it changes if x is shifted.
-struct Deviations {
-  Deviations(const Value& x, const Dims& axes, bool keepdim)
-      : count(cast(over_axes(Op::extent, x, axes), x.dtype())),
-        rough(x - detach(sum(x, axes, /*keepdim=*/true) / count)),
-        offset(sum(rough, axes, keepdim) / count),
-        squares(no_less_than(fma(-offset * count, offset, sum(rough * rough, axes, keepdim)), 0)) {}
-
-  Value count;
-  Value rough;
-  Value offset;
-  Value squares;
-};
-
-/// The largest element, as a shift that keeps exp in range. Of no elements it is -inf.
-Value peak_of(const Value& x, const Dims& axes) {
-  return detach(over_axes(Op::reduce_max, x, axes, static_cast<int>(Reduced::keep_or_identity)));
+/// Summing over the axes that are now of extent 1 drops them.
+Value kept_or_dropped(const Value& kept, const Dims& axes, bool keepdim) {
+  return keepdim ? kept : sum(kept, axes);
 }
 
-/// log(sum(exp(shifted))). The peak's 1 is kept out of the sum, which would round the rest away.
-Value log_of_total(const Value& shifted, const Dims& axes, bool keepdim) {
-  const Value is_peak = cast(shifted == 0, shifted.dtype());
-  return log1p(sum(exp(shifted) - is_peak, axes, keepdim) + (sum(is_peak, axes, keepdim) - 1));
+template <Value (Moments::*kSpread)(const Value&) const>
+Value spread_of(const Value& input, Axes dim, std::optional<bool> unbiased, bool keepdim,
+                const std::optional<Value>& correction) {
+  if (unbiased && correction) fail("give unbiased or correction, but not both");
+  const Common common = {input};
+  const Dims axes = dim.value_or(Dims());
+  const Moments moments(common(input), axes, Moments::Range::whole);
+  const Value spread = (moments.*kSpread)(correction.value_or(unbiased.value_or(true)));
+  return common.result(kept_or_dropped(spread, axes, keepdim));
 }
 
-template <bool kTakesLog>
+template <Value (*kAlong)(const Value&, const Dims&)>
 Value normalised_exp(const Value& input, int64_t dim, std::optional<DType> dtype) {
   const Common common({input}, dtype.value_or(input.dtype()));
   require_float_result(common.dtype());
   const Value x = common(common.dtype() == input.dtype() ? input : cast(input, *dtype));
-  const Value shifted = x - peak_of(x, {dim});
-  if (kTakesLog) return common.result(shifted - log_of_total(shifted, {dim}, /*keepdim=*/true));
-  const Value weight = exp(shifted);
-  return common.result(weight * (1 / sum(weight, {dim}, /*keepdim=*/true)));
+  return common.result(kAlong(x, {dim}));
 }
 
 Dims last_axes(const Dims& normalized_shape) {
@@ -195,36 +176,32 @@ TILEDAG_OPERATOR(var,
   return {.summary =
               "The variance along `dim`, of N - `correction` degrees of freedom.\n"
               "The correction is 1 by default, and 0 with `unbiased=False`.",
-          .formula = [](const Value& input, Axes dim, std::optional<bool> unbiased, bool keepdim,
-                        const std::optional<Value>& correction) {
-            if (unbiased && correction) fail("give unbiased or correction, but not both");
-            const Common common = {input};
-            const Deviations spread(common(input), dim.value_or(Dims()), keepdim);
-            const Value freedom = spread.count - correction.value_or(unbiased.value_or(true));
-            return common.result(spread.squares / no_less_than(freedom, 0));
-          }};
+          .formula = spread_of<&Moments::variance>};
+}
+
+TILEDAG_OPERATOR(std,
+                 "(Tensor input, Ints? dim=None, Bool? unbiased=None, Bool keepdim=False, *, "
+                 "Real? correction=None) -> Tensor") {
+  return {.summary = "The square root of `var`, with no overflow on the way.",
+          .formula = spread_of<&Moments::deviation>};
 }
 
 TILEDAG_OPERATOR(logsumexp, "(Tensor input, Ints? dim=None, Bool keepdim=False) -> Tensor") {
-  return {.summary = "`log(sum(exp(input), dim))`, with no overflow on the way.",
-          .dtypes = kAnyDType,
-          .formula = [](const Value& input, Axes dim, bool keepdim) {
-            const Common common = Common::floats({input});
-            const Dims axes = dim.value_or(Dims());
-            const Value peak = peak_of(common(input), axes);
-            const Value shift = select(is_inf(peak), 0, peak);
-            const Value result =
-                log_of_total(common(input) - shift, axes, /*keepdim=*/true) + shift;
-            // Summing over the axes that are now of extent 1 drops them.
-            return common.result(keepdim ? result : sum(result, axes));
-          }};
+  return {
+      .summary = "`log(sum(exp(input), dim))`, with no overflow on the way.",
+      .dtypes = kAnyDType,
+      .formula = [](const Value& input, Axes dim, bool keepdim) {
+        const Common common = Common::floats({input});
+        const Dims axes = dim.value_or(Dims());
+        return common.result(kept_or_dropped(logsumexp_along(common(input), axes), axes, keepdim));
+      }};
 }
 
 TILEDAG_OPERATOR(softmax, "(Tensor input, Int dim=-1, DType? dtype=None) -> Tensor") {
   return {
       .summary = "`exp(input)`, scaled to a sum of 1 along `dim`. Integers need a float `dtype`.",
       .dtypes = kAnyDType,
-      .formula = normalised_exp</*kTakesLog=*/false>,
+      .formula = normalised_exp<softmax_along>,
       .example = "dtype=f32"};
 }
 
@@ -232,27 +209,27 @@ TILEDAG_OPERATOR(log_softmax, "(Tensor input, Int dim=-1, DType? dtype=None) -> 
   return {
       .summary = "`input - logsumexp(input, dim, keepdim=True)`. Integers need a float `dtype`.",
       .dtypes = kAnyDType,
-      .formula = normalised_exp</*kTakesLog=*/true>,
+      .formula = normalised_exp<log_softmax_along>,
       .example = "dtype=f32"};
 }
 
 TILEDAG_OPERATOR(layer_norm,
                  "(Tensor input, Ints normalized_shape, Tensor? weight=None, Tensor? bias=None, "
                  "Real eps=1e-05) -> Tensor") {
-  return {.summary = "`(input - mean) / sqrt(var + eps) * weight + bias`, over the last axes.",
-          .check = check_normalized_shapes,
-          .formula =
-              [](const Value& input, const Dims& shape, const std::optional<Value>& weight,
-                 const std::optional<Value>& bias, const Value& eps) {
-                const Common common = {input};
-                const auto checked = [&](const Value& x) { return ending_in(common(x), shape); };
-                const Deviations spread(checked(input), last_axes(shape), /*keepdim=*/true);
-                const Value y =
-                    (spread.rough - spread.offset) * rsqrt(spread.squares / spread.count + eps);
-                if (weight && bias) return common.result(fma(y, checked(*weight), checked(*bias)));
-                return common.result(weight ? y * checked(*weight) : bias ? y + checked(*bias) : y);
-              },
-          .example = "input=9x70 normalized_shape=70 weight=70 bias=70"};
+  return {
+      .summary = "`(input - mean) / sqrt(var + eps) * weight + bias`, over the last axes.",
+      .check = check_normalized_shapes,
+      .formula =
+          [](const Value& input, const Dims& shape, const std::optional<Value>& weight,
+             const std::optional<Value>& bias, const Value& eps) {
+            const Common common = {input};
+            const auto checked = [&](const Value& x) { return ending_in(common(x), shape); };
+            const Value y =
+                Moments(checked(input), last_axes(shape), Moments::Range::usual).standardised(eps);
+            if (weight && bias) return common.result(fma(y, checked(*weight), checked(*bias)));
+            return common.result(weight ? y * checked(*weight) : bias ? y + checked(*bias) : y);
+          },
+      .example = "input=9x70 normalized_shape=70 weight=70 bias=70"};
 }
 
 TILEDAG_OPERATOR(
@@ -267,10 +244,7 @@ TILEDAG_OPERATOR(
                  const std::optional<Value>& eps) {
                 const Common common = {input};
                 const Value x = ending_in(common(input), shape);
-                const double epsilon = common.is_f64() ? std::numeric_limits<double>::epsilon()
-                                                       : std::numeric_limits<float>::epsilon();
-                const Value square = mean(x * x, last_axes(shape), /*keepdim=*/true);
-                const Value y = x * rsqrt(square + eps.value_or(epsilon));
+                const Value y = x * inverse_root_mean_square(x, last_axes(shape), eps);
                 return common.result(weight ? y * ending_in(common(*weight), shape) : y);
               },
           .example = "input=9x70 normalized_shape=70 weight=70"};

@@ -76,6 +76,7 @@ void bind_guards(nb::module_& module);
 void bind_dispatcher(nb::module_& module);
 void bind_tracing(nb::module_& module);
 void bind_operators(nb::module_& module);
+void bind_formulas(nb::module_& module);
 void bind_verifying(nb::module_& module);
 
 }  // namespace tiledag::python

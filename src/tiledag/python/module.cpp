@@ -125,6 +125,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_tracing(module);
   bind_operators(module);
   bind_dispatcher(module);
+  bind_formulas(module);
   bind_verifying(module);
 
   module.attr("version") = detail::kVersion;
