@@ -387,13 +387,13 @@ def test_what_we_lack_or_refuse_is_left_and_reported():
 
 def test_an_operator_that_the_library_refuses_is_left():
     def f(x):
-        return [F.threshold(x + 1, 300, 2) * 2]
+        return [(x + 1) % 300 * 2]
 
     x = torch.arange(5, dtype=torch.uint8)
     module = make_fx(f, tracing_mode="fake")(x)
     report = Report()
     Compiler(Options(report)).compile("inference", module, [x])
-    assert "range of u8" in left_in(report)["threshold"]
+    assert "range of u8" in left_in(report)["remainder"]
     assert report.graphs[0].fused == [("add",), ("mul",)]
 
 

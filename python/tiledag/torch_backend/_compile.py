@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch._dynamo.backends.common import aot_autograd
 
+from . import _replay
+from ._eager_strides import EagerStrides
 from ._hand_written import Attention
 from ._kernel import UnfitOperators
 from ._layouts import choose_layouts, takes_channels_last
@@ -25,21 +27,26 @@ def backend(
     mode: str | None = None,
     options: Mapping[str, object] | None = None,
 ) -> Any:
-    """Dynamo calls this for each graph that it captures. `mode` is Inductor's, and is ignored."""
-    compiler = Compiler(Options.parse(options or {}))
-    return aot_autograd(
-        inference_compiler=functools.partial(compiler.compile, "inference"),
-        fw_compiler=functools.partial(compiler.compile, "forward"),
-        bw_compiler=functools.partial(compiler.compile, "backward"),
-        partition_fn=compiler.partition,
-    )(module, example_inputs)
+    """Dynamo calls this for each graph that it captures. `mode` is one of Inductor's."""
+    compiler = Compiler(Options.parse(options or {}), replays=mode in _replay.MODES)
+    with EagerStrides():
+        return aot_autograd(
+            inference_compiler=functools.partial(compiler.compile, "inference"),
+            fw_compiler=functools.partial(compiler.compile, "forward"),
+            bw_compiler=functools.partial(compiler.compile, "backward"),
+            partition_fn=compiler.partition,
+        )(module, example_inputs)
+
+
+backend.reset = _replay.reset  # type: ignore[attr-defined]  # for torch.compiler.reset
 
 
 class Compiler:
     """Compiles the graphs that come from one of Dynamo's."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, replays: bool = False) -> None:
         self._options = options
+        self._replayer = _replay.Replayer() if replays else None
         self._is_channels_last = False
         #: The forward graph's later outputs are seen by the backward graph alone.
         self._visible_outputs: int | None = None
@@ -68,4 +75,8 @@ class Compiler:
             fused = [tuple(map(name_of, region.nodes())) for region in writer.regions]
             fused += [(name_of(x.origin),) for x in graph.values if isinstance(x, Attention)]
             self._options.report.graphs.append(GraphReport(kind, fused, graph.left, writer.source))
-        return writer.function(kind)
+        run = writer.function(kind)
+        if self._replayer:
+            run = self._replayer.replayed(run, kind, module)
+        run._boxed_call = True  # type: ignore[attr-defined]  # It takes its inputs as one list.
+        return run

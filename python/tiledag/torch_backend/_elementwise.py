@@ -1,22 +1,24 @@
 """Rules for elementwise operators and their gradients."""
 
-import math
 from typing import Any
 
 import torch
 
 from .. import _operators as td
 from .._operator import OPERATORS
+from ._library import gradient_of
 from ._rules import aten, lowers
-from ._runtime import draw_mask
+from ._runtime import draw_mask, draw_mask_on_gpu, empty
 from ._sizes import dense_strides
 from ._values import (
     Call,
+    Computed,
     Formula,
     Map,
     Refusal,
     Spec,
     Value,
+    base_of,
     cast,
     converted,
     in_dtype,
@@ -158,6 +160,8 @@ def _where(result: Spec, mask: Value, a: Any, b: Any) -> Value:
 @lowers("masked_fill.Scalar masked_fill.Tensor", takes_result=True)
 def _masked_fill(result: Spec, x: Value, mask: Value, fill: Any) -> Value:
     if _is_tensor(fill):
+        if torch.promote_types(fill.dtype, x.dtype) != x.dtype:
+            raise Refusal("eager raises an error for a value that the dtype cannot hold")
         return _where(result, mask, fill, x)
     return Map(td.masked_fill, [x, mask, fill], x.dtype)
 
@@ -172,34 +176,21 @@ def _copy(result: Spec, x: Value, *options: Any) -> Value:
 @lowers("native_dropout", takes_result=True)
 def _dropout(result: Spec, x: Value, p: float, is_training: bool | None) -> tuple[Value, Value]:
     """PyTorch draws the mask, so that a seed gives what it gives in eager."""
-    if x.device.type != "cpu" or is_training is False or not 0 < p < 1:
+    is_on_cpu = x.device.type == "cpu"
+    # On a GPU, drawing the mask costs as much as all of dropout, so it must spare storing x.
+    if is_training is False or not 0 < p < 1 or not (is_on_cpu or isinstance(base_of(x), Computed)):
         raise Refusal("PyTorch draws its random numbers")
     spec = Spec(x.shape, result.strides, torch.bool, x.device)
-    mask = Call(draw_mask, [spec.shape, spec.strides, 1 - p], spec=spec)
+    if is_on_cpu:
+        mask = Call(draw_mask, [spec.shape, spec.strides, 1 - p], spec=spec)
+    else:
+        like = Call(empty, [x.shape, result.strides, x.dtype, x.device])
+        mask = Call(draw_mask_on_gpu, [like, p], spec=spec)
     return wide(_masked, x, mask, 1 / (1 - p)), mask
 
 
 def _masked(x: Any, mask: Any, scale: float) -> Any:
     return x * (mask * scale)
-
-
-def _gelu_gradient(g: Any, x: Any, approximate: str) -> Any:
-    if approximate == "none":
-        density = td.exp(x * x * -0.5) * (1 / math.sqrt(2 * math.pi))
-        return g * (0.5 * (1 + td.erf(x * math.sqrt(0.5))) + x * density)
-    rate, cubic = math.sqrt(2 / math.pi), 0.044715
-    t = td.tanh(rate * (x + cubic * (x * x * x)))
-    return g * (0.5 * (1 + t) + 0.5 * x * (1 - t * t) * (rate * (1 + 3 * cubic * (x * x))))
-
-
-def _silu_gradient(g: Any, x: Any) -> Any:
-    gate = td.sigmoid(x)
-    return g * gate * (1 + x * (1 - gate))
-
-
-def _mish_gradient(g: Any, x: Any) -> Any:
-    gate = td.tanh(td.softplus(x))
-    return g * (gate + x * td.sigmoid(x) * (1 - gate * gate))
 
 
 def _elu_gradient(g: Any, a: float, scale: float, rate: float, is_result: bool, x: Any) -> Any:
@@ -216,9 +207,9 @@ def _softplus_gradient(g: Any, x: Any, beta: float, threshold: float) -> Any:
 
 
 _in_floats("native_dropout_backward", _masked)
-_in_floats("gelu_backward", _gelu_gradient)
-_in_floats("silu_backward", _silu_gradient)
-_in_floats("mish_backward", _mish_gradient)
+_in_floats("gelu_backward", gradient_of(td.gelu))
+_in_floats("silu_backward", gradient_of(td.silu))
+_in_floats("mish_backward", gradient_of(td.mish))
 _in_floats("elu_backward", _elu_gradient)
 _in_floats("hardswish_backward", _hardswish_gradient)
 _in_floats("softplus_backward", _softplus_gradient)

@@ -11,7 +11,17 @@ from ._axes import Axis, Frame, final_axes, new_frame
 from ._lowering import name_of
 from ._regions import Member, Region
 from ._sizes import Shape
-from ._values import DTYPES, Given, HandWritten, Product, Reduce, Value, base_of, converted
+from ._values import (
+    DTYPES,
+    Given,
+    HandWritten,
+    HostScalar,
+    Product,
+    Reduce,
+    Value,
+    base_of,
+    converted,
+)
 
 _MOST_NAMED = 4
 
@@ -58,9 +68,8 @@ def _axes_of(region: Region) -> list[Axis]:
 class Kernel:
     def __init__(self, region: Region) -> None:
         self.inputs: list[Operand] = []
-        self.numbers = list(
-            {x: None for m in region.members for x in m.value.operands if not x.is_tensor}
-        )
+        operands = {x: None for member in region.members for x in member.value.operands}
+        self.numbers = [x for x in operands if not x.is_tensor or isinstance(x, HostScalar)]
         self.outputs: list[Operand] = []
         self._axes = _axes_of(region)
         self._traced: dict[object, Any] = {}
@@ -107,7 +116,9 @@ class Kernel:
 
         tensors, span = [], set()
         for tensor, (frame, is_read) in zip(value.tensors, member.operands, strict=True):
-            if is_read:
+            if isinstance(tensor, HostScalar):
+                tensors.append(converted(self._traced[tensor], tensor.dtype))
+            elif is_read:
                 tensors.append(self._load(_laid_along(tensor, frame, self._axes)))
                 span |= set(final_axes(frame))
             else:

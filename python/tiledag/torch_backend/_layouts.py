@@ -1,4 +1,4 @@
-"""Chooses the tensors whose strides need not be eager's.
+"""Chooses the tensors whose strides need not be eager's, and those whose strides are enforced.
 
 Convolutions on the CPU are faster on channels-last tensors, and our kernels take any strides. So a
 tensor that only those two see is made channels-last.
@@ -61,15 +61,16 @@ def choose_layouts(
         if call not in convolutions:
             for operand in call.operands:
                 _pin(operand)
+
+    # The graph's views, and the copies that it leaves out, rest on inferred strides. But an
+    # operator may give others, and so may one whose result the forward graph saved.
+    unsure: list[Given] = [call for call in calls if not _is_view_or_number(call)]
+    for value in unsure + (graph.inputs if is_backward else []):
+        value.needs_restriding = value.is_pinned and 0 not in (value.strides or [0])
     if not is_channels_last:
         return
 
     picked = [c for c in calls if c.target is operator.getitem and c.args[0] in convolutions]
-    saved = graph.inputs if is_backward else []
-    unsure: list[Given] = [*convolutions, *picked, *saved]
-    for value in unsure:
-        value.needs_restriding = value.is_pinned and value.rank == 4 and _is_static(graph, value)
-
     seeds = [*convolutions, *picked, *(x for call in convolutions for x in call.operands)]
     for image in _images_joined_to(graph, seeds):
         if isinstance(image, Computed) and not image.is_pinned:
@@ -77,6 +78,12 @@ def choose_layouts(
     for call in convolutions:
         count = _CONVOLUTIONS[call.target]
         call.args[:count] = [Call(channels_last, [operand]) for operand in call.args[:count]]
+
+
+def _is_view_or_number(call: Call) -> bool:
+    """A view's strides follow from those of its source, which is pinned."""
+    maker = call.args[0] if call.target is operator.getitem else call
+    return not call.is_tensor or bool(getattr(getattr(maker, "target", None), "is_view", False))
 
 
 def _is_static(graph: Graph, value: Value) -> bool:

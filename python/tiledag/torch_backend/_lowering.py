@@ -1,6 +1,7 @@
 """An FX graph in, Values out. An operator with no rule, or whose rule refuses, becomes a Call."""
 
 import functools
+import math
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ from ._values import (
     Call,
     Computed,
     Given,
+    HostScalar,
     Input,
     Map,
     Number,
@@ -42,6 +44,7 @@ _RESHAPES = {aten.view.default, aten._unsafe_view.default, aten.unsqueeze.defaul
              aten.squeeze.default, aten.squeeze.dim, aten.squeeze.dims, aten.alias.default,
              aten.detach.default}  # fmt: skip
 _VIEWS = _RESHAPES | {aten.expand.default, aten.permute.default, aten.t.default, aten.transpose.int}
+_RESTRIDE = torch.ops.prims.copy_strided.default
 _SIZE_QUERIES = {aten.sym_size.int, aten.sym_numel.default}
 
 
@@ -179,6 +182,9 @@ class _Lowering:
             return args[0][args[1]]
         if node.target in _SIZE_QUERIES and self._is_known([size_of(example)]):
             return Number(size_of(example))
+        if node.target is _RESTRIDE and self._is_its_own(node, args[0]):
+            args[0].strides = self._spec(node).strides  # type: ignore[union-attr]
+            return args[0]
         try:
             if node.target in _VIEWS:
                 return self._view(node, *args)
@@ -187,6 +193,11 @@ class _Lowering:
             return self._by_rule(node, RULES[node.target], args, kwargs)
         except Refusal as refusal:
             return self._call(node, args, kwargs, str(refusal))
+
+    @staticmethod
+    def _is_its_own(node: Node, source: Value) -> bool:
+        """Whether nothing else sees the operand, which can then be made with the wanted strides."""
+        return isinstance(source, Call | Map) and len(node.all_input_nodes[0].users) == 1
 
     @staticmethod
     def _why_no_rule(node: Node) -> str:
@@ -255,7 +266,10 @@ class _Lowering:
         if rule.is_product:
             self._check_product(first)
 
-        arguments = self._arguments(node, args, kwargs, rule)
+        arguments = [
+            HostScalar(x, first.device) if _is_tensor(x) and x.device != first.device else x
+            for x in self._arguments(node, args, kwargs, rule, first)
+        ]
         results = rule.function(*[first] * rule.takes_result, *arguments)
         if examples is not example:
             return _as_eager(results, first)
@@ -271,7 +285,7 @@ class _Lowering:
             example = operand.meta.get("val")
             if _number_like(example) is None:
                 spec = self._checked_spec(example)
-                if spec.device != result.device:
+                if spec.device != result.device and not _is_host_scalar(node, spec):
                     raise Refusal("its tensors are on several devices")
                 # In eval mode, batch norm's saved statistics are empty, and are not read.
                 if node.target is not aten.native_batch_norm_backward.default:
@@ -288,18 +302,49 @@ class _Lowering:
             raise Refusal(reason)
 
     @staticmethod
-    def _arguments(node: Node, args: Sequence[Any], kwargs: Any, rule: Rule) -> list[Any]:
+    def _arguments(
+        node: Node, args: Sequence[Any], kwargs: Any, rule: Rule, result: Spec
+    ) -> list[Any]:
         rest = node.target._schema.arguments[len(args) :]
         arguments = [*args, *(kwargs.get(each.name, each.default_value) for each in rest)]
-        tensors = [x for x in arguments if isinstance(x, Value) and x.is_tensor]
-        if not tensors or any(isinstance(x, complex) for x in arguments):
+        tensors = [x for x in arguments if _is_tensor(x)]
+        if all(x.device != result.device for x in tensors) or any(
+            isinstance(x, complex) for x in arguments
+        ):
             raise Refusal("it has no tensor, or has a complex number")
         if any(isinstance(x, Given) and not x.is_tensor for x in arguments):
             # A kernel would refuse a number that a small integer cannot hold.
             are_wide = all(x.dtype.is_floating_point or x.dtype == torch.int64 for x in tensors)
             if not (rule.takes_symbols and are_wide):
                 raise Refusal("one of its numbers is dynamic")
+        for parameter, x in zip(node.target._schema.arguments, arguments, strict=True):
+            if _is_converted(parameter) and _may_overflow(x, result.dtype):
+                raise Refusal("eager may raise an error for a number that the dtype cannot hold")
         return arguments
+
+
+def _is_tensor(argument: object) -> bool:
+    return isinstance(argument, Value) and argument.is_tensor
+
+
+def _is_host_scalar(node: Node, operand: Spec) -> bool:
+    is_elementwise = torch.Tag.pointwise in node.target.tags
+    return is_elementwise and not operand.shape and operand.device.type == "cpu"
+
+
+def _is_converted(parameter: Any) -> bool:
+    """Whether eager converts the number with a check. One that stands for a tensor has none."""
+    return str(parameter.type) in ("number", "Optional[number]") and parameter.name != "other"
+
+
+def _may_overflow(number: Any, dtype: Any) -> bool:
+    if isinstance(number, Value):
+        return dtype is torch.float16
+    if not isinstance(number, int | float) or dtype == torch.bool:
+        return False
+    if dtype.is_floating_point:
+        return math.isfinite(number) and abs(number) > torch.finfo(dtype).max
+    return not torch.iinfo(dtype).min <= number <= torch.iinfo(dtype).max
 
 
 def _call_method(name: str, owner: Any, *args: Any, **kwargs: Any) -> Any:

@@ -1,10 +1,13 @@
-"""Rules for layer, group and batch norm, and their gradients."""
+"""Rules for layer, RMS, group and batch norm, and their gradients."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
+from .. import _core
 from .. import _operators as td
-from ._reductions import mean_along, mean_and_squares
+from ._library import along, moment, reduced
+from ._reductions import mean_along
 from ._rules import lowers
 from ._sizes import Shape, count_of, quotient
 from ._values import Refusal, Value, count_along, reduce, reshape, wide
@@ -16,9 +19,10 @@ def _times(x: Any, weight: Any) -> Any:
     return x if weight is None else x * weight
 
 
-def _affine(x: Any, mean: Any, scale: Any, weight: Any, bias: Any) -> Any:
-    y = (x - mean) * _times(scale, weight)
-    return y if bias is None else y + bias
+def _affine(y: Any, weight: Any, bias: Any) -> Any:
+    if bias is None:
+        return _times(y, weight)
+    return y + bias if weight is None else td.addcmul(bias, y, weight)
 
 
 def _laid(parameter: Value | None, shape: Shape) -> Any:
@@ -26,12 +30,18 @@ def _laid(parameter: Value | None, shape: Shape) -> Any:
 
 
 def _normalised(
-    x: Value, dims: Sequence[int], weight: Value | None, bias: Value | None, eps: float
-) -> tuple[Value, Value, Value, Value]:
-    """The result, the mean, 1 / the standard deviation, and the sum of squared deviations."""
-    mean, squares = mean_and_squares(x, dims)
-    scale = wide(lambda squares, n: td.rsqrt(squares / n + eps), squares, count_along(x, dims))
-    return wide(_affine, x, mean, scale, weight, bias), mean, scale, squares
+    x: Value,
+    dims: Sequence[int],
+    weight: Value | None,
+    bias: Value | None,
+    eps: float,
+    has_whole_range: bool = False,
+) -> tuple[Value, Value, Value]:
+    """The result, the mean, and 1 / the standard deviation."""
+    of_x = functools.partial(moment, has_whole_range=has_whole_range)
+    mean = reduced(of_x("mean"), x, dims)
+    scale = reduced(of_x("inverse_deviation", eps), x, dims)
+    return wide(_affine, along(of_x("standardised", eps), x, dims), weight, bias), mean, scale
 
 
 def _gradients(
@@ -56,7 +66,7 @@ def _gradients(
 
 @lowers("native_layer_norm")
 def _layer_norm(x: Value, shape: Shape, weight: Any, bias: Any, eps: float) -> Results:
-    return _normalised(x, range(x.rank - len(shape), x.rank), weight, bias, eps)[:3]
+    return _normalised(x, range(x.rank - len(shape), x.rank), weight, bias, eps)
 
 
 @lowers("native_layer_norm_backward")
@@ -65,6 +75,27 @@ def _layer_norm_gradients(
 ) -> Results:
     first = x.rank - len(shape)
     return _gradients(g, x, mean, scale, weight, range(first, x.rank), range(first))
+
+
+@lowers("_fused_rms_norm")
+def _rms_norm(x: Value, shape: Shape, weight: Any, eps: float | None) -> Results:
+    """It is what F.rms_norm calls on a GPU."""
+    dims = range(x.rank - len(shape), x.rank)
+    scale = reduced(lambda x, axes: _core.inverse_root_mean_square(x, axes, eps), x, dims)
+    return wide(lambda x, scale, weight: _times(x * scale, weight), x, scale, weight), scale
+
+
+@lowers("_fused_rms_norm_backward")
+def _rms_norm_gradients(
+    g: Value, x: Value, shape: Shape, scale: Value, weight: Any, wanted: Sequence[bool]
+) -> Results:
+    first = x.rank - len(shape)
+    unit, weighted = wide(td.mul, x, scale), wide(_times, g, weight)
+    slope = mean_along(wide(td.mul, weighted, unit), range(first, x.rank))
+    dx = wide(
+        lambda g, unit, slope, scale: (g - unit * slope) * scale, weighted, unit, slope, scale
+    )
+    return dx, reduce("sum", wide(td.mul, g, unit), range(first))
 
 
 def _grouped(x: Value, groups: int) -> Value:
@@ -80,7 +111,7 @@ def _group_norm(x: Value, weight: Any, bias: Any, *sizes: Any) -> Results:
     *_, groups, eps = sizes
     x = _grouped(x, groups)
     shape = (*x.shape[1:3], 1)
-    return _normalised(x, (2, 3), _laid(weight, shape), _laid(bias, shape), eps)[:3]
+    return _normalised(x, (2, 3), _laid(weight, shape), _laid(bias, shape), eps)
 
 
 @lowers("native_group_norm_backward", takes_symbols=True)
@@ -111,7 +142,7 @@ def _batch_norm_by_running(
     x: Value, weight: Any, bias: Any, mean: Value, variance: Value, momentum: float, eps: float
 ) -> Results:
     mean, scale, bias = _along_channels(x, mean, _running_scale(variance, weight, eps), bias)
-    return wide(_affine, x, mean, scale, None, bias), None, None
+    return wide(lambda x, mean, *more: _affine(x - mean, *more), x, mean, scale, bias), None, None
 
 
 @lowers("_native_batch_norm_legit.no_stats")
@@ -119,7 +150,7 @@ def _batch_norm_by_batch(
     x: Value, weight: Any, bias: Any, is_training: bool, momentum: float, eps: float
 ) -> Results:
     weight, bias = _along_channels(x, weight, bias)
-    return _normalised(x, _all_but_channels(x), weight, bias, eps)[:3]
+    return _normalised(x, _all_but_channels(x), weight, bias, eps, has_whole_range=True)
 
 
 @lowers("_native_batch_norm_legit_functional")
@@ -138,8 +169,8 @@ def _batch_norm(
         return y, None, None, old_mean, old_variance
     dims = _all_but_channels(x)
     weight, bias, old_mean, old_variance = _along_channels(x, weight, bias, old_mean, old_variance)
-    y, mean, scale, squares = _normalised(x, dims, weight, bias, eps)
-    variance = wide(lambda squares, n: squares / (n - 1), squares, count_along(x, dims))
+    variance = reduced(moment("variance", 1.0, has_whole_range=True), x, dims)
+    y, mean, scale = _normalised(x, dims, weight, bias, eps, has_whole_range=True)
 
     def moved(new: Any, old: Any) -> Any:
         return momentum * new + (1 - momentum) * old

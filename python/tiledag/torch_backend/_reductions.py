@@ -6,7 +6,9 @@ from typing import Any
 import torch
 from torch.fx.experimental import _config as shapes_config
 
+from .. import _core
 from .. import _operators as td
+from ._library import along, moment, reduced
 from ._rules import lowers
 from ._sizes import count_of, symbols_of
 from ._values import (
@@ -27,12 +29,6 @@ from ._values import (
 
 def mean_along(x: Value, dims: Sequence[int]) -> Value:
     return reduce("mean", x, dims)
-
-
-def mean_and_squares(x: Value, dims: Sequence[int]) -> tuple[Value, Value]:
-    """The mean, and the sum of the squared deviations from it."""
-    mean = mean_along(x, dims)
-    return mean, reduce("sum", wide(lambda x, mean: td.square(x - mean), x, mean), dims)
 
 
 def _converted(x: Value, dtype: Any) -> Value:
@@ -89,17 +85,20 @@ _finds_extreme("max", td.argmax)
 _finds_extreme("min", td.argmin)
 
 
-@lowers("var_mean.correction")
-def _variance_and_mean(x: Value, dims: Any, correction: Any, keepdim: bool) -> tuple[Value, Value]:
-    dims = dims_of(x, dims)
-    mean, squares = mean_and_squares(x, dims)
-    lost = 1.0 if correction is None else float(correction)
-    count = count_along(x, dims)
-    return wide(lambda s, n: s / td.maximum(n - lost, 0.0), squares, count), mean
+def _spreads(name: str, method: str) -> None:
+    @lowers(f"{name}.correction")
+    def spread(x: Value, dims: Any, correction: Any, keepdim: bool) -> Value:
+        lost = 1.0 if correction is None else float(correction)
+        return reduced(moment(method, lost, has_whole_range=True), x, dims_of(x, dims))
+
+    @lowers(f"{name}_mean.correction")
+    def with_mean(x: Value, dims: Any, *more: Any) -> tuple[Value, Value]:
+        mean = reduced(moment("mean", has_whole_range=True), x, dims_of(x, dims))
+        return spread(x, dims, *more), mean
 
 
-lowers("var.correction")(lambda *arguments: _variance_and_mean(*arguments)[0])
-lowers("std.correction")(lambda *arguments: wide(td.sqrt, _variance_and_mean(*arguments)[0]))
+_spreads("var", "variance")
+_spreads("std", "deviation")
 
 
 @lowers("linalg_vector_norm", takes_result=True)
@@ -117,39 +116,30 @@ def _logsumexp(result: Spec, x: Value, dims: Any, keepdim: bool) -> Value:
     return reduce("logsumexp", _converted(x, result.dtype), dims_of(x, dims))
 
 
-def _softmax_parts(x: Value, dim: int) -> tuple[Value, Value, Value, Value]:
+def _softmax_dims(x: Value, dim: int) -> list[int]:
     dims = dims_of(x, dim)
     # Otherwise, Dynamo compiles again for a size of 0.
     if shapes_config.backed_size_oblivious and symbols_of(x.shape[dim] for dim in dims):
         raise Refusal("its axis may be empty")
-    peak = reduce("amax", x, dims)
-    shifted = wide(td.sub, x, peak)
-    weights = wide(td.exp, shifted)
-    return peak, shifted, weights, reduce("sum", weights, dims)
+    return dims
 
 
 @lowers("_softmax")
-def _softmax(x: Value, dim: int, half_to_float: bool) -> Value:
-    _, _, weights, total = _softmax_parts(x, dim)
-    return wide(lambda weights, total: weights * (1 / total), weights, total)
+def _softmax(x: Value, dim: int, half_to_float: bool = False) -> Value:
+    return along(_core.softmax_along, x, _softmax_dims(x, dim))
 
 
 @lowers("_safe_softmax", takes_result=True)
 def _safe_softmax(result: Spec, x: Value, dim: int, dtype: Any) -> Value:
     """A row that is wholly masked gives zeros."""
-    peak, _, weights, total = _softmax_parts(_converted(x, result.dtype), dim)
-    return wide(
-        lambda w, total, peak: td.where(peak == -torch.inf, 0, w * (1 / total)),
-        weights,
-        total,
-        peak,
-    )
+    x = _converted(x, result.dtype)
+    y, peak = _softmax(x, dim), reduce("amax", x, dims_of(x, dim))
+    return wide(lambda y, peak: td.where(peak == -torch.inf, 0, y), y, peak)
 
 
 @lowers("_log_softmax")
 def _log_softmax(x: Value, dim: int, half_to_float: bool) -> Value:
-    _, shifted, _, total = _softmax_parts(x, dim)
-    return wide(lambda shifted, total: shifted - td.log(total), shifted, total)
+    return along(_core.log_softmax_along, x, _softmax_dims(x, dim))
 
 
 @lowers("_softmax_backward_data")

@@ -181,7 +181,7 @@ class _Cutter:
         _share_reads(region)
         if isinstance(value, Reduce):
             region.has_reduction = True
-            loops = tuple(None if dim in value.dims else axis for dim, axis in enumerate(loops))
+            loops = tuple(None if n == 1 else x for n, x in zip(value.shape, loops, strict=True))
         self._add(region, Member(value, loops, operands))
         return None
 

@@ -10,7 +10,7 @@ from .. import _arrays, _core
 from .._autograd import refuse_tangent
 from .._core import Error
 from .._operator import OPERATORS
-from ._sizes import dense_strides
+from ._sizes import dense_strides, lie_alike
 
 _cast = OPERATORS["cast"]
 #: Of (shape, strides, dtype). It skips the dispatcher.
@@ -30,7 +30,6 @@ def entry_to(run: Callable[[list[Any]], Any]) -> Callable[[list[Any]], Any]:
         finally:
             _core.borrow_torch_threads(before)
 
-    entry._boxed_call = True  # type: ignore[attr-defined]
     return entry
 
 
@@ -44,6 +43,11 @@ def expanded_true(shape: Sequence[int], device: Any) -> Any:
 
 def draw_mask(shape: Sequence[int], strides: Sequence[int], probability: float) -> Any:
     return empty_on_cpu(shape, strides, torch.bool).bernoulli_(probability)
+
+
+def draw_mask_on_gpu(like: Any, probability: float) -> Any:
+    """There, which number an element takes depends on the dtype and the layout."""
+    return torch.native_dropout(like, probability, True)[1]
 
 
 def launch(program: _core.Program, inputs: Any, numbers: Any, outputs: Any) -> None:
@@ -62,11 +66,16 @@ def with_strides(x: Any, strides: Sequence[int]) -> Any:
     shape = x.shape
     if x.stride() == tuple(strides):
         return x
-    if all(a == b or n <= 1 for a, b, n in zip(x.stride(), strides, shape, strict=True)):
+    if lie_alike(shape, x.stride(), strides):
         return x.as_strided(shape, strides).detach()
-    if not _core.describe(x):
+    if x.device.type != "cpu" or not _core.describe(x):
         return empty(shape, strides, x.dtype, x.device).copy_(x)
     return _cast(x.detach(), x.dtype, out=empty(shape, strides, x.dtype, x.device))
+
+
+def with_order(x: Any, order: Sequence[int]) -> Any:
+    """As with_strides, where the sizes depend on the data."""
+    return with_strides(x, dense_strides(x.shape, order))
 
 
 def channels_last(x: Any) -> Any:

@@ -57,3 +57,16 @@ def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Shape:
         strides[dim] = step
         step *= shape[dim]
     return tuple(strides)
+
+
+def dense_order(shape: Shape, strides: Shape) -> tuple[int, ...] | None:
+    """The order for which dense_strides gives these, if there is one."""
+    example = dict.fromkeys(symbols_of(shape + strides), 64)
+    extents, steps = (tuple(sympy.S(x).subs(example) for x in xs) for xs in (shape, strides))
+    order = tuple(sorted(range(len(shape)), key=lambda dim: (-steps[dim], extents[dim] == 1)))
+    return order if lie_alike(extents, steps, dense_strides(extents, order)) else None
+
+
+def lie_alike(shape: Sequence[int], first: Sequence[int], second: Sequence[int]) -> bool:
+    """Whether two sets of strides differ only along extents of 1."""
+    return all(a == b or n <= 1 for n, a, b in zip(shape, first, second, strict=True))

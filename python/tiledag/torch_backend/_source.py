@@ -20,11 +20,11 @@ from . import _runtime
 from ._kernel import Kernel, Operand
 from ._lowering import Graph
 from ._regions import Region
-from ._sizes import dense_strides, is_same_shape
+from ._sizes import dense_order, dense_strides, is_same_shape, symbols_of
 from ._values import Call, Given, Number, Value, View
 
 _VARIABLE = re.compile(r"\bv\d+\b")
-_HELPERS = ("empty", "empty_on_cpu", "expanded_true", "launch", "with_strides")
+_HELPERS = ("empty", "empty_on_cpu", "expanded_true", "launch", "with_order", "with_strides")
 _file_numbers = itertools.count()
 
 
@@ -54,8 +54,7 @@ class Writer:
                 call = self._call(value)
                 self._lines.append(f"{self._new_name(value)} = {call}")
             if isinstance(value, Given) and value.needs_restriding:
-                name = self._names[value]
-                self._lines.append(f"{name} = with_strides({name}, {self._text(value.strides)})")
+                self._restride(value, graph)
         outputs = self._text(graph.outputs)
         body = _with_frees([*self._lines, f"return {outputs}"])
         self.source = "def run(inputs):\n" + "".join(f"    {line}\n" for line in body)
@@ -68,6 +67,13 @@ class Writer:
         linecache.cache[file] = len(self.source), None, self.source.splitlines(True), file
         weakref.finalize(run, linecache.cache.pop, file, None)
         return _runtime.entry_to(run)
+
+    def _restride(self, value: Value, graph: Graph) -> None:
+        name, strides = self._names[value], value.strides or ()
+        if symbols_of(strides) <= graph.symbols.keys():
+            self._lines.append(f"{name} = with_strides({name}, {self._text(strides)})")
+        elif order := dense_order(value.shape, strides):
+            self._lines.append(f"{name} = with_order({name}, {self._text(order)})")
 
     def _new_name(self, value: Value) -> str:
         return self._names.setdefault(value, f"v{len(self._names)}")

@@ -96,6 +96,14 @@ class Call(Given):
         super().__init__(tree_leaves((self.args, self.kwargs)), spec)
 
 
+class HostScalar(Call):
+    """A CPU tensor of rank 0 beside CUDA tensors. Rules see a tensor, and the kernel a number."""
+
+    def __init__(self, tensor: Value, device: Any) -> None:
+        super().__init__(torch.Tensor.item, [tensor], spec=Spec((), (), tensor.dtype, device))
+        self.example = 1.0 if tensor.dtype.is_floating_point else 1
+
+
 class Number(Given):
     """A size, as a run-time number of a kernel. So one kernel serves layers of every size."""
 
@@ -159,6 +167,14 @@ class Reduce(Computed):
         super().__init__(formula, [x], dtype)
         self.dims = dims
         self.shape = tuple(1 if dim in dims else extent for dim, extent in enumerate(x.shape))
+
+
+class Along(Reduce):
+    """As Reduce, but its formula gives the whole shape back, as a softmax does."""
+
+    def __init__(self, formula: Formula, x: Value, dims: Sequence[int], dtype: Any) -> None:
+        super().__init__(formula, x, dims, dtype)
+        self.shape = x.shape
 
 
 class HandWritten(Computed):
