@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from . import _arrays, _core
+from . import _arrays, _core, _foreign
 from ._core import Error
 from ._function import Args, Kwargs, values_of
 from ._tensor import asarray
@@ -58,8 +58,10 @@ def respelled(definition: _core.Definition, args: Args, kwargs: Kwargs) -> tuple
         return args, kwargs  # there, an array of rank 0 may stand for a number
 
     def plain(parameter: str, value: Any) -> Any:
-        is_wanted = parameter in numbers and _is_number_in_memory(value)
-        return _number_in(value, f"{name}: {parameter}") if is_wanted else value
+        if parameter not in numbers or not _is_number_in_memory(value):
+            return value
+        first = next(x for x in (*args, *map(kwargs.get, positional), value) if _arrays.is_array(x))
+        return _number_in(value, first, f"{name}: {parameter}")
 
     names: Sequence[str] = positional + [""] * len(args)
     return tuple(map(plain, names, args)), {key: plain(key, x) for key, x in kwargs.items()}
@@ -79,7 +81,11 @@ def _is_number_in_memory(value: Any) -> bool:
     )
 
 
-def _number_in(array: Any, who: str) -> Any:
+def _number_in(array: Any, first: Any, who: str) -> Any:
+    """Reading it from the GPU that `first` lies on would wait, so there the kernel reads it."""
     if getattr(array, "requires_grad", False):
         raise Error(f"{who} is a number, which has no gradient; pass its .detach(), or use td.fuse")
+    gpu = _foreign.gpu_of(array)
+    if gpu is not None and gpu == _foreign.gpu_of(first):
+        return array
     return array.item() if hasattr(array, "item") else asarray(array).numpy().item()

@@ -29,7 +29,7 @@ def _tensor_of(x: Any) -> Tensor:
     if _arrays.is_dask(x):
         raise Error("asarray: a Dask array has no memory yet; pass its .compute()")
     if _arrays.is_foreign(x):
-        return _foreign.to_tensor(x, "asarray")
+        return _foreign.to_lasting_tensor(x, "asarray")
     if _arrays.is_torch(x):
         from . import _torch
 

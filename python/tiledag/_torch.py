@@ -15,8 +15,8 @@ def empty(dtype: str, shape: Sequence[int], strides: Sequence[int], device: str)
     return torch.empty_strided(shape, strides, dtype=torch_dtype, device=device)
 
 
-def fresh_seed() -> int:
-    return int(torch.randint(2**63 - 1, (), device="cpu"))
+def random_bits(device: str) -> Any:
+    return torch.randint(2**63 - 1, (), device=device)
 
 
 def negation_samples() -> list[tuple[Any, int, int]] | None:

@@ -50,6 +50,19 @@ def test_two_exports_run_in_one_program(tiledag, language):
     assert printed == ["1", "0", "3", "4", "0", "6", "2.718281828459045"]
 
 
+def test_a_number_in_a_tensor_is_checked(tiledag):
+    tiledag("export", "clamp", "i8:8", "i64:", "-o", ".", "--name", "f")
+    body = """
+        int8_t x[2] = {1, 9}, y[2] = {0, 0};
+        int64_t least = 300;
+        printf("%d ", f(x, &least, y, 2, NULL) == TILEDAG_BAD_VALUE && y[0] == 0);
+        printf("%d ", f(x, NULL, y, 2, NULL) == TILEDAG_BAD_POINTER);
+        least = 3;
+        if (f(x, &least, y, 2, NULL)) return 1;
+        printf("%d %d", y[0], y[1]);"""
+    assert run_program(["f.h"], body) == ["1", "1", "3", "9"]
+
+
 def test_bad_arguments_give_a_status_and_nothing_is_written(tiledag):
     tiledag("export", "add", "f32:64x64", "f32:64x64@128,1", "-o", ".", "--name", "f")
     tiledag("export", "amax", "f32:4000000", "-o", ".", "--name", "top")

@@ -132,6 +132,17 @@ def test_a_bad_call_leaves_the_old_output(tiledag, words, reason):
     assert reason in tiledag.refusal("run", *words, "-o", "y.npy")
 
 
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_a_number_in_a_file_has_the_rules_of_a_number(tiledag, device):
+    if device != "cpu":
+        tiledag.use_simulated_gpu()
+    np.save("x.npy", floats(1, 2))
+    np.save("step.npy", np.int64(0))
+    words = ("run", "adamw_step", *["x.npy"] * 4, "step.npy", "--device", device)
+    outputs = ("-o", "p.npy", "-o", "m.npy", "-o", "v.npy")
+    assert "step must be 1 or more, but is 0" in tiledag.refusal(*words, *outputs)
+
+
 def test_cuda_without_a_driver_is_refused(tiledag):
     tiledag.environment["TILEDAG_CUDA_DRIVER"] = str(Path("no-driver.so").resolve())
     np.save("x.npy", floats(1))

@@ -83,6 +83,10 @@ TEST(ApiTables, DriverConstantsHaveTheTypesAndValuesOfCudaH){
 #undef ROW
 }
 
+TEST(ApiTables, MacrosHaveTheValuesOfCudaH) {
+  EXPECT_EQ(cu::kMapToDevice, CU_MEMHOSTALLOC_DEVICEMAP);
+}
+
 TEST(ApiTables, PoolPropertiesHaveTheLayoutOfCudaH) {
   EXPECT_EQ(offsetof(cu::PoolProperties, allocation_type), offsetof(CUmemPoolProps, allocType));
   EXPECT_EQ(offsetof(cu::PoolProperties, handle_types), offsetof(CUmemPoolProps, handleTypes));

@@ -178,6 +178,21 @@ void check_labels(const Application& /*application*/) {
   EXPECT_THAT(download(ops::accuracy(scores, labels)[0]), ElementsAre(0.5));
 }
 
+void check_rule_and_draw_under_capture(const Application& application) {
+  const CallOptions options = {.stream = application.stream};
+  const Tensor x = upload({3}, Device::cuda(0), options.stream);
+  const Tensor p = tensor_of<float>({0}, {}, Device::cuda(0));
+  fresh::begin_capture(options.stream);
+  try {
+    ops::dropout.into(x, x, p, options);
+  } catch (const Error&) {
+    fresh::end_capture(options.stream);
+    throw;
+  }
+  call_driver("cuGraphLaunch", fresh::end_capture(options.stream), options.stream);
+  EXPECT_THAT(download(x, options.stream), ElementsAre(3));
+}
+
 void ask_for_too_much(const Application& /*application*/) {
   EXPECT_NE(error_of([] { Tensor::empty({int64_t{1} << 40}, DType::u8, Device::cuda(0)); }), "");
 }
@@ -225,8 +240,8 @@ TEST(CudaCalls, EachCallOfTheDriverMayFail) {
   if (!enter_intercepted()) return;
   const Trial plan = {.prefix = "cu", .result = kUnknownDriverError};
   std::set<std::string> failed;
-  for (const Scenario scenario :
-       {compute, transfer, use_streams, capture, multiply, check_labels, ask_for_too_much})
+  for (const Scenario scenario : {compute, transfer, use_streams, capture, multiply, check_labels,
+                                  check_rule_and_draw_under_capture, ask_for_too_much})
     fail_each_call(scenario, plan, failed);
   fail_each_call(compute, plan, failed, [] { setenv("TILEDAG_SIM_POOLS", "0", 1); });
 

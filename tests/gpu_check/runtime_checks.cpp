@@ -1,9 +1,12 @@
 // What the runtime assumes of a real driver, as an application with its own streams would meet it.
 
+#include <future>
+
 #include <fmt/core.h>
 
 #include <tiledag/runtime/cuda/cuda_memory.h>
 #include <tiledag/runtime/cuda/gpu.h>
+#include <tiledag/runtime/cuda/loaded_kernel.h>
 #include <tiledag/runtime/process.h>
 #include <tiledag/tiledag.h>
 
@@ -52,22 +55,77 @@ std::string check_stream_order(const ScheduleTally&) {
   return unless_all_are(201, x, stream);
 }
 
+/// Gives an executable graph.
+void* captured(void* stream, const std::function<void()>& work) {
+  void* graph = nullptr;
+  void* executable = nullptr;
+  call_driver("cuStreamBeginCapture_v2", stream, /*global*/ 0);
+  work();
+  call_driver("cuStreamEndCapture", stream, &graph);
+  call_driver("cuGraphInstantiateWithFlags", &executable, graph, 0ULL);
+  return executable;
+}
+
 // The kernel is compiled and loaded inside the capture, and its temporary belongs to the graph.
 std::string check_capture(const ScheduleTally&) {
   void* const stream = new_stream();
   const CallOptions options = {.stream = stream};
   const Tensor x = ones_on(Device::cuda(0), stream);
-  void* graph = nullptr;
-  void* executable = nullptr;
-  call_driver("cuStreamBeginCapture_v2", stream, /*global*/ 0);
-  {
+  void* const graph = captured(stream, [&] {
     const Kernel triple = fuse([](const Value& x) { return x * 3; });
     triple.into({x}, triple({x}, {}, options), {}, options);
-  }
-  call_driver("cuStreamEndCapture", stream, &graph);
-  call_driver("cuGraphInstantiateWithFlags", &executable, graph, 0ULL);
-  for (int i = 0; i < 2; ++i) call_driver("cuGraphLaunch", executable, stream);
+  });
+  for (int i = 0; i < 2; ++i) call_driver("cuGraphLaunch", graph, stream);
   return unless_all_are(81, x, stream);
+}
+
+// With one mask for all replays, half the elements would survive them.
+std::string check_replayed_noise(const ScheduleTally&) {
+  void* const stream = new_stream();
+  const Tensor x = ones_on(Device::cuda(0), stream);
+  void* const graph = captured(stream, [&] { ops::dropout.into(x, x, {.stream = stream}); });
+  for (int i = 0; i < 50; ++i) call_driver("cuGraphLaunch", graph, stream);
+  return unless_all_are(0, x, stream);
+}
+
+// The record of faults is mapped inside the capture, and a kernel writes it across the bus.
+std::string check_recorded_fault(const ScheduleTally&) {
+  void* const stream = new_stream();
+  const Tensor x = ones_on(Device::cuda(0), stream);
+  const float negative = -2;
+  const Tensor limit = Tensor::view(&negative, {}).to(Device::cuda(0), stream);
+  void* const graph =
+      captured(stream, [&] { ops::softshrink.into(x, x, limit, {.stream = stream}); });
+  call_driver("cuGraphLaunch", graph, stream);
+  try {
+    x.to(Device::cpu(), stream);
+  } catch (const Error& error) {
+    if (!std::string_view(error.what())
+             .starts_with("softshrink: lambd must be 0 or more, but is -2"))
+      throw;
+    return unless_all_are(1, x, stream);
+  }
+  return "the fault was not raised";
+}
+
+// Unloading a module waits for the GPU, which must not break a capture that tiledag cannot see.
+std::string check_eviction_beside_capture(const ScheduleTally&) {
+  void* const stream = new_stream();
+  void* const working = new_stream();
+  const auto evict_a_module = [&] {
+    for (int i = 0; i < 2; ++i) {
+      detail::load_source(Device::cuda(0), R"(extern "C" __global__ void idle() {})", "idle")
+          ->launch(1, 1, nullptr, working);
+    }
+  };
+  const Tensor x = ones_on(Device::cuda(0), stream);
+  void* const graph = captured(stream, [&] {
+    ops::add.into(x, x, 1, {.stream = stream});
+    evict_a_module();
+    std::async(std::launch::async, evict_a_module).get();
+  });
+  call_driver("cuGraphLaunch", graph, stream);
+  return unless_all_are(2, x, stream);
 }
 
 std::string check_far_elements(const ScheduleTally&) {
@@ -99,6 +157,9 @@ std::string check_every_gpu(const ScheduleTally&) {
 std::vector<Check> runtime_checks() {
   return {{"runtime: stream order", check_stream_order},
           {"runtime: capture", check_capture},
+          {"runtime: noise in a graph", check_replayed_noise},
+          {"runtime: a fault in a graph", check_recorded_fault},
+          {"runtime: eviction beside a capture", check_eviction_beside_capture},
           {"runtime: elements 2^32 bytes apart", check_far_elements},
           {"runtime: every GPU", check_every_gpu}};
 }

@@ -1,5 +1,5 @@
 """Tests the package of a build folder: --build DIR, else build/. With --installed, the one that
-this Python has installed. CUDA is the simulator of that build."""
+this Python has installed. CUDA is the simulator of that build, or with --gpu the real driver."""
 
 import functools
 import os
@@ -13,6 +13,8 @@ import pytest
 def pytest_addoption(parser):
     parser.addoption("--build", type=Path, default=Path(__file__).parents[2] / "build")
     parser.addoption("--installed", action="store_true")
+    parser.addoption("--gpu", action="store_true")
+    parser.addoption("--only-cuda", action="store_true", help="only the tests that use CUDA")
 
 
 def pytest_configure(config):
@@ -21,8 +23,22 @@ def pytest_configure(config):
         sys.path.insert(0, str(build / "python"))
         paths = [str(build / "python"), os.environ.get("PYTHONPATH")]
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
-    os.environ.setdefault("TILEDAG_CUDA_DRIVER", str(build / "libtiledag_cuda_sim.so"))
+    if config.getoption("--gpu"):
+        # Otherwise each process that uses JAX would take three quarters of the GPU's memory.
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    else:
+        os.environ.setdefault("TILEDAG_CUDA_DRIVER", str(build / "libtiledag_cuda_sim.so"))
     os.environ.setdefault("TILEDAG_CACHE_DIR", str(build / "test-cache"))
+
+
+def uses_cuda(item):
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    return "cuda" in item.fixturenames or parameters.get("device") == "cuda"
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--only-cuda"):
+        items[:] = filter(uses_cuda, items)
 
 
 @functools.cache
@@ -37,11 +53,16 @@ def why_no_cuda():
 
 
 @pytest.fixture
-def cuda():
-    """The name of a GPU. The test is skipped where there is none."""
+def cuda(request):
+    """The name of a GPU. Where there is none the test is skipped, or with --gpu it fails."""
     if why_no_cuda():
-        pytest.skip(why_no_cuda())
+        (pytest.fail if request.config.getoption("--gpu") else pytest.skip)(why_no_cuda())
     return "cuda"
+
+
+@pytest.fixture
+def is_simulated(cuda):
+    return "cuda_sim" in os.environ.get("TILEDAG_CUDA_DRIVER", "")
 
 
 @pytest.fixture(params=["cpu", "cuda"])

@@ -225,3 +225,28 @@ def test_paddle_tensors():
         td.neg(x)
     with paddle.no_grad():
         assert td.neg(x).tolist() == [[1, 2], [3, 4]]
+
+
+@pytest.mark.parametrize("count", [0, 4, 3_000_000])
+def test_a_result_for_pytorch_has_an_ordinary_storage(count):
+    x = torch.arange(count, dtype=torch.float32)
+    grown = td.neg(x).resize_(count + 100)
+    grown[count:] = 7
+    assert torch.equal(grown, torch.cat([-x, torch.full([100], 7.0)]))
+
+    out = td.neg(x).resize_(0)
+    assert torch.equal(torch.cat([x, x, torch.ones(1)], out=out), torch.cat([x, x, torch.ones(1)]))
+    shared = td.neg(x).share_memory_()
+    assert shared.is_shared() and torch.equal(shared, -x)
+    storage = td.neg(x).untyped_storage()
+    assert torch.equal(torch.empty(0).set_(storage, 0, [count + 9])[:count], -x)
+    assert storage.resize_(0).nbytes() == 0
+
+
+def test_a_result_for_pytorch_is_real_under_any_mode():
+    x = torch.ones(3)
+    with torch.device("meta"):
+        assert td.neg(x).tolist() == [-1, -1, -1]
+    with torch.inference_mode():
+        assert td.neg(x).is_inference()
+    assert not td.neg(x).is_inference()

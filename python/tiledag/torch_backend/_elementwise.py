@@ -58,7 +58,7 @@ _promotes("""
     sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf erfc erfinv atan2 hypot
     logaddexp logit xlogy.Tensor copysign.Tensor copysign.Scalar mul.Tensor mul.Scalar div.Tensor
     div.Scalar maximum minimum clamp clamp.Tensor lerp.Scalar lerp.Tensor nan_to_num
-    pow.Tensor_Tensor pow.Scalar bitwise_not bitwise_and.Tensor bitwise_and.Scalar
+    bitwise_not bitwise_and.Tensor bitwise_and.Scalar
     bitwise_or.Tensor bitwise_or.Scalar bitwise_xor.Tensor bitwise_xor.Scalar
     bitwise_left_shift.Tensor bitwise_left_shift.Tensor_Scalar bitwise_right_shift.Tensor
     bitwise_right_shift.Tensor_Scalar relu threshold hardtanh leaky_relu celu sigmoid softplus
@@ -94,6 +94,13 @@ def _power(result: Spec, x: Value, exponent: Any) -> Value:
         return _promoted(result, _POWERS[exponent], x)
     if not result.dtype.is_floating_point and (isinstance(exponent, Value) or exponent < 0):
         raise Refusal("eager raises an error for a negative power of integers")
+    return _promoted(result, td.pow, x, exponent)
+
+
+@lowers("pow.Tensor_Tensor pow.Scalar", takes_result=True, takes_symbols=True)
+def _power_by_tensor(result: Spec, x: Any, exponent: Value) -> Value:
+    if not result.dtype.is_floating_point and exponent.rank == 0:
+        raise Refusal("eager lets a tensor of rank 0 be a negative power of integers")
     return _promoted(result, td.pow, x, exponent)
 
 

@@ -240,6 +240,8 @@ FlatGraph rewrite(const FlatGraph& graph, const RewriteRule& rule) {
     builder.output(replaced[output.value], output.name, output.packed);
     result.outputs.back().origin = output.origin;
   }
+  for (const ValueRule& held : graph.rules)
+    result.rules.push_back({replaced[held.value], held.rule});
   return std::move(builder).finish();
 }
 

@@ -5,6 +5,7 @@ namespace tiledag::detail {
 std::vector<bool> needed_nodes(const FlatGraph& graph) {
   std::vector<bool> needed(graph.nodes.size());
   for (const GraphOutput& output : graph.outputs) needed[output.value] = true;
+  for (const ValueRule& rule : graph.rules) needed[rule.value] = true;
   for (NodeId id = graph.size(); id-- > 0;) {
     if (!needed[id]) continue;
     for (const NodeId arg : graph[id].args) needed[arg] = true;

@@ -8,7 +8,7 @@
 
 namespace tiledag::detail {
 
-/// For each node, whether an output depends on it.
+/// For each node, whether an output or a rule depends on it.
 std::vector<bool> needed_nodes(const FlatGraph& graph);
 
 /// For each node, whether it follows a primitive that leaves_common_shape.

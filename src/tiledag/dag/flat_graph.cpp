@@ -19,6 +19,7 @@ FlatGraph prune(FlatGraph graph) {
   }
   graph.nodes.resize(kept);
   for (GraphOutput& output : graph.outputs) output.value = moved[output.value];
+  for (ValueRule& rule : graph.rules) rule.value = moved[rule.value];
   return graph;
 }
 
@@ -35,6 +36,7 @@ void check_limits(const FlatGraph& graph) {
   if (graph.outputs.empty()) fail("{}: a graph needs at least one output", graph.name);
   check(graph.inputs.size() + graph.outputs.size(), kMaxOperands, "tensor operands");
   check(graph.vars.size(), kMaxVars, "Vars");
+  check(graph.rules.size(), kMaxNodes, "rules");
   check(graph.nodes.size(), kMaxNodes, "nodes");
 }
 

@@ -98,6 +98,12 @@ struct GraphVar {
   std::vector<VarRule> rules = {};
 };
 
+/// A rule on a number that comes in a tensor, or is computed from one. Each element must meet it.
+struct ValueRule {
+  NodeId value = 0;
+  VarRule rule;
+};
+
 struct GraphOutput {
   std::string name;
   NodeId value = 0;
@@ -118,6 +124,8 @@ struct FlatGraph {
   bool common_shape = false;
   /// Math may leave the documented error bounds.
   bool fast_math = false;
+  /// A call checks these before it writes. infer_shapes drops them, so no later pass meets one.
+  std::vector<ValueRule> rules = {};
 
   const Node& operator[](NodeId id) const { return nodes[id]; }
   NodeId size() const { return static_cast<NodeId>(nodes.size()); }
@@ -131,7 +139,7 @@ inline DType stored_dtype(const FlatGraph& graph, const GraphOutput& output) {
   return output.packed ? DType::u8 : graph[output.value].dtype;
 }
 
-/// Drops the nodes that no output needs. Inputs and Vars keep their numbers.
+/// Drops the nodes that no output or rule needs. Inputs and Vars keep their numbers.
 FlatGraph prune(FlatGraph graph);
 
 /// Throws Error if the graph has no output, or passes kMaxOperands, kMaxVars or kMaxNodes.

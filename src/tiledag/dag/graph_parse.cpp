@@ -136,7 +136,8 @@ class GraphParser {
     if (first.starts_with('%')) return read_node(first, line);
     if (first == "input") return read_input(line);
     if (first == "var") return read_var(line);
-    if (first == "rule") return read_rule(line);
+    if (first == "rule") return read_var_rule(line);
+    if (first == "require") return graph().rules.push_back({read_operand(line), read_rule(line)});
     if (first == "output") return read_output(line);
     if (first != "end") {
       fail("expected a %value, 'input', 'var', 'output' or 'end', but found {}", shown_word(first));
@@ -176,8 +177,12 @@ class GraphParser {
     vars.push_back(std::move(var));
   }
 
-  void read_rule(LineReader& line) {
+  void read_var_rule(LineReader& line) {
     if (graph().vars.empty()) fail("a rule follows the Var that it is about");
+    graph().vars.back().rules.push_back(read_rule(line));
+  }
+
+  static VarRule read_rule(LineReader& line) {
     const std::string_view word = line.word();
     const auto* const kind = std::ranges::find(kNumberSetNames, word);
     if (kind == std::end(kNumberSetNames)) {
@@ -187,7 +192,7 @@ class GraphParser {
                              static_cast<NumberSet::Kind>(kind - kNumberSetNames)};
     VarRule rule = {holds, line.name()};
     if (!line.at_end()) rule.owner = line.name();
-    graph().vars.back().rules.push_back(std::move(rule));
+    return rule;
   }
 
   static Scalar read_bound(std::string_view text) {

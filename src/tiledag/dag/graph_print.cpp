@@ -14,6 +14,15 @@ void append_words(std::string& text, const Words&... words) {
 
 std::string bound_text(Scalar bound) { return constant_text(bound.bits(), bound.dtype()); }
 
+std::string rule_text(const VarRule& rule) {
+  std::string text;
+  append_words(text, kNumberSetNames[static_cast<int>(rule.holds.kind)], ' ',
+               bound_text(rule.holds.least), ' ', bound_text(rule.holds.most), ' ',
+               quote_name(rule.text));
+  if (!rule.owner.empty()) append_words(text, ' ', quote_name(rule.owner));
+  return text;
+}
+
 void print_interface(std::string& text, const FlatGraph& graph) {
   append_words(text, "graph ", quote_name(graph.name));
   for (const auto& [word, flag] : kGraphFlags) {
@@ -33,12 +42,7 @@ void print_interface(std::string& text, const FlatGraph& graph) {
     const GraphVar& var = graph.vars[i];
     append_words(text, "var ", std::to_string(i), ' ', quote_name(var.name), ' ',
                  name_of(var.dtype), var.is_seed ? " seed\n" : "\n");
-    for (const auto& [holds, words, owner] : var.rules) {
-      append_words(text, "  rule ", kNumberSetNames[static_cast<int>(holds.kind)], ' ',
-                   bound_text(holds.least), ' ', bound_text(holds.most), ' ', quote_name(words));
-      if (!owner.empty()) append_words(text, ' ', quote_name(owner));
-      text += '\n';
-    }
+    for (const VarRule& rule : var.rules) append_words(text, "  rule ", rule_text(rule), '\n');
   }
 }
 
@@ -78,6 +82,8 @@ std::string print_graph(const FlatGraph& graph) {
   append_words(text, "tiledag ", std::to_string(kGraphVersion), '\n');
   print_interface(text, graph);
   for (NodeId id = 0; id < graph.size(); ++id) print_node(text, id, graph[id]);
+  for (const auto& [value, rule] : graph.rules)
+    append_words(text, "require %", std::to_string(value), ' ', rule_text(rule), '\n');
   for (size_t i = 0; i < graph.outputs.size(); ++i) {
     const GraphOutput& output = graph.outputs[i];
     append_words(text, "output ", std::to_string(i), ' ', quote_name(output.name), " %",

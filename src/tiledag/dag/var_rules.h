@@ -4,15 +4,42 @@
 
 #include <span>
 #include <string>
+#include <vector>
 
 #include <tiledag/dag/flat_graph.h>
 #include <tiledag/dag/value.h>
 
 namespace tiledag::detail {
 
-/// Holds a number to a rule: now if it is written in the source, and at each call if it is a Var.
-/// What is computed at run time is not checked. `text` is like "tau must be positive".
+/// Holds a number to a rule: now if it is written in the source, and at each call if it is a Var,
+/// a tensor of rank 0, or computed from such a tensor. A tensor with axes is no number, and is left
+/// alone. `text` is like "tau must be positive".
 void require_number(const Value& number, NumberSet holds, std::string text);
+
+/// As require_number, for a parameter that is a number by nature, such as a learning rate. If a
+/// tensor with axes is given for it, each element is held to the rule.
+void require_each(const Value& numbers, NumberSet holds, std::string text);
+
+/// The graph that checks another's ValueRules, from the same inputs and Vars. Its outputs are two
+/// i64 of rank 0: the place of the first rule that is broken, or -1, and the bits of a value that
+/// breaks it.
+FlatGraph rule_check_graph(const FlatGraph& graph);
+
+/// Makes the Error for those two outputs. It holds nothing of the graph's nodes.
+class BrokenRules {
+ public:
+  explicit BrokenRules(const FlatGraph& graph);
+  [[noreturn]] void refuse(int64_t place, int64_t bits) const;
+  /// Equal for those that give the same messages.
+  std::string key() const;
+
+ private:
+  struct Message {
+    std::string start;
+    DType dtype;
+  };
+  std::vector<Message> messages_;
+};
 
 /// A value as its Var holds it. Throws Error for one that an integer Var cannot hold.
 uint64_t var_bits(const FlatGraph& graph, const GraphVar& var, Scalar value);

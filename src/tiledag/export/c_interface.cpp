@@ -62,10 +62,15 @@ std::string parameter_name(const std::string& name) {
   return is_taken ? name + "_" : name;
 }
 
+std::string rule_comment(const VarRule& rule, bool is_checked) {
+  return replace_all(replace_all(gpu::comment_text(rule.text), "*/", "* /"), "/*", "/ *") +
+         (is_checked ? "" : " (this is not checked)");
+}
+
 }  // namespace
 
-Interface::Interface(const CallForm& form, const std::string& name)
-    : form_(form), function_(name), file_stem_(name) {
+Interface::Interface(const CallForm& form, const std::string& name, bool is_cuda)
+    : form_(form), is_cuda_(is_cuda), function_(name), file_stem_(name) {
   const gpu::SourceNames names(form.graph());
   if (name.empty()) {
     file_stem_ = names.kernel.substr(0, names.kernel.rfind('_'));
@@ -101,6 +106,19 @@ std::string Interface::parameters(const std::vector<std::string>& tensors,
 std::optional<std::string> Interface::checked_condition(size_t var, const VarRule& rule) const {
   if (is_narrow_float(form_.graph().vars[var].dtype)) return std::nullopt;
   return rule_condition(rule, fmt::format("var{}", var));
+}
+
+/// The function can read only what is on the CPU, and it reads only a plain input of rank 0.
+std::optional<std::string> Interface::checked_condition(const TensorRule& held) const {
+  if (is_cuda_ || !held.input) return std::nullopt;
+  const TensorForm& tensor = form_.tensors[*held.input];
+  if (!tensor.shape.empty() || !tensor.is_read || is_narrow_float(tensor.dtype))
+    return std::nullopt;
+  const std::string pointer = fmt::format("tensor{}", *held.input);
+  const std::optional<std::string> condition = rule_condition(held.rule, "*" + pointer);
+  if (!condition) return std::nullopt;
+  // A bad pointer gets its own status later.
+  return fmt::format("(!{0} || (uintptr_t){0} % sizeof *{0} || {1})", pointer, *condition);
 }
 
 std::string Interface::describe(size_t number) const {
@@ -146,11 +164,11 @@ std::string Interface::declarations(std::string_view linkage) const {
     if (form_.graph().vars[i].is_seed)
       code.line("   {} is the seed of the random numbers.", vars_[i]);
     for (const VarRule& rule : form_.graph().vars[i].rules) {
-      code.line("   {}: {}{}.", vars_[i],
-                replace_all(replace_all(gpu::comment_text(rule.text), "*/", "* /"), "/*", "/ *"),
-                checked_condition(i, rule) ? "" : " (this is not checked)");
+      code.line("   {}: {}.", vars_[i], rule_comment(rule, checked_condition(i, rule).has_value()));
     }
   }
+  for (const TensorRule& held : form_.rules)
+    code.line("   {}.", rule_comment(held.rule, checked_condition(held).has_value()));
   for (size_t size = 0; size < form_.least.size(); ++size) {
     if (form_.least[size] > 0) code.line("   n{} is at least {}.", size, form_.least[size]);
   }
@@ -193,6 +211,10 @@ std::string Interface::definitions(std::string_view linkage) const {
         code.line("if (!{}) return TILEDAG_BAD_VALUE;", *condition);
     }
     code.line("memcpy(&call.vars[{0}], &{1}, sizeof {1});", i, vars[i]);
+  }
+  for (const TensorRule& held : form_.rules) {
+    if (const auto condition = checked_condition(held))
+      code.line("if (!{}) return TILEDAG_BAD_VALUE;", *condition);
   }
   code.line("return status == TILEDAG_OK ? $_run(&call, data) : status;");
   code.close();

@@ -12,7 +12,7 @@ namespace tiledag::detail::exporting {
 class Interface {
  public:
   /// Throws Error for a name that C cannot have. An empty one stands for the graph's.
-  Interface(const CallForm& form, const std::string& name);
+  Interface(const CallForm& form, const std::string& name, bool is_cuda);
 
   const std::string& function() const { return function_; }
   const std::string& file_stem() const { return file_stem_; }
@@ -26,9 +26,11 @@ class Interface {
                          const std::vector<std::string>& vars) const;
   std::string size_parameters() const;
   std::optional<std::string> checked_condition(size_t var, const VarRule& rule) const;
+  std::optional<std::string> checked_condition(const TensorRule& held) const;
   std::string describe(size_t tensor) const;
 
   const CallForm& form_;
+  bool is_cuda_;
   std::string function_;
   std::string file_stem_;
   std::vector<std::string> tensors_;

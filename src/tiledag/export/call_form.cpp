@@ -134,6 +134,10 @@ CallForm call_form(const Kernel& kernel, const SpecList& inputs, const CallOptio
     form.example.push_back(size > 1 ? size : groups.size() > 4 ? 2 : kStandInSize);
     form.least.push_back(accepts(graph, with_extent(probe, group, 0)) ? 0 : 1);
   }
+  for (const auto& [value, rule] : written.rules) {
+    form.rules.push_back({rule, {}});
+    if (written[value].op == Op::input) form.rules.back().input = written[value].immediate;
+  }
   add_tensors(form, inputs, probe, planned.outputs);
   return form;
 }

@@ -2,6 +2,7 @@
 
 // What stays fixed of an example call once its sizes become parameters.
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,11 +33,17 @@ struct TensorForm {
   Dims probe_strides(bool keeps_spacing) const;
 };
 
+struct TensorRule {
+  VarRule rule;
+  std::optional<size_t> input;  ///< the one that it is about; none for a value that is computed
+};
+
 struct CallForm {
   ShapedGraph shaped;               ///< in the probe
   std::vector<TensorForm> tensors;  ///< the inputs, then the outputs
   std::vector<int64_t> example;     ///< each size, or a stand-in where it was 0 or 1
   std::vector<int64_t> least;       ///< each size's least value
+  std::vector<TensorRule> rules = {};
 
   const FlatGraph& graph() const { return shaped.graph; }
   size_t input_count() const { return graph().inputs.size(); }

@@ -130,7 +130,7 @@ std::vector<std::string> export_kernel(const Kernel& kernel, const SpecList& inp
   using namespace detail::exporting;
   const auto target = export_target(options.target, detail::device_of({.inputs = inputs}));
   const CallForm form = call_form(kernel, inputs, options.call, *target);
-  const Interface interface(form, options.name);
+  const Interface interface(form, options.name, target->is_cuda());
   return write_all(folder, exported_files(form, interface, *target));
 } catch (const std::bad_alloc&) {
   detail::fail_out_of_memory();

@@ -168,7 +168,7 @@ void check_bounds(double low, double high) {
   if (low > high) fail("min_val must not be above max_val, but they are {} and {}", low, high);
 }
 
-/// A rule is on one Var, so it can hold a bound only to another that is written in the source.
+/// A rule is on one value, so two bounds that are not written in the source need their difference.
 void require_bounds(const Value& low, const Value& high) {
   const double least = known_number(low).value_or(NAN);
   const double most = known_number(high).value_or(NAN);
@@ -183,6 +183,10 @@ void require_bounds(const Value& low, const Value& high) {
   } else if (least > -inf && std::isnan(most)) {
     keep_out(high, -inf, std::nextafter(least, -inf),
              fmt::format("max_val must not be below {}", least));
+  } else if (!known_number(low) && !known_number(high)) {
+    const Common exact({low, high}, DType::f64);
+    keep_out(exact.result(exact(low) - exact(high)), std::nextafter(0.0, inf), inf,
+             "min_val - max_val must not be above 0");
   }
 }
 
@@ -219,6 +223,7 @@ TILEDAG_OPERATOR(hardtanh, "(Tensor input, Number min_val=-1.0, Number max_val=1
           .dtypes = kNumbers,
           .check =
               [](Arguments given) {
+                if (!given[1].is_number() || !given[2].is_number()) return;
                 check_bounds(as_double(given[1].number()), as_double(given[2].number()));
               },
           .formula =

@@ -89,6 +89,10 @@ Argument checked_number(const Parameter& parameter, const Argument& argument, bo
   refuse_argument(parameter, argument);
 }
 
+Scalar element_of(const Tensor& tensor) {
+  return to_scalar(load_element(tensor.data<const void>(), tensor.dtype()), tensor.dtype());
+}
+
 /// Whether a tensor, or any Value, may be given for this kind.
 bool takes_operand(Kind kind, const Argument& argument) {
   const DType dtype = argument.dtype();
@@ -98,7 +102,7 @@ bool takes_operand(Kind kind, const Argument& argument) {
     case Kind::Count:
     case Kind::Seed: return !argument.is_tensor() && is_integer(dtype);
     case Kind::Number:
-    case Kind::Real: return !argument.is_tensor();
+    case Kind::Real: return !argument.is_tensor() || argument.shape().empty();
     default: return takes_tensor(kind);
   }
 }
@@ -119,8 +123,11 @@ Argument checked_argument(const Parameter& parameter, const Argument& argument, 
         fail("{} is a tensor from outside the fused function; pass it as an argument",
              parameter.name);
       }
-      if (takes_operand(kind, argument)) return argument;
-      break;
+      if (!takes_operand(kind, argument)) break;
+      if (takes_tensor(kind) || argument.form() == ArgumentForm::spec) return argument;
+      // A number on a GPU is not waited for: the kernel reads it.
+      if (argument.tensor().device().is_cuda()) return argument;
+      return checked_number(parameter, Argument(element_of(argument.tensor())), is_traced);
     case ArgumentForm::value:
       if (ValueAccess::builder(argument.value()) == nullptr) {
         return checked_number(parameter, Argument(ValueAccess::literal(argument.value())),
@@ -128,8 +135,8 @@ Argument checked_argument(const Parameter& parameter, const Argument& argument, 
       }
       if (!is_traced || !takes_operand(kind, argument)) break;
       if (kind == Kind::Count) {
-        require_number(argument.value(), {.least = 0},
-                       fmt::format("{} must not be negative", parameter.name));
+        require_each(argument.value(), {.least = 0},
+                     fmt::format("{} must not be negative", parameter.name));
       }
       return argument;
     case ArgumentForm::number: return checked_number(parameter, argument, is_traced);

@@ -49,7 +49,8 @@ struct Given : Argument {
   Given() = default;
   Given(std::nullopt_t none) : Argument(none) {}
   Given(const T& operand)
-    requires(takes_tensor(kKind) || (kIsTraced && takes_number(kKind)))
+    requires(takes_tensor(kKind) || kKind == Kind::Number || kKind == Kind::Real ||
+             (kIsTraced && takes_number(kKind)))
       : Argument(operand) {}
   template <class Number>
     requires((Element<Number> || std::is_same_v<Number, Scalar>) &&

@@ -11,6 +11,7 @@
 #include <tiledag/dag/value_access.h>
 #include <tiledag/dag/var_rules.h>
 #include <tiledag/ops/check_arguments.h>
+#include <tiledag/runtime/call_cache.h>
 #include <tiledag/runtime/per_thread.h>
 
 namespace tiledag::detail {
@@ -94,6 +95,22 @@ InlineList<size_t, kMaxParameters> written_parameters(const Signature& signature
   return written;
 }
 
+std::vector<Tensor> run_bound(const BoundCall& call, const List<Tensor>* outputs, void* stream) {
+  const auto run = [&](const CallOptions& options) {
+    return run_call({call.variant->kernel.state(), outputs, call.inputs, call.vars, options},
+                    call.seeds);
+  };
+  static constexpr CallOptions kNoOptions;
+  return stream == nullptr ? run(kNoOptions) : run({.stream = stream});
+}
+
+/// A tensor of rank 0, as the number that a Scalar of its value would be.
+Value number_in_tensor(Builder& builder, NodeId input, Kind kind) {
+  const DType held = to_scalar(0, builder.dtype(input)).dtype();
+  return ValueAccess::number(builder, builder.cast(builder.apply(Op::detach, {input}),
+                                                   kind == Kind::Real ? DType::f64 : held));
+}
+
 }  // namespace
 
 Operator::Operator(std::string_view name, std::string_view schema, OperatorDefinition definition)
@@ -117,6 +134,9 @@ BoundCall Operator::bind(Arguments arguments) const {
     } else if (argument.form() == Argument::Form::pair) {
       for (const Argument& item : argument.pair()) call.vars.push_back(as_double(item.number()));
     } else if (argument.is_number() && takes_number(signature_.parameters[i].kind)) {
+      const bool is_given = i < arguments.size() && arguments[i].is_number();
+      if (signature_.parameters[i].kind == Kind::Seed && !is_given)
+        call.seeds = {call.vars.size(), 1};
       call.vars.push_back(argument.number());
     }
   }
@@ -135,8 +155,7 @@ std::vector<Tensor> Operator::run(const BoundCall& call, void* stream) const {
     run_into(outputs, call, stream);
     return outputs;
   }
-  if (stream == nullptr) return variant.kernel(call.inputs, call.vars);
-  return variant.kernel(call.inputs, call.vars, {.stream = stream});
+  return run_bound(call, nullptr, stream);
 }
 
 void Operator::run_into(List<Tensor> outputs, const BoundCall& call, void* stream) const {
@@ -145,8 +164,7 @@ void Operator::run_into(List<Tensor> outputs, const BoundCall& call, void* strea
     fail("{}: has {} result{} here, but was given {} to write to", signature_.name, count,
          count == 1 ? "" : "s", outputs.size());
   }
-  if (stream == nullptr) return variant.kernel.into(outputs, call.inputs, call.vars);
-  variant.kernel.into(outputs, call.inputs, call.vars, {.stream = stream});
+  run_bound(call, &outputs, stream);
 }
 
 std::vector<Value> Operator::trace(Arguments arguments) const {
@@ -175,11 +193,11 @@ std::vector<Value> Operator::trace(Arguments arguments) const {
     }
     std::vector<Value> values = apply_formula(complete);
     if (seed) drop_if_unused(builder->graph(), *seed);
-    for (GraphVar& var : builder->graph().vars) {
-      for (VarRule& rule : var.rules) {
-        if (rule.owner.empty()) rule.owner = signature_.name;
-      }
-    }
+    const auto claim = [&](VarRule& rule) {
+      if (rule.owner.empty()) rule.owner = signature_.name;
+    };
+    for (GraphVar& var : builder->graph().vars) std::ranges::for_each(var.rules, claim);
+    std::ranges::for_each(builder->graph().rules, claim, &ValueRule::rule);
     return values;
   });
 }
@@ -235,7 +253,9 @@ Variant Operator::make_variant(const CompleteArguments& arguments) const {
     if (argument.is_tensor()) {
       const NodeId input = builder.input(argument.dtype(), name);
       builder.ranks().declare(input, static_cast<int>(argument.shape().size()));
-      traced[i] = held(value_of(builder, input));
+      const Kind kind = signature_.parameters[i].kind;
+      traced[i] = held(takes_tensor(kind) ? value_of(builder, input)
+                                          : number_in_tensor(builder, input, kind));
     } else if (argument.form() == Argument::Form::pair) {
       pairs[i] = {var(DType::f64, name + "_0"), var(DType::f64, name + "_1")};
       traced[i] = Argument(pairs[i]);
@@ -261,8 +281,8 @@ std::vector<Value> Operator::apply_formula(Arguments arguments) const {
     if (argument.is_none()) continue;
     const bool is_pair = argument.form() == Argument::Form::pair;
     for (const Argument& item : is_pair ? Arguments(argument.pair()) : Arguments(&argument, 1)) {
-      require_number(argument_as<Value>(item), rule.holds,
-                     fmt::format("{} must be {}", rule.parameter, rule.words));
+      require_each(argument_as<Value>(item), rule.holds,
+                   fmt::format("{} must be {}", rule.parameter, rule.words));
     }
   }
   return definition_.formula(arguments);

@@ -10,6 +10,7 @@
 #include <tiledag/ops/definition.h>
 #include <tiledag/ops/signature.h>
 #include <tiledag/runtime/kernel.h>
+#include <tiledag/runtime/seed.h>
 
 namespace tiledag::detail {
 
@@ -45,6 +46,7 @@ using CompleteArguments = InlineList<Argument, kMaxParameters>;
 /// An operator for certain dtypes, ranks and kernel-selecting arguments.
 struct Variant {
   /// Its inputs are the tensor arguments, and its Vars the numbers, each in the parameters' order.
+  /// A number that lies on a GPU is a tensor argument.
   Graph graph;
   Kernel kernel;
 };
@@ -55,6 +57,7 @@ struct BoundCall {
   std::shared_ptr<const Variant> variant;
   InlineList<Tensor, kMaxParameters> inputs;  ///< a spec leaves none here
   InlineList<Scalar, 2 * kMaxParameters> vars;
+  DrawnSeeds seeds;  ///< among those
 };
 
 /// Every function throws Error, in the operator's name, for arguments that it does not take.

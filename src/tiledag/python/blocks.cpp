@@ -18,7 +18,16 @@ detail::ShapedGraph shaped_graph_of(const Program& program, nb::handle shapes) {
   for (const nb::handle shape : shapes) call.inputs.push_back(as_dims(shape));
   if (call.inputs.size() != program.graph.flat().inputs.size())
     detail::internal_error("few shapes");
-  return infer_shapes(program.graph.flat(), call);
+  // Each block must check the rules, so their values pass through infer_shapes as outputs.
+  detail::FlatGraph graph = program.graph.flat();
+  const size_t output_count = graph.outputs.size();
+  for (const detail::ValueRule& held : graph.rules) graph.outputs.push_back({"rule", held.value});
+  detail::ShapedGraph shaped = infer_shapes(graph, call);
+  for (size_t i = 0; i < graph.rules.size(); ++i)
+    shaped.graph.rules.push_back(
+        {shaped.graph.outputs[output_count + i].value, graph.rules[i].rule});
+  shaped.graph.outputs.resize(output_count);
+  return shaped;
 }
 
 detail::NodeCuts cuts_of(const detail::ShapedGraph& shaped, NodeId id) {

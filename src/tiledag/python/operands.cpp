@@ -3,6 +3,7 @@
 #include <tiledag/dag/fail.h>
 #include <tiledag/python/numpy_arrays.h>
 #include <tiledag/python/torch_arrays.h>
+#include <tiledag/runtime/tensor_access.h>
 
 namespace tiledag::python {
 
@@ -56,6 +57,14 @@ nb::tuple Operands::objects() const {
   nb::list all;
   for (const Source& source : sources) all.append(nb::handle(source.object));
   return nb::tuple(all);
+}
+
+Tensor outlived_by(const Tensor& tensor, const nb::object& stream_owner) {
+  if (!stream_owner || stream_owner.is_none()) return tensor;
+  using Owners = std::pair<std::shared_ptr<void>, std::shared_ptr<void>>;  // the second goes first
+  return detail::TensorAccess::with_owner(
+      tensor,
+      std::make_shared<Owners>(keep_alive(stream_owner), detail::TensorAccess::owner(tensor)));
 }
 
 SpecList specs_of_arrays(nb::handle arrays) {

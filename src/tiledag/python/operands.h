@@ -18,7 +18,15 @@ struct PythonTensor {
   nb::object stream_owner = {};
   /// The PyTorch tensor whose memory it shares, if any: autograd must hear of writes.
   nb::object torch_source = {};
+  /// Where it stands for another library's GPU array in one call: gives that library's memory for
+  /// the call's results and temporaries, as a Tensor of so many bytes.
+  nb::object allocate = {};
+  /// Whether such a function gave its memory.
+  bool is_of_library = false;
 };
+
+/// The same tensor, which keeps `stream_owner` alive until after its memory has been freed.
+Tensor outlived_by(const Tensor& tensor, const nb::object& stream_owner);
 
 /// Borrows the arrays, and their memory.
 class Operands {

@@ -76,6 +76,7 @@ std::optional<Shortcut> shortcut_of(const Operator& op, const OperatorArguments&
     if (object != nullptr && PyList_Check(object)) return std::nullopt;  // it may change
     int number = -1;
     if (argument.is_tensor()) {
+      if (!takes_tensor(kind)) return std::nullopt;  // the next may lie on another device
       if (call.position(i) < std::exchange(last_array, call.position(i))) return std::nullopt;
     } else if (object != nullptr && is_a_number(object)) {
       number = static_cast<int>(std::count_if(given, given + call.position(i), is_a_number));
@@ -91,19 +92,27 @@ std::optional<Shortcut> shortcut_of(const Operator& op, const OperatorArguments&
   return shortcut;
 }
 
-void draw_seeds_from_torch(const detail::Signature& signature, const OperatorArguments& call,
-                           BoundCall& bound) {
-  const detail::FlatGraph& graph = bound.variant->graph.flat();
-  for (size_t i = 0; i < signature.parameters.size(); ++i) {
-    const detail::Parameter& parameter = signature.parameters[i];
-    if (parameter.kind != detail::Kind::Seed) continue;
-    if (call.object(i) != nullptr && call.object(i) != Py_None) continue;
-    for (const detail::Node& node : graph.nodes) {
-      if (node.op == detail::Op::var && graph.vars[node.immediate].name == parameter.name) {
-        bound.vars[node.immediate] = torch_seed();
-      }
-    }
+/// A seed that the graph does not read takes nothing from the generator.
+void draw_seed_from_torch(BoundCall& bound) {
+  for (const detail::Node& node : bound.variant->graph.flat().nodes) {
+    if (node.op == detail::Op::var && node.immediate == bound.seeds.first)
+      bound.vars[node.immediate] = torch_seed();
   }
+}
+
+/// The kernel reads a number that lies on the call's GPU, and needs no gradient. The package takes
+/// any other out of its array.
+bool has_number_to_fetch(const Operator& op, const OperatorArguments& call) {
+  const Operands& arrays = call.arrays;
+  for (size_t i = 0, array = 0; i < call.arguments.size(); ++i) {
+    if (!call.arguments[i].is_tensor()) continue;
+    const auto [object, kind] = arrays.sources[array];
+    const Device device = arrays.tensors[array++].device();
+    if (takes_tensor(op.signature().parameters[i].kind)) continue;
+    if (!device.is_cuda() || device != arrays.tensors[0].device()) return true;
+    if (kind == Kind::torch && requires_grad(object)) return true;
+  }
+  return false;
 }
 
 /// `given` has the positional arguments, then those that `keywords` names.
@@ -190,11 +199,11 @@ nb::object call_operator(const Operator& op, PyObject* const* given, size_t posi
       return BoundCall();
     }
   }();
-  if (!is_bound) return {};
-  if (call.arrays.has_torch()) draw_seeds_from_torch(op.signature(), call, bound);
+  if (!is_bound || has_number_to_fetch(op, call)) return {};
+  if (bound.seeds.count > 0 && call.arrays.has_torch()) draw_seed_from_torch(bound);
   const nb::object program = program_for(op, call, bound);
   if (shortcut != nullptr) *shortcut = shortcut_of(op, call, bound, given);
-  return run_program(program, call.arrays, bound.vars, call.out, Autograd::track);
+  return run_program(program, call.arrays, bound.vars, call.out, Autograd::track, bound.seeds);
 }
 
 void bind_operators(nb::module_& module) {

@@ -76,10 +76,10 @@ class Invocation {
     if (given_.size() == count_) {
       launch(&given_);
       for (const auto& source : given_.sources) outputs_.push_back(nb::borrow(source.object));
-    } else if (given_.size() == 0 && !(first_.kind == Kind::torch && device_.is_cuda())) {
-      for (const Tensor& tensor : launch(nullptr)) outputs_.push_back(wrap(tensor));
+    } else if (given_.size() == 0) {
+      launch(nullptr);
     } else {
-      launch_into_new_arrays();
+      launch_into_given_and_new();
     }
 
     // The other streams see what was written, and free nothing that is still being read.
@@ -171,30 +171,36 @@ class Invocation {
         {program_.kernel.state(), outputs, inputs_.tensors, numbers_, program_.options});
   }
 
-  /// Writes to `outputs`, or if that is null returns new tensors.
-  std::vector<Tensor> launch(const Operands* outputs) {
-    std::vector<Tensor> made;
-    size_t steps = 0;
+  /// Writes to `outputs`, or if that is null adds new arrays to outputs_.
+  void launch(const Operands* outputs) {
+    const bool is_warm = repeats_last_call(outputs);
+    List<Tensor> written = outputs != nullptr ? List<Tensor>(outputs->tensors) : List<Tensor>();
+    const detail::CompiledCall* call = nullptr;
     {
       LazyUnlock gil;
-      if (!repeats_last_call(outputs) || device_.is_cuda()) gil.unlock();
-      List<Tensor> written = outputs != nullptr ? List<Tensor>(outputs->tensors) : List<Tensor>();
-      const detail::CompiledCall& call = compiled(outputs != nullptr ? &written : nullptr);
-      if (!is_tiny(call)) gil.unlock();
-      if (outputs != nullptr) {
-        call.check_overlap(written, inputs_.tensors);
-      } else {
-        made = call.new_outputs(stream_);
-        written = made;
-      }
-      call.run(written, inputs_.tensors, numbers_, stream_);
-      steps = call.step_count();
+      if (!is_warm) gil.unlock();
+      call = &compiled(outputs != nullptr ? &written : nullptr);
     }
-    launches += static_cast<int64_t>(steps);
-    return made;
+    // A library's allocator may run Python code, whose calls may drop this one from the cache.
+    const bool asks_library =
+        device_.is_cuda() || (outputs == nullptr && first_.kind != Kind::numpy);
+    const auto kept = asks_library ? call->shared_from_this() : nullptr;
+    std::vector<Tensor> made;
+    if (outputs == nullptr) {
+      made = add_results(*call);
+      written = made;
+    }
+    const NewArray temporaries = library_temporaries(call->temporary_bytes());
+    {
+      LazyUnlock gil;
+      if (device_.is_cuda() || !is_tiny(*call)) gil.unlock();
+      if (outputs != nullptr) call->check_overlap(written, inputs_.tensors);
+      call->run(written, inputs_.tensors, numbers_, stream_, temporaries.data);
+    }
+    launches += static_cast<int64_t>(call->step_count());
   }
 
-  void launch_into_new_arrays() {
+  void launch_into_given_and_new() {
     std::vector<TensorSpec> specs;
     {
       const Unlocked unlocked;
@@ -202,29 +208,81 @@ class Invocation {
     }
     Operands all;
     for (size_t i = 0, next_given = 0; i < count_; ++i) {
-      const bool is_given = (is_given_ >> i & 1) != 0;
-      outputs_.push_back(is_given ? nb::borrow(given_.sources[next_given++].object)
-                                  : new_array(specs[i]));
+      if ((is_given_ >> i & 1) != 0) {
+        outputs_.push_back(nb::borrow(given_.sources[next_given++].object));
+      } else {
+        add_result(specs[i]);
+      }
       all.add(outputs_[i]);
     }
     launch(&all);
   }
 
-  nb::object new_array(const TensorSpec& spec) const {
-    if (first_.kind == Kind::torch) return empty_torch(spec);
-    return wrap(
-        detail::TensorAccess::allocate(spec, detail::byte_count(spec.shape, spec.dtype), stream_));
+  /// Null unless the first array is a tiledag.Tensor.
+  const PythonTensor* first_tensor() const {
+    const bool is_tensor = first_.kind == Kind::tensor && first_.object != nullptr;
+    return is_tensor ? nb::inst_ptr<PythonTensor>(first_.object) : nullptr;
   }
 
-  nb::object wrap(const Tensor& tensor) const {
-    if (first_.kind == Kind::numpy) return to_numpy(tensor);
-    if (first_.kind == Kind::torch)
-      return tensor.size() > 0 ? to_torch(tensor) : empty_torch(tensor);
-    PythonTensor result = {tensor, stream_};
-    if (first_.object != nullptr) {
-      result.stream_owner = nb::inst_ptr<PythonTensor>(first_.object)->stream_owner;
+  /// A GPU's memory from the library of the first array, whose cache may fill the card. Nothing if
+  /// the call is tiledag's own.
+  NewArray library_bytes(int64_t bytes) const {
+    if (first_.kind == Kind::torch) return empty_torch({DType::u8, {bytes}, {}, device_});
+    const PythonTensor* first = first_tensor();
+    if (first == nullptr || !first->allocate) return {};
+    nb::object memory = first->allocate(bytes);
+    void* const data = detail::TensorAccess::address(nb::cast<const PythonTensor&>(memory).tensor);
+    return {std::move(memory), data};
+  }
+
+  NewArray library_temporaries(int64_t bytes) const {
+    if (bytes == 0 || !device_.is_cuda()) return {};
+    // Only PyTorch's allocator keeps what a graph uses from being given out again.
+    if (first_.kind != Kind::torch && detail::cuda_is_capturing(device_, stream_)) return {};
+    return library_bytes(bytes);
+  }
+
+  std::vector<Tensor> add_results(const detail::CompiledCall& call) {
+    std::vector<Tensor> made;
+    if (first_.kind == Kind::numpy) {
+      made = call.new_outputs(nullptr);
+      for (const Tensor& tensor : made) outputs_.push_back(to_numpy(tensor));
+    } else {
+      made.reserve(count_);
+      for (const TensorSpec& spec : call.outputs()) made.push_back(add_result(spec));
     }
-    return nb::cast(std::move(result));
+    return made;
+  }
+
+  /// Adds an array of the first one's kind to outputs_, and gives a view of it.
+  Tensor add_result(const TensorSpec& spec) {
+    using detail::TensorAccess;
+    const auto view_at = [&](void* data) {
+      return TensorAccess::trusted_view(data, spec.dtype, spec.shape.size(), spec.shape.data(),
+                                        spec.strides.data(), device_, false);
+    };
+    if (first_.kind == Kind::torch) {
+      auto [object, data] = empty_torch(spec);
+      outputs_.push_back(std::move(object));
+      return view_at(data);
+    }
+    const int64_t bytes = detail::byte_count(spec.shape, spec.dtype);
+    const auto [memory, data] = library_bytes(std::max<int64_t>(bytes, 1));
+    Tensor tensor = memory ? TensorAccess::with_owner(
+                                 view_at(data),
+                                 TensorAccess::owner(nb::cast<const PythonTensor&>(memory).tensor))
+                           : TensorAccess::allocate(spec, bytes, stream_);
+    if (first_.kind == Kind::numpy) {
+      outputs_.push_back(to_numpy(tensor));
+      return tensor;
+    }
+    const PythonTensor* first = first_tensor();
+    const nb::object stream_owner = first != nullptr ? first->stream_owner : nb::object();
+    outputs_.push_back(nb::cast(PythonTensor{.tensor = outlived_by(tensor, stream_owner),
+                                             .stream = stream_,
+                                             .stream_owner = stream_owner,
+                                             .is_of_library = memory.is_valid()}));
+    return tensor;
   }
 
   nb::object results() const {
@@ -251,17 +309,54 @@ class Invocation {
   StackVector<nb::object, detail::kMaxOperands> outputs_;
 };
 
+/// Null if the program reads none of the seeds.
+nb::handle program_with_seed_shift(Program& program, detail::DrawnSeeds seeds) {
+  if (!program.with_seed_shift) {
+    const std::optional<Graph> graph = detail::with_seed_shift(program.graph, seeds);
+    if (!graph) return {};
+    Program shifted(*graph);
+    shifted.options = program.options;
+    shifted.writes = program.writes;
+    shifted.results = program.results;
+    shifted.returns_tuple = program.returns_tuple;
+    program.with_seed_shift = nb::cast(std::move(shifted));
+  }
+  return program.with_seed_shift;
+}
+
+/// For a call that draws seeds; `numbers` has them all. Under capture, the shift is an input like
+/// the others, so autograd saves it, and the backward pass of each replay has that replay's noise.
+nb::object run_random(nb::handle program, const Operands& inputs, List<Scalar> numbers,
+                      PyObject* out, Autograd autograd, detail::DrawnSeeds seeds) {
+  const Device device = inputs.size() > 0 ? inputs.tensors[0].device() : Device::cpu();
+  void* const stream = device.is_cuda() ? inputs.stream_of(0) : nullptr;
+  const nb::handle shifted = device.is_cuda() && detail::cuda_is_capturing(device, stream)
+                                 ? program_with_seed_shift(*nb::inst_ptr<Program>(program), seeds)
+                                 : nb::handle();
+  if (!shifted) return run_program(program, inputs, numbers, out, autograd);
+  const nb::object shift =
+      inputs.sources[0].kind == Kind::torch
+          ? torch_seed_shift(device)
+          : nb::cast(PythonTensor{detail::new_seed_shift(device, stream), stream});
+  Operands all;
+  for (const Operands::Source& source : inputs.sources) all.add(source.object);
+  all.add(shift);
+  return run_program(shifted, all, numbers, out, autograd);
+}
+
 }  // namespace
 
 nb::object run_program(nb::handle program, const Operands& inputs, List<Scalar> numbers,
-                       PyObject* out, Autograd autograd) {
+                       PyObject* out, Autograd autograd, detail::DrawnSeeds seeds) {
   const std::vector<detail::GraphVar>& vars = nb::inst_ptr<Program>(program)->graph.flat().vars;
-  std::vector<Scalar> seeded;
-  if (numbers.size() < vars.size() && vars[numbers.size()].is_seed && inputs.has_torch()) {
-    seeded.assign(numbers.begin(), numbers.end());
-    while (seeded.size() < vars.size()) seeded.emplace_back(torch_seed());
-    numbers = seeded;
+  if (numbers.size() < vars.size() && vars[numbers.size()].is_seed) {
+    seeds = {numbers.size(), vars.size() - numbers.size()};
+    std::vector<Scalar> all(numbers.begin(), numbers.end());
+    while (all.size() < vars.size())
+      all.emplace_back(inputs.has_torch() ? torch_seed() : detail::fresh_seed());
+    return run_random(program, inputs, all, out, autograd, seeds);
   }
+  if (seeds.count > 0) return run_random(program, inputs, numbers, out, autograd, seeds);
   Invocation invocation(program, inputs, numbers);
   if (!invocation.take_destinations(out)) return {};
   return invocation.run(out, autograd);

@@ -23,6 +23,8 @@ struct Program {
   bool returns_tuple = false;
   /// The package's cache of the backward programs.
   nb::dict backward;
+  /// The program that runs in its place under capture, once it has been needed; see seed.h.
+  nb::object with_seed_shift;
   /// A hash of the last call's layouts. A call that differs may have to compile.
   uint64_t last_layouts = 0;
 };
@@ -30,9 +32,10 @@ struct Program {
 enum class Autograd : bool { ignore, track };
 
 /// `program` is a Program, and `out` is null, an array or a tuple of them. Gives null, having done
-/// nothing, if an array of `out` cannot be written where it is.
+/// nothing, if an array of `out` cannot be written where it is. `seeds` are among the numbers;
+/// those that the numbers leave out are drawn too.
 nb::object run_program(nb::handle program, const Operands& inputs, List<Scalar> numbers,
-                       PyObject* out, Autograd autograd);
+                       PyObject* out, Autograd autograd, detail::DrawnSeeds seeds = {});
 
 int64_t launch_count();
 

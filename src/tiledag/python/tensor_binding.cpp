@@ -126,8 +126,21 @@ PythonTensor tensor_of_capsule(nb::handle capsule, intptr_t stream, nb::handle s
                                               tensor.shape(), tensor.strides(), tensor.device()),
                                  TensorAccess::owner(tensor));
   }
-  return {tensor, stream_numbered(stream),
-          stream_owner.is_none() ? nb::object() : nb::borrow(stream_owner)};
+  const nb::object owner = stream_owner.is_none() ? nb::object() : nb::borrow(stream_owner);
+  return {outlived_by(tensor, owner), stream_numbered(stream), owner};
+}
+
+/// For memory whose library would use it again with no regard to the tensor's stream.
+PythonTensor waited_for_on_release(PythonTensor self) {
+  self.tensor = TensorAccess::with_owner(
+      self.tensor, detail::cuda_released_after(TensorAccess::owner(self.tensor),
+                                               self.tensor.device(), self.stream, std::nullopt));
+  return self;
+}
+
+PythonTensor with_allocator(PythonTensor self, nb::object allocate) {
+  self.allocate = std::move(allocate);
+  return self;
 }
 
 template <class Managed>
@@ -168,6 +181,24 @@ void check_exportable(const Tensor& tensor, bool is_versioned) {
   }
 }
 
+/// The consumer's stream follows the tensor's own now. When the consumer lets go, its work may be
+/// only enqueued, so the tensor's stream then follows the consumer's.
+Tensor lent_to_stream(PythonTensor source, intptr_t stream) {
+  if (!source.is_of_library) {
+    source = nb::cast<PythonTensor>(package_function("_foreign", "safe_to_lend")(
+        source, source.stream == nullptr ? 1 : reinterpret_cast<intptr_t>(source.stream)));
+  }
+  const Device device = source.tensor.device();
+  void* const consumer = stream_numbered(stream);
+  if (consumer == source.stream) return source.tensor;
+  detail::cuda_order_streams(device, source.stream, consumer);
+  const Tensor held = outlived_by(
+      source.tensor, package_function("_foreign", "owner_of_stream")(stream, device.index()));
+  return TensorAccess::with_owner(
+      held,
+      detail::cuda_released_after(TensorAccess::owner(held), device, consumer, source.stream));
+}
+
 using IntegerPair = std::pair<int, int>;
 
 nb::object dlpack_of(nb::pointer_and_handle<PythonTensor> self, std::optional<intptr_t> stream,
@@ -188,13 +219,8 @@ nb::object dlpack_of(nb::pointer_and_handle<PythonTensor> self, std::optional<in
   }
   const bool is_versioned = max_version && max_version->first >= DLPACK_MAJOR_VERSION;
   check_exportable(source.tensor, is_versioned);
-  if (device.is_cuda() && stream != -1) {
-    detail::cuda_order_streams(device, source.stream, stream_numbered(stream.value_or(1)));
-  }
-  if (!source.stream_owner) return exported(source.tensor, is_versioned);
-  // The memory is freed on the stream, which must last until then.
-  return exported(TensorAccess::with_owner(source.tensor, keep_alive(nb::cast(source))),
-                  is_versioned);
+  if (!device.is_cuda() || stream == -1) return exported(source.tensor, is_versioned);
+  return exported(lent_to_stream(source, stream.value_or(1)), is_versioned);
 }
 
 /// Row-major bytes, for a tensor on the CPU that is laid out so.
@@ -250,6 +276,8 @@ void bind_tensor(nb::module_& module) {
   module.def("tensor_of_array", tensor_of_array);
   module.def("tensor_of_capsule", tensor_of_capsule, "capsule"_a.none(), "stream"_a,
              "stream_owner"_a.none(), "is_read_only"_a);
+  module.def("waited_for_on_release", waited_for_on_release);
+  module.def("with_allocator", with_allocator);
   module.def("empty_tensor", empty_tensor, "dtype"_a, "shape"_a, "contents"_a = nb::none());
   module.def("reinterpreted", reinterpreted);
   module.def("bytes_of", bytes_of);

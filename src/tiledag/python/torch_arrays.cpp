@@ -1,12 +1,17 @@
 #include <tiledag/python/torch_arrays.h>
 
+#include <dlfcn.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
 
 #include <tiledag/dag/fail.h>
+#include <tiledag/dag/layout.h>
 #include <tiledag/runtime/dlpack_view.h>
+#include <tiledag/runtime/process.h>
 #include <tiledag/runtime/tensor_access.h>
 
 namespace tiledag::python {
@@ -27,6 +32,68 @@ struct Torch {
   uint64_t negation_key = 0;
 };
 Torch torch;
+
+/// Makes tensors with no call into Python, which would double the cost of a warm call. DLPack
+/// cannot do it: a tensor that it hands to PyTorch has a storage that can never be resized. These
+/// are functions of PyTorch's stable C interface (shim.h), and the one that gives a tensor its
+/// object.
+class Allocator {
+ public:
+  /// If any function is missing, `empty` gives nothing.
+  void load(const std::string& extension_path) {
+    void* const library = dlopen(extension_path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+    if (library == nullptr) return;
+    const auto find = [&](const char* name, auto& function) {
+      return detail::find_symbol(library, name, function);
+    };
+    const auto ask = [&](const std::string& name, int32_t& answer) {
+      int32_t (*constant)() = nullptr;
+      if (find(("aoti_torch_" + name).c_str(), constant)) answer = constant();
+      return constant != nullptr;
+    };
+    const auto ask_dtype = [&](const detail::DTypeInfo& row) {
+      const nb::object name = package_function("_dtypes", "long_name")(name_of(row.dtype));
+      return ask("dtype_" + nb::cast<std::string>(name), dtypes_[static_cast<int>(row.dtype)]);
+    };
+    is_loaded_ = find("aoti_torch_empty_strided", empty_strided_) &&
+                 find("aoti_torch_get_data_ptr", get_data_) &&
+                 find("aoti_torch_delete_tensor_object", delete_) &&
+                 find("_Z16THPVariable_WrapRKN2at10TensorBaseE", wrap_) &&
+                 ask("device_type_cpu", cpu_) && ask("device_type_cuda", cuda_) &&
+                 std::ranges::all_of(detail::kDTypes, ask_dtype);
+  }
+
+  std::optional<NewArray> empty(const TensorSpec& spec) const {
+    const bool is_cuda = spec.device.is_cuda();
+    void* handle = nullptr;
+    if (!is_loaded_ || empty_strided_(std::ssize(spec.shape), spec.shape.data(),
+                                      spec.strides.data(), dtypes_[static_cast<int>(spec.dtype)],
+                                      is_cuda ? cuda_ : cpu_, spec.device.index(), &handle) != 0) {
+      PyErr_Clear();
+      return std::nullopt;
+    }
+    const std::unique_ptr<void, int32_t (*)(void*)> tensor(handle, delete_);
+    void* data = nullptr;
+    // On a GPU it comes through the dispatcher, where a mode may put a fake tensor in its place.
+    if (get_data_(handle, &data) != 0 || (is_cuda && data == nullptr)) return std::nullopt;
+    if (!is_cuda) detail::advise_huge_pages(data, detail::byte_count(spec.shape, spec.dtype));
+    return NewArray{checked(wrap_(handle)), data};
+  }
+
+ private:
+  bool is_loaded_ = false;
+  /// A handle points to an at::Tensor.
+  int32_t (*empty_strided_)(int64_t rank, const int64_t* shape, const int64_t* strides,
+                            int32_t dtype, int32_t device_type, int32_t device,
+                            void** handle) = nullptr;
+  int32_t (*get_data_)(void* handle, void** data) = nullptr;
+  int32_t (*delete_)(void* handle) = nullptr;
+  PyObject* (*wrap_)(void* handle) = nullptr;
+  int32_t cpu_ = 0;
+  int32_t cuda_ = 0;
+  int32_t dtypes_[std::size(detail::kDTypes)] = {};
+};
+Allocator allocator;
 
 bool is_true(PyObject* result) { return checked(result).ptr() == Py_True; }
 
@@ -99,6 +166,7 @@ void load_torch() {
   }
   torch.api = api;
   find_negation_key();
+  allocator.load(nb::cast<std::string>(module.attr("_C").attr("__file__")));
 }
 
 bool describe_torch(PyObject* tensor, DLTensor& described, bool takes_unaligned) {
@@ -126,18 +194,18 @@ Tensor view_of_torch(const DLTensor& described) {
       described.strides, detail::device_from_dlpack(described.device), false);
 }
 
-nb::object to_torch(const Tensor& tensor) {
-  void* result = nullptr;
-  if (torch.api->managed_tensor_to_py_object_no_sync(tensor.to_dlpack(), &result) != 0) {
-    throw nb::python_error();
+NewArray empty_torch(const TensorSpec& spec) {
+  if (std::optional<NewArray> made = allocator.empty(spec)) return *std::move(made);
+  // This also raises PyTorch's own error, if the other way failed.
+  nb::object tensor =
+      package_function("_torch", "empty")(name_of(spec.dtype), as_tuple(spec.shape),
+                                          as_tuple(spec.strides), to_string(spec.device).c_str());
+  DLTensor described;
+  if (!describe_torch(tensor.ptr(), described, /*takes_unaligned=*/false)) {
+    detail::fail("PyTorch made a {} for a result, which has no plain memory",
+                 Py_TYPE(tensor.ptr())->tp_name);
   }
-  return nb::steal(static_cast<PyObject*>(result));
-}
-
-nb::object empty_torch(const TensorSpec& spec) {
-  return package_function("_torch", "empty")(name_of(spec.dtype), as_tuple(spec.shape),
-                                             as_tuple(spec.strides),
-                                             to_string(spec.device).c_str());
+  return {std::move(tensor), described.data};
 }
 
 void* current_torch_stream(Device device) {
@@ -163,7 +231,13 @@ bool may_have_tangents() {
 
 bool is_jit_tracing() { return is_true(PyObject_CallNoArgs(torch.is_jit_tracing.ptr())); }
 
-uint64_t torch_seed() { return nb::cast<uint64_t>(package_function("_torch", "fresh_seed")()); }
+uint64_t torch_seed() {
+  return nb::cast<uint64_t>(nb::int_(package_function("_torch", "random_bits")("cpu")));
+}
+
+nb::object torch_seed_shift(Device device) {
+  return package_function("_torch", "random_bits")(to_string(device));
+}
 
 void increment_versions(nb::handle tensors) {
   checked(PyObject_CallOneArg(torch.increment_version.ptr(), tensors.ptr()));

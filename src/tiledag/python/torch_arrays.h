@@ -9,6 +9,11 @@
 
 namespace tiledag::python {
 
+struct NewArray {
+  nb::object object;
+  void* data;
+};
+
 /// Comes before the others. The program has imported PyTorch by then.
 void load_torch();
 
@@ -18,10 +23,9 @@ bool describe_torch(PyObject* tensor, DLTensor& described, bool takes_unaligned)
 /// Throws Error for a dtype, a device or a rank that no Tensor has.
 Tensor view_of_torch(const DLTensor& described);
 
-/// Shares the memory of a CPU tensor that has elements.
-nb::object to_torch(const Tensor& tensor);
-/// From PyTorch's own allocator, which knows about its streams and CUDA graphs.
-nb::object empty_torch(const TensorSpec& spec);
+/// From PyTorch's own allocator, so that it can be resized, and on a GPU follows PyTorch's streams
+/// and graphs.
+NewArray empty_torch(const TensorSpec& spec);
 void* current_torch_stream(Device device);
 
 bool requires_grad(PyObject* tensor);
@@ -32,6 +36,9 @@ bool is_jit_tracing();
 /// From PyTorch's generator, so that manual_seed repeats it, and so does a checkpoint's second
 /// pass.
 uint64_t torch_seed();
+/// For with_seed_shift. It is drawn on the GPU, and PyTorch draws it anew in each replay of a
+/// graph.
+nb::object torch_seed_shift(Device device);
 /// Tells autograd that the tensors of a list have been written.
 void increment_versions(nb::handle tensors);
 

@@ -6,6 +6,7 @@
 
 #include <tiledag/dag/float_environment.h>
 #include <tiledag/runtime/code_cache.h>
+#include <tiledag/runtime/cuda/cuda_streams.h>
 #include <tiledag/runtime/kernel_state.h>
 #include <tiledag/runtime/per_thread.h>
 #include <tiledag/runtime/tensor_access.h>
@@ -91,17 +92,18 @@ class CallCache {
       for_each_word(call, [&](uint64_t word) { difference |= word ^ *known++; });
       if (difference != 0) continue;
       entry->is_in_use = true;
-      return entry->compiled;
+      return *entry->compiled;
     }
     return insert(set, call);
   }
 
  private:
   struct Entry {
-    explicit Entry(const Call& call) : compiled(call.kernel, spec_of(call)) {
+    explicit Entry(const Call& call)
+        : compiled(std::make_shared<CompiledCall>(call.kernel, spec_of(call))) {
       for_each_word(call, [&](uint64_t word) { words.push_back(word); });
     }
-    CompiledCall compiled;
+    std::shared_ptr<const CompiledCall> compiled;
     std::vector<uint64_t> words;
     bool is_in_use = true;  ///< since the last sweep
   };
@@ -116,7 +118,7 @@ class CallCache {
     const auto last = std::find(set.begin(), set.end() - 1, nullptr);
     std::move_backward(set.begin(), last, last + 1);
     set[0] = std::move(entry);
-    return set[0]->compiled;
+    return *set[0]->compiled;
   }
 
   /// Otherwise each thread would keep a cache's worth of code alive for itself.
@@ -132,8 +134,41 @@ class CallCache {
   uint64_t swept_in_ = 0;
 };
 
+/// Under capture; see seed.h. None if the graph reads none of the seeds.
+[[gnu::noinline]] std::optional<std::vector<Tensor>> run_with_seed_shift(const Call& call,
+                                                                         Device device,
+                                                                         DrawnSeeds seeds) {
+  const std::optional<Graph> graph =
+      with_seed_shift(checked_graph(call.kernel, spec_of(call)), seeds);
+  if (!graph) return std::nullopt;
+  std::vector<Scalar> vars(call.vars.begin(), call.vars.end());
+  while (vars.size() < graph->flat().vars.size()) vars.emplace_back(fresh_seed());
+  std::vector<Tensor> inputs(call.inputs.begin(), call.inputs.end());
+  inputs.push_back(new_seed_shift(device, call.options.stream));
+  return run_call({Kernel(*graph).state(), call.outputs, inputs, vars, call.options});
+}
+
 }  // namespace
 
 const CompiledCall& compiled_call(const Call& call) { return per_thread<CallCache>().find(call); }
+
+std::vector<Tensor> run_call(const Call& call, DrawnSeeds seeds) {
+  const CompiledCall& compiled = compiled_call(call);
+  void* const stream = call.options.stream;
+  if (seeds.count == 0) seeds = {call.vars.size(), compiled.var_count() - call.vars.size()};
+  if (seeds.count > 0 && compiled.device().is_cuda() &&
+      cuda_is_capturing(compiled.device(), stream)) {
+    if (auto made = run_with_seed_shift(call, compiled.device(), seeds)) return *std::move(made);
+  }
+  std::vector<Tensor> made;
+  if (call.outputs == nullptr) {
+    made = compiled.new_outputs(stream);
+  } else {
+    compiled.check_overlap(*call.outputs, call.inputs);
+  }
+  compiled.run(call.outputs != nullptr ? *call.outputs : List<Tensor>(made), call.inputs, call.vars,
+               stream);
+  return made;
+}
 
 }  // namespace tiledag::detail

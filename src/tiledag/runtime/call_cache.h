@@ -3,6 +3,7 @@
 // Each thread remembers its recent calls, so a warm call shares nothing and needs no lock.
 
 #include <tiledag/runtime/compiled_call.h>
+#include <tiledag/runtime/seed.h>
 
 namespace tiledag::detail {
 
@@ -14,7 +15,11 @@ struct Call {
   const CallOptions& options;
 };
 
-/// Valid until the thread's next call.
+/// Valid until the thread's next call, or for as long as its shared_from_this() is held.
 const CompiledCall& compiled_call(const Call& call);
+
+/// Finds the call's code and runs it. Gives the outputs that it made. `seeds` are among the call's
+/// Vars; those that it leaves out are drawn too.
+std::vector<Tensor> run_call(const Call& call, DrawnSeeds seeds = {});
 
 }  // namespace tiledag::detail

@@ -5,7 +5,6 @@
 
 #include <tiledag/dag/element.h>
 #include <tiledag/dag/fail.h>
-#include <tiledag/dag/var_rules.h>
 #include <tiledag/runtime/compile_log.h>
 #include <tiledag/runtime/overlap.h>
 #include <tiledag/runtime/seed.h>
@@ -75,6 +74,19 @@ CompiledCall::CompiledCall(const PlannedCall& planned, const CallSpec& call)
     workspace_bytes = std::max(workspace_bytes, step->workspace_bytes());
   const int64_t workspace = reserve(workspace_bytes);
 
+  if (planned.rule_check) {
+    RuleCheck& check = rule_check_.emplace(
+        RuleCheck{std::unique_ptr<CompiledCall>(new CompiledCall(*planned.rule_check, call)),
+                  BrokenRules(planned.graph.flat())});
+    check.temporaries_offset = reserve(check.call->temporary_bytes_);
+    if (device_.is_cuda()) {
+      check.words_offset = reserve(sizeof(FaultWords));
+      check.site.emplace(
+          device_, check.rules.key(),
+          [rules = check.rules](const FaultWords& words) { rules.refuse(words[0], words[1]); });
+    }
+  }
+
   for (size_t i = 0; i < planned.steps.size(); ++i) {
     const CallStep& work = planned.partition.steps[i];
     Step step = {compile_step(call, planned, i),
@@ -128,32 +140,63 @@ void CompiledCall::check_pair(size_t output, const Tensor& written, const std::s
        describe_tensor(other.dtype(), other.shape()));
 }
 
-void CompiledCall::run(List<Tensor> outputs, List<Tensor> inputs, List<Scalar> vars,
-                       void* stream) const {
+void CompiledCall::run(List<Tensor> outputs, List<Tensor> inputs, List<Scalar> vars, void* stream,
+                       void* temporaries) const {
+  if (device_.is_cuda()) raise_recorded_fault(device_);
   check_var_rules(graph_, vars);
   uint64_t values[kMaxVars];
   for (size_t i = 0; i < vars.size(); ++i) values[i] = var_bits(graph_, graph_.vars[i], vars[i]);
   for (size_t i = vars.size(); i < graph_.vars.size(); ++i) values[i] = fresh_seed();
-  std::shared_ptr<void> temporaries;
-  if (temporary_bytes_ > 0) temporaries = allocate(device_, temporary_bytes_, stream);
+  std::shared_ptr<void> allocated;
+  if (temporary_bytes_ > 0 && temporaries == nullptr) {
+    allocated = allocate(device_, temporary_bytes_, stream);
+    temporaries = allocated.get();
+  }
+  char* const memory = static_cast<char*>(temporaries);
+  Gate gate;
+  if (rule_check_) gate = check_rules(inputs, values, memory, stream);
+  launch_steps(outputs, inputs, values, memory, rule_check_ ? &gate : nullptr, stream);
+}
 
+Gate CompiledCall::check_rules(List<Tensor> inputs, const uint64_t* values, char* temporaries,
+                               void* stream) const {
+  const RuleCheck& check = *rule_check_;
+  alignas(16) FaultWords on_host = {};
+  int64_t* const words =
+      check.site ? reinterpret_cast<int64_t*>(temporaries + check.words_offset) : on_host.data();
+  const auto word = [&](int i) {
+    return TensorAccess::trusted_view(words + i, DType::i64, 0, nullptr, nullptr, device_, false);
+  };
+  check.call->launch_steps({word(0), word(1)}, inputs, values,
+                           temporaries + check.temporaries_offset, nullptr, stream);
+  if (!check.site) {
+    if (on_host[0] >= 0) check.rules.refuse(on_host[0], on_host[1]);
+    return {};
+  }
+  if (steps_.empty()) check.site->record_if_faulty(words, stream);
+  return check.site->gate(words);
+}
+
+void CompiledCall::launch_steps(List<Tensor> outputs, List<Tensor> inputs, const uint64_t* values,
+                                char* temporaries, const Gate* gate, void* stream) const {
   const auto base_of = [&](const Address& address) -> uintptr_t {
     switch (address.storage) {
       case Storage::input: return address_of(inputs[address.number]);
       case Storage::output: return address_of(outputs[address.number]);
-      case Storage::temporary: return reinterpret_cast<uintptr_t>(temporaries.get());
+      case Storage::temporary: return reinterpret_cast<uintptr_t>(temporaries);
       default: return 0;
     }
   };
   for (const Step& step : steps_) {
     LocalArray<void*> addresses(step.addresses.size());
-    LocalArray<uint64_t> scalars(step.scalars.size());
+    LocalArray<uint64_t> scalars(step.scalars.size() + std::tuple_size_v<Gate>);
     void** next_address = addresses.data();
     for (const Address& address : step.addresses)
       *next_address++ = reinterpret_cast<void*>(base_of(address) + address.offset);
     uint64_t* next_scalar = scalars.data();
     for (const RegionScalar& scalar : step.scalars)
       *next_scalar++ = scalar.var >= 0 ? values[scalar.var] : scalar.bits;
+    if (gate != nullptr) std::ranges::copy(*gate, next_scalar);
     step.launcher->launch(addresses.data(), scalars.data(), stream);
   }
 }

@@ -29,21 +29,14 @@ const CallOptions& Kernel::no_options() { return kNoOptions; }
 
 std::vector<Tensor> Kernel::operator()(List<Tensor> inputs, List<Scalar> vars,
                                        const CallOptions& options) const try {
-  const detail::CompiledCall& call =
-      detail::compiled_call({*state_, nullptr, inputs, vars, options});
-  std::vector<Tensor> outputs = call.new_outputs(options.stream);
-  call.run(outputs, inputs, vars, options.stream);
-  return outputs;
+  return detail::run_call({*state_, nullptr, inputs, vars, options});
 } catch (const std::bad_alloc&) {
   detail::fail_out_of_memory();
 }
 
 void Kernel::into(List<Tensor> outputs, List<Tensor> inputs, List<Scalar> vars,
                   const CallOptions& options) const try {
-  const detail::CompiledCall& call =
-      detail::compiled_call({*state_, &outputs, inputs, vars, options});
-  call.check_overlap(outputs, inputs);
-  call.run(outputs, inputs, vars, options.stream);
+  detail::run_call({*state_, &outputs, inputs, vars, options});
 } catch (const std::bad_alloc&) {
   detail::fail_out_of_memory();
 }
@@ -63,7 +56,9 @@ void Kernel::prepare(const SpecList& inputs, const Target& target, const CallOpt
   const detail::CallSpec call = described_call(inputs, options);
   const detail::Backend& backend = detail::backend_for(target, detail::device_of(call));
   const detail::PlannedCall planned = detail::plan_call(*state_, call, backend);
-  for (size_t i = 0; i < planned.steps.size(); ++i) detail::compile_step(call, planned, i);
+  for (const detail::PlannedCall* part = &planned; part != nullptr; part = part->rule_check.get()) {
+    for (size_t i = 0; i < part->steps.size(); ++i) detail::compile_step(call, *part, i);
+  }
 } catch (const std::bad_alloc&) {
   detail::fail_out_of_memory();
 }

@@ -37,16 +37,19 @@ std::shared_ptr<void> host_allocate(int64_t bytes) {
   if (block == nullptr)
     throw OutOfMemory(fmt::format("out of memory: the host has no room for {} bytes", bytes));
   const uintptr_t data = (reinterpret_cast<uintptr_t>(block) + 2 * kCacheLine - 1) & -kCacheLine;
-  if (static_cast<uintptr_t>(bytes) >= 2 * kHugePage) {
-    // Faulting 4 KiB pages in takes longer than most kernels do. This is advice, and may be
-    // refused.
-    const uintptr_t first = (data + kHugePage - 1) & -kHugePage;
-    madvise(reinterpret_cast<void*>(first), (data + bytes - first) & -kHugePage, MADV_HUGEPAGE);
-  }
+  advise_huge_pages(reinterpret_cast<void*>(data), bytes);
   return {reinterpret_cast<void*>(data), [](void*) {}, InBlock<char>(block)};
 }
 
 }  // namespace
+
+void advise_huge_pages(void* data, int64_t bytes) {
+  if (static_cast<uintptr_t>(bytes) < 2 * kHugePage) return;
+  const auto start = reinterpret_cast<uintptr_t>(data);
+  const uintptr_t first = (start + kHugePage - 1) & -kHugePage;
+  // This is advice, and may be refused.
+  madvise(reinterpret_cast<void*>(first), (start + bytes - first) & -kHugePage, MADV_HUGEPAGE);
+}
 
 std::shared_ptr<void> allocate(Device device, int64_t bytes, void* stream) {
   return device.is_cuda() ? cuda_allocate(device, bytes, stream) : host_allocate(bytes);

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include <tiledag/runtime/cuda/cuda_memory.h>
+#include <tiledag/runtime/cuda/cuda_streams.h>
 
 namespace tiledag::detail {
 namespace {
@@ -11,6 +12,9 @@ struct NodeLauncher final : Launcher {
   void launch(void* const* operands, const uint64_t* scalars, void* stream) const override {
     for (const auto& kernel : kernels) kernel->launch(operands, scalars, stream);
     if (!check_faults) return;
+    if (device.is_cuda() && cuda_is_capturing(device, stream)) {
+      return FaultSite(device, {}, check_faults).record_if_faulty(operands[workspace], stream);
+    }
     FaultWords words;
     if (device.is_cuda()) {
       cuda_copy(words.data(), Device::cpu(), operands[workspace], device, sizeof words, stream);
@@ -21,7 +25,7 @@ struct NodeLauncher final : Launcher {
   }
 
   std::vector<std::unique_ptr<Launcher>> kernels;
-  std::function<void(const FaultWords&)> check_faults;
+  FaultCheck check_faults;
   size_t workspace = 0;
   Device device = Device::cpu();
 };
@@ -29,8 +33,8 @@ struct NodeLauncher final : Launcher {
 }  // namespace
 
 std::unique_ptr<Launcher> make_node_launcher(std::vector<std::unique_ptr<Launcher>> kernels,
-                                             std::function<void(const FaultWords&)> check_faults,
-                                             size_t workspace_operand, Device device) {
+                                             FaultCheck check_faults, size_t workspace_operand,
+                                             Device device) {
   if (kernels.size() == 1 && !check_faults) return std::move(kernels[0]);
   auto launcher = std::make_unique<NodeLauncher>();
   launcher->kernels = std::move(kernels);

@@ -11,7 +11,7 @@ namespace tiledag::detail {
 
 /// Launches the kernels of a node's plan in order, and then checks for faults.
 std::unique_ptr<Launcher> make_node_launcher(std::vector<std::unique_ptr<Launcher>> kernels,
-                                             std::function<void(const FaultWords&)> check_faults,
-                                             size_t workspace_operand, Device device);
+                                             FaultCheck check_faults, size_t workspace_operand,
+                                             Device device);
 
 }  // namespace tiledag::detail

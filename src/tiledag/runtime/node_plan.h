@@ -12,6 +12,7 @@
 #include <vector>
 
 #include <tiledag/codegen/cuda/node_source.h>
+#include <tiledag/runtime/cuda/cuda_faults.h>
 #include <tiledag/tiling/cpu/cpu_target.h>
 #include <tiledag/tiling/gpu/gpu_target.h>
 #include <tiledag/tiling/node_step.h>
@@ -47,9 +48,6 @@ struct CudaNodeKernel : CudaNodeSource {
   uint32_t shared_bytes = 0;  ///< dynamic
 };
 
-/// The first words of a workspace, in which kernels may report a fault of the caller's.
-using FaultWords = std::array<int64_t, 4>;
-
 /// For the report's picture: how a plane of the result is cut into units of work.
 struct NodeTiles {
   int64_t rows, columns, tile_rows, tile_columns;
@@ -65,8 +63,9 @@ struct NodePlan {
   std::vector<NodeKernel> kernels = {};
   /// Memory of the device for this launch, aligned to 256 bytes. It starts with any contents.
   int64_t workspace_bytes = 0;
-  /// If set, a launch waits for the last kernel, and calls this, which may throw Error.
-  std::function<void(const FaultWords&)> check_faults = {};
+  /// If set, the workspace starts with FaultWords. A launch waits for the last kernel, and calls
+  /// this. A launch that is captured cannot wait, so a later call raises its fault.
+  FaultCheck check_faults = {};
   std::optional<NodeTiles> tiles = {};
 
   int64_t all_workspace_bytes() const {

@@ -71,6 +71,8 @@ Plan report_plan(const KernelState& kernel, const CallSpec& call, const Backend&
   if (!plan.steps.empty()) {
     plan.schedule = plan.steps[0].schedule;
     plan.reason = plan.steps[0].reason;
+    for (const ValueRule& held : planned.graph.flat().rules)
+      plan.steps[0].details.emplace_back("checked first", held.rule.text);
   }
   return plan;
 }

@@ -5,6 +5,7 @@
 
 #include <tiledag/dag/fail.h>
 #include <tiledag/dag/layout.h>
+#include <tiledag/dag/var_rules.h>
 #include <tiledag/runtime/cpu/cpu_backend.h>
 #include <tiledag/runtime/cuda/cuda_backend.h>
 #include <tiledag/runtime/kernel_state.h>
@@ -117,6 +118,13 @@ Dims new_output_strides(const FlatGraph& graph, const Dims& shape,
   return row_major_strides(shape);
 }
 
+PlannedCall plan_rule_check(const FlatGraph& graph, const CallSpec& call, const Backend& backend) {
+  GivenOutput word = {TensorSpec(DType::i64, {}, {}, device_of(call))};
+  std::vector<GivenOutput> words = {word, word};
+  words[1].spec.misalignment = sizeof(int64_t);
+  return plan_call(Kernel(Graph(rule_check_graph(graph))).state(), {call.inputs, words}, backend);
+}
+
 }  // namespace
 
 Device device_of(const CallSpec& call) {
@@ -215,7 +223,10 @@ PlannedCall plan_call(const KernelState& kernel, const CallSpec& call, const Bac
     return backend.reduction_pieces(region, kernel.overrides());
   };
   planned.partition = partition(shaped, inputs, outputs, {pieces_for, backend.is_gpu()});
-  for (const CallStep& step : planned.partition.steps) {
+  if (!graph.rules.empty())
+    planned.rule_check = std::make_unique<PlannedCall>(plan_rule_check(graph, call, backend));
+  for (CallStep& step : planned.partition.steps) {
+    std::visit([&](auto& work) { work.is_gated = planned.rule_check && backend.is_gpu(); }, step);
     planned.steps.push_back(
         std::visit([&](const auto& work) { return backend.plan(work, kernel.overrides()); }, step));
   }

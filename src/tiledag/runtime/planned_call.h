@@ -39,6 +39,9 @@ struct PlannedCall {
   Partition partition;
   std::vector<std::unique_ptr<PlannedRegion>> steps;  ///< one for each of the partition's
   std::string target = {};
+  /// Where the graph has ValueRules: the call of rule_check_graph, which runs first. Its outputs
+  /// are FaultWords.
+  std::unique_ptr<PlannedCall> rule_check = {};
 };
 
 /// The device of the call's first tensor, or the CPU.

@@ -36,4 +36,8 @@ struct TensorAccess {
 /// Memory aligned to at least 64 bytes. Throws Error when there is none.
 std::shared_ptr<void> allocate(Device device, int64_t bytes, void* stream);
 
+/// For new memory of the host, if it is large: faulting 4 KiB pages in takes longer than most
+/// kernels do.
+void advise_huge_pages(void* data, int64_t bytes);
+
 }  // namespace tiledag::detail

@@ -58,6 +58,7 @@ struct NodeStep {
   /// It has elements, and at least one output. No output is read by a load slot.
   Slot store;
   std::vector<RegionScalar> scalars;
+  bool is_gated = false;  ///< as a Region is
 
   /// Those of all slots, in order.
   std::vector<Operand> operands() const;

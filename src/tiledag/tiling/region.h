@@ -62,6 +62,8 @@ struct Region {
   /// likes. Piece p writes its own result (an empty one, the identity) at p * piece_stride. Each
   /// reduction is then itself an output, and nothing else uses it.
   int64_t pieces = 1;
+  /// On a GPU, the kernel does nothing if one before it found a fault; see cuda_faults.h.
+  bool is_gated = false;
 
   size_t rank() const { return extents.size(); }
   size_t input_count() const { return graph.inputs.size(); }

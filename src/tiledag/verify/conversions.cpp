@@ -33,6 +33,7 @@ FlatGraph mended(const FlatGraph& graph, const Suspect& suspect) {
   Builder builder(graph.name);
   builder.graph() = graph;
   builder.graph().nodes.clear();
+  builder.graph().rules.clear();
   std::vector<NodeId> copies;
   for (Node node : graph.nodes) {
     for (NodeId& arg : node.args) arg = copies[arg];

@@ -84,6 +84,10 @@ Space::Space(std::span<const Subject> subjects, const SpecList& inputs) {
       std::string& name = unknowns[i].name;
       if (name.empty() || is_numbered_name(name, i)) name = graph.inputs[i].name;
     }
+    for (const auto& [value, rule] : graph.rules) {
+      if (graph[value].op == Op::input) unknowns[graph[value].immediate].rules.push_back(rule);
+    }
+    graph.rules.clear();
     written.push_back(prune(std::move(graph)));
   }
   for (size_t i = 0; i < inputs.size(); ++i) {

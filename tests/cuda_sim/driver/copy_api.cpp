@@ -27,7 +27,7 @@ bool is_pinned(const void* pointer) {
   auto after = driver().pinned.upper_bound(byte);
   if (after == driver().pinned.begin()) return false;
   --after;
-  return std::less<>()(byte, after->first + after->second.size());
+  return std::less<>()(byte, after->first + after->second->size);
 }
 
 void copy_in(Stream& stream, u64 to, const void* from, size_t bytes, bool blocking) {

@@ -57,14 +57,23 @@ void note_freed(Allocation& allocation) {
 
 Result allocate_pinned(const char* name, void** pointer, size_t bytes) {
   return api(name, [&] {
-    current_context();
+    const int device = current_context().device;
     refuse_if_unsafe_in_capture();
     if (bytes > driver().settings.memory_bytes) fail(kOutOfMemory);
-    std::vector<char> block(std::max<size_t>(bytes, 1));
-    char* start = block.data();
-    output(pointer) = start;
-    driver().pinned[start] = std::move(block);
+    void*& result = output(pointer);
+    Allocation& block = driver().memory.allocate(device, std::max<size_t>(bytes, 1));
+    block.owner = Allocation::kHost;
+    block.mark_written(block.start, block.size);  // the host's writes cannot be seen
+    result = block.data.get();
+    driver().pinned[static_cast<char*>(result)] = &block;
   });
+}
+
+Allocation& pinned_at(void* pointer) {
+  const auto found = driver().pinned.find(static_cast<char*>(pointer));
+  if (found == driver().pinned.end())
+    fail(kInvalidValue, pointer, " is not the start of pinned memory");
+  return *found->second;
 }
 
 Pool& checked_pool(Pool* pool) {
@@ -180,9 +189,15 @@ CUDA_SIM_EXPORT cuMemFreeHost(void* pointer) {
   return api(__func__, [&] {
     refuse_if_unsafe_in_capture();
     synchronize(current_context());
-    if (driver().pinned.erase(static_cast<char*>(pointer)) == 0) {
-      fail(kInvalidValue, pointer, " is not the start of pinned memory");
-    }
+    driver().memory.release(pinned_at(pointer).start);
+    driver().pinned.erase(static_cast<char*>(pointer));
+  });
+}
+
+CUDA_SIM_EXPORT cuMemHostGetDevicePointer_v2(u64* address, void* pointer, unsigned /*flags*/) {
+  return api(__func__, [&] {
+    current_context();
+    output(address) = pinned_at(pointer).start;
   });
 }
 

@@ -175,6 +175,9 @@ CUDA_SIM_EXPORT cuModuleLoadDataEx(void** module, const void* image, unsigned co
 CUDA_SIM_EXPORT cuModuleUnload(void* handle) {
   return api(__func__, [&] {
     const LoadedModule& module = *driver().modules.at(handle);
+    // It waits for the device as the legacy stream does, which a capture does not allow.
+    refuse_if_unsafe_in_capture();
+    mark(module.context->legacy_stream);
     finish(*module.context);
     for (const auto& [name, function] : module.functions) driver().functions.erase(&function);
     for (const auto& [name, address] : module.code.variables) driver().memory.release(address);

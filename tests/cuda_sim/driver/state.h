@@ -173,7 +173,9 @@ struct Driver {
   std::deque<Context> contexts;
   std::deque<Pool> pools;
   GlobalMemory memory;
-  std::map<const char*, std::vector<char>> pinned;
+  // Pinned memory, by its address on the host. It is the bytes of an allocation that a device can
+  // reach too, at another address.
+  std::map<const char*, Allocation*> pinned;
   Handles<Stream> streams;
   Handles<Event> events;
   Handles<LoadedModule> modules;

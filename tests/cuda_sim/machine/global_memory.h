@@ -13,7 +13,7 @@ struct Pool;
 
 // Methods take device addresses within the allocation, and throw a Fault on a byte in a bad state.
 struct Allocation {
-  enum Owner { kUser, kFreeing, kModuleGlobal, kModuleConstant };
+  enum Owner { kUser, kFreeing, kModuleGlobal, kModuleConstant, kHost };
   enum State : uint8_t { kWritten = 1, kPoisoned = 2 };
   struct Free {
     void operator()(uint8_t* bytes) const { std::free(bytes); }

@@ -57,6 +57,31 @@ __device__ __forceinline__ Index take_remainder(Index& n, const Divisor& by) {
   return whole - n * by.value;
 })"},
 
+    {"FaultRecord", R"(
+// In the host's memory. Each site has words of its own, so faults of two kernels do not mix.
+struct FaultRecord {
+  u64 site;  // of a fault that the host has not yet seen, or 0
+  i64 words[255][2];
+};)"},
+    {"record_fault", R"(
+// Any thread may call this. A fault that waits for the host is kept, since it came first.
+__device__ __forceinline__ void record_fault(volatile FaultRecord* record, u64 site, i64 a, i64 b) {
+  if (record->site != 0) return;
+  record->words[u32(site) % 255][0] = a;
+  record->words[u32(site) % 255][1] = b;
+  __threadfence_system();
+  record->site = site;
+})"},
+    {"stops_at_fault", R"(
+// Whether an earlier kernel left a fault in `words`. One thread of the grid then tells the host.
+__device__ __forceinline__ bool stops_at_fault(const i64* words, FaultRecord* record, u64 site) {
+  if (words[0] < 0) return false;
+  if ((threadIdx.x | blockIdx.x | blockIdx.y | blockIdx.z) == 0) {
+    record_fault(record, site, words[0], words[1]);
+  }
+  return true;
+})"},
+
     {"Word", R"(
 template <int kBytes> struct Word;
 template <> struct Word<1> { using Type = u8; };

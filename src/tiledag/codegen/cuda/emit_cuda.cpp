@@ -29,9 +29,11 @@ std::string heading_of(const gpu::KernelWriter& kernel) {
 
 }  // namespace
 
-CudaSource emit_cuda(const FlatGraph& graph, const GpuSchedule& schedule, int architecture) {
+CudaSource emit_cuda(const FlatGraph& graph, const GpuSchedule& schedule, int architecture,
+                     bool is_gated) {
   const FlatGraph lowered = lower(graph, gpu::native_ops(architecture));
   gpu::KernelWriter kernel(lowered, schedule, architecture);
+  kernel.is_gated = is_gated;
   if (schedule.is_reduction()) {
     gpu::write_reduction_kernel(kernel);
   } else if (schedule.kind == ScheduleKind::transposed) {

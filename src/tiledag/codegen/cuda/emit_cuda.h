@@ -15,6 +15,7 @@ struct CudaSource {
 };
 
 /// `graph` is a Region's, not lowered. `architecture` is the one that NVRTC will compile for.
-CudaSource emit_cuda(const FlatGraph& graph, const GpuSchedule& schedule, int architecture);
+CudaSource emit_cuda(const FlatGraph& graph, const GpuSchedule& schedule, int architecture,
+                     bool is_gated = false);
 
 }  // namespace tiledag::detail

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <tiledag/codegen/cuda/device_helpers.h>
 #include <tiledag/codegen/cuda/expression.h>
 
 namespace tiledag::detail::gpu {
@@ -99,7 +100,9 @@ void KernelWriter::open_kernel() {
   for (size_t var = 0; var < graph.vars.size(); ++var) {
     code.line("    {} {}_arg,", stored_type(graph.vars[var].dtype), names.vars[var]);
   }
+  if (is_gated) code.line("    {},", kGateDeclarations);
   code.open("    const Tiling tiling)");
+  if (is_gated) code.line("if ({}) return;", kGateIsClosed);
 }
 
 std::string KernelWriter::offset(size_t index, std::string_view place) const {

@@ -58,6 +58,7 @@ class KernelWriter {
   const GpuSchedule& schedule;
   const int architecture;
   const SourceNames names;
+  bool is_gated = false;
   CodeWriter code;
 
  private:

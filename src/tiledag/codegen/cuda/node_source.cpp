@@ -134,7 +134,9 @@ class NodeSourceWriter {
     code.line("    void* workspace,");
     for (size_t i = 0; i < parameters_.vars.size(); ++i)
       code.line("    {} {}_arg,", gpu::stored_type(parameters_.vars[i].dtype), names_.vars[i]);
+    if (step_.is_gated) code.line("    {},", gpu::kGateDeclarations);
     code.open("    const __grid_constant__ Tiling tiling)");
+    if (step_.is_gated) code.line("if ({}) return;", gpu::kGateIsClosed);
     code.line("[[maybe_unused]] const Numbers& numbers = tiling.numbers;");
     for (const auto& [name, slot] : source_.slots) gpu::declare_slot(name, slot, names_, code);
     for (std::string_view body = source_.body; !body.empty();) {

@@ -93,6 +93,7 @@ class BackwardPass {
       if (node.op == Op::input) node.immediate += outputs_.size();
       copies_.push_back(builder_.add(node));
     }
+    for (ValueRule& rule : backward.rules) rule.value = copies_[rule.value];
   }
 
   void mark_active() {

@@ -12,9 +12,9 @@ struct Tally {
   u32 bad_row;  // the first whose label is out of range
 };
 
-// The workspace has four words for a fault, and then a tally for each block.
+// The workspace has two words for a fault, and then a tally for each block.
 __device__ __forceinline__ Tally* tallies_in(void* workspace) {
-  return reinterpret_cast<Tally*>(static_cast<i64*>(workspace) + 4);
+  return reinterpret_cast<Tally*>(static_cast<i64*>(workspace) + 2);
 }
 
 struct Sum {
@@ -102,6 +102,5 @@ __device__ __forceinline__ void add_up(Labels labels, Results results, const Num
   i64* const faults = static_cast<i64*>(workspace);
   faults[0] = refuses ? i64(tally.bad_row) : -1;
   faults[1] = labels.at(tally.bad_row).get(refuses);
-  faults[2] = faults[3] = 0;
   if (!refuses) results.put(i32(tally.correct), i32(numbers.neighbours));
 }

@@ -103,7 +103,7 @@ void Rules::refuse(int64_t row, int64_t label) const {
        rows_text, row, label);
 }
 
-std::function<void(const FaultWords&)> Rules::fault_check() const {
+FaultCheck Rules::fault_check() const {
   if (!checks) return {};
   return [rules = *this](const FaultWords& words) {
     if (words[0] >= 0) rules.refuse(words[0], words[1]);

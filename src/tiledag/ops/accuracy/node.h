@@ -29,7 +29,7 @@ struct Rules {
   [[noreturn]] void refuse(int64_t row, int64_t label) const;
   /// For NodePlan::check_faults. The words are the first row with such a label, or -1, and its
   /// label.
-  std::function<void(const FaultWords&)> fault_check() const;
+  FaultCheck fault_check() const;
 
   std::string who;
   std::string rows_text;

@@ -34,7 +34,8 @@ TILEDAG_OPERATOR(accuracy,
   return {.summary =
               "The share of the rows of `[N,C]` scores whose label is among their k best.\n"
               "The lower index wins a tie, and NaN is the largest. A label outside `[0, C)` is an "
-              "error, for which a CUDA call waits; with `check=False` its row is wrong instead.",
+              "error, for which a CUDA call waits unless it is captured; with `check=False` its "
+              "row is wrong instead.",
           .dtypes = kWideFloats,
           .formula =
               [](const Value& scores, const Value& label, int64_t k, bool check) {

@@ -50,7 +50,7 @@ class PlannedCudaRegion final : public PlannedRegion {
 
   std::unique_ptr<Launcher> compile() const override {
     return code().compile({region_.operands.size(),
-                           region_.scalars.size(),
+                           region_.scalars.size() + (region_.is_gated ? kGateParameters : 0),
                            plan_.tiling,
                            {plan_.blocks, 1, 1},
                            plan_.threads});
@@ -58,8 +58,10 @@ class PlannedCudaRegion final : public PlannedRegion {
 
  private:
   CudaCode code() const {
-    return {destination_, plan_.schedule.key() + "\n" + print_graph(region_.graph), [this] {
-              return emit_cuda(region_.graph, plan_.schedule, destination_.code.architecture);
+    const std::string key = plan_.schedule.key() + (region_.is_gated ? " gated\n" : "\n");
+    return {destination_, key + print_graph(region_.graph), [this] {
+              return emit_cuda(region_.graph, plan_.schedule, destination_.code.architecture,
+                               region_.is_gated);
             }};
   }
 

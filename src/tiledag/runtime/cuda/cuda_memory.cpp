@@ -4,6 +4,8 @@
 #include <list>
 
 #include <tiledag/dag/fail.h>
+#include <tiledag/runtime/cuda/cuda_faults.h>
+#include <tiledag/runtime/cuda/cuda_streams.h>
 #include <tiledag/runtime/cuda/gpu.h>
 
 namespace tiledag::detail {
@@ -131,6 +133,8 @@ void cuda_copy(void* to, Device to_device, const void* from, Device from_device,
   const ContextScope scope(gpu);
   // Waiting would break the capture, and the copy would be replayed into memory that is gone.
   if (gpu.is_capturing(queue)) driver.check(cu::kCaptureUnsupported, "copy between devices");
+  // A call that found a fault has not written what is about to be read.
+  if (from_device.is_cuda() && has_fault_sites()) cuda_synchronize(from_device, stream);
 
   cu::Result result;
   if (!from_device.is_cuda()) {

@@ -3,6 +3,7 @@
 #include <tiledag/dag/fail.h>
 #include <tiledag/runtime/node_launcher.h>
 #include <tiledag/runtime/node_report.h>
+#include <tiledag/tiling/gpu/gpu_planner.h>
 
 namespace tiledag::detail {
 namespace {
@@ -31,11 +32,12 @@ class CudaNode final : public PlannedRegion {
 
   std::unique_ptr<Launcher> compile() const override {
     std::vector<std::unique_ptr<Launcher>> launchers;
+    const size_t scalar_count = step_.scalars.size() + (step_.is_gated ? kGateParameters : 0);
     launchers.reserve(plan_.kernels.size());
     for (const CudaNodeKernel& kernel : plan_.kernels) {
-      launchers.push_back(code_of(kernel).compile(
-          {step_.workspace_operand() + 1, step_.scalars.size(), node_tiling_bytes(kernel),
-           kernel.grid, kernel.threads, kernel.shared_bytes}));
+      launchers.push_back(code_of(kernel).compile({step_.workspace_operand() + 1, scalar_count,
+                                                   node_tiling_bytes(kernel), kernel.grid,
+                                                   kernel.threads, kernel.shared_bytes}));
     }
     if (destination_.gpu == nullptr) return nullptr;
     return make_node_launcher(std::move(launchers), plan_.check_faults, step_.workspace_operand(),

@@ -57,6 +57,8 @@
   ROW(memory_info, cuMemGetInfo, "_v2", (size_t*, size_t*))                                      \
   ROW(allocate, cuMemAlloc, "_v2", (Address*, size_t))                                           \
   ROW(deallocate, cuMemFree, "_v2", (Address))                                                   \
+  ROW(allocate_on_host, cuMemHostAlloc, "", (void**, size_t, unsigned))                          \
+  ROW(address_on_device, cuMemHostGetDevicePointer, "_v2", (Address*, void*, unsigned))          \
   ROW(create_pool, cuMemPoolCreate, "", (Pool*, const PoolProperties*))                          \
   ROW(destroy_pool, cuMemPoolDestroy, "", (Pool))                                                \
   ROW(set_pool_attribute, cuMemPoolSetAttribute, "", (Pool, PoolAttribute, void*))               \
@@ -69,6 +71,7 @@
   ROW(load_module, cuModuleLoadDataEx, "", (Module*, const void*, unsigned, JitOption*, void**)) \
   ROW(unload_module, cuModuleUnload, "", (Module))                                               \
   ROW(get_function, cuModuleGetFunction, "", (Function*, Module, const char*))                   \
+  ROW(get_global, cuModuleGetGlobal, "_v2", (Address*, size_t*, Module, const char*))            \
   ROW(set_function_attribute, cuFuncSetAttribute, "", (Function, FunctionAttribute, int))        \
   ROW(launch, cuLaunchKernel, "",                                                                \
       (Function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Stream,   \
@@ -103,6 +106,9 @@ enum class FunctionAttribute : unsigned {};
 enum class JitOption : unsigned {};
 enum class LocationType : unsigned {};
 enum class PoolAttribute : unsigned {};
+
+/// CU_MEMHOSTALLOC_DEVICEMAP, which is a macro.
+inline constexpr unsigned kMapToDevice = 2;
 
 struct PoolProperties {
   AllocationType allocation_type;

@@ -8,7 +8,7 @@ namespace {
 // The modules of one GPU that nothing will launch again.
 class RetiredModules {
  public:
-  explicit RetiredModules(Device device) : driver_(Gpu::get(device).driver) {}
+  explicit RetiredModules(Device device) : gpu_(Gpu::get(device)), driver_(gpu_.driver) {}
 
   void add(std::list<cu::Module>& module) {
     const std::lock_guard lock(mutex_);
@@ -22,9 +22,11 @@ class RetiredModules {
     return modules_.size() >= kMany;
   }
 
-  // The driver lets a module's running kernels end before it unloads it.
+  // The driver lets a module's running kernels end before it unloads it. No call tells whether any
+  // stream is being captured. The default stream knows of those that are ordered with it, whose
+  // capture such a wait would break. The others need only that this thread's mode is relaxed.
   void unload_all() {
-    if (!has_any_) return;
+    if (!has_any_ || gpu_.is_capturing(nullptr)) return;
     const RelaxedCapture relaxed(driver_);
     const std::lock_guard lock(mutex_);
     for (const cu::Module module : modules_) insist([&] { return driver_.unload_module(module); });
@@ -33,6 +35,7 @@ class RetiredModules {
   }
 
  private:
+  const Gpu& gpu_;
   const CudaDriver& driver_;
   ForkSafeMutex mutex_;
   std::list<cu::Module> modules_;
@@ -64,7 +67,7 @@ LoadedKernel::LoadedKernel(const Gpu& gpu, const CudaImage& image, const std::st
   RetiredModules& retired = for_gpu<RetiredModules>(gpu.device);
   const ContextScope scope(gpu);
   // Kernels that are only prepared never come to a first launch.
-  if (retired.are_many() && !gpu.is_capturing(nullptr)) retired.unload_all();
+  if (retired.are_many()) retired.unload_all();
   const RelaxedCapture relaxed(gpu.driver);
   module_.front() = load_image(gpu, image);
   const cu::Result result = gpu.driver.get_function(&function_, module_.front(), entry.c_str());
@@ -104,6 +107,24 @@ void LoadedKernel::launch(std::array<uint32_t, 3> grid, uint32_t threads, uint32
   gpu_.driver.check(gpu_.driver.launch(function_, grid[0], grid[1], grid[2], threads, 1, 1,
                                        shared_bytes, queue, parameters, nullptr),
                     "launch a kernel");
+}
+
+void* LoadedKernel::variable(const char* name) const {
+  const ContextScope scope(gpu_);
+  const RelaxedCapture relaxed(gpu_.driver);  // the driver may load the module's data only now
+  cu::Address address = 0;
+  gpu_.driver.check(gpu_.driver.get_global(&address, nullptr, module_.front(), name),
+                    "find a kernel's variable");
+  return reinterpret_cast<void*>(address);
+}
+
+std::unique_ptr<LoadedKernel> load_source(Device device, const std::string& source,
+                                          const std::string& entry) {
+  const Gpu& gpu = Gpu::get(device);
+  const Nvrtc& nvrtc = Nvrtc::get(gpu.driver.version().major);
+  const CodeChoice code =
+      choose_code(nvrtc.abilities(), gpu.driver.version(), gpu.properties.architecture);
+  return std::make_unique<LoadedKernel>(gpu, nvrtc.compile(source, code), entry);
 }
 
 }  // namespace tiledag::detail

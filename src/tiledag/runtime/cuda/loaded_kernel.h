@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <list>
+#include <memory>
 #include <mutex>
 #include <string>
 
@@ -33,6 +34,9 @@ class LoadedKernel {
   void launch(std::array<uint32_t, 3> grid, uint32_t threads, uint32_t shared_bytes,
               void** parameters, void* stream) const;
 
+  /// The address of one of the module's variables.
+  void* variable(const char* name) const;
+
  private:
   void allow_shared_bytes(uint32_t bytes) const;
 
@@ -45,5 +49,9 @@ class LoadedKernel {
   mutable std::atomic<uint32_t> allowed_shared_bytes_ = 0;
   mutable std::mutex allowance_mutex_;
 };
+
+/// One of the runtime's own kernels, in a new module.
+std::unique_ptr<LoadedKernel> load_source(Device device, const std::string& source,
+                                          const std::string& entry);
 
 }  // namespace tiledag::detail

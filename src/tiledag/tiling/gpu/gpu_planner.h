@@ -28,6 +28,8 @@ struct GpuPlan {
 
 /// No kernel has more parameters than this.
 inline constexpr size_t kMaxGpuParameters = 1024;
+/// A gated kernel has these after its scalars.
+inline constexpr size_t kGateParameters = 3;
 
 /// Reads each operand's `misalignment`. Throws IllegalSchedule for a forced schedule that cannot
 /// run the region, and Error where the parameters pass the target's limit.

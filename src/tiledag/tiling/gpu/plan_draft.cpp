@@ -260,7 +260,8 @@ GpuPlan PlanDraft::finish(std::string reason, int64_t blocks, int threads) && {
     fail("{}: the loop nest {} needs {} blocks of threads, and a GPU can launch {}",
          region.graph.name, to_string(region.extents), blocks, kMaxBlocks);
   }
-  const size_t values = region.operands.size() + region.scalars.size();
+  const size_t values =
+      region.operands.size() + region.scalars.size() + (region.is_gated ? kGateParameters : 0);
   const size_t bytes = values * sizeof(uint64_t) + tiling_.size();
   if (values >= kMaxGpuParameters || bytes > static_cast<size_t>(target.parameter_bytes)) {
     fail(
