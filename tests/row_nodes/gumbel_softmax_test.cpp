@@ -163,6 +163,8 @@ TEST_P(GumbelSoftmax, ADagTypeTakesItsAttributesWithTheCallAndIsStraightThrough)
   EXPECT_THAT(doubles_of(compile<Grad<SampleOfDoubled<float>>>()({dy, x}, {}, options)[0]),
               Pointwise(DoubleNear(1e-6),
                         times(-2, doubles_of(ops::gumbel_softmax_grad(dy, plain[1], 0.5, 0)))));
+  EXPECT_THAT(error_of([&] { compile<Grad<SampleOfDoubled<float>>>()({dy, x}); }),
+              HasSubstr("cannot repeat the forward call's noise"));
   EXPECT_THAT(error_of([&] { kernel({x}, {}, {.attributes = {{"tau", -2}}}); }),
               HasSubstr("tau must be positive and finite, but is -2"));
 }

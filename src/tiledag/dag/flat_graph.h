@@ -95,6 +95,8 @@ struct GraphVar {
   DType dtype = DType::f64;
   /// Such Vars come last. A call may leave them out, and each is then a new random seed.
   bool is_seed = false;
+  /// A backward graph's seed, which must be the forward call's. So one that is read must be given.
+  bool is_repeated = false;
   std::vector<VarRule> rules = {};
 };
 

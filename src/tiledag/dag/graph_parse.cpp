@@ -172,6 +172,7 @@ class GraphParser {
     std::vector<GraphVar>& vars = graph().vars;
     GraphVar var = {read_heading(line, "var", vars.size(), kMaxVars), line.dtype(),
                     line.accept("seed")};
+    var.is_repeated = var.is_seed && line.accept("repeated");
     if (var.is_seed && var.dtype != DType::u64) fail("a seed is u64, not {}", name_of(var.dtype));
     if (!var.is_seed && !vars.empty() && vars.back().is_seed) fail("seeds come after other Vars");
     vars.push_back(std::move(var));

@@ -41,7 +41,10 @@ void print_interface(std::string& text, const FlatGraph& graph) {
   for (size_t i = 0; i < graph.vars.size(); ++i) {
     const GraphVar& var = graph.vars[i];
     append_words(text, "var ", std::to_string(i), ' ', quote_name(var.name), ' ',
-                 name_of(var.dtype), var.is_seed ? " seed\n" : "\n");
+                 name_of(var.dtype),
+                 var.is_repeated ? " seed repeated\n"
+                 : var.is_seed   ? " seed\n"
+                                 : "\n");
     for (const VarRule& rule : var.rules) append_words(text, "  rule ", rule_text(rule), '\n');
   }
 }

@@ -3,6 +3,7 @@
 
 #include <type_traits>
 
+#include <tiledag/dag/gradients/adjoint.h>
 #include <tiledag/ops/operands.h>
 
 namespace tiledag::detail {
@@ -261,7 +262,9 @@ TILEDAG_OPERATOR(prelu, "(Tensor input, Tensor weight) -> Tensor") {
           },
       .formula =
           [](const Value& x, const Value& weight) {
-            return float_dag<activations::Prelu>({x, along_channels(weight, x)});
+            // Inside a fused function, several weights would broadcast a single channel.
+            const Value y = float_dag<activations::Prelu>({x, along_channels(weight, x)});
+            return shown_as(shaped_by(Op::check_shape, y, x), y.dtype());
           },
       .example = "input=3x5x37 weight=5"};
 }

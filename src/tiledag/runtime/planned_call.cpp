@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include <tiledag/dag/dependence.h>
 #include <tiledag/dag/fail.h>
 #include <tiledag/dag/layout.h>
 #include <tiledag/dag/var_rules.h>
@@ -125,6 +126,17 @@ PlannedCall plan_rule_check(const FlatGraph& graph, const CallSpec& call, const 
   return plan_call(Kernel(Graph(rule_check_graph(graph))).state(), {call.inputs, words}, backend);
 }
 
+void check_repeated_seeds(const FlatGraph& graph, size_t given) {
+  if (given >= graph.vars.size()) return;
+  const std::vector<bool> needed = needed_nodes(graph);
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    if (node.op != Op::var || node.immediate < given || !needed[id]) continue;
+    if (graph.vars[node.immediate].is_repeated)
+      fail("{}: cannot repeat the forward call's noise; give both calls one seed", graph.name);
+  }
+}
+
 }  // namespace
 
 Device device_of(const CallSpec& call) {
@@ -195,6 +207,7 @@ PlannedCall plan_call(const KernelState& kernel, const CallSpec& call, const Bac
   const ShapedGraph shaped = infer_shapes(graph, shapes);
   for (NodeId id = 0; id < shaped.graph.size(); ++id)
     check_size(graph, shaped.graph[id].dtype, shaped.shapes[id]);
+  if (call.vars) check_repeated_seeds(shaped.graph, call.vars->size());
 
   const std::vector<NodeId> nodes_before = last_nodes(shaped);
   const MemoryOrders orders(shaped, input_strides);

@@ -80,6 +80,7 @@ class BackwardPass {
     FlatGraph& backward = builder_.graph();
     backward = graph_;
     backward.name += "_grad";
+    for (GraphVar& var : backward.vars) var.is_repeated = var.is_seed;
     backward.nodes.clear();
     backward.outputs.clear();
     backward.inputs.clear();
