@@ -6,6 +6,8 @@
 #include <exception>
 #include <string>
 
+#include <chrono>
+
 #include <tiledag/build_config.h>
 #include <tiledag/dag/error.h>
 #include <tiledag/python/gil.h>
@@ -16,6 +18,7 @@
 #include <tiledag/python/torch_threads.h>
 #include <tiledag/runtime/code_cache.h>
 #include <tiledag/runtime/cpu/thread_pool.h>
+#include <tiledag/runtime/interruption.h>
 
 namespace tiledag::python {
 namespace {
@@ -28,6 +31,17 @@ PyObject* error_type = nullptr;
 void set_error(PyObject* type, std::string_view message) {
   const nb::object text = nb::steal(decoded(message));
   if (text) PyErr_SetObject(type, text.ptr());
+}
+
+/// Only the main thread has any. Another busy thread would make each wait for the GIL long, so they
+/// are spaced out.
+void run_signal_handlers() {
+  using Clock = std::chrono::steady_clock;
+  static Clock::time_point next;
+  if (gettid() != getpid() || Clock::now() < next || Py_IsInitialized() == 0) return;
+  const nb::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  next = Clock::now() + std::chrono::milliseconds(50);
 }
 
 void bind_error(nb::module_& module) {
@@ -127,6 +141,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_dispatcher(module);
   bind_formulas(module);
   bind_verifying(module);
+  detail::set_interruption_check(run_signal_handlers);
 
   module.attr("version") = detail::kVersion;
   module.def(

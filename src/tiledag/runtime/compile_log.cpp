@@ -11,6 +11,7 @@
 #include <tiledag/dag/graph_text.h>
 #include <tiledag/runtime/code_cache.h>
 #include <tiledag/runtime/fork.h>
+#include <tiledag/runtime/interruption.h>
 #include <tiledag/runtime/plan_report.h>
 #include <tiledag/runtime/process.h>
 
@@ -74,6 +75,7 @@ std::string reason_for_code(const CallSpec& call, const FlatGraph& graph, size_t
 
 std::unique_ptr<Launcher> compile_step(const CallSpec& call, const PlannedCall& planned,
                                        size_t step) {
+  check_for_interruption();
   if (!is_switched_on("TILEDAG_LOG")) return planned.steps[step]->compile();
 
   const CodeCounts before = thread_code_counts();

@@ -5,6 +5,7 @@
 #include <tiledag/dag/fail.h>
 #include <tiledag/dag/layout.h>
 #include <tiledag/dag/out_of_memory.h>
+#include <tiledag/runtime/interruption.h>
 #include <tiledag/runtime/node_report.h>
 
 namespace tiledag {
@@ -66,6 +67,7 @@ Plan report_plan(const KernelState& kernel, const CallSpec& call, const Backend&
   const PlannedCall planned = plan_call(kernel, call, backend);
   Plan plan = {backend.name(), "none", "the result has no elements", {}, planned.outputs};
   for (size_t i = 0; i < planned.steps.size(); ++i) {
+    check_for_interruption();
     plan.steps.push_back(describe_step(planned.partition.steps[i], *planned.steps[i]));
   }
   if (!plan.steps.empty()) {
@@ -89,7 +91,10 @@ std::string report_stage(const KernelState& kernel, const CallSpec& call, Stage 
   const PlannedCall planned = plan_call(
       kernel, call, backend_for(target_of_stage(stage, std::move(target), device), device));
   std::string text;
-  for (const auto& step : planned.steps) text += (text.empty() ? "" : "\n") + step->inspect(stage);
+  for (const auto& step : planned.steps) {
+    check_for_interruption();
+    text += (text.empty() ? "" : "\n") + step->inspect(stage);
+  }
   return text;
 }
 

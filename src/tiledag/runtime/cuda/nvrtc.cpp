@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstring>
 #include <map>
 
@@ -12,6 +13,7 @@
 #include <tiledag/runtime/cuda/nvrtc_use.h>
 #include <tiledag/runtime/cuda/toolkit_search.h>
 #include <tiledag/runtime/disk_cache.h>
+#include <tiledag/runtime/interruption.h>
 #include <tiledag/runtime/large_stack.h>
 #include <tiledag/runtime/process.h>
 
@@ -60,6 +62,32 @@ std::string without_terminator(std::string text) {
   return text;
 }
 
+/// One kernel can take seconds, so NVRTC asks between its passes whether to go on.
+struct Interruption {
+  std::exception_ptr thrown;
+
+  static int cancels(void* self, void* /*reserved*/) {
+    std::exception_ptr& thrown = static_cast<Interruption*>(self)->thrown;
+    try {
+      if (!thrown) check_for_interruption();
+    } catch (const std::exception&) {
+      thrown = std::current_exception();
+    }
+    return thrown ? 1 : 0;
+  }
+};
+
+/// During a process's first compile, NVRTC makes these signals end the process, and then puts the
+/// old handlers back without their flags. So that compile is of nothing, and is soon over.
+rtc::Result with_handlers_kept(const std::function<rtc::Result()>& compile) {
+  constexpr int kTakenOver[] = {SIGINT, SIGTERM, SIGXFSZ};
+  struct sigaction before[std::size(kTakenOver)];
+  for (size_t i = 0; i < std::size(kTakenOver); ++i) sigaction(kTakenOver[i], nullptr, &before[i]);
+  const rtc::Result result = compile();
+  for (size_t i = 0; i < std::size(kTakenOver); ++i) sigaction(kTakenOver[i], &before[i], nullptr);
+  return result;
+}
+
 }  // namespace
 
 Nvrtc::Nvrtc(void* library) {
@@ -70,6 +98,7 @@ Nvrtc::Nvrtc(void* library) {
   }
   TILEDAG_NVRTC_FUNCTIONS(TILEDAG_ROW)
 #undef TILEDAG_ROW
+  find_symbol(library, "nvrtcSetFlowCallback", api_.set_flow_callback);
   path_ = library_path_of(reinterpret_cast<const void*>(api_.compile));
 
   CudaVersion& version = abilities_.version;
@@ -177,17 +206,28 @@ CudaImage Nvrtc::run(const std::string& source, const std::vector<std::string>& 
   const std::string builtins = "libnvrtc-builtins.so." + abilities_.version.text();
   dlopen((path_.substr(0, path_.rfind('/') + 1) + builtins).c_str(), RTLD_LAZY);
 
-  const OwnedProgram owner(api_, source);
-  const rtc::Program program = owner.get();
   std::vector<const char*> arguments;
   arguments.reserve(options.size());
   for (const std::string& option : options) arguments.push_back(option.c_str());
+  const auto compile = [&](rtc::Program program) {
+    rtc::Result result = rtc::kSuccess;
+    // It recurses as deep as the formula is long.
+    run_with_large_stack([&] {
+      result = api_.compile(program, static_cast<int>(arguments.size()), arguments.data());
+    });
+    return result;
+  };
+  [[maybe_unused]] static const rtc::Result first =
+      with_handlers_kept([&] { return compile(OwnedProgram(api_, "").get()); });
+
+  const OwnedProgram owner(api_, source);
+  const rtc::Program program = owner.get();
   count_compile();
-  rtc::Result result = rtc::kSuccess;
-  // It recurses as deep as the formula is long.
-  run_with_large_stack([&] {
-    result = api_.compile(program, static_cast<int>(arguments.size()), arguments.data());
-  });
+  Interruption interruption;
+  if (api_.set_flow_callback != nullptr)
+    api_.set_flow_callback(program, Interruption::cancels, &interruption);
+  const rtc::Result result = compile(program);
+  if (interruption.thrown) std::rethrow_exception(interruption.thrown);
   const std::string log = without_terminator(fetch_from(program, api_.log_size, api_.get_log));
   if (result == rtc::kNoBuiltins) {
     fail("{} needs {} beside it: install NVRTC again\n{}", path_, builtins, log);

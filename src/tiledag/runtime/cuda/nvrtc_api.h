@@ -42,6 +42,8 @@ struct Api {
 #define TILEDAG_ROW(member, official, parameters) Result(*member) parameters = nullptr;
   TILEDAG_NVRTC_FUNCTIONS(TILEDAG_ROW)
 #undef TILEDAG_ROW
+  /// nvrtcSetFlowCallback, which is null before NVRTC 12.8.
+  Result (*set_flow_callback)(Program, int (*)(void*, void*), void*) = nullptr;
 };
 // NOLINTEND(bugprone-macro-parentheses)
 
