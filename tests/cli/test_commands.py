@@ -125,6 +125,10 @@ def test_bench_makes_labels_that_are_in_range(tiledag):
     assert "\ncall " in tiledag("bench", "accuracy", "f16:64x3", "i32:64")
 
 
+def test_bench_makes_numbers_that_keep_their_rules(tiledag):
+    assert "\ncall " in tiledag("bench", "adamw_step", *["f32:64"] * 4, "i32:")
+
+
 def test_bench_on_a_gpu_also_times_a_copy(tiledag):
     tiledag.use_simulated_gpu()
     text = tiledag("bench", OP, "f32:256", "f32:256", "--device", "cuda")

@@ -11,6 +11,7 @@
 #include <tiledag/dag/element.h>
 #include <tiledag/dag/flat_graph.h>
 #include <tiledag/dag/layout.h>
+#include <tiledag/dag/var_rules.h>
 #include <tiledag/runtime/code_cache.h>
 #include <tiledag/runtime/cuda/cuda_report.h>
 #include <tiledag/runtime/cuda/cuda_streams.h>
@@ -53,12 +54,15 @@ bool holds_indices(const FlatGraph& graph, size_t input) {
 }
 
 /// With exactly the strides that were asked for.
-Tensor make_input(const TensorSpec& layout, bool is_zero, std::mt19937_64& random) {
+Tensor make_input(const TensorSpec& layout, std::optional<Scalar> constant,
+                  std::mt19937_64& random) {
   const Footprint extent = footprint(layout.shape, layout.strides, layout.dtype);
   Tensor memory =
       Tensor::empty({(extent.end - extent.begin) / size_of(layout.dtype)}, layout.dtype);
-  if (is_zero) {
-    std::fill_n(static_cast<char*>(memory.data()), extent.end - extent.begin, 0);
+  if (constant) {
+    const uint64_t bits = convert(*constant, layout.dtype);
+    for (int64_t at = 0; at < extent.end - extent.begin; at += size_of(layout.dtype))
+      store_element(static_cast<char*>(memory.data()) + at, layout.dtype, bits);
   } else {
     fill_randomly(memory, random);
   }
@@ -152,8 +156,9 @@ void bench_command(const Request& request) {
   std::vector<Tensor> inputs;
   inputs.reserve(files.size());
   for (size_t i = 0; i < files.size(); ++i) {
-    inputs.push_back(files[i] ? files[i]->to(device)
-                              : make_input(layouts[i], holds_indices(graph.flat(), i), random));
+    const std::optional<Scalar> constant =
+        holds_indices(graph.flat(), i) ? Scalar(0) : allowed_value(graph.flat(), i);
+    inputs.push_back(files[i] ? files[i]->to(device) : make_input(layouts[i], constant, random));
   }
 
   const double prepare_seconds =

@@ -148,6 +148,20 @@ FlatGraph rule_check_graph(const FlatGraph& graph) {
   return std::move(builder).finish();
 }
 
+std::optional<Scalar> allowed_value(const FlatGraph& graph, size_t input) {
+  std::vector<NumberSet> sets;
+  for (const auto& [value, rule] : graph.rules) {
+    if (graph[value].op == Op::input && graph[value].immediate == input) sets.push_back(rule.holds);
+  }
+  if (sets.empty()) return std::nullopt;
+  for (const double value : {0.5, 1.0, 0.0}) {
+    const DType dtype = graph.inputs[input].dtype;
+    const Scalar held = to_scalar(convert(Scalar(value), dtype), dtype);
+    if (std::ranges::all_of(sets, [&](const NumberSet& set) { return set(held); })) return held;
+  }
+  return sets[0].least;
+}
+
 BrokenRules::BrokenRules(const FlatGraph& graph) {
   for (const auto& [value, rule] : graph.rules)
     messages_.push_back({start_of_message(graph, rule), graph[value].dtype});

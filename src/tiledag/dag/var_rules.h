@@ -2,6 +2,7 @@
 
 // Conditions on the numbers of a call.
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -24,6 +25,9 @@ void require_each(const Value& numbers, NumberSet holds, std::string text);
 /// i64 of rank 0: the place of the first rule that is broken, or -1, and the bits of a value that
 /// breaks it.
 FlatGraph rule_check_graph(const FlatGraph& graph);
+
+/// For whoever makes up a call's data: a value that the rules on an input allow, if it has any.
+std::optional<Scalar> allowed_value(const FlatGraph& graph, size_t input);
 
 /// Makes the Error for those two outputs. It holds nothing of the graph's nodes.
 class BrokenRules {
