@@ -52,8 +52,9 @@ def _jax_bytes(count: int, device: int) -> Any:
     place = next(d for d in jax.local_devices(backend="cuda") if d.local_hardware_id == device)
     # JAX compiles for each size, so there are only sixteen to an octave.
     step = 1 << max(count.bit_length() - 5, 8)
-    with jax.ensure_compile_time_eval():  # a call on concrete arrays may be made while JAX traces
-        return jax.numpy.empty(-(-count // step) * step, "uint8", device=place)
+    # A call on concrete arrays may be made while JAX is tracing.
+    with jax.ensure_compile_time_eval(), jax.default_device(place):
+        return jax.numpy.empty(-(-count // step) * step, "uint8")
 
 
 _NEW_BYTES = {"cupy": _cupy_bytes, "jax": _jax_bytes}

@@ -234,7 +234,7 @@ class DLPackStandIn(StandIn):
         self.pool.append(td.asarray(values, device="cuda"))
         return self.Array(self.pool[-1])
 
-    def empty(self, count, dtype, device=None):
+    def empty(self, count, dtype):
         return self.upload(np.full(count, 0xFF, dtype))
 
     def download(self, array):
@@ -270,6 +270,7 @@ class JaxStandIn(DLPackStandIn):
             numpy=types.SimpleNamespace(empty=self.empty),
             local_devices=lambda backend: [types.SimpleNamespace(local_hardware_id=0)],
             ensure_compile_time_eval=contextlib.nullcontext,
+            default_device=contextlib.nullcontext,
             from_dlpack=self.from_dlpack,
         )
         monkeypatch.setitem(sys.modules, "jax", jax)
