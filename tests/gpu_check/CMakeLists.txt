@@ -15,5 +15,5 @@ set_target_properties(gpu_check gpu_check_formulas PROPERTIES
 
 # A sample on the simulator keeps the program working between visits to a GPU.
 tiledag_register_test(gpu_check ${CMAKE_COMMAND} -E env
-  TILEDAG_CUDA_DRIVER=$<TARGET_FILE:tiledag_cuda_sim> $<TARGET_FILE:gpu_check> --sample 100)
+  TILEDAG_CUDA_DRIVER=$<TARGET_FILE:tiledag_cuda_sim> $<TARGET_FILE:gpu_check> --every 101)
 set_tests_properties(gpu_check PROPERTIES SKIP_RETURN_CODE 77)

@@ -10,6 +10,7 @@
 #include <tiledag/dag/element.h>
 #include <tiledag/dag/interpreter.h>
 #include <tiledag/dag/layout.h>
+#include <tiledag/dag/var_rules.h>
 
 namespace tiledag::test {
 namespace {
@@ -63,8 +64,10 @@ std::string check_example(const detail::Example& example) {
   std::vector<Tensor> inputs;
   for (const TensorSpec& spec : example.inputs) {
     const Tensor host = Tensor::empty(spec.shape, spec.dtype);
-    detail::write_elements(elements.emplace_back(tame_elements(spec, engine)), host.data(),
-                           host.strides());
+    detail::Elements& values = elements.emplace_back(tame_elements(spec, engine));
+    if (const std::optional<Scalar> allowed = allowed_value(graph, inputs.size()))
+      std::ranges::fill(values.bits, detail::convert(*allowed, spec.dtype));
+    detail::write_elements(values, host.data(), host.strides());
     inputs.push_back(host.to(Device::cuda(0)));
   }
   std::vector<uint64_t> vars(call.vars.size());

@@ -83,7 +83,10 @@ void add_operator_checks(const detail::Operator& op, DType dtype, int64_t rows,
     const std::string name = fmt::format("operator {} {}", op.signature().name,
                                          detail::describe_tensor(dtype, example.inputs[0].shape));
     const detail::BoundCall bound = op.bind(example.arguments());
-    if (example.has_own_shapes || !has_fixed_bits(bound.variant->graph)) {
+    // A GPU's conversion from a narrow float does not keep the sign of a NaN.
+    const bool shows_sign_of_nan =
+        op.signature().name == "copysign" && detail::is_narrow_float(dtype);
+    if (example.has_own_shapes || shows_sign_of_nan || !has_fixed_bits(bound.variant->graph)) {
       checks.push_back({name, [example](const ScheduleTally&) { return check_example(example); }});
       continue;
     }

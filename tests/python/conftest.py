@@ -14,7 +14,6 @@ def pytest_addoption(parser):
     parser.addoption("--build", type=Path, default=Path(__file__).parents[2] / "build")
     parser.addoption("--installed", action="store_true")
     parser.addoption("--gpu", action="store_true")
-    parser.addoption("--only-cuda", action="store_true", help="only the tests that use CUDA")
 
 
 def pytest_configure(config):
@@ -29,16 +28,6 @@ def pytest_configure(config):
     else:
         os.environ.setdefault("TILEDAG_CUDA_DRIVER", str(build / "libtiledag_cuda_sim.so"))
     os.environ.setdefault("TILEDAG_CACHE_DIR", str(build / "test-cache"))
-
-
-def uses_cuda(item):
-    parameters = item.callspec.params if hasattr(item, "callspec") else {}
-    return "cuda" in item.fixturenames or parameters.get("device") == "cuda"
-
-
-def pytest_collection_modifyitems(config, items):
-    if config.getoption("--only-cuda"):
-        items[:] = filter(uses_cuda, items)
 
 
 @functools.cache

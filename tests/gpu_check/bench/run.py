@@ -1,4 +1,7 @@
-"""Times tiledag on a GPU beside a device copy, PyTorch eager and Inductor."""
+"""Times tiledag on a GPU beside a device copy, PyTorch eager and Inductor.
+
+It is a worker as ../shards.py describes them.
+"""
 
 import argparse
 import ctypes
@@ -6,15 +9,21 @@ import json
 import statistics
 import sys
 import time
+import traceback
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import torch
+import torch._inductor.config
+from package_workloads import SMALL_CALLS, Call, model_calls, small_calls, training_step
 from torch import Tensor
 
 from workloads import DTYPE_NAMES, Tensors, Workload, workloads
 
-Call = Callable[[], object]
+#: Each contestant's seconds, in interleaved rounds.
+Times = dict[str, list[float]]
+MODEL = "model: a training step of a transformer, bf16"
 
 # Of the norm of the error, over that of the result: about one rounding, or for f32 a few.
 TOLERANCES = {torch.float32: 1e-6, torch.float16: 5e-4, torch.bfloat16: 4e-3}
@@ -80,16 +89,85 @@ def seconds_on_gpu(call: Call, repeats: int) -> float:
     return start.elapsed_time(end) / 1000 / repeats
 
 
-def seconds_on_host(call: Call) -> float:
+def seconds_on_host(call: Call, repeats: int) -> float:
+    """The launches alone. They are too few to fill the GPU's queue."""
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
     start = time.perf_counter()
+    for _ in range(repeats):
+        call()
+    return (time.perf_counter() - start) / repeats
+
+
+def rounds_of(
+    calls: dict[str, Call],
+    device: str,
+    repeats: int,
+    clock: Callable[[Call, int], float] = seconds_on_gpu,
+) -> Times:
+    if device == "cpu":
+        return {name: [seconds_on_host(call, 1)] for name, call in calls.items()}
+    rounds = [{name: clock(call, repeats) for name, call in calls.items()} for _ in range(9)]
+    return {name: [each[name] for each in rounds] for name in calls}
+
+
+def by_inductor(workload: Workload | None, device: str, inputs: Tensors = ()) -> Call:
+    """Compiled. With no workload, it is the model."""
+    # Otherwise the configurations that won while other processes used the GPU would be kept.
+    torch._inductor.config.autotune_local_cache = False
+    if workload:
+        # Otherwise a formula that has been compiled for many shapes falls back to eager.
+        torch.compiler.reset()
+        inputs = inputs or tuple(each.random(device) for each in workload.inputs)
+        call: Call = partial(
+            torch.compile(workload.formula, dynamic=False, fullgraph=True), *inputs
+        )
+    else:
+        call = training_step("inductor", device)
     call()
-    return time.perf_counter() - start
+    return call
 
 
-def measure(
-    library: ctypes.CDLL, workload: Workload, device: str
-) -> tuple[int, dict[str, list[float]]]:
-    """Gives the bytes moved, and each contestant's seconds in interleaved rounds."""
+def with_inductor(workload: Workload | None, device: str, inputs: Tensors = ()) -> dict[str, Call]:
+    try:
+        return {"inductor": by_inductor(workload, device, inputs)}
+    except RuntimeError as error:  # it needs Triton and Python's headers
+        print(f"Inductor is left out: {error}")
+        return {}
+
+
+def table_row(times: Times, moved: int = 0) -> str:
+    median = medians(times)
+    ours = median["tiledag"]
+    cells = [
+        f"{median[name] * 1e6:9.1f}" if name in median else " " * 9
+        for name in ("tiledag", "copy", "eager", "inductor")
+    ]
+    cells.append(f"{(max(times['tiledag']) - min(times['tiledag'])) / ours:8.0%}")
+    cells.append(f"{moved / ours / 1e9:7.0f}{median['copy'] / ours:9.0%}" if moved else " " * 16)
+    return f"{''.join(cells)}{over_peers(median):8.2f}"
+
+
+def medians(times: Times) -> dict[str, float]:
+    return {name: statistics.median(rounds) for name, rounds in times.items()}
+
+
+def over_peers(median: dict[str, float]) -> float:
+    return min(median["eager"], median.get("inductor", float("inf"))) / median["tiledag"]
+
+
+def meets_target(workload: Workload | None, times: Times) -> bool:
+    median = medians(times)
+    if workload and (times_eager := workload.share_of_cublas or workload.times_eager):
+        return median["eager"] / median["tiledag"] >= times_eager
+    fills_memory = not workload or median["copy"] / median["tiledag"] >= workload.share_of_copy
+    return fills_memory and over_peers(median) >= TIE
+
+
+def measure_formula(build: Path, workload: Workload, device: str) -> tuple[Times, int]:
+    """And the bytes moved."""
+    library = ctypes.CDLL(str(build / "libgpu_check_formulas.so"))
+    library.run_formula.restype = ctypes.c_char_p
     inputs = tuple(each.random(device) for each in workload.inputs)
     outputs = tuple(
         torch.full_like(result, torch.nan if result.is_floating_point() else 85)
@@ -102,89 +180,75 @@ def measure(
     moved = sum(tensor.nbytes for tensor in inputs + outputs)
     source = torch.randn(moved // 8, device=device)
     destination = torch.empty_like(source)
-    # Otherwise a formula that has been compiled for many shapes falls back to eager.
-    torch.compiler.reset()
-    compiled = torch.compile(workload.formula, dynamic=False, fullgraph=True)
     calls: dict[str, Call] = {
         "tiledag": ours,
         "copy": lambda: destination.copy_(source),
         "eager": lambda: workload.formula(*inputs),
     }
-    try:
-        compiled(*inputs)
-        calls["inductor"] = lambda: compiled(*inputs)
-    except RuntimeError as error:  # it needs Triton and Python's headers
-        print(f"Inductor is left out: {str(error).splitlines()[0]}")
-    times: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in range(9 if device == "cuda" else 1):
-        for name, call in calls.items():
-            times[name].append(
-                seconds_on_gpu(call, 20) if device == "cuda" else seconds_on_host(call)
-            )
-    return moved, times
+    return rounds_of(calls | with_inductor(workload, device, inputs), device, 20), moved
 
 
-def table_row(
-    workload: Workload, moved: int, times: dict[str, list[float]], rehearsal: bool
-) -> str:
-    median = {name: statistics.median(rounds) for name, rounds in times.items()}
-    ours = median["tiledag"]
-    spread = (max(times["tiledag"]) - min(times["tiledag"])) / ours
-    of_copy = median["copy"] / ours
-    over_peers = min(median["eager"], median.get("inductor", float("inf"))) / ours
-    met = of_copy >= workload.share_of_copy and over_peers >= TIE
-    of_cublas = ""
-    if workload.share_of_cublas:
-        met = median["eager"] / ours >= workload.share_of_cublas
-        of_cublas = f", {median['eager'] / ours:.0%} of cuBLAS"
-    if workload.times_eager:
-        met = median["eager"] / ours >= workload.times_eager
-    verdict = "(simulated)" if rehearsal else ("met" if met else "MISSED") + of_cublas
-    microseconds = "".join(f"{seconds * 1e6:9.0f}" for seconds in median.values()).ljust(4 * 9)
-    return (
-        f"{microseconds}{spread:8.0%}{moved / ours / 1e9:7.0f}{of_copy:9.0%}{over_peers:8.2f}"
-        f"  {verdict}"
-    )
+def measure(build: Path, name: str, workload: Workload | None, device: str) -> tuple[Times, int]:
+    torch.manual_seed(0)
+    if workload:
+        return measure_formula(build, workload, device)
+    if name == MODEL:
+        torch.compiler.reset()
+        return rounds_of(model_calls(device) | with_inductor(None, device), device, 5), 0
+    calls = small_calls(name.removeprefix("launch: "), device)
+    return rounds_of(calls, device, 200, seconds_on_host), 0
+
+
+def save(path: Path, machine: str, name: str, times: Times, moved: int) -> None:
+    report = {"machine": machine, "torch": torch.__version__, "workloads": {}}
+    report = json.loads(path.read_text()) if path.exists() else report
+    report["workloads"][name] = {"bytes": moved, "seconds": times}
+    draft = path.with_suffix(".tmp")
+    draft.write_text(json.dumps(report, indent=1))
+    draft.replace(path)  # whole, even if the process is cut off
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("library", type=Path, help="the library made of formulas.cpp")
-    parser.add_argument("--json", type=Path, required=True, help="where every round's time goes")
+    parser.add_argument("build", type=Path, help="the folder that has libgpu_check_formulas.so")
     parser.add_argument("--rehearse", action="store_true", help="small sizes, PyTorch on the CPU")
-    parser.add_argument("--only", default="", help="only workloads that have this in their name")
+    parser.add_argument("--only-compile-peers", action="store_true", help="fills Inductor's cache")
+    parser.add_argument("--json", type=Path, help="where every round's time goes")
+    parser.add_argument("--list", action="store_true")
+    parser.add_argument("--run", type=int, nargs="+", default=[])
     options = parser.parse_args()
     if not options.rehearse and not torch.cuda.is_available():
         parser.error("this PyTorch sees no GPU")
-    chosen = [each for each in workloads(options.rehearse) if options.only in each.name]
-    if not chosen:
-        parser.error(f"no workload has {options.only!r} in its name")
-
-    library = ctypes.CDLL(str(options.library.resolve()))
-    library.run_formula.restype = ctypes.c_char_p
-    torch.manual_seed(0)
+    device = "cpu" if options.rehearse else "cuda"
     machine = "A REHEARSAL: no GPU was timed" if options.rehearse else torch.cuda.get_device_name()
-    print(f"{machine}. PyTorch {torch.__version__}. Medians, in microseconds.")
-    width = max(len(each.name) for each in chosen)
-    print(
-        f"{'':{width}}  tiledag     copy    eager inductor  spread   GB/s  of copy  x peer  target"
-    )
+    items: list[tuple[str, Workload | None]] = [
+        *((f"launch: {name}", None) for name in SMALL_CALLS),
+        *((each.name, each) for each in workloads(options.rehearse)),
+        (MODEL, None),
+    ]
+    if options.list:
+        print(f"{machine}. PyTorch {torch.__version__}. Medians, in microseconds.")
+        print(*(f"@item {name}" for name, _ in items), sep="\n")
 
-    results: dict[str, object] = {}
-    failures = 0
-    for workload in chosen:
+    for name, workload in (items[number] for number in options.run):
         try:
-            moved, times = measure(library, workload, "cpu" if options.rehearse else "cuda")
-            results[workload.name] = {"bytes": moved, "seconds": times}
-            row = table_row(workload, moved, times, options.rehearse)
-        except RuntimeError as error:
-            failures += 1
-            results[workload.name] = {"error": str(error)}
-            row = f"  FAILED: {error}"
-        print(f"{workload.name:{width}}{row}", flush=True)
-        report = {"machine": machine, "torch": torch.__version__, "workloads": results}
-        options.json.write_text(json.dumps(report, indent=1))
-    return 1 if failures else 0
+            if options.only_compile_peers:
+                if workload or name == MODEL:
+                    by_inductor(workload, device)
+                torch.cuda.empty_cache()
+                print("@passed", flush=True)
+                continue
+            times, moved = measure(options.build.resolve(), name, workload, device)
+        except Exception as error:
+            traceback.print_exc()
+            print("@failed", (str(error) or repr(error)).splitlines()[0], flush=True)
+            return 1
+        if options.json:
+            save(options.json, machine, name, times, moved)
+        verdict = "met" if meets_target(workload, times) else "MISSED"
+        verdict = "(rehearsed)" if options.rehearse else verdict
+        print(f"@passed {table_row(times, moved)}  {verdict}", flush=True)
+    return 0
 
 
 if __name__ == "__main__":

@@ -171,9 +171,12 @@ class Workload:
     @property
     def share_of_copy(self) -> float:
         """The target, as a share of a device copy's bandwidth."""
-        return 0.8 if any(each.transposed for each in self.inputs) else 0.9
+        if any(each.transposed for each in self.inputs):
+            return 0.85
+        return 0.9 if self.formula in REDUCING else 0.95
 
 
+REDUCING = (bias_gelu_grad, sum_rows, sum_columns, rms_norm, softmax, logsumexp)
 DTYPE_NAMES = {
     torch.float32: "f32",
     torch.float16: "f16",
@@ -204,15 +207,15 @@ def workloads(small: bool) -> list[Workload]:
     images = (1 if small else 512, 8 if small else 64, 56, 56)
     volumes = (1 if small else 96, 2 if small else 32, 16, 56, 56)
     return [
-        Workload(max_pool2d, [Input(f32, images)], times_eager=2),
-        Workload(max_pool2d, [Input(f32, images, channels_last=True)], times_eager=2),
-        Workload(max_pool2d, [Input(f16, images)], times_eager=2),
+        Workload(max_pool2d, [Input(f32, images)], times_eager=3),
+        Workload(max_pool2d, [Input(f32, images, channels_last=True)], times_eager=3),
+        Workload(max_pool2d, [Input(f16, images)], times_eager=3),
         Workload(
-            max_pool2d_grad, [Input(f32, (*images[:2], 28, 28)), Input(f32, images)], times_eager=2
+            max_pool2d_grad, [Input(f32, (*images[:2], 28, 28)), Input(f32, images)], times_eager=3
         ),
-        Workload(max_pool3d, [Input(bf16, volumes)], times_eager=2),
+        Workload(max_pool3d, [Input(bf16, volumes)], times_eager=3),
         *(
-            Workload(formula, [logits], times_eager=2, accepts=samples_rightly(axis))
+            Workload(formula, [logits], times_eager=3, accepts=samples_rightly(axis))
             for formula, logits, axis in (
                 (gumbel_softmax, Input(f32, (rows, 1024)), -1),
                 (gumbel_softmax, Input(f16, (rows, 1024)), -1),
@@ -224,15 +227,15 @@ def workloads(small: bool) -> list[Workload]:
         Workload(
             accuracy,
             [Input(f16, (2 * rows, 1000)), Input(i64, (2 * rows,), classes=1000)],
-            times_eager=2,
+            times_eager=3,
             accepts=counts_rightly,
         ),
-        Workload(matmul, [Input(bf16, cube)] * 2, 0.6),
-        Workload(matmul, [Input(f16, cube), Input(f16, cube, True)], 0.6),
-        Workload(matmul, [Input(f32, cube)] * 2, 0.6),
-        Workload(matmul, [Input(bf16, (1, 2 * side)), Input(bf16, weights, True)], 0.6),
-        Workload(matmul, [Input(bf16, (16, 2 * side)), Input(bf16, weights, True)], 0.6),
-        Workload(matmul_gelu, [Input(bf16, cube), Input(bf16, cube), Input(bf16, cube[1:])], 0.6),
+        Workload(matmul, [Input(bf16, cube)] * 2, 0.9),
+        Workload(matmul, [Input(f16, cube), Input(f16, cube, True)], 0.9),
+        Workload(matmul, [Input(f32, cube)] * 2, 0.9),
+        Workload(matmul, [Input(bf16, (1, 2 * side)), Input(bf16, weights, True)], 0.9),
+        Workload(matmul, [Input(bf16, (16, 2 * side)), Input(bf16, weights, True)], 0.9),
+        Workload(matmul_gelu, [Input(bf16, cube), Input(bf16, cube), Input(bf16, cube[1:])], 1.0),
         Workload(threshold_grad, [Input(f32, flat)] * 2),
         Workload(threshold_grad, [Input(bf16, flat)] * 2),
         Workload(threshold_grad, [Input(f16, flat)] * 2),
