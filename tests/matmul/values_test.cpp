@@ -217,15 +217,17 @@ TEST_P(Products, AnySizeMayBeZero) {
   EXPECT_EQ(ops::matmul(filled(1, {2, 3}), filled(0, {3, 0})).shape(), Dims({2, 0}));
 }
 
-TEST_P(Products, TheOutputMayBeInputButNoFactor) {
+TEST_P(Products, TheOutputMayBeInputOrAFactor) {
   const Sample input = sample(DType::f32, {21, 21});
   const Sample x = sample(DType::f32, {21, 21});
   const Tensor& sum = input;
   const Tensor& factor = x;
   ops::addmm.into(sum, sum, factor, factor);
   EXPECT_EQ(beyond_bound(sum, exact_product(x.exact, x.exact) + input.exact), "");
-  EXPECT_THAT(error_of([&] { ops::addmm.into(factor, sum, factor, sum); }), HasSubstr("overlap"));
-  EXPECT_EQ(beyond_bound(factor, x.exact), "");
+  const Sample y = sample(DType::f32, {21, 21});
+  const Tensor& other = y;
+  ops::matmul.into(factor, factor, other);
+  EXPECT_EQ(beyond_bound(factor, exact_product(x.exact, y.exact)), "");
 }
 
 TEST_P(Products, ElementwiseWorkOnBothSidesJoinsOneKernel) {

@@ -72,12 +72,11 @@ TEST_P(NodeFusion, WhatDoesNotFitASlotTakesAStepOfItsOwn) {
   EXPECT_EQ(steps_of(later, {shape, {5}}), 2);
 }
 
-TEST_P(NodeFusion, AnOutputMayNotBeAnInputOfTheNode) {
+TEST_P(NodeFusion, AnOutputMayBeAnInputOfTheNode) {
   const Tensor x = tensor<float>({1, 2, 3}, {1, 1, 3});
   const Kernel kernel = fuse([](Value a) { return ops::max_pool2d_with_index(-a, 3, 1, 1)[0]; });
-  EXPECT_THAT(error_of([&] { kernel.into({x}, {x}); }),
-              HasSubstr("which max_pool reads at other elements"));
-  EXPECT_THAT(values_of<float>(x), ElementsAre(1, 2, 3));
+  kernel.into({x}, {x});
+  EXPECT_THAT(values_of<float>(x), ElementsAre(-1, -1, -2));
 }
 
 struct ScaledPool {

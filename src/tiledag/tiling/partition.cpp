@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include <tiledag/dag/fail.h>
 #include <tiledag/dag/layout.h>
 #include <tiledag/tiling/fusion.h>
 #include <tiledag/tiling/node_analysis.h>
@@ -41,8 +40,7 @@ class Partitioner {
         target_(target) {}
 
   Partition run() const {
-    refuse_overwritten_operands();
-    for (Detours detours;;) {
+    for (Detours detours = overwritten_operands();;) {
       Partition result = attempt(detours);
       const Detours before = detours;
       add_unfit_masks(result.steps, detours);
@@ -102,19 +100,19 @@ class Partitioner {
     return {std::move(steps), temporaries.bytes()};
   }
 
-  void refuse_overwritten_operands() const {
+  /// A hand-written node reads other elements than the one being written, as the product does in
+  /// w -= x @ w. So it reads a copy of an input that is also an output.
+  Detours overwritten_operands() const {
     const std::vector<NodeId> readers = reading_nodes(shaped_);
-    for (size_t output = 0; output < outputs_.size(); ++output) {
-      if (element_count(shaped_.shapes[graph_.outputs[output].value]) == 0) continue;
+    Detours detours;
+    for (const TensorLayout& output : outputs_) {
       for (size_t input = 0; input < readers.size(); ++input) {
-        if (readers[input] < 0 || !has_bit(outputs_[output].aliases, input)) continue;
-        fail(
-            "{}: the output {} overlaps the input {}, which {} reads at other elements than the "
-            "one being written; give the output its own memory",
-            graph_.name, graph_.outputs[output].name, graph_.inputs[input].name,
-            node_use(graph_[readers[input]]).definition->signature.name);
+        if (readers[input] >= 0 && has_bit(output.aliases, input)) {
+          detours.inputs |= uint64_t{1} << input;
+        }
       }
     }
+    return detours;
   }
 
   const TensorLayout& layout_of(Storage storage, size_t number) const {
