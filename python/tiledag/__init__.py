@@ -7,7 +7,7 @@
 Every operator is td.<name>. Called on arrays, it runs; called inside `fuse`, it joins the kernel.
 """
 
-from . import _core, _operators, _pickles
+from . import _core, _numpy_forms, _operators, _pickles, _torch_forms  # noqa: F401
 from ._core import Error, Tensor
 from ._function import Function
 from ._fuse import fuse

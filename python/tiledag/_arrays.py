@@ -51,12 +51,12 @@ def kind_of_type(cls: type) -> Kind:
         return Kind.CONSTANT
     if issubclass(cls, int):
         return Kind.INTEGER
+    if derives_from(cls, "numpy", "generic"):
+        return _kind_of_numpy_scalar(cls)
     if issubclass(cls, float):
         return Kind.FLOATING
     if derives_from(cls, "numpy", "ndarray"):
         return Kind.INDIRECT if derives_from(cls, "numpy.ma", "MaskedArray") else Kind.NUMPY
-    if derives_from(cls, "numpy", "generic"):
-        return _kind_of_numpy_scalar(cls)
     if derives_from(cls, "torch", "Tensor"):
         has_api = hasattr(cls, "__dlpack_c_exchange_api__")
         return Kind.TORCH if has_api and _is_plain_torch(cls) else Kind.INDIRECT
@@ -67,7 +67,7 @@ def kind_of_type(cls: type) -> Kind:
 
 
 def is_array(value: object) -> bool:
-    """Of any framework. Traced values count too."""
+    """Of any framework. Stand-ins count too, even those of numbers."""
     kind = _core.kind_of(value)
     return kind <= Kind.TENSOR or (kind == Kind.INDIRECT and not is_numpy_scalar(value))
 

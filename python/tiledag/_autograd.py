@@ -1,5 +1,7 @@
 """A program as a function of PyTorch's autograd. It is imported only once a call needs it."""
 
+import functools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,9 +10,8 @@ import torch
 from . import _arrays, _core
 from ._conversion import each_of
 from ._core import Error
-from ._dtypes import is_float
 from ._tensor import copy_of
-from ._vjp import backward_of, float_results
+from ._vjp import backward_of
 
 
 def _requires_grad(array: object) -> bool:
@@ -30,22 +31,39 @@ def run_tracked(
         raise Error(f"{name}: torch.jit.trace cannot record it; use torch.compile")
     for array in (*arrays, *written):
         refuse_tangent(array, name)
-    has_gradient = any(is_float(dtype) for _, dtype in program.graph.outputs)
-    is_wanted = torch.is_grad_enabled() and any(map(_requires_grad, (*arrays, *written)))
-    if not (has_gradient and is_wanted):
-        return program.run(arrays, numbers, out, tracked=False)
-    if written:
+    tracked = _tracked_outputs(program, arrays) if torch.is_grad_enabled() else set()
+    seen = [
+        (output, arrays[number])
+        for output, number in enumerate(program.writes)
+        if number >= 0 and output not in program.hidden_writes
+    ]
+    seen += [
+        pair for pair in zip(program.results, each_of(out), strict=False) if pair[1] is not None
+    ]
+    if torch.is_grad_enabled() and any(i in tracked or _requires_grad(x) for i, x in seen):
         raise Error(
             f"{name}: autograd cannot follow a write in place, and a tensor here requires grad; "
-            "make the call under torch.no_grad(), or without out="
+            "write under torch.no_grad(), or return the new value"
         )
+    new = [i for i in program.results if program.writes[i] < 0]
+    if tracked.isdisjoint(new):
+        return program.run(arrays, numbers, out, tracked=False)
+    if out is not None:
+        raise Error(f"{name}: autograd cannot follow a call with out=; leave that out")
     if not isinstance(arrays[0], torch.Tensor):
         raise Error(
             f"{name}: a tensor requires grad, but the result would be a "
             f"{type(arrays[0]).__name__}, as the first array is; pass that as a PyTorch tensor"
         )
-    results = Tiledag.apply(program, numbers, *arrays)
+    pairs = zip(program.results, Tiledag.apply(program, numbers, *arrays), strict=True)
+    results = tuple(arrays[program.writes[i]] if x is None else x for i, x in pairs)
     return results if program.returns_tuple else results[0]
+
+
+def _tracked_outputs(program: _core.Program, arrays: Sequence[Any]) -> set[int]:
+    """Those that have a gradient with respect to a tensor that requires one."""
+    wanted = sum(1 << number for number, array in enumerate(arrays) if _requires_grad(array))
+    return {output for output, paths in enumerate(program.graph.gradient_paths()) if paths & wanted}
 
 
 def refuse_tangent(value: object, who: str) -> None:
@@ -59,14 +77,26 @@ class Tiledag(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(ctx: Any, program: _core.Program, numbers: Sequence[Any], *arrays: Any) -> Any:
-        results = each_of(program.run(arrays, numbers, tracked=False))
+        # The backward pass needs the old contents of what is written. Autograd would not see a
+        # later write to another library's array.
+        written = [arrays[number] for number in program.writes if number >= 0]
+        kept = [
+            _copy_of(x)
+            if not isinstance(x, torch.Tensor) or any(_core.shared_by(x, y) for y in written)
+            else x
+            for x in arrays
+        ]
+        pairs = zip(
+            program.results, each_of(program.run(arrays, numbers, tracked=False)), strict=True
+        )
+        results = tuple(x if program.writes[output] < 0 else None for output, x in pairs)
         ctx.program, ctx.numbers = program, numbers
-        # Autograd would not see a later write to another library's array.
-        ctx.others = [None if isinstance(x, torch.Tensor) else _copy_of(x) for x in arrays]
-        ctx.save_for_backward(*(x if isinstance(x, torch.Tensor) else None for x in arrays))
+        ctx.others = [None if isinstance(x, torch.Tensor) else x for x in kept]
+        ctx.save_for_backward(*(x if isinstance(x, torch.Tensor) else None for x in kept))
         ctx.set_materialize_grads(False)
-        floats = float_results(program)
-        ctx.mark_non_differentiable(*(x for place, x in enumerate(results) if place not in floats))
+        tracked = _tracked_outputs(program, arrays)
+        pairs = zip(program.results, results, strict=True)
+        ctx.mark_non_differentiable(*(x for i, x in pairs if x is not None and i not in tracked))
         return results
 
     @staticmethod
@@ -77,6 +107,9 @@ class Tiledag(torch.autograd.Function):  # type: ignore[misc]
         if given:
             pairs = zip(ctx.saved_tensors, ctx.others, strict=True)
             arrays = [other if saved is None else saved for saved, other in pairs]
+            paths = ctx.program.graph.gradient_paths()
+            reached = functools.reduce(operator.or_, (paths[ctx.program.results[i]] for i in given))
+            wanted = [number for number in wanted if reached >> number & 1]
             program = backward_of(ctx.program, given, wanted)
             dense = [_arrays.readable(_dense(gradients[place]), "backward") for place in given]
             found = dict(zip(wanted, program.run(dense + arrays, ctx.numbers), strict=True))
@@ -88,4 +121,6 @@ def _dense(gradient: Any) -> Any:
 
 
 def _copy_of(array: Any) -> Any:
+    if isinstance(array, torch.Tensor):
+        return array.clone()
     return copy_of(array) if isinstance(array, _core.Tensor) else array.copy()

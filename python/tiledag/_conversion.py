@@ -43,6 +43,9 @@ class Conversion:
     def original(self, value: Any) -> Any:
         return self.originals.get(id(value), (None, value))[1]
 
+    def classes(self) -> dict[int, type]:
+        return {key: type(original) for key, (_, original) in self.originals.items()}
+
     def run(self, program: _core.Program, arrays: Sequence[Any], runner: Runner, out: Any) -> Any:
         arrays = [self.readable(array) for array in arrays]  # the captured ones too
         written = [arrays[number] for number in program.writes if number >= 0]
@@ -62,6 +65,6 @@ class Conversion:
         def restored(result: Any) -> Any:
             if result is None or id(result) in given:
                 return self.original(result)
-            return _foreign.like(first, result) if _arrays.is_foreign(first) else result
+            return _foreign.like(first, result, self.who) if _arrays.is_foreign(first) else result
 
         return tuple(map(restored, results)) if isinstance(results, tuple) else restored(results)

@@ -147,10 +147,28 @@ def note_write(array: Any) -> None:
         array._bump_inplace_version()
 
 
-def like(array: Any, result: Tensor) -> Any:
+def like(array: Any, result: Tensor, who: str) -> Any:
     """A result as an array of the same library. It stays a Tensor where that cannot be."""
     if hasattr(array, "__array_namespace__"):
         library = array.__array_namespace__()
     else:
         library = sys.modules.get(_library_of(array))
-    return library.from_dlpack(result) if hasattr(library, "from_dlpack") else result
+    if not hasattr(library, "from_dlpack"):
+        return result
+    made = library.from_dlpack(result)
+    if _library_of(array) == "jax" and result.dtype != getattr(made, "dtype", result.dtype):
+        _refuse_narrowing(result, made, who)
+    return made
+
+
+def _refuse_narrowing(result: Tensor, made: Any, who: str) -> None:
+    """JAX holds a result of 64 bits in 32. That is let pass only if no element changes."""
+    numpy = sys.modules["numpy"]
+    wide, narrow = result.numpy(), numpy.asarray(made)
+    changed = wide[(wide != narrow) & (wide == wide)]
+    if changed.size:
+        raise Error(
+            f"{who}: the result is {result.dtype}, and JAX would narrow it to {made.dtype}, which "
+            f"cannot hold its element {changed[0]}; turn on jax_enable_x64, or narrow the operands "
+            "or the result with td.cast"
+        )

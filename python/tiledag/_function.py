@@ -1,7 +1,7 @@
 """What operators, fused functions and loaded graphs share: every call that is not warm."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Any, Literal, NamedTuple, get_args
 
 from . import _arrays, _core, _trace
@@ -9,7 +9,7 @@ from ._conversion import Conversion, Runner, each_of
 from ._core import Error
 from ._paths import Path, checked_path
 from ._report import Report
-from ._traced import Traced
+from ._stand_in import is_stand_in, stand_ins_among
 
 Stage = Literal["graph", "plan", "llvm", "assembly", "cuda", "ptx", "sass"]
 Args = tuple[Any, ...]
@@ -26,6 +26,24 @@ class Resolved(NamedTuple):
     pinned: Sequence[int] = ()
     #: While they hold, calls like this one may run the program. With None, none may.
     guards: _core.Guards | None = None
+    #: If the call was traced: what gives the arrays and numbers that follow its own.
+    prelude: _core.Prelude | None = None
+    #: A value that the graph has as it was in this call, though it may change.
+    frozen: str = ""
+    #: The call's numbers from which the prelude computes others.
+    computed_from: Set[int | None] = frozenset()
+
+
+class Request(NamedTuple):
+    """What a trace must know of a call, beside its arguments."""
+
+    #: By the identity of each array that has been converted: the class of the original.
+    classes: Mapping[int, type] = {}
+    #: Whether the graph is wanted for its gradient or for keeps, whatever mode autograd is in.
+    assumes_grad: bool = False
+
+    def class_of(self, array: object) -> type:
+        return self.classes.get(id(array), type(array))
 
 
 def values_of(args: Args, kwargs: Kwargs) -> Args:
@@ -36,17 +54,14 @@ def mapped(change: Callable[[Any], Any], args: Args, kwargs: Kwargs) -> tuple[Ar
     return tuple(map(change, args)), {name: change(value) for name, value in kwargs.items()}
 
 
-def _nested(values: Sequence[Any]) -> Iterator[Any]:
-    for value in values:
-        yield from _nested(value) if isinstance(value, tuple | list) else (value,)
-
-
 class Function(_core.Dispatcher):
     """An operator, or what fuse, vjp or load gives. The class is for annotations and isinstance."""
 
     __name__: str
+    #: Whether `out` is one of the function's own parameters.
+    _owns_out = False
 
-    def _resolve(self, args: Args, kwargs: Kwargs) -> Resolved:
+    def _resolve(self, args: Args, kwargs: Kwargs, request: Request) -> Resolved:
         """For arrays that _core can read."""
         raise NotImplementedError
 
@@ -61,13 +76,21 @@ class Function(_core.Dispatcher):
         """A call from inside a fused function."""
         raise Error(f"{self.__name__}: cannot be part of a fused function; call it outside")
 
+    def _leave_out_to_function(self) -> None:
+        self._owns_out = True
+        _core.leave_out_to(self)
+
+    def _may_draw(self) -> bool:
+        """Whether a call on real arrays may draw a seed."""
+        return True
+
     def _call_cold(self, /, *args: Any, **kwargs: Any) -> Any:
         args, kwargs = self._respelled(args, kwargs)
         given, names = values_of(args, kwargs), tuple(kwargs)
-        out = kwargs.pop("out", None)
+        out = None if self._owns_out else kwargs.pop("out", None)
         values = values_of(args, kwargs)
         has_array = any(map(_arrays.is_array, values))
-        if any(isinstance(value, Traced) for value in _nested(given)) or (
+        if any(map(is_stand_in, stand_ins_among(given))) or (
             not has_array and _trace.current() is not None
         ):
             return self._join(args, kwargs, out)
@@ -79,12 +102,17 @@ class Function(_core.Dispatcher):
             args, kwargs = self._with_scalars_as_arrays(args, kwargs)
 
         conversion = Conversion(self.__name__)
+        originals = (*args, *(kwargs.get(name) for name in names))
         args, kwargs = mapped(conversion.readable, args, kwargs)
         out = conversion.writable(out)
-        call = self._resolve(args, kwargs)
-        if has_array and call.guards is not None:
-            named = tuple(out if name == "out" else kwargs[name] for name in names)
-            _core.remember(self, args + named, names, call.program, call.pinned, call.guards)
+        written = self, (*args, *(kwargs.get(name, out) for name in names)), originals, names
+        if recalled := _core.recall(*written):
+            call = Resolved(*recalled, prelude=_core.Prelude())
+        else:
+            call = self._resolve(args, kwargs, Request(conversion.classes()))
+        if call.guards is not None:
+            prelude = call.prelude or _core.Prelude()
+            _core.remember(*written, call.program, call.pinned, call.guards, prelude)
         return conversion.run(call.program, call.arrays, self._runner(call, args, kwargs), out)
 
     def _with_scalars_as_arrays(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
@@ -93,9 +121,10 @@ class Function(_core.Dispatcher):
 
     def _resolve_any(self, args: Args, kwargs: Kwargs) -> Resolved:
         args, kwargs = self._respelled(args, kwargs)
-        kwargs = {name: value for name, value in kwargs.items() if name != "out"}
+        kwargs = {name: x for name, x in kwargs.items() if name != "out" or self._owns_out}
         conversion = Conversion(self.__name__)
-        call = self._resolve(*mapped(conversion.readable, args, kwargs))
+        args, kwargs = mapped(conversion.readable, args, kwargs)
+        call = self._resolve(args, kwargs, Request(conversion.classes(), assumes_grad=True))
         return call._replace(arrays=[conversion.readable(array) for array in call.arrays])
 
     def _resolve_for(self, target: Any, args: Args, kwargs: Kwargs) -> tuple[Resolved, str]:
@@ -103,6 +132,14 @@ class Function(_core.Dispatcher):
         if _arrays.is_array(target):
             return self._resolve_any(args, kwargs | {"target": target}), ""
         return self._resolve_any(args, kwargs), str(target or "")
+
+    def _graph_to_keep(self, call: Resolved) -> _core.Graph:
+        if call.frozen:
+            raise Error(
+                f"{self.__name__}: the graph would keep {call.frozen} as it is in this call; use "
+                "td.where in place of a branch on it, or pass what follows from it as an argument"
+            )
+        return call.program.graph.without_vars(call.pinned)
 
     def inspect(self, stage: Stage, /, *args: Any, target: str | None = None, **kwargs: Any) -> str:
         """The text of one stage of the kernel for these arguments. Nothing runs, and no stage
@@ -136,14 +173,15 @@ class Function(_core.Dispatcher):
         Numbers become its parameters, but for integers that select a kernel.
         """
         call, target = self._resolve_for(target, args, kwargs)
-        graph = call.program.graph.without_vars(call.pinned)
+        graph = self._graph_to_keep(call)
         names = checked_path(folder), str(name or ""), target
         return list(map(os.fsdecode, _core.export(call.program, graph, call.arrays, *names)))
 
     def save(self, path: Path, /, *args: Any, **kwargs: Any) -> None:
         """Writes the graph for these arguments' dtypes and ranks, for td.load, the command line
         and C++. Arrays become its inputs, and numbers its Vars, but for integers that select a
-        kernel.
+        kernel. After those come, by name, the other arrays that it reads and the numbers that it
+        computes.
         """
         call = self._resolve_any(args, kwargs)
-        call.program.graph.without_vars(call.pinned).save(checked_path(path))
+        self._graph_to_keep(call).save(checked_path(path))

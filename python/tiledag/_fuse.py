@@ -1,33 +1,43 @@
 """fuse: a Python function as one kernel."""
 
 import collections
+import contextlib
 import copy
 import functools
 import inspect
+import linecache
 import pickle
+import re
 import sys
+import traceback
 import types
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Literal, overload
 
-from . import _arrays, _core, _guards, _pickled_code, _pickles, _trace
+from . import _core, _pickled_code, _pickles, _trace
+from ._arrays import is_array, is_number
+from ._call_trace import CallTrace
 from ._conversion import each_of
 from ._core import Error
-from ._function import Args, Function, Kwargs, Resolved, values_of
+from ._function import Args, Function, Kwargs, Request, Resolved, values_of
+from ._guards import Reach
+from ._libraries import is_grad_enabled
+from ._purity import is_users
+from ._shadow import Shadow
 
 Math = Literal["exact", "fast"]
 
 # By then, tracing has cost more than compiling did.
 _TRACES_BEFORE_WARNING = 32
+_STAND_IN = re.compile(r"\b(Traced|Known|KnownArray|_Extent)\b")
+_AT_LINE = "\n  at "
 
 
 class Fused(Function):
     """A function that td.fuse has compiled. It takes the function's arguments, and `out=`."""
 
     __qualname__: str
-    #: The first thing that it could reach and guards could not watch.
-    _unwatched = ""
     _unwatched_traces = 0
 
     def __init__(self, function: Callable[..., Any], math: Math = "exact") -> None:
@@ -42,6 +52,17 @@ class Fused(Function):
         self._last_graph: _core.Graph | None = None
         # Keeps the programs of calls that cannot be remembered, so that they are planned once.
         self._recent: collections.deque[object] = collections.deque(maxlen=8)
+        if _has_parameter_out(function):
+            self._leave_out_to_function()
+
+    def _copy(self) -> "Fused":
+        """It remembers no call."""
+        made = Fused(self.__wrapped__, self._math)
+        vars(made).update(vars(self))
+        return made
+
+    def _may_draw(self) -> bool:
+        return False  # but for what its function reaches
 
     def __get__(self, instance: object, owner: object = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -64,52 +85,51 @@ class Fused(Function):
         )
         return [names[i] if i < len(names) else f"arg{i}" for i in range(count)]
 
-    def _resolve(self, args: Args, kwargs: Kwargs) -> Resolved:
-        arrays, numbers, constants, traced = [], [], [], []
-        names = (*self._parameter_names(len(args)), *kwargs)
+    def _resolve(self, args: Args, kwargs: Kwargs, request: Request) -> Resolved:
+        names, values = (*self._parameter_names(len(args)), *kwargs), values_of(args, kwargs)
+        pairs = zip(names, values, strict=True)
+        # Before the function runs, since it may itself change what it reads.
+        reach = Reach(
+            self.__wrapped__, [(k, x) for k, x in pairs if not is_array(x) and not is_number(x)]
+        )
         graph_name = "fused" if self.__name__ == "<lambda>" else self.__name__
-        with _trace.Trace(graph_name, self._math == "fast") as trace:
-            for name, value in zip(names, values_of(args, kwargs), strict=True):
-                if _arrays.is_array(value):
-                    dtype, shape = _trace.described(value)
-                    arrays.append(value)
-                    traced.append(trace.input(name, dtype, len(shape)))
-                elif _arrays.is_number(value):
-                    numbers.append(value)
-                    traced.append(trace.number(name, value))
-                else:
-                    constants.append(value)
-                    traced.append(value)
-            # Before the function runs, since it may itself change what it reads.
-            guards = self._guards_of(constants)
-            named = dict(zip(kwargs, traced[len(args) :], strict=True))
-            program = trace.finish(self.__wrapped__(*traced[: len(args)], **named))
-        if not arrays and not trace.captured:
-            raise Error(f"{self.__name__}: one of the arguments must be an array")
-        self._last_graph = program.graph
-        if guards is None or trace.captured:
-            guards = None
-            self._warn_if_repeated()
-        elif not guards.hold():
-            guards = None  # another thread may have changed a value before it was read
-        if guards is None and program not in self._recent:
-            self._recent.append(program)
-        return Resolved(program, arrays + trace.captured, numbers, sorted(trace.pinned), guards)
+        with (
+            _grad_on() if request.assumes_grad else contextlib.nullcontext(),
+            _with_users_line(graph_name),
+            CallTrace(graph_name, request, self._math == "fast") as trace,
+        ):
+            shadow = Shadow(reach, trace)
+            given = trace.stand_ins_for(names, values, shadow.of)
+            for setting in reach.settings:
+                if not (request.assumes_grad and setting.__name__ == "is_grad_enabled"):
+                    trace.prelude.setting(setting)
+            before = _state_of_libraries(reach)
+            try:
+                named = dict(zip(kwargs, given[len(args) :], strict=True))
+                returned = shadow.of(self.__wrapped__)(*given[: len(args)], **named)
+            finally:
+                shadow.write_back()
+            call = trace.resolved(returned, reach.guards)
 
-    def _guards_of(self, constants: list[Any]) -> _core.Guards | None:
-        try:
-            return _guards.guards_of([self.__wrapped__, *constants])
-        except _guards.CannotWatch as unwatched:
-            self._unwatched = self._unwatched or str(unwatched)
-            return None
+        self._last_graph = call.program.graph
+        unseen = reach.unwatched or shadow.unwatched or trace.unseen
+        if not unseen and before != _state_of_libraries(reach):
+            unseen = "a generator or a setting that it changes"
+        if unseen:
+            self._warn_if_repeated(unseen)
+        if not unseen and reach.is_unchanged():  # it or another thread may have changed a value
+            return call
+        if call.program not in self._recent:
+            self._recent.append(call.program)
+        return call._replace(guards=None, frozen=call.frozen or shadow.unwatched)
 
-    def _warn_if_repeated(self) -> None:
+    def _warn_if_repeated(self, unseen: str) -> None:
         self._unwatched_traces += 1
         if self._unwatched_traces == _TRACES_BEFORE_WARNING:
             warnings.warn(
                 f"{self.__qualname__} is traced again at every call, which is slow, since it can "
-                f"reach {self._unwatched or 'an array that it was not passed'} and a change there "
-                "cannot be seen. Pass such arrays and numbers as arguments",
+                f"reach {unseen} and a change there cannot be seen. Do that outside, and pass the "
+                "result as an argument",
                 RuntimeWarning,
                 stacklevel=4,
             )
@@ -148,6 +168,58 @@ class Fused(Function):
         return _pickles.reduced("fused", *_pickled_code.dump(self.__wrapped__), self._math)
 
 
+class FusedByOwnRules(Fused):
+    """Its arrays count as td.Tensors, so PyTorch's default dtype and autocast change nothing."""
+
+    def _resolve(self, args: Args, kwargs: Kwargs, request: Request) -> Resolved:
+        classes = {id(x): _core.Tensor for x in values_of(args, kwargs)}
+        return super()._resolve(args, kwargs, request._replace(classes=classes))
+
+
+def _has_parameter_out(function: Callable[..., Any]) -> bool:
+    if isinstance(function, Function):
+        return function._owns_out
+    try:
+        return "out" in inspect.signature(function).parameters
+    except (TypeError, ValueError):  # a builtin with no signature
+        return False
+
+
+def _grad_on() -> Any:
+    return contextlib.nullcontext() if is_grad_enabled() else sys.modules["torch"].enable_grad()
+
+
+def _state_of_libraries(reach: Reach) -> tuple[object, ...]:
+    """What pure functions can change after all: dropout draws if it is given a real array."""
+    if not reach.may_draw:
+        return (is_grad_enabled(),)
+    torch = sys.modules.get("torch")
+    generator = torch and torch.get_rng_state().tolist()
+    return is_grad_enabled(), _core.launch_count(), generator
+
+
+@contextlib.contextmanager
+def _with_users_line(name: str) -> Iterator[None]:
+    """Adds it to an Error. A library that cannot take a stand-in has one raised in its name."""
+    try:
+        yield
+    except Exception as error:
+        frames = [x for x in traceback.walk_tb(error.__traceback__) if is_users(x[0])]
+        is_ours = isinstance(error, Error)
+        if not frames or _AT_LINE in str(error) or not (is_ours or _STAND_IN.search(str(error))):
+            raise
+        path, line = frames[-1][0].f_code.co_filename, frames[-1][1]
+        where = f"{_AT_LINE}{path}:{line}: {linecache.getline(path, line).strip()}".rstrip(": ")
+        if is_ours:
+            error.args = (f"{error}{where}",)
+            raise
+        problem = _STAND_IN.sub("traced value", str(error).partition("\n")[0])
+        raise Error(
+            f"{name}: this cannot be traced ({problem}); use tiledag's operators, or do it outside "
+            f"the fused function{where}"
+        ) from error
+
+
 def _restore(pickled: bytes, python: str | None, math: Math) -> Fused:
     return Fused(_pickled_code.load(pickled, python), math)
 
@@ -173,10 +245,11 @@ def fuse(*, math: Math = "exact") -> Callable[[Callable[..., Any]], Function]: .
 def fuse(function: Callable[..., Any] | None = None, /, *, math: Math = "exact") -> Any:
     """Compiles a function of arrays and numbers into one kernel. It may be a decorator.
 
-    The function runs on traced values, which have Python's operators, .dtype and .ndim. It returns
-    one, or a tuple of them. A number that is passed is a run-time value: changing it compiles
-    nothing. Bools, strings, None, tuples, and integers that are used as axes or window sizes select
-    a kernel. If a global or closure value changes, the function is traced again.
+    The fused function has the values, dtypes, writes and gradients of the undecorated one, or
+    raises td.Error. The function runs on traced values, once for each set of dtypes, ranks and
+    constants. Numbers, and the contents of arrays that it reaches through `self`, closures and
+    globals, are run-time values: changing them compiles nothing. Bools, strings, None, tuples, and
+    integers that are used as axes or window sizes select a kernel.
 
     math: with "fast", functions may leave their error bounds, and differ between devices.
     """

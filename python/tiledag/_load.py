@@ -6,7 +6,7 @@ from typing import Any
 
 from . import _arrays, _core, _pickles
 from ._core import Error
-from ._function import Args, Function, Kwargs, Resolved
+from ._function import Args, Function, Kwargs, Request, Resolved
 from ._paths import Path, checked_path
 
 _MOST_PROGRAMS = 64
@@ -31,7 +31,7 @@ class Loaded(Function):
     def __reduce__(self) -> tuple[Any, ...]:
         return _pickles.reduced("graph", self._graph.text())
 
-    def _resolve(self, args: Args, kwargs: Kwargs) -> Resolved:
+    def _resolve(self, args: Args, kwargs: Kwargs, request: Request) -> Resolved:
         options = dict(kwargs)
         given_axes = next(
             (options.pop(name) for name in ("axes", "axis", "dim") if name in options), None

@@ -5,11 +5,13 @@ import functools
 import inspect
 from typing import Any
 
-from . import _core, _spellings, _trace
-from ._conversion import Runner, each_of
-from ._core import Error
-from ._function import Args, Function, Kwargs, Resolved, values_of
-from ._traced import Traced
+from . import _arrays, _core, _rules, _spellings, _trace
+from ._call_trace import CallTrace, warn_of_broadcast
+from ._conversion import Runner
+from ._function import Args, Function, Kwargs, Request, Resolved, values_of
+from ._libraries import Library, library_of
+from ._rules import Screen
+from ._stand_in import is_stand_in
 
 
 class _Annotation(str):
@@ -37,7 +39,8 @@ class Operator(Function):
         self._definition = definition
         self.__name__ = self.__qualname__ = definition.name
         self.__doc__ = f"{definition.summary}\n\nDtypes: {definition.dtypes}."
-        _core.stand_for(self, definition)
+        self._screens = _rules.screens_of(definition.name)
+        _core.stand_for(self, definition, self._screens)
 
     @functools.cached_property
     def __signature__(self) -> inspect.Signature:
@@ -69,38 +72,66 @@ class Operator(Function):
     def _respelled(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
         return _spellings.respelled(self._definition, args, kwargs)
 
-    def _resolve(self, args: Args, kwargs: Kwargs) -> Resolved:
-        return Resolved(*self._definition.resolve(values_of(args, kwargs), tuple(kwargs)))
+    def _may_draw(self) -> bool:
+        return any(each.name == "seed" for each in self._definition.parameters)
+
+    def _call_cold(self, /, *args: Any, **kwargs: Any) -> Any:
+        if Screen.UNEQUAL_SHAPES in self._screens:
+            self._warn_of_broadcast(args, kwargs)
+        return super()._call_cold(*args, **kwargs)
+
+    def _warn_of_broadcast(self, args: Args, kwargs: Kwargs) -> None:
+        pair = [*args[:2], *(kwargs.get(name) for name in ("input", "target")[len(args) :])]
+        trace = _trace.current()
+        if not all(map(_arrays.is_array, pair)):
+            return
+        if not any(map(is_stand_in, pair)):
+            warn_of_broadcast(self.__name__, *(tuple(getattr(x, "shape", ())) for x in pair))
+        elif trace is not None:
+            trace.warn_if_broadcast(self.__name__, *pair)
+
+    def _resolve(self, args: Args, kwargs: Kwargs, request: Request) -> Resolved:
+        given = values_of(args, kwargs)
+        if self._may_have_other_rules(given, request):
+            call, has_own_rules = self._traced(args, kwargs, request)
+            # A graph that is kept has a Var for each default too, unless it is traced.
+            if not (has_own_rules and request.assumes_grad):
+                return call
+        return Resolved(*self._definition.resolve(given, tuple(kwargs)))
+
+    def _may_have_other_rules(self, given: Args, request: Request) -> bool:
+        first = next(filter(_arrays.is_array, given), None)
+        library = library_of(request.class_of(first))
+        if library is Library.OTHER:
+            return False
+        is_autocast = self._screens & Screen.CUDA_AUTOCAST and library is Library.TORCH
+        return Screen.MIXED_DTYPES in self._screens or (
+            (Screen.NO_AXES in self._screens and any(map(_rules.is_empty, given)))
+            or bool(is_autocast and _rules.is_autocast_on())
+        )
+
+    def _traced(self, args: Args, kwargs: Kwargs, request: Request) -> tuple[Resolved, bool]:
+        names = [*self.__signature__.parameters, *[""] * len(args)][: len(args)]
+        with CallTrace(self.__name__, request) as trace:
+            given = trace.stand_ins_for((*names, *kwargs), values_of(args, kwargs))
+            named = dict(zip(kwargs, given[len(args) :], strict=True))
+            result = trace.apply(self.__name__, *given[: len(args)], **named)
+            return trace.resolved(result, _core.Guards()), trace.has_own_rules
 
     def _runner(self, call: Resolved, args: Args, kwargs: Kwargs) -> Runner:
+        if call.prelude is not None:
+            return super()._runner(call, args, kwargs)
         # The warm call, since it also sees an operator's status.
         return lambda arrays, out: self._definition.call(
             (*values_of(args, kwargs), out), (*kwargs, "out")
         )
 
     def _join(self, args: Args, kwargs: Kwargs, out: Any) -> Any:
-        given = values_of(args, kwargs)
-        traced = [value for value in given if isinstance(value, Traced)]
-        trace = _trace.current() or (traced[0]._trace if traced else None)
+        stand_in = next(filter(is_stand_in, values_of(args, kwargs)), None)
+        trace = _trace.current() or getattr(stand_in, "_trace", None)
         if trace is None:
-            raise Error(f"{self.__name__}: a traced value was used outside its function")
-        if not traced and given and isinstance(given[0], int | float):
-            given = (trace.traced(given[0]), *given[1:])  # such as td.sqrt(2.0)
-        values, written = self._definition.trace(given, tuple(kwargs), trace.value)
-        if out is None and not written and len(values) == 1:
-            return Traced(trace, values[0])
-
-        destinations = each_of(out) or written or [None] * len(values)
-        if len(destinations) != len(values):
-            raise Error(
-                f"{self.__name__}: out= needs one array for each result, which is {len(values)}, "
-                f"but has {len(destinations)}"
-            )
-        results = tuple(
-            Traced(trace, value) if to is None else trace.write(to, value, self.__name__)
-            for to, value in zip(destinations, values, strict=True)
-        )
-        return results[0] if len(results) == 1 else results
+            raise _trace.outside_its_function()
+        return trace.apply(self.__name__, *args, out=out, **kwargs)
 
 
-OPERATORS = {definition.name: Operator(definition) for definition in _core.definitions()}
+OPERATORS = {name: Operator(definition) for name, definition in _trace.DEFINITIONS.items()}

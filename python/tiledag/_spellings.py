@@ -7,8 +7,8 @@ from typing import Any
 from . import _arrays, _core, _foreign
 from ._core import Error
 from ._function import Args, Kwargs, values_of
+from ._stand_in import is_stand_in
 from ._tensor import asarray
-from ._traced import Traced
 
 #: Their last positional parameter is `inplace`.
 TAKE_INPLACE = {"threshold", "relu", "relu6", "hardtanh", "leaky_relu", "elu", "selu", "celu",
@@ -43,7 +43,7 @@ def respelled(definition: _core.Definition, args: Args, kwargs: Kwargs) -> tuple
         for parameter, value in zip(further, args[len(positional) :], strict=False):
             give(parameter, value)
         args = args[: len(positional)]
-    if name in ("var", "std") and len(args) == 2 and isinstance(args[1], bool):
+    if name in ("var", "std") and len(args) == 2 and type(args[1]) is bool:
         give("unbiased", args[1])
         args = args[:1]
     if name == "dropout" and "train" in kwargs:
@@ -54,7 +54,7 @@ def respelled(definition: _core.Definition, args: Args, kwargs: Kwargs) -> tuple
         kwargs["out"] = args[0] if args else kwargs.get("input")
     if "reduce" in further:
         _take_old_reduction(kwargs)
-    if any(isinstance(value, Traced) for value in values_of(args, kwargs)):
+    if any(map(is_stand_in, values_of(args, kwargs))):
         return args, kwargs  # there, an array of rank 0 may stand for a number
 
     def plain(parameter: str, value: Any) -> Any:

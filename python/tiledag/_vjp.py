@@ -8,7 +8,7 @@ from typing import Any
 from . import _arrays, _core, _pickles
 from ._core import Error
 from ._dtypes import is_float
-from ._function import Args, Function, Kwargs, Resolved
+from ._function import Args, Function, Kwargs, Request, Resolved
 from ._fuse import Fused
 from ._load import Loaded
 
@@ -49,6 +49,8 @@ class Vjp(Function):
     def __init__(self, function: Function) -> None:
         self._function = function
         self.__name__ = f"vjp({function.__name__})"
+        if function._owns_out:
+            self._leave_out_to_function()
 
     def __repr__(self) -> str:
         return f"<vjp of {self._function!r}>"
@@ -74,14 +76,14 @@ class Vjp(Function):
             kwargs = {**kwargs, _GIVEN: tuple(x is not None for x in gradients)}
         return (*given, *args[1:]), kwargs
 
-    def _resolve(self, args: Args, kwargs: Kwargs) -> Resolved:
-        kwargs = dict(kwargs)
+    def _resolve(self, args: Args, kwargs: Kwargs, request: Request) -> Resolved:
+        kwargs, request = dict(kwargs), request._replace(assumes_grad=True)
         if given := kwargs.pop(_GIVEN, None):
             count = sum(given)
-            forward = self._function._resolve(args[count:], kwargs)
+            forward = self._function._resolve(args[count:], kwargs, request)
             results = self._places_of(given, forward.program)
         else:
-            count, forward = self._split(args, kwargs)
+            count, forward = self._split(args, kwargs, request)
             results = float_results(forward.program)
         graph = forward.program.graph
         if len(forward.numbers) < len(graph.vars) and graph.uses_fresh_seed:
@@ -105,7 +107,7 @@ class Vjp(Function):
             )
         return places
 
-    def _split(self, args: Args, kwargs: Kwargs) -> tuple[int, Resolved]:
+    def _split(self, args: Args, kwargs: Kwargs, request: Request) -> tuple[int, Resolved]:
         """How many arguments are gradients, which only a trace can tell."""
         fault: Exception = Error(f"{self.__name__}: the results' gradients come first, as arrays")
         is_first_fault = True
@@ -115,7 +117,7 @@ class Vjp(Function):
             if not self._accepts(args[count:], kwargs):
                 continue
             try:
-                forward = self._function._resolve(args[count:], kwargs)
+                forward = self._function._resolve(args[count:], kwargs, request)
                 wanted = len(float_results(forward.program))
                 if wanted == count:
                     return count, forward

@@ -82,8 +82,10 @@ def test_odd_numpy_arrays_are_read_but_not_written():
 
 def test_numpy_scalars_and_subclasses(tmp_path):
     x = np.float16([1, 2])
-    for number in (np.float32(2), np.float64(2), np.int64(2), ml_dtypes.bfloat16(2)):
-        np.testing.assert_array_equal(td.mul(x, number), np.float16([2, 4]), strict=True)
+    for number in (np.float32(2), np.float64(2), np.int64(2)):
+        np.testing.assert_array_equal(td.mul(x, number), x * number, strict=True)
+        assert td.mul(torch.tensor(x), number).dtype == torch.float16
+    np.testing.assert_array_equal(td.mul(x, ml_dtypes.bfloat16(2)), x * 2, strict=True)
     assert td.sum(np.ones((2, 3)), np.int32(1), np.True_).shape == (2, 1)
     np.testing.assert_array_equal(td.neg(np.float16(3)), np.array(-3, np.float16), strict=True)
     mapped = np.memmap(tmp_path / "x", np.float32, "w+", shape=2)

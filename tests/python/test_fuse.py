@@ -74,7 +74,7 @@ print(td.stats()["compiles"])
 def test_integers_stay_exact():
     f = td.fuse(lambda x, n: x + n)
     assert f(np.int64([1]), 2**53 + 2).tolist() == [2**53 + 3]
-    assert f(np.int64([1]), 0.5).dtype == np.float32
+    assert f(np.int64([1]), 0.5).dtype == np.float64
     with pytest.raises(td.Error, match="2\\^64"):
         f(X, 2**64)
 
@@ -84,7 +84,7 @@ def test_constants_select_a_kernel():
     one = np.int32([1])
     for _ in range(2):
         assert [f(one, how).item() for how in (True, False, None, "yes", "")] == [-1, 1, 1, -1, 1]
-        assert [f(one, (n,)).dtype for n in (1, 1.0)] == [np.int32, np.float32]
+        assert [f(one, (n,)).dtype for n in (1, 1.0)] == [np.int32, np.float64]
         assert [np.signbit(f(one, (zero,))).item() for zero in (0.0, -0.0)] == [False, True]
     factors = [2]
     assert f(one, factors) == 2
@@ -104,7 +104,7 @@ def test_integers_that_are_axes_select_a_kernel_and_others_do_not():
 
 
 def test_dtype_and_rank_are_known():
-    f = td.fuse(lambda x: x + x.sum(0).ndim + (10 if x.dtype == torch.float16 else 0))
+    f = td.fuse(lambda x: x + x.sum(0).ndim + (10 if x.dtype == np.float16 else 0))
     assert [f(np.zeros(shape, dtype)).max() for shape, dtype in
             [(2, "f4"), ((2, 2), "f4"), (2, "f2")]] == [0, 1, 10]  # fmt: skip
 
@@ -179,17 +179,15 @@ def test_fused_functions_nest_and_are_methods():
     ("formula", "remedy"),
     [
         (lambda x, s: x if x > 0 else -x, r"td\.where"),
-        (lambda x, s: x if s > 0 else -x, r"td\.where"),
         (lambda x, s: max(x, s), r"td\.where"),
-        (lambda x, s: x * math.sqrt(s), r"td\.sqrt"),
-        (lambda x, s: np.asarray(x), "tiledag's operators"),
+        (lambda x, s: x * math.sqrt(x), r"td\.sqrt"),
+        (lambda x, s: np.array([x]), "tiledag's operators"),
         (lambda x, s: np.cbrt(x), "tiledag's operators"),
         (lambda x, s: x / x.shape[0], "pass the size"),
         (lambda x, s: x[0], "pass the view"),
         (lambda x, s: x.T, "pass the view"),
         (lambda x, s: 1.0, "must return"),
         (lambda x, s: {"y": x}, "must return"),
-        (lambda x, s: None, "returns nothing"),
     ],
 )
 def test_what_cannot_be_traced_names_the_remedy(formula, remedy):

@@ -1,6 +1,8 @@
 """A fused function sees each change to the state that it reads. The oracle is the plain function."""
 # ruff: noqa: E501
 
+import collections
+
 import numpy as np
 import pytest
 
@@ -67,9 +69,9 @@ WATCHED = {
     "library's constant": "s = 2\ndef f(x): return x * math.sqrt(s) * np.float32(np.pi) -> s = 3",
 }  # fmt: skip
 UNWATCHABLE = {
-    "array": "w = np.float32([1, 2])\ndef f(x): return x * w -> w[0] = 3",
-    "array's element": "w = np.float32([2])\ndef f(x): return x * float(w[0]) -> w[0] = 3",
-    "array's function": "w = np.float32([1, 2])\ndef f(x): return (w * 2) * x -> w[0] = 3",
+    "class's array": "class A: w = np.float32([1, 2])\ndef f(x): return (A.w * 2) * x -> A.w[0] = 3",
+    "array's list": "w = np.float32([2])\ndef f(x): return x * w.tolist()[0] -> w[0] = 3",
+    "decimal's context": "import decimal\nd = decimal.Decimal(1)\ndef f(x): return x * len(str(d / 3)) -> decimal.getcontext().prec += 1",
     "tensor's element": "w = td.asarray(np.float32([2]))\ndef f(x): return x * float(w.numpy()[0]) -> w.numpy()[0] = 3",
     "deque": "s = collections.deque([2])\ndef f(x): return x * s[0] -> s[0] = 3",
     "ordered dict": "s = collections.OrderedDict(a=2, b=3)\ndef f(x): return x * next(iter(s.values())) -> s.move_to_end('a')",
@@ -102,13 +104,48 @@ def test_a_change_is_seen(name):
 def test_a_librarys_random_numbers_and_modes_are_not_frozen():
     import torch
 
-    for draw in (lambda: torch.rand(()).item(), lambda: np.random.default_rng().random()):
+    for draw in (
+        lambda: torch.rand(()).item(),
+        lambda: torch.normal(0.0, 1.0, ()).item(),
+        lambda: torch.Tensor(1).uniform_().item(),
+        lambda: np.random.default_rng().random(),
+        lambda: float(td.uniform(np.ones(1))[0]),
+    ):
         noisy = td.fuse(lambda x, draw=draw: x + draw())
         assert len({noisy(X).tobytes() for _ in range(3)}) > 1
     by_mode = td.fuse(lambda x: x * (1 + torch.is_grad_enabled()))
     np.testing.assert_array_equal(by_mode(X), 2 * X)
     with torch.no_grad():
         np.testing.assert_array_equal(by_mode(X), X)
+
+
+def test_a_file_and_the_default_dtype_are_not_frozen(tmp_path):
+    import configparser
+
+    import torch
+
+    def scaled(x):
+        settings = configparser.ConfigParser()
+        settings.read(path)
+        return x * settings.getint("model", "scale")
+
+    fused, path = td.fuse(scaled), str(tmp_path / "model.ini")
+    for scale in (2, 2, 3):
+        (tmp_path / "model.ini").write_text(f"[model]\nscale = {scale}")
+        np.testing.assert_array_equal(fused(X), X * scale)
+    by_default = td.fuse(lambda x: x * torch.finfo().bits)
+    for dtype in (torch.float32, torch.float64, torch.float32):
+        torch.set_default_dtype(dtype)
+        assert by_default(X)[0] == 8 * dtype.itemsize
+
+
+def test_a_name_of_an_impure_function_is_harmless_as_an_attribute():
+    import types
+
+    options = types.SimpleNamespace(load=2, random=3)
+    fused = td.fuse(lambda x: np.exp(x) * options.load * options.random * np.array([1, 2]))
+    fused(X)
+    assert python_frames(lambda: fused(X)) == []
 
 
 def test_a_function_that_changes_its_own_state_runs_each_time():
@@ -138,10 +175,11 @@ def test_an_object_that_is_passed_is_watched_but_only_where_it_is_read():
 
 def test_tracing_again_compiles_nothing_for_the_same_graph_but_warns():
     weights = X.copy()
-    f = td.fuse(lambda x: x * weights)
+    queue = collections.deque([weights])
+    f = td.fuse(lambda x: x * queue[0])
     f(X)
     compiles = td.stats()["compiles"]
-    with pytest.warns(RuntimeWarning, match="the ndarray weights") as warned:
+    with pytest.warns(RuntimeWarning, match="the deque queue") as warned:
         for _ in range(100):
             f(X)
     assert len(warned) == 1

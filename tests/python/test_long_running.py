@@ -27,12 +27,9 @@ def test_a_function_takes_its_programs_with_it():
 
 
 def test_a_function_keeps_only_its_last_512_constants():
-    class Setting:
-        pass
-
     f, alive = td.fuse(lambda x, setting: -x), weakref.WeakSet()
-    for _ in range(600):
-        alive.add(setting := Setting())
+    for i in range(600):
+        alive.add(setting := frozenset([i]))
         f(X, setting)
     assert len(alive) == 512
 

@@ -111,6 +111,6 @@ def test_the_back_end_keeps_eagers_rules():
 
 def test_each_block_of_a_dask_array_checks_the_rule():
     x = pytest.importorskip("dask.array").from_array(I8, chunks=1)
-    assert td.clamp(x, np.array(2)).compute().tolist() == [[2, 2, 3]]
-    with pytest.raises(td.Error, match=r"min must be .* i8 .*, but is 258"):
-        td.clamp(x, np.array(258)).compute()
+    assert td.pow(x, np.array(2)).compute().tolist() == (I8**2).tolist()
+    with pytest.raises(td.Error, match=r"exponent must be 0 or more, but is -1"):
+        td.pow(x, np.array(-1)).compute()

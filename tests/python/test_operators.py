@@ -55,9 +55,9 @@ GRADIENT_CASES = list(filter(has_gradient, FLOAT_CASES))
 
 
 def test_every_operator_has_a_case():
-    """One with a folder of its own under ops/ has tests of its own, and so do the four below."""
+    """One with a folder of its own under ops/ has tests of its own, and so do those below."""
     root = operator_table.ROOT
-    apart = {"sgd_step", "adamw_step", "quantize", "dequantize"}
+    apart = {"sgd_step", "adamw_step", "quantize", "dequantize", "detach", "iota", "uniform"}
     for source, names in operator_table.operators_by_source().items():
         apart.update([] if source.endswith(".cpp") else names)
     assert set(OPERATORS) - apart == {case.name for case in FLOAT_CASES + INTEGER_CASES}
@@ -205,7 +205,7 @@ def test_reductions_and_their_gradients_on_the_gpu(case, cuda):
 
 def result_dtype(name, *args):
     """From the graph, so that nothing is compiled."""
-    return OPERATORS[name]._resolve(args, {}).program.graph.outputs[0][1]
+    return OPERATORS[name]._resolve_any(args, {}).program.graph.outputs[0][1]
 
 
 @pytest.mark.parametrize("name", ["add", "div", "pow", "atan2", "copysign", "remainder", "lt"])

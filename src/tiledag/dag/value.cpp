@@ -180,7 +180,11 @@ Value operator<=(const Value& a, const Value& b) { return detail::compared(Cmp::
 Value operator>=(const Value& a, const Value& b) { return detail::compared(Cmp::GE, a, b); }
 Value operator!=(const Value& a, const Value& b) { return detail::compared(Cmp::NE, a, b); }
 
-Value operator!(const Value& a) { return ~detail::truth_of(a); }
+Value operator!(const Value& a) {
+  const Value truth = detail::truth_of(a);
+  if (detail::ValueAccess::builder(a) != nullptr) return ~truth;
+  return detail::convert(detail::ValueAccess::literal(truth), DType::boolean) == 0;
+}
 Value operator&&(const Value& a, const Value& b) {
   return detail::truth_of(a) & detail::truth_of(b);
 }

@@ -29,6 +29,12 @@ Value division(const Value& a, const Value& b) {
   return kFunction(a, b);
 }
 
+/// A step function of `x`. As in PyTorch it has a gradient, which is 0, and not merely none.
+Value flat_in(const Value& step, const Value& x) {
+  if (!is_float(x.dtype()) || ValueAccess::is_number(x)) return step;
+  return with_gradient(step, select(false, x, 0));
+}
+
 Value truncated_quotient(const Value& a, const Value& b) {
   return round(apply(Op::div, {a, b}), Round::TRUNC);
 }
@@ -100,7 +106,7 @@ TILEDAG_OPERATOR(div, "(Operand input, Operand other, *, String? rounding_mode=N
         if (!mode) return a / b;
         return choice_of("rounding_mode", *mode, {"trunc", "floor"}) == 0
                    ? division<truncated_quotient>(a, b)
-                   : division<floor_div>(a, b);
+                   : flat_in(division<floor_div>(a, b), a + b);
       });
 }
 
@@ -150,7 +156,7 @@ TILEDAG_OPERATOR(abs, "(Tensor input) -> Tensor") {
 }
 
 TILEDAG_OPERATOR(sign, "(Tensor input) -> Tensor") {
-  return of_any("-1, 0 or 1. NaN gives 0.", tiledag::sign);
+  return of_any("-1, 0 or 1. NaN gives 0.", [](const Value& x) { return flat_in(sign(x), x); });
 }
 
 TILEDAG_OPERATOR(reciprocal, "(Tensor input) -> Tensor") {

@@ -3,19 +3,21 @@
 #include <algorithm>
 #include <bit>
 
+#include <tiledag/dag/error.h>
+
 namespace tiledag::python {
 namespace {
 
-constexpr uint16_t kOutCode = 1;
-constexpr uint16_t kConstantCode = 2;
-constexpr uint16_t kNumberCode = 1 << 14;
-constexpr uint16_t kArrayCode = 1 << 15;
+constexpr int kTraitBits = 16;
+/// A list may hold itself.
+constexpr int kDeepestConstant = 16;
 
 bool is_out_keyword(PyObject* name) {
   return PyUnicode_GET_LENGTH(name) == 3 && PyUnicode_CompareWithASCIIString(name, "out") == 0;
 }
 
-/// Stricter than ==, for which 1, 1.0 and True are one, and so are 0.0 and -0.0.
+}  // namespace
+
 bool is_same_constant(PyObject* a, PyObject* b) {
   if (a == b) return true;
   if (a == nullptr || b == nullptr || Py_TYPE(a) != Py_TYPE(b)) return false;
@@ -33,28 +35,28 @@ bool is_same_constant(PyObject* a, PyObject* b) {
     return std::bit_cast<uint64_t>(PyFloat_AS_DOUBLE(a)) ==
            std::bit_cast<uint64_t>(PyFloat_AS_DOUBLE(b));
   }
-  return PyLong_CheckExact(a) && PyObject_RichCompareBool(a, b, Py_EQ) == 1;
+  const bool is_integer = PyLong_CheckExact(a) || kind_of(a) == Kind::numpy_integer;
+  return is_integer && PyObject_RichCompareBool(a, b, Py_EQ) == 1;
 }
 
-}  // namespace
-
-bool Arguments::read(PyObject* const* arguments, size_t positional, PyObject* names) {
+bool Arguments::read(PyObject* const* arguments, size_t positional, PyObject* names, bool owns_out,
+                     PyObject* const* originals) {
   const size_t count = positional + (names != nullptr ? PyTuple_GET_SIZE(names) : 0);
   if (count > kMost) return false;
   if (count > positional) keywords = names;
+  if (originals == nullptr) originals = arguments;
   for (size_t i = 0; i < count; ++i) {
     PyObject* const argument = arguments[i];
-    uint16_t code = kConstantCode;
-    if (i >= positional && is_out_keyword(PyTuple_GET_ITEM(names, i - positional))) {
+    uint64_t code = reinterpret_cast<uintptr_t>(Py_TYPE(originals[i])) << kTraitBits;
+    if (i >= positional && !owns_out && is_out_keyword(PyTuple_GET_ITEM(names, i - positional))) {
       if (argument != Py_None) out = argument;
-      code = kOutCode;
+      code = 0;
     } else if (const Kind kind = kind_of(argument); is_array(kind)) {
       if (!arrays.try_add(argument, kind)) return false;
-      const Tensor& tensor = arrays.tensors[arrays.size() - 1];
-      code = kArrayCode | static_cast<int>(tensor.dtype()) << 8 | tensor.shape().size();
+      code |= traits_of(arrays.tensors[arrays.size() - 1]);
     } else if (is_number(kind) && !numbers.is_full()) {
-      const Scalar number = numbers.append([&] { return scalar_of(argument, kind); });
-      code = kNumberCode | static_cast<int>(number.dtype());
+      code |= traits_of(numbers.append([&] { return scalar_of(argument, kind); }));
+      number_objects.push_back(argument);
     } else if (kind == Kind::constant) {
       constants.push_back(argument);
     } else {
@@ -66,16 +68,51 @@ bool Arguments::read(PyObject* const* arguments, size_t positional, PyObject* na
   return true;
 }
 
-CallPattern::CallPattern(const Arguments& call, const std::vector<size_t>& pinned)
+CallPattern::CallPattern(const Arguments& call, const std::vector<size_t>& pinned,
+                         const Guards& guards)
     : hash_(call.hash),
       codes_(call.codes.begin(), call.codes.end()),
       keywords_(nb::borrow(call.keywords)) {
-  // A list that is kept here is also guarded, so a change to it is seen.
-  for (PyObject* constant : call.constants) constants_.push_back(nb::borrow(constant));
+  for (const uint64_t code : codes_) {
+    kept_.push_back(nb::borrow(reinterpret_cast<PyObject*>(code >> kTraitBits)));
+  }
+  for (PyObject* constant : call.constants) constants_.push_back(constant_for(constant, guards, 0));
   for (const size_t index : pinned) {
     if (index >= call.numbers.size()) throw nb::index_error("the call has no such number");
     pinned_.emplace_back(index, call.numbers[index].bits());
   }
+}
+
+CallPattern::Constant CallPattern::constant_for(PyObject* object, const Guards& guards, int depth) {
+  using enum Constant::Match;
+  Constant constant = {value, Py_TYPE(object), object};
+  kept_.push_back(nb::borrow(nb::handle(object).type()));
+  if (is_sequence(object)) {
+    if (depth == kDeepestConstant) throw Error("an argument's tuples or lists nest too deeply");
+    constant.match = items;
+    for (Py_ssize_t i = 0; i < Py_SIZE(object); ++i) {
+      constant.items.push_back(
+          constant_for(PySequence_Fast_GET_ITEM(object, i), guards, depth + 1));
+    }
+  } else if (is_array(kind_of(object))) {
+    constant.match = Constant::Match::type;
+  } else if (guards.has_let_go_of(object)) {
+    constant.match = address;
+  } else {
+    kept_.push_back(nb::borrow(object));
+  }
+  return constant;
+}
+
+bool CallPattern::Constant::matches(PyObject* given) const {
+  if (Py_TYPE(given) != type) return false;
+  if (match == Match::value) return is_same_constant(object, given);
+  if (match != Match::items) return match == Match::type || given == object;
+  if (Py_SIZE(given) != std::ssize(items)) return false;
+  for (size_t i = 0; i < items.size(); ++i) {
+    if (!items[i].matches(PySequence_Fast_GET_ITEM(given, i))) return false;
+  }
+  return true;
 }
 
 bool CallPattern::matches_in_full(const Arguments& call) const {
@@ -84,13 +121,13 @@ bool CallPattern::matches_in_full(const Arguments& call) const {
     if (call.numbers[index].bits() != bits) return false;
   }
   for (size_t i = 0; i < constants_.size(); ++i) {
-    if (!is_same_constant(constants_[i].ptr(), call.constants[i])) return false;
+    if (!constants_[i].matches(call.constants[i])) return false;
   }
   return is_same_constant(keywords_.ptr(), call.keywords);
 }
 
 int CallPattern::traverse(visitproc visit, void* arg) const {
-  for (const nb::object& constant : constants_) Py_VISIT(constant.ptr());
+  for (const nb::object& object : kept_) Py_VISIT(object.ptr());
   return 0;
 }
 

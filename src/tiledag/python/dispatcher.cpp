@@ -6,6 +6,7 @@
 #include <nanobind/stl/vector.h>
 #include <structmember.h>
 
+#include <algorithm>
 #include <vector>
 
 #include <tiledag/dag/float_environment.h>
@@ -13,6 +14,7 @@
 #include <tiledag/python/gil.h>
 #include <tiledag/python/guards.h>
 #include <tiledag/python/operator_arguments.h>
+#include <tiledag/python/prelude.h>
 #include <tiledag/python/program.h>
 
 namespace tiledag::python {
@@ -24,8 +26,23 @@ struct Entry {
   CallPattern pattern;
   Guards guards;
   Shortcut shortcut;
+  Prelude prelude = {};
+  /// For a traced program that writes: which arrays shared memory when it was traced.
+  std::optional<Sharing> sharing = {};
+
+  bool is_traced() const { return !shortcut.vars; }
 };
 using Entries = std::vector<std::shared_ptr<const Entry>>;
+
+/// The calls of an operator that the package must see, as their library has rules of its own for
+/// them. tiledag._rules.Screen has the same numbers.
+enum Screen : uint8_t {
+  kMixedDTypes = 1,
+  kNoAxes = 2,
+  kCpuAutocast = 4,
+  kCudaAutocast = 8,
+  kUnequalShapes = 16,
+};
 
 struct Dispatcher {
   PyObject base;
@@ -34,6 +51,9 @@ struct Dispatcher {
   /// For an operator of the library.
   const detail::Operator* op;
   bool always_binds;
+  uint8_t screens;
+  /// Whether `out` is the name of one of the function's own parameters.
+  bool owns_out;
 };
 
 Entries& entries_of(PyObject* self) { return *reinterpret_cast<Dispatcher*>(self)->entries; }
@@ -44,20 +64,41 @@ void forget_entry(Entries& entries, size_t index) {
   entries.erase(entries.begin() + static_cast<ptrdiff_t>(index));
 }
 
-void add_entry(Entries& entries, const Arguments& call, const Guards& guards, Shortcut shortcut) {
-  CallPattern pattern(call, shortcut.pinned);
-  auto entry =
-      std::make_shared<const Entry>(Entry{std::move(pattern), guards, std::move(shortcut)});
-  entries.insert(entries.begin(), std::move(entry));
+void add_entry(Entries& entries, Entry entry) {
+  entries.insert(entries.begin(), std::make_shared<const Entry>(std::move(entry)));
   if (entries.size() > kMostEntries) forget_entry(entries, kMostEntries);
 }
 
-/// Null if the call is not one that was remembered, or a guard has failed.
-std::shared_ptr<const Entry> find_entry(Entries& entries, const Arguments& call) {
+const Program& program_of(const Shortcut& shortcut) {
+  return *nb::inst_ptr<Program>(shortcut.program);
+}
+
+/// Adds the prelude's operands to the call, if the entry serves it.
+bool completes(const Entry& entry, Arguments& call, Prelude::Values& values) {
+  if (entry.prelude.is_empty() && !entry.sharing) return true;
+  const size_t arrays = call.arrays.size();
+  const size_t numbers = call.numbers.size();
+  if (entry.prelude.run(call, values) &&
+      (!entry.sharing ||
+       *entry.sharing == sharing_of(program_of(entry.shortcut).writes, call.arrays, values))) {
+    return true;
+  }
+  call.arrays.tensors.shrink_to(arrays);
+  call.arrays.sources.shrink_to(arrays);
+  call.numbers.shrink_to(numbers);
+  return false;
+}
+
+/// Null if the call is not one that was remembered, or a guard has failed. Guards and preludes may
+/// run other threads, which may change the list.
+std::shared_ptr<const Entry> find_entry(Entries& entries, Arguments& call, Prelude::Values& values,
+                                        bool must_be_traced) {
   for (size_t i = 0; i < entries.size(); ++i) {
     if (!entries[i]->pattern.matches(call)) continue;
+    if (must_be_traced && !entries[i]->is_traced()) continue;
     std::shared_ptr<const Entry> entry = entries[i];
     const bool is_current = entry->guards.hold();
+    if (is_current && !completes(*entry, call, values)) continue;
     if (i < entries.size() && entries[i] == entry) {
       if (!is_current) {
         forget_entry(entries, i);
@@ -82,20 +123,64 @@ nb::object take_shortcut(const Shortcut& shortcut, const Arguments& call) {
   return run_program(shortcut.program, call.arrays, vars, call.out, Autograd::track);
 }
 
+bool is_autocast_on() {
+  static PyObject* is_on = nullptr;
+  if (is_on == nullptr) {
+    PyObject* const torch = PyDict_GetItemString(PyImport_GetModuleDict(), "torch._C");
+    if (torch == nullptr) return false;
+    is_on = nb::getattr(torch, "_is_any_autocast_enabled").release().ptr();
+  }
+  return checked(PyObject_CallNoArgs(is_on)).ptr() == Py_True;
+}
+
+bool may_be_autocast(const Dispatcher& self, const Operands& arrays) {
+  if ((self.screens & (kCpuAutocast | kCudaAutocast)) == 0 || !arrays.has_torch()) return false;
+  const Screen screen = arrays.tensors[0].device().is_cuda() ? kCudaAutocast : kCpuAutocast;
+  return (self.screens & screen) != 0 && is_autocast_on();
+}
+
+/// Whether the operator's own rules are those of the call's library, for each call of its pattern.
+/// All libraries agree on arrays of one float dtype beside Python's numbers.
+bool has_own_rules(const Dispatcher& self, const Arguments& call) {
+  const Operands& arrays = call.arrays;
+  if (arrays.size() == 0 || arrays.sources[0].kind == Kind::tensor) return true;
+  const auto is_empty = [](PyObject* object) {
+    return is_sequence(object) && Py_SIZE(object) == 0;
+  };
+  if ((self.screens & kNoAxes) != 0 && std::ranges::any_of(call.constants, is_empty)) return false;
+  if ((self.screens & kMixedDTypes) == 0) return true;
+  const DType dtype = arrays.tensors[0].dtype();
+  const auto is_other = [&](const Tensor& tensor) { return tensor.dtype() != dtype; };
+  const auto is_typed = [](PyObject* number) { return is_numpy_scalar(kind_of(number)); };
+  return detail::is_float(dtype) && std::ranges::none_of(arrays.tensors, is_other) &&
+         std::ranges::none_of(call.number_objects, is_typed);
+}
+
 /// Null for a call that needs the package's Python code.
 nb::object call_warm(Dispatcher& self, PyObject* const* arguments, size_t positional,
                      PyObject* keywords) {
-  if (self.op != nullptr && self.always_binds) {
+  if (self.always_binds && self.screens == 0) {
     return call_operator(*self.op, arguments, positional, keywords);
   }
   Arguments call;
-  if (!call.read(arguments, positional, keywords)) return {};
-  if (const auto entry = find_entry(*self.entries, call))
+  if (!call.read(arguments, positional, keywords, self.owns_out)) return {};
+  const auto& tensors = call.arrays.tensors;
+  if ((self.screens & kUnequalShapes) != 0 && tensors.size() > 1 &&
+      tensors[0].shape() != tensors[1].shape()) {
+    return {};
+  }
+  const bool is_autocast = may_be_autocast(self, call.arrays);
+  Prelude::Values values;
+  if (const auto entry = find_entry(*self.entries, call, values, is_autocast)) {
     return take_shortcut(entry->shortcut, call);
-  if (self.op == nullptr) return {};
+  }
+  if (self.op == nullptr || is_autocast || !has_own_rules(self, call)) return {};
   std::optional<Shortcut> shortcut;
-  nb::object result = call_operator(*self.op, arguments, positional, keywords, &shortcut);
-  if (result && shortcut) add_entry(*self.entries, call, {}, std::move(*shortcut));
+  nb::object result = call_operator(*self.op, arguments, positional, keywords,
+                                    self.always_binds ? nullptr : &shortcut);
+  if (result && shortcut) {
+    add_entry(*self.entries, {CallPattern(call, shortcut->pinned, {}), {}, std::move(*shortcut)});
+  }
   return result;
 }
 
@@ -129,6 +214,7 @@ int traverse_dispatcher(PyObject* self, visitproc visit, void* arg) {
   for (const std::shared_ptr<const Entry>& entry : entries_of(self)) {
     if (const int stop = entry->pattern.traverse(visit, arg)) return stop;
     if (const int stop = entry->guards.traverse(visit, arg)) return stop;
+    if (const int stop = entry->prelude.traverse(visit, arg)) return stop;
   }
   return 0;
 }
@@ -153,16 +239,52 @@ Dispatcher& as_dispatcher(nb::handle object) {
   return *reinterpret_cast<Dispatcher*>(object.ptr());
 }
 
-/// `arguments` has the positional ones, then those that `keywords` names.
-void remember_call(nb::handle self, const nb::tuple& arguments, const nb::tuple& keywords,
-                   nb::pointer_and_handle<Program> program, std::vector<size_t> pinned,
-                   const Guards& guards) {
-  Arguments call;
-  if (!call.read(PySequence_Fast_ITEMS(arguments.ptr()), arguments.size() - keywords.size(),
-                 keywords.ptr())) {
-    return;
+/// A call whose arrays the package has made readable.
+struct ConvertedCall {
+  /// `given` has the positional arguments, then those that `keywords` names. `originals` has what
+  /// the caller gave for each.
+  ConvertedCall(nb::handle self, const nb::tuple& given, const nb::tuple& originals,
+                const nb::tuple& keywords)
+      : is_read(originals.size() == given.size() &&
+                arguments.read(PySequence_Fast_ITEMS(given.ptr()), given.size() - keywords.size(),
+                               keywords.ptr(), as_dispatcher(self).owns_out,
+                               PySequence_Fast_ITEMS(originals.ptr()))) {}
+
+  Arguments arguments;
+  bool is_read;
+};
+
+void remember_call(nb::handle self, const nb::tuple& given, const nb::tuple& originals,
+                   const nb::tuple& keywords, nb::pointer_and_handle<Program> program,
+                   const std::vector<size_t>& pinned, const Guards& guards,
+                   const Prelude& prelude) {
+  ConvertedCall call(self, given, originals, keywords);
+  if (!call.is_read) return;
+  Entry entry = {CallPattern(call.arguments, pinned, guards),
+                 guards,
+                 {nb::borrow(program.h), pinned},
+                 prelude};
+  const std::vector<int>& writes = program.p->writes;
+  if (std::ranges::any_of(writes, [](int input) { return input >= 0; })) {
+    Prelude::Values values;
+    if (!guards.hold() || !prelude.run(call.arguments, values)) return;
+    entry.sharing = sharing_of(writes, call.arguments.arrays, values);
   }
-  add_entry(*as_dispatcher(self).entries, call, guards, {nb::borrow(program.h), std::move(pinned)});
+  add_entry(entries_of(self.ptr()), std::move(entry));
+}
+
+/// The program of a traced call that was remembered, its arrays and its numbers; or else None.
+nb::object recall(nb::handle self, const nb::tuple& given, const nb::tuple& originals,
+                  const nb::tuple& keywords) {
+  ConvertedCall call(self, given, originals, keywords);
+  if (!call.is_read) return nb::none();
+  Prelude::Values values;
+  const auto entry =
+      find_entry(entries_of(self.ptr()), call.arguments, values, /*must_be_traced=*/true);
+  if (!entry) return nb::none();
+  nb::list numbers;
+  for (const Scalar number : call.arguments.numbers) numbers.append(to_python(number));
+  return nb::make_tuple(entry->shortcut.program, call.arguments.arrays.objects(), numbers);
 }
 
 }  // namespace
@@ -188,7 +310,10 @@ void bind_dispatcher(nb::module_& module) {
   dispatcher_type = reinterpret_cast<PyTypeObject*>(type.inc_ref().ptr());
   module.attr("Dispatcher") = type;
   module.def("remember", remember_call);
-  module.def("stand_for", [](nb::handle self, const detail::Operator& op) {
+  module.def("recall", recall);
+  module.def("leave_out_to", [](nb::handle self) { as_dispatcher(self).owns_out = true; });
+  module.def("stand_for", [](nb::handle self, const detail::Operator& op, uint8_t screens) {
+    as_dispatcher(self).screens = screens;
     as_dispatcher(self).op = &op;
     as_dispatcher(self).always_binds = always_binds(op);
   });

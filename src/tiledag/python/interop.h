@@ -54,6 +54,10 @@ class StackVector {
     return items_[size_++];
   }
   void push_back(T item) { std::construct_at(items_ + size_++, std::move(item)); }
+  void shrink_to(size_t size) {
+    std::destroy(items_ + size, items_ + size_);
+    size_ = size;
+  }
 
   size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
@@ -73,6 +77,7 @@ void bind_tensor(nb::module_& module);
 void bind_program(nb::module_& module);
 void bind_tools(nb::module_& module);
 void bind_guards(nb::module_& module);
+void bind_prelude(nb::module_& module);
 void bind_dispatcher(nb::module_& module);
 void bind_tracing(nb::module_& module);
 void bind_operators(nb::module_& module);

@@ -46,6 +46,7 @@ Kind kind_of(PyObject* object) {
 Scalar scalar_of(PyObject* number, Kind kind) {
   if (kind == Kind::floating) return PyFloat_AS_DOUBLE(number);
   if (kind == Kind::numpy_floating) {
+    if (PyFloat_Check(number)) return PyFloat_AS_DOUBLE(number);
     const detail::DefaultFloatEnvironment environment;
     return PyFloat_AS_DOUBLE(checked(PyNumber_Float(number)).ptr());
   }

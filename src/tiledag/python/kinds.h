@@ -26,6 +26,7 @@ enum class Kind : uint8_t {
 
 constexpr bool is_array(Kind kind) { return kind <= Kind::tensor; }
 constexpr bool is_number(Kind kind) { return kind >= Kind::integer && kind < Kind::indirect; }
+constexpr bool is_numpy_scalar(Kind kind) { return is_number(kind) && kind >= Kind::numpy_integer; }
 
 Kind kind_of(PyObject* object);
 

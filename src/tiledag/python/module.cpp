@@ -136,6 +136,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_program(module);
   bind_tools(module);
   bind_guards(module);
+  bind_prelude(module);
   bind_tracing(module);
   bind_operators(module);
   bind_dispatcher(module);

@@ -18,6 +18,8 @@ struct Program {
   CallOptions options;
   /// For each output, the input that it is written back to, or -1.
   std::vector<int> writes;
+  /// The outputs whose writes autograd need not follow, as they were made under no_grad.
+  std::vector<int> hidden_writes;
   /// The outputs that the caller gets, and that out= stands for.
   std::vector<int> results;
   bool returns_tuple = false;

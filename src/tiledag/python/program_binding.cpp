@@ -45,6 +45,22 @@ Graph without_vars(const Graph& graph, std::vector<uint64_t> numbers) {
   return Graph(std::move(flat));
 }
 
+/// For each output, a bit for each input that its gradient may reach.
+std::vector<uint64_t> gradient_paths(const Graph& graph) {
+  std::vector<uint64_t> reached;
+  for (const detail::Node& node : graph.flat().nodes) {
+    uint64_t inputs = node.op == detail::Op::input ? uint64_t{1} << node.immediate : 0;
+    for (const detail::NodeId arg : node.args) inputs |= reached[arg];
+    const bool stops = node.op == detail::Op::detach || !detail::is_float(node.dtype);
+    reached.push_back(stops ? 0 : inputs);
+  }
+  std::vector<uint64_t> paths;
+  for (const detail::GraphOutput& output : graph.flat().outputs) {
+    paths.push_back(reached[output.value]);
+  }
+  return paths;
+}
+
 void bind_graph(nb::module_& module) {
   nb::class_<Graph>(module, "Graph")
       .def_static("load", [](const nb::bytes& path) { return Graph::load(path_of(path)); })
@@ -54,6 +70,7 @@ void bind_graph(nb::module_& module) {
                   })
       .def("save", [](const Graph& self, const nb::bytes& path) { self.save(path_of(path)); })
       .def("without_vars", without_vars)
+      .def("gradient_paths", gradient_paths)
       .def("text", [](const Graph& self) { return as_str(self.text()); })
       .def_prop_ro("name", [](const Graph& self) { return as_str(self.flat().name); })
       .def_prop_ro("inputs",
@@ -146,6 +163,7 @@ void bind_program(nb::module_& module) {
            "writes"_a = nb::tuple(), "axes"_a = nb::tuple(), "keepdim"_a = false)
       .def_prop_ro("graph", [](const Program& self) { return self.graph; })
       .def_ro("writes", &Program::writes)
+      .def_rw("hidden_writes", &Program::hidden_writes)
       .def_ro("results", &Program::results)
       .def_ro("returns_tuple", &Program::returns_tuple)
       .def_ro("backward", &Program::backward)

@@ -5,10 +5,16 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+#include <functional>
+#include <numeric>
+
 #include <tiledag/dag/element.h>
 #include <tiledag/dag/graph.h>
 #include <tiledag/dag/narrow_vars.h>
+#include <tiledag/dag/own_gradient.h>
 #include <tiledag/dag/value_access.h>
+#include <tiledag/ops/define.h>
 #include <tiledag/python/kinds.h>
 #include <tiledag/python/text.h>
 #include <tiledag/runtime/seed.h>
@@ -17,6 +23,7 @@ namespace tiledag::python {
 namespace {
 
 using detail::Builder;
+using detail::Op;
 using detail::ValueAccess;
 
 void construct_builder(Builder* place, const nb::str& name, bool fast_math) {
@@ -39,12 +46,40 @@ Value constant_number(Builder& builder, nb::handle number) {
   return ValueAccess::number(builder, ValueAccess::node(builder, scalar_of(number)));
 }
 
-Graph finished(Builder& builder, const std::vector<Value>& outputs,
-               const std::vector<nb::str>& names) {
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    builder.output(rounded_node(builder, outputs[i]), as_utf8(names.at(i)));
+/// A number may be declared after an operator has asked for a seed, but seeds must come last.
+detail::FlatGraph with_seeds_last(detail::FlatGraph graph) {
+  std::vector<uint64_t> order(graph.vars.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_partition(order, [&](uint64_t var) { return !graph.vars[var].is_seed; });
+  std::ranges::stable_partition(graph.vars, std::not_fn(&detail::GraphVar::is_seed));
+  for (detail::Node& node : graph.nodes) {
+    if (node.op != Op::var) continue;
+    node.immediate = std::ranges::find(order, node.immediate) - order.begin();
   }
-  return Graph(narrow_vars(std::move(builder).finish()));
+  return graph;
+}
+
+/// The builder may go on.
+Graph graph_giving(Builder& builder, const std::vector<Value>& outputs,
+                   const std::vector<nb::str>& names) {
+  std::vector<detail::NodeId> nodes(outputs.size());
+  for (size_t i = 0; i < outputs.size(); ++i) nodes[i] = rounded_node(builder, outputs[i]);
+  Builder copy = builder;
+  for (size_t i = 0; i < outputs.size(); ++i) copy.output(nodes[i], as_utf8(names.at(i)));
+  return Graph(narrow_vars(with_seeds_last(std::move(copy).finish())));
+}
+
+/// A primitive that changes or checks a shape, and leaves the elements as they are held.
+Value reshaped(Op op, const Value& value, std::initializer_list<Value> likes, uint64_t axes = 0) {
+  Builder& builder = detail::builder_of({value});
+  detail::Args args = {ValueAccess::node(builder, value)};
+  for (const Value& like : likes) args.push_back(ValueAccess::node(builder, detach(like)));
+  return ValueAccess::tensor(builder, builder.apply(op, args, 0, axes), value.dtype());
+}
+
+void require_in_range_of(nb::handle number, std::string_view name, std::string_view dtype) {
+  const Value value = nb::isinstance<Value>(number) ? nb::cast<Value>(number) : scalar_of(number);
+  detail::require_in_range(name, value, detail::parse_dtype(dtype));
 }
 
 }  // namespace
@@ -53,13 +88,27 @@ void bind_tracing(nb::module_& module) {
   nb::class_<Value>(module, "Value")
       .def_prop_ro("dtype", [](const Value& self) { return name_of(self.dtype()); })
       .def_prop_ro("ndim", &Value::ndim)
-      .def_prop_ro("is_number", ValueAccess::is_number);
+      .def_prop_ro("is_number", ValueAccess::is_number)
+      .def("detached", [](const Value& self) { return detach(self); })
+      .def("with_gradient_of", with_gradient)
+      .def("broadcast_with",
+           [](const Value& self, const Value& like) {
+             return reshaped(Op::broadcast, self, {like});
+           })
+      .def("held_to_shape_of",
+           [](const Value& self, const Value& like) {
+             return reshaped(Op::check_shape, self, {like});
+           })
+      .def("with_new_axis", [](const Value& self, int axis) {
+        return reshaped(Op::unsqueeze, self, {}, uint64_t{1} << axis);
+      });
   nb::class_<Builder>(module, "Builder")
       .def("__init__", construct_builder)
       .def("input", add_input)
       .def("number", add_number)
       .def("constant", constant_number)
-      .def("finish", finished);
+      .def("finish", graph_giving);
+  module.def("require_in_range", require_in_range_of);
   module.def("fresh_seed", detail::fresh_seed);
 }
 

@@ -1,0 +1,352 @@
+"""The trace of one call of a user's function, or of an operator that has its library's rules."""
+
+import enum
+import os
+import sys
+import traceback
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from . import _arrays, _core, _foreign, _purity, _rules
+from ._core import Error
+from ._function import Request, Resolved
+from ._known import Known, KnownArray, Prelude, real_of, tuple_like
+from ._libraries import Library, dtype_for, is_grad_enabled, library_of
+from ._stand_in import Form, is_array_operand, is_stand_in, stand_ins_among
+from ._trace import Trace, described
+from ._traced import Traced, View
+
+# A kernel takes 256 Vars. Further computed numbers are compiled in.
+_MOST_NUMBERS = 240
+_PACKAGE = os.path.dirname(__file__)
+
+
+class _Shared(enum.IntEnum):
+    """How much memory two arrays share. prelude.h has the same numbers."""
+
+    NOTHING = 0
+    SOME = 1
+    ALL = 2
+
+
+def _fingerprint(array: Any) -> object:
+    if _arrays.is_torch(array):
+        return None if array.is_inference() else array._version
+    return array.tobytes() if _core.kind_of(array) == _arrays.Kind.NUMPY else None
+
+
+class CallTrace(Trace):
+    def __init__(self, name: str, request: Request, fast_math: bool = False) -> None:
+        super().__init__(name, fast_math)
+        self.prelude = Prelude(self)
+        #: What the trace may depend on, though no later call can check it.
+        self.unseen = ""
+        #: Whether its library's rules have changed nothing.
+        self.has_own_rules = True
+        self.device_type = "cpu"
+        self._request = request
+        self._had_grad = is_grad_enabled()
+        self._array_class: type = _core.Tensor
+        #: The array of each input, and the number of each Var.
+        self._arrays: list[Any] = []
+        self._numbers: list[Any] = []
+        self._argument_counts = 0, 0
+        self._computed_from: set[int | None] = set()
+        #: Arrays that the function has got hold of themselves, by their identity.
+        self._captured: dict[int, Traced] = {}
+        #: By the number of each input that the function could change behind our back.
+        self._fingerprints: dict[int, object] = {}
+        self._knowns: list[Known] = []
+
+    def __exit__(self, *error: object) -> None:
+        """No cycle may keep the caller's arrays alive."""
+        super().__exit__(*error)
+        self.prelude.close()
+        for known in self._knowns:
+            known._traced = None
+        self._arrays, self._captured, self._knowns = [], {}, []
+
+    def stand_ins_for(
+        self, names: Iterable[str], values: Iterable[Any], of_constant: Form = lambda x: x
+    ) -> list[Any]:
+        """For the call's arguments."""
+        made: list[Any] = []
+        for name, value in zip(names, values, strict=True):
+            if _arrays.is_array(value):
+                made.append(self._add_input(name, value, self._request.class_of(value)))
+            elif _arrays.is_number(value):
+                made.append(self.prelude.number(len(self._numbers), name, value))
+                self._add_number(made[-1])
+            else:
+                made.append(of_constant(value))
+        self._argument_counts = len(self._arrays), len(self._numbers)
+        return made
+
+    def _add_input(self, name: str, array: Any, cls: type, readable: Any = None) -> Traced:
+        dtype, shape = described(array if readable is None else readable)
+        if not self._arrays:
+            self.library = library_of(cls)
+            plain = {Library.NUMPY: ("numpy", "ndarray"), Library.TORCH: ("torch", "Tensor")}
+            module, base = plain.get(self.library, ("", ""))
+            is_plain = _arrays.derives_from(cls, module, base)
+            self._array_class = getattr(sys.modules[module], base) if is_plain else cls
+            self.device_type = "cuda" if _arrays.is_torch(array) and array.is_cuda else "cpu"
+        traced = self.input(name, dtype, len(shape), cls)
+        self._arrays.append(array)
+        for number in self._written:
+            if self._are_one(len(self._arrays) - 1, number):
+                traced._held = self._inputs[number][1]._held.with_gradient_of(traced._held)
+        return traced
+
+    def _are_one(self, other: int, written: int) -> bool:
+        """Whether two inputs are the same elements."""
+        shared = _core.shared_by(self._arrays[other], self._arrays[written])
+        if shared == _Shared.SOME:
+            raise self.refusal(
+                f"{self._inputs[other][0]} overlaps {self._inputs[written][0]}, which is written "
+                "in place; use a copy of it, taken before the write"
+            )
+        return shared == _Shared.ALL
+
+    def _add_number(self, known: Known) -> None:
+        known._traced = self.number(known._name, known._real)
+        self._numbers.append(known._real)
+        self._knowns.append(known)
+
+    def are_integers(self, sources: frozenset[int | None]) -> bool:
+        return all(i is not None and hasattr(self._numbers[i], "__index__") for i in sources)
+
+    def class_of(self, value: _core.Value) -> type:
+        if value.is_number:
+            return {"f": float, "b": bool}.get(value.dtype[0], int)
+        if self._array_class.__module__ == "numpy" and value.ndim == 0:
+            scalar: type = dtype_for(self._array_class, value.dtype).type
+            return scalar
+        return self._array_class
+
+    def is_mutable(self, traced: Traced) -> bool:
+        return not traced._is_number and not _arrays.derives_from(traced._class, "numpy", "generic")
+
+    def device(self) -> Any:
+        device = getattr(self._arrays[0], "device", "cpu")
+        if str(device) != "cpu":
+            self.unseen = self.unseen or "the number of a GPU"
+        return device
+
+    def lose_sight_of(self, what: str) -> None:
+        """The function has a real array or number of those that it had stand-ins for."""
+        self.unseen = self.unseen or what
+        self.prelude.frozen = self.prelude.frozen or what
+        for number in range(self._argument_counts[0], len(self._arrays)):
+            self._fingerprints.setdefault(number, _fingerprint(self._arrays[number]))
+
+    def traced(self, value: Any) -> Traced:
+        if not is_stand_in(value):
+            return self._capture(value) if _arrays.is_array(value) else super().traced(value)
+        if type(value) is Traced:
+            return super().traced(value)
+        if value._trace is not self:
+            return self.traced(
+                value._trace.prelude.evaluate_once(real_of, value._name, [value], {})
+            )
+        if value._traced is None:
+            self._declare(value)
+        traced: Traced = value._traced
+        return traced
+
+    def _declare(self, known: Known) -> None:
+        if _arrays.is_numpy_scalar(known._real) and not _arrays.is_number(known._real):
+            known._traced = self.traced(known._call(bool, known))
+        elif known._is_number and len(self._numbers) >= _MOST_NUMBERS:
+            known._traced = self.traced(self.prelude.pin(known, selects=False))
+        elif known._is_number:
+            self._add_number(known)
+            self.prelude.steps.add_operand(self.prelude.place_of(known), known._real)
+            self._computed_from |= known._sources
+        else:
+            readable = _arrays.readable(known._real, self.name)
+            known._traced = self._add_input(known._name, known._real, known._class, readable)
+            self._computed_from |= known._sources
+            if not self.prelude.steps.add_operand(self.prelude.place_of(known), known._real):
+                self.unseen = self.unseen or f"{known._name}, which must be copied"
+            if self.prelude.frozen and self.unseen:
+                self._fingerprints[len(self._arrays) - 1] = _fingerprint(known._real)
+        self._knowns.append(known)
+
+    def _capture(self, array: Any) -> Traced:
+        """If the function is pure it has made this array from constants, so that is one too."""
+        if id(array) not in self._captured:
+            if _arrays.is_dask(array):
+                raise self.refusal("a Dask array must be passed as an argument")
+            convert = _foreign.to_tensor if _arrays.is_foreign(array) else _arrays.readable
+            name, readable = f"captured{len(self._captured)}", convert(array, self.name)
+            self._captured[id(array)] = self._add_input(name, array, type(array), readable)
+            self._fingerprints[len(self._arrays) - 1] = _fingerprint(array)
+            steps = self.prelude.steps
+            is_constant = _core.kind_of(array) == _arrays.Kind.NUMPY
+            if not (is_constant and steps.add_operand(steps.kept(array), array)):
+                self.unseen = self.unseen or f"a {type(array).__name__} that it was not passed"
+        return self._captured[id(array)]
+
+    def _is_out_of_autograds_sight(self) -> bool:
+        has_grad = is_grad_enabled()
+        if has_grad and not self._had_grad:
+            raise self.refusal(
+                "grad cannot be turned on inside a fused function; put torch.enable_grad() around "
+                "the call"
+            )
+        return self._had_grad and not has_grad
+
+    def made(self, value: _core.Value) -> Traced:
+        return Traced(self, value.detached() if self._is_out_of_autograds_sight() else value)
+
+    def view(self, base: Traced, view: View) -> Traced:
+        return (base.data if self._is_out_of_autograds_sight() else base)._viewed(view)
+
+    def apply(self, name: str, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
+        arguments = _rules.by_name(name, args, kwargs)
+        if arguments is None:
+            return super().apply(name, *args, out=out, **kwargs)
+        call = _rules.Call(self, name, arguments)
+        if name == "hardtanh":
+            self._check_bounds(arguments.get("min_val", -1.0), arguments.get("max_val", 1.0))
+        call.apply_rules()
+        return super().apply(name, out=out, **call.arguments)
+
+    def operate(self, python_name: str, operands: Sequence[Any]) -> Any:
+        first, last = operands[0], operands[-1]
+        if python_name in ("abs", "pow") and self.library is Library.NUMPY:
+            is_boolean = is_array_operand(first) and self.traced(first)._dtype == "boolean"
+            if is_boolean and python_name == "abs":
+                return self.made(self.value(first))
+            # x ** 2 is np.square, which for booleans has another dtype than np.power.
+            if (
+                is_boolean
+                and self.is_mutable(self.traced(first))
+                and type(real_of(last)) is int
+                and last == 2
+            ):
+                return self.apply("square", first)
+        return super().operate(python_name, operands)
+
+    def _check_bounds(self, low: Any, high: Any) -> None:
+        """A rule of the kernel's is on one Var, and this is on two."""
+        if type(low) is type(high) is Known and self.prelude.check(low > high):
+            raise Error(
+                f"hardtanh: min_val must not be above max_val, but they are {low._real} and "
+                f"{high._real}"
+            )
+
+    def warn_if_broadcast(self, loss: str, given: Any, target: Any) -> None:
+        """In this call. Later calls of other sizes run the kernel unseen."""
+        graph = self._builder.finish([self.value(given), self.value(target)], ["", ""])
+        shapes = [tuple(array.shape) for array in self._arrays]
+        nodes, outputs = _core.Program(graph, [0], False).shaped_nodes(shapes)
+        warn_of_broadcast(loss, *(nodes[output][3] for output in outputs))
+
+    def method_form(self, name: str) -> Form | None:
+        """What its input would do. It does not become one unless that is called."""
+
+        def form(array: KnownArray, /, *args: Any, **kwargs: Any) -> Any:
+            traced = self.traced(array)
+            result = traced._call_method(name, *args, **kwargs)
+            return array if result is traced else result
+
+        return form if _purity.has_form(name) else None
+
+    def call(
+        self,
+        function: Any,
+        name: str,
+        form: Form | None,
+        args: Any,
+        kwargs: Any,
+        is_pure: bool = False,
+    ) -> Any:
+        """Where all the stand-ins are known, the function itself is called."""
+        stand_ins = list(stand_ins_among((*args, *kwargs.values())))
+        if any(type(x) is Traced for x in stand_ins):
+            return super().call(function, name, form, args, kwargs)
+        if self.is_finished:
+            return self.prelude.evaluate_once(function, name, args, kwargs)
+        destinations = _purity.destinations_of(name, args, kwargs)
+        is_stale = name not in _purity.DESCRIBE_ARRAYS and any(map(self._was_written, stand_ins))
+        must_join = is_stale or name == "dropout" or any(map(is_stand_in, destinations))
+        if form and must_join:
+            return super().call(function, name, form, args, kwargs)
+        is_pure = not destinations and (is_pure or _purity.is_pure_on_arrays(name))
+        if is_stale and not is_pure:
+            return super().call(function, name, None, args, kwargs)
+        evaluate = self.prelude.evaluate if is_pure else self.prelude.evaluate_once
+        result = evaluate(function, name, args, kwargs)
+        if is_stale and not _core.shared_by(real_of(result), stand_ins[0]._real):
+            return super().call(function, name, None, args, kwargs)  # only a view is up to date
+        if is_pure and self._is_out_of_autograds_sight():
+            return self._detached(result, stand_ins)
+        return result
+
+    def _detached(self, result: Any, operands: list[Any]) -> Any:
+        """The prelude runs with grad as the caller has it."""
+        if issubclass(type(result), tuple):
+            return tuple_like(result, [self._detached(item, operands) for item in result])
+        is_new = type(result) is KnownArray and not any(result is x for x in operands)
+        if not (is_new and _arrays.is_torch(result._real)):
+            return result
+        return self.prelude.evaluate(result._class.detach, "detach", (result,), {})
+
+    def _was_written(self, known: Known) -> bool:
+        """The kernel writes after the prelude has run, so the real array is then out of date."""
+        written = (self._arrays[number] for number in self._written)
+        return not known._is_number and any(_core.shared_by(known._real, x) for x in written)
+
+    def _store(self, traced: Traced, value: _core.Value, is_hidden: bool) -> None:
+        if any(traced is captured for captured in self._captured.values()):
+            raise self.refusal(
+                "a traced value cannot be written to an array that the function makes, or reaches "
+                "by way of a class or a library; write x = x + y, or pass the array as an argument"
+            )
+        super()._store(traced, value, is_hidden)
+        # An array that came in twice is written once.
+        for written in [i for i in self._written if self._inputs[i][1] is traced]:
+            for number, (_, alias) in enumerate(self._inputs):
+                if number != written and self._are_one(number, written):
+                    alias._held = value.with_gradient_of(alias._held)
+                    self._written[written] &= self._written.pop(number, True)
+
+    def resolved(self, returned: Any, guards: _core.Guards | None) -> Resolved:
+        """Ends the trace. `guards` watch the Python state that the function can have read."""
+        for refusal in self._refusals:
+            frames = traceback.walk_tb(refusal.__traceback__)
+            if any(not frame.f_code.co_filename.startswith(_PACKAGE) for frame, _ in frames):
+                raise refusal  # the function has caught it, and gone another way
+        program = self.finish(returned)
+        if not self._arrays:
+            raise Error(f"{self.name}: one of the arguments must be an array")
+        for number, fingerprint in self._fingerprints.items():
+            if fingerprint != _fingerprint(self._arrays[number]):
+                raise Error(
+                    f"{self.name}: {self._inputs[number][0]} was changed after the kernel had been "
+                    "given it; change it before, or give the kernel a copy"
+                )
+        return Resolved(
+            program,
+            self._arrays,
+            self._numbers,
+            sorted(self.prelude.pinned),
+            None if self.unseen else guards,
+            self.prelude.steps,
+            self.prelude.frozen,
+            frozenset(self._computed_from),
+        )
+
+
+def warn_of_broadcast(name: str, given: tuple[int, ...], target: tuple[int, ...]) -> None:
+    if given != target:
+        frames = traceback.walk_stack(sys._getframe())
+        depth = next((i for i, (frame, _) in enumerate(frames) if _purity.is_users(frame)), 0)
+        warnings.warn(
+            f"{name}: the target's shape, {list(target)}, is not the input's, {list(given)}. They "
+            "are broadcast, which is likely to give a wrong loss; give them one shape",
+            stacklevel=depth + 1,
+        )

@@ -1,0 +1,331 @@
+"""A copy of what a function can reach, with stand-ins in place of its arrays.
+
+`self.weight` must be a stand-in while the function is traced, or `self.weight * 2` would be
+computed unseen. The real `self` cannot be changed for that, as other threads may use it. So each
+object on the way to an array is copied, one level deep, and the function runs on the copies.
+Whatever it then stores in one is written back.
+"""
+
+import builtins
+import collections
+import functools
+import operator
+import types
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from . import _arrays, _core
+from ._bytecode import Chain, alias_of, names_in, with_calls_renamed
+from ._core import Error
+from ._guards import FIXED, Argument, Place, Reach, is_written_in_python, slots_of
+from ._known import Known, KnownArray
+from ._lifted import lifted
+from ._purity import is_library
+from ._stand_in import is_stand_in
+
+_ABSENT = object()
+_STATELESS = (types.FunctionType, types.CellType, types.MethodType, types.ModuleType,
+              functools.partial, _core.Dispatcher)  # fmt: skip
+
+
+class _Globals(dict[str, Any]):
+    """Those that differ. Python asks for the others."""
+
+    def __init__(self, real: dict[str, Any]) -> None:
+        super().__init__((name, x) for name, x in real.copy().items() if name.startswith("__"))
+        self.real = real
+
+    def __missing__(self, name: str) -> Any:
+        return self.real[name]
+
+
+def _module_like(real: types.ModuleType) -> types.ModuleType:
+    made = types.ModuleType(real.__name__)
+    vars(made).clear()
+    vars(made)["__getattr__"] = functools.partial(getattr, real)
+    return made
+
+
+def _state_of(holder: Any) -> dict[Any, Any]:
+    """What a mutable object holds, beside its __dict__."""
+    if isinstance(holder, dict):
+        return dict(dict.items(holder))
+    if type(holder) is list:
+        return dict(enumerate(holder))
+    if type(holder) is types.CellType:
+        try:
+            return {"cell_contents": holder.cell_contents}
+        except ValueError:
+            return {}
+    return {name: getattr(holder, name) for name in slots_of(type(holder)) if hasattr(holder, name)}
+
+
+def _put(holder: Any, key: Any, value: Any) -> None:
+    if isinstance(holder, dict | list):
+        holder.__delitem__(key) if value is _ABSENT else holder.__setitem__(key, value)
+    else:
+        object.__delattr__(holder, key) if value is _ABSENT else object.__setattr__(
+            holder, key, value
+        )
+
+
+def _is_instance(value: object) -> bool:
+    cls = type(value)
+    return cls is types.SimpleNamespace or all(map(is_written_in_python, cls.__mro__[:-1]))
+
+
+def _can_be_copied(value: Any) -> bool:
+    cls = type(value)
+    if cls is types.FunctionType:  # others would not see what it stores, but an array stays itself
+        stored = names_in(value.__code__).stored_globals
+        return all(_arrays.is_array(value.__globals__.get(name)) for name in stored)
+    if cls in (dict, list) or issubclass(cls, _STATELESS):
+        return True
+    if issubclass(cls, tuple):
+        return not cls.__dictoffset__
+    return value is not FIXED and _is_instance(value) and not hasattr(cls, "__del__")
+
+
+def _lifts_in(function: types.FunctionType) -> dict[Chain, Any]:
+    """By each chain of names that it calls one by: what that chain is to start from."""
+    if is_library(function.__globals__.get("__name__")):
+        return {}
+    found = {}
+    for chain in names_in(function.__code__).called:
+        value = function.__globals__.get(chain[0], vars(builtins).get(chain[0]))
+        for name in chain[1:]:
+            value = vars(value).get(name) if isinstance(value, types.ModuleType) else None
+        if version := lifted(value):
+            for name in reversed(chain[1:]):
+                version = types.SimpleNamespace(**{name: version})  # type: ignore[assignment]
+            found[chain] = version
+    return found
+
+
+class Shadow:
+    def __init__(self, reach: Reach, trace: Any) -> None:
+        self._reach, self._trace = reach, trace
+        #: By the identity of each original.
+        self._copies: dict[int, Any] = {}
+        self._originals: dict[int, Any] = {}
+        #: Each mutable copy, with its original and what it held at first.
+        self._mutables: list[tuple[Any, Any, dict[Any, Any]]] = []
+        self._methods: dict[int, dict[str, Any]] = collections.defaultdict(dict)
+        self._wanted: set[int] = set()
+        #: An array that the function gets as it is. It completes "it can reach".
+        self.unwatched = ""
+        if reach.is_whole:
+            self._choose()
+            self._copy_all()
+
+    def _choose(self) -> None:
+        """An object that something uncopyable holds must stay itself, with all that it holds."""
+        objects, holders = self._reach.objects, self._reach.holders
+        held = collections.defaultdict(list)
+        for key, its_holders in holders.items():
+            for holder in its_holders:
+                held[id(holder)].append(key)
+        roots = [k for k in held if k not in objects or not _can_be_copied(objects[k])]
+        fixed = _closure(roots, lambda key: held.get(key, ()))
+
+        def up(key: int) -> Iterable[int]:
+            return map(id, holders.get(key, ()))
+
+        for key in fixed & self._reach.places.keys():
+            self.unwatched = (
+                f"the array {self._reach.names.get(key, '')}, by way of a class or a key"
+            )
+        self._wanted = _closure(self._reach.places.keys() - fixed, up)
+
+        def is_stateless(key: int) -> bool:
+            value = objects.get(key)
+            is_free = key not in fixed or type(value) is not types.CellType
+            return isinstance(value, _STATELESS) and _can_be_copied(value) and is_free
+
+        lifting = [k for k, x in objects.items() if type(x) is types.FunctionType and _lifts_in(x)]
+        callers = _closure(filter(is_stateless, lifting), lambda k: filter(is_stateless, up(k)))
+        # A class cannot be copied, but its instance can have a method of its own.
+        for key, value in objects.items() if callers else ():
+            if key not in fixed and type(value).__dictoffset__ and _is_instance(value):
+                members = collections.ChainMap(*(dict(vars(base)) for base in type(value).__mro__))
+                for name, member in members.items():
+                    if id(member) in callers and name not in vars(value) and name[:2] != "__":
+                        self._methods[key][name] = member
+        self._wanted |= callers | _closure(self._methods, up)
+        self._wanted = {
+            k for k in self._wanted if k in self._reach.places or _can_be_copied(objects[k])
+        }
+
+    def _copy_all(self) -> None:
+        """Mutable objects may hold each other, so they are made empty, and filled afterwards."""
+        wanted = [self._reach.objects[key] for key in self._wanted]
+        empty = []
+        for value in filter(_is_instance, wanted):
+            if not isinstance(value, _STATELESS):
+                base = type(value) if type(value) is types.SimpleNamespace else object
+                empty.append((value, self._add(value, base.__new__(type(value)))))
+                if type(value).__dictoffset__:
+                    real, made = (object.__getattribute__(x, "__dict__") for x in empty[-1])
+                    empty.append((real, self._add(real, made)))
+        for value in wanted:
+            if type(value) in (dict, list, types.CellType) and id(value) not in self._copies:
+                made = list(value) if type(value) is list else type(value)()
+                empty.append((value, self._add(value, made)))
+        for real, made in empty:
+            for key, item in _state_of(real).items():
+                _put(made, key, self.of(item))
+        for key, methods in self._methods.items():
+            instance = self._copies[key]
+            vars(instance).update({k: self.of(x).__get__(instance) for k, x in methods.items()})
+        self._mutables += [(made, real, _state_of(made)) for real, made in empty]
+
+    def _add(self, real: Any, made: Any) -> Any:
+        self._copies[id(real)] = made
+        self._originals[id(made)] = real
+        return made
+
+    def of(self, value: Any) -> Any:
+        """What the function gets for it."""
+        if id(value) in self._copies:
+            return self._copies[id(value)]
+        if id(value) not in self._wanted:
+            return value
+        if id(value) in self._reach.places:
+            return self._add(value, self._stand_in_for(value))
+        cls = type(value)
+        if cls is types.FunctionType:
+            return self._function_like(value)
+        if issubclass(cls, types.ModuleType):
+            module = self._add(value, _module_like(value))
+            self._fill_namespace(vars(module), vars(value), vars(value))
+            self._mutables.append((vars(module), vars(value), _state_of(vars(module))))
+            return module
+        if issubclass(cls, _core.Dispatcher):
+            made = self._add(value, value._copy())
+            made.__wrapped__ = self.of(value.__wrapped__)
+            return made
+        if cls is types.MethodType:
+            made = types.MethodType(self.of(value.__func__), self.of(value.__self__))
+        elif cls is functools.partial:
+            keywords = {name: self.of(x) for name, x in value.keywords.items()}
+            made = functools.partial(self.of(value.func), *self.of(value.args), **keywords)
+        else:
+            made = tuple.__new__(cls, map(self.of, value))
+        return self._add(value, made)
+
+    def _fill_namespace(
+        self, made: dict[str, Any], real: dict[str, Any], names: Iterable[str]
+    ) -> None:
+        for name in list(names):
+            if id(real.get(name, _ABSENT)) in self._wanted:
+                made[name] = self.of(real[name])
+
+    def _function_like(self, real: types.FunctionType) -> Any:
+        is_theirs = is_library(real.__globals__.get("__name__"))
+        names = real.__globals__ if is_theirs else _Globals(real.__globals__)
+        cells = real.__closure__ and tuple(map(self.of, real.__closure__))
+        made = self._add(real, types.FunctionType(real.__code__, names, real.__name__, None, cells))
+        made.__defaults__, made.__kwdefaults__ = (
+            self.of(real.__defaults__),
+            self.of(real.__kwdefaults__),
+        )
+        made.__dict__, made.__qualname__ = vars(real), real.__qualname__
+        if is_theirs:
+            return made
+        self._fill_namespace(
+            names, real.__globals__, {x[0] for x in names_in(real.__code__).chains}
+        )
+        if lifts := _lifts_in(real):
+            made.__code__ = with_calls_renamed(real.__code__, frozenset(lifts))
+            names.update({alias_of(chain): start for chain, start in lifts.items()})
+        self._mutables.append((names, real.__globals__, _state_of(names)))
+        return made
+
+    def _stand_in_for(self, array: Any) -> KnownArray:
+        name = self._reach.names.get(id(array)) or "captured"
+        fetch = functools.partial(_fetch, self._trace.prelude.steps, self._reach.places[id(array)])
+        return KnownArray(self._trace, array, name, fetch)
+
+    def write_back(self) -> None:
+        """Gives the real objects what the function has stored. None is left with a stand-in."""
+        changes = []
+        for made, real, before in self._mutables:
+            after = _state_of(made)
+            changed = [
+                k for k in before | after if before.get(k, _ABSENT) is not after.get(k, _ABSENT)
+            ]
+            if changed and type(real) is list:
+                changes.append((real, slice(None), [self._restored(x, "a list") for x in made]))
+            else:
+                changes += [(real, k, self._restored(after.get(k, _ABSENT), k)) for k in changed]
+        for change in changes:
+            _put(*change)
+        if self._reach.is_unchanged():
+            return
+        reached = (*self._reach.objects.values(), *self._reach.globals.values())
+        for holder in reached:
+            if type(holder) in (dict, list, types.CellType) or _is_instance(holder):
+                for key, item in _state_of(holder).items():
+                    is_let_be = type(holder) is list and not issubclass(type(item), Known)
+                    restored = (
+                        item
+                        if is_let_be and is_stand_in(item)
+                        else self._restored(item, key, holder)
+                    )
+                    if restored is not item:
+                        _put(holder, key, restored)
+
+    def _restored(self, value: Any, key: object, holder: object = None, depth: int = 0) -> Any:
+        if id(value) in self._originals:
+            return self._originals[id(value)]
+        if issubclass(type(value), Known):
+            return value._real
+        if is_stand_in(value) and value._trace is self._trace:
+            name = self._reach.names.get(id(holder)) if key == "cell_contents" else key
+            raise Error(
+                f"{self._trace.name}: a traced value cannot be stored in {name or 'a closure'}, "
+                "since it has no contents outside the kernel; return it, or write it into an array "
+                "that is there, as in state[...] = value"
+            )
+        if (
+            type(value) in (tuple, list, dict)
+            and id(value) not in self._reach.objects
+            and depth < 4
+        ):
+            items = value.values() if type(value) is dict else value
+            restored = [self._restored(item, key, holder, depth + 1) for item in items]
+            if any(new is not old for new, old in zip(restored, items, strict=True)):
+                return (
+                    dict(zip(value, restored, strict=True))
+                    if type(value) is dict
+                    else type(value)(restored)
+                )
+        return value
+
+
+def _closure(start: Iterable[int], neighbours: Callable[[int], Iterable[int]]) -> set[int]:
+    found, pending = set(), list(start)
+    while pending:
+        if (key := pending.pop()) not in found:
+            found.add(key)
+            pending += neighbours(key)
+    return found
+
+
+def _fetch(steps: _core.Prelude, places: list[Place]) -> int:
+    """An array that lay in several places must still be one array."""
+    first, *others = (_step_to(steps, place)[0] for place in places)
+    for other in others:
+        steps.pin(steps.call(operator.is_, [first, other], (), True), True)
+    return first
+
+
+def _step_to(steps: _core.Prelude, place: Any) -> tuple[int, Any]:
+    """Its place in the prelude, and what is there now."""
+    if type(place) is Argument:
+        return steps.constant(place.number), place.value
+    if type(place) is not Place:
+        return steps.watched(place), place
+    at, owner = _step_to(steps, place.owner)
+    value = place.get(owner, place.key)
+    return steps.call(place.get, [at, steps.kept(place.key)], (), value), value

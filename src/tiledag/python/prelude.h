@@ -1,0 +1,78 @@
+#pragma once
+
+// What a fused function does before its kernel: it fetches the arrays that it reaches through
+// `self`, closures and globals, and computes with them and with its numbers. tiledag._prelude
+// records that as calls of the interpreter's and the libraries' own functions, and each warm call
+// makes those again. For `x * 2**-n` they are v = neg(n) and pow(2, v), which is a Var.
+
+#include <vector>
+
+#include <tiledag/python/arguments.h>
+
+namespace tiledag::python {
+
+class Prelude {
+ public:
+  /// One for each step. The call's operands borrow from them.
+  using Values = std::vector<nb::object>;
+
+  enum class Source : uint8_t {
+    number,    ///< among the call's arguments
+    constant,  ///< likewise
+    watched,   ///< an object that is alive while the guards hold
+    kept,
+    call,
+  };
+
+  // Each adds a step, and gives the place of its value.
+  size_t add_argument(Source source, size_t index);
+  size_t add_object(Source source, nb::handle object);
+  /// The last operands are those that `keywords` names. A result must have the example's type.
+  size_t add_call(nb::handle function, std::vector<size_t> operands, const nb::tuple& keywords,
+                  nb::handle example);
+
+  /// The trace depended on this value itself.
+  void pin(size_t place, nb::handle value);
+  /// The kernel's next input or Var. Says whether the example can be one.
+  bool add_operand(size_t place, nb::handle example);
+
+  bool is_empty() const { return steps_.empty(); }
+  /// Adds the operands to the call. Says whether all went as it did in the trace.
+  bool run(Arguments& call, Values& values) const;
+  int traverse(visitproc visit, void* arg) const;
+
+ private:
+  struct Step {
+    Source source;
+    size_t index = 0;
+    PyObject* object = nullptr;  ///< or the function
+    std::vector<size_t> operands = {};
+    PyObject* keywords = nullptr;
+    PyObject* type = nullptr;
+    PyObject* pinned = nullptr;
+  };
+  struct Operand {
+    size_t place;
+    uint16_t traits;
+  };
+
+  size_t add(Step step);
+  PyObject* keep(nb::handle object);
+  static nb::object result_of(const Step& step, const Values& values);
+
+  std::vector<Step> steps_;
+  std::vector<Operand> operands_;
+  std::vector<nb::object> kept_;
+};
+
+/// tiledag._trace has the same numbers.
+enum class Shared : uint8_t { nothing, some, all };
+
+/// The pairs of arrays that share memory, each with how much, as one number.
+using Sharing = std::vector<uint64_t>;
+
+/// Of each input that is written, with each other input and each array among the values.
+Sharing sharing_of(const std::vector<int>& writes, const Operands& inputs,
+                   const Prelude::Values& values);
+
+}  // namespace tiledag::python
