@@ -183,9 +183,10 @@ class Run:
 
     def sample_of_checks(self, deadline: float, one_in: int, *, is_quiet: bool) -> list[Item]:
         items = self.items(self.checker, deadline, is_quiet=is_quiet)
-        if one_in > 1:
-            items = [item for item in items if not item.name.startswith("large: ")]
-        return mixed(items, 1 if self.options.only else one_in, ("runtime: ", "large: "))
+        if one_in == 1:
+            return mixed(items, 1, ("runtime: ", "large: "))  # the slowest start first
+        items = [item for item in items if item.name != "large: more than 2^32 elements"]
+        return mixed(items, 1 if self.options.only else one_in, ("runtime: ",))
 
     def check(self, deadline: float) -> tuple[bool | None, str]:
         items = self.sample_of_checks(deadline, 20 if self.rehearse else 1, is_quiet=False)
