@@ -56,3 +56,41 @@ rescue.cancel()
 
 def test_nvrtc_leaves_ctrl_c_able_to_end_a_system_call(run_python, cuda):
     assert run_python(BLOCKED_IN_A_READ) == "at once\n"
+
+
+DISTURBED = """
+import faulthandler, os, signal, threading, time
+os.environ["TILEDAG_CACHE"] = "0"
+import numpy as np
+import tiledag as td
+
+@td.fuse
+def chain(x):
+    for i in range(12):
+        x = td.sin(x * (1 + i / 4096)) + td.erf(x - i)
+    return x
+
+def ptx():
+    return chain.inspect("ptx", np.ones(4096, np.float32), target="sm_90")
+
+def disturb():
+    while td.stats()["compiles"] < 1:
+        time.sleep(0.001)
+    os.kill(os.getpid(), signal.SIGINT)
+    if (child := os.fork()) == 0:
+        os._exit(0)
+    os.waitpid(child, 0)
+
+texts = []
+faulthandler.dump_traceback_later(120, exit=True)
+signal.signal(signal.SIGINT, lambda *_: texts.append(ptx()))
+thread = threading.Thread(target=disturb)
+thread.start()
+texts.append(ptx())
+thread.join()
+print(len(texts), len(set(texts)))
+"""
+
+
+def test_a_fork_or_a_handler_that_compiles_does_not_hold_up_nvrtc(run_python, cuda):
+    assert run_python(DISTURBED).split() == ["2", "1"]

@@ -6,8 +6,6 @@
 #include <exception>
 #include <string>
 
-#include <chrono>
-
 #include <tiledag/build_config.h>
 #include <tiledag/dag/error.h>
 #include <tiledag/python/gil.h>
@@ -33,15 +31,10 @@ void set_error(PyObject* type, std::string_view message) {
   if (text) PyErr_SetObject(type, text.ptr());
 }
 
-/// Only the main thread has any. Another busy thread would make each wait for the GIL long, so they
-/// are spaced out.
 void run_signal_handlers() {
-  using Clock = std::chrono::steady_clock;
-  static Clock::time_point next;
-  if (gettid() != getpid() || Clock::now() < next || Py_IsInitialized() == 0) return;
+  if (Py_IsInitialized() == 0) return;
   const nb::gil_scoped_acquire gil;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
-  next = Clock::now() + std::chrono::milliseconds(50);
 }
 
 void bind_error(nb::module_& module) {

@@ -75,12 +75,16 @@ std::string reason_for_code(const CallSpec& call, const FlatGraph& graph, size_t
 
 std::unique_ptr<Launcher> compile_step(const CallSpec& call, const PlannedCall& planned,
                                        size_t step) {
-  check_for_interruption();
-  if (!is_switched_on("TILEDAG_LOG")) return planned.steps[step]->compile();
+  const auto compile = [&] {
+    std::unique_ptr<Launcher> launcher;
+    run_interruptibly([&] { launcher = planned.steps[step]->compile(); });
+    return launcher;
+  };
+  if (!is_switched_on("TILEDAG_LOG")) return compile();
 
   const CodeCounts before = thread_code_counts();
   const auto start = std::chrono::steady_clock::now();
-  std::unique_ptr<Launcher> launcher = planned.steps[step]->compile();
+  std::unique_ptr<Launcher> launcher = compile();
   const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
   const bool compiled = thread_code_counts().compiled > before.compiled;
   const bool loaded = thread_code_counts().from_disk > before.from_disk;

@@ -67,8 +67,9 @@ Plan report_plan(const KernelState& kernel, const CallSpec& call, const Backend&
   const PlannedCall planned = plan_call(kernel, call, backend);
   Plan plan = {backend.name(), "none", "the result has no elements", {}, planned.outputs};
   for (size_t i = 0; i < planned.steps.size(); ++i) {
-    check_for_interruption();
-    plan.steps.push_back(describe_step(planned.partition.steps[i], *planned.steps[i]));
+    run_interruptibly([&] {
+      plan.steps.push_back(describe_step(planned.partition.steps[i], *planned.steps[i]));
+    });
   }
   if (!plan.steps.empty()) {
     plan.schedule = plan.steps[0].schedule;
@@ -92,8 +93,7 @@ std::string report_stage(const KernelState& kernel, const CallSpec& call, Stage 
       kernel, call, backend_for(target_of_stage(stage, std::move(target), device), device));
   std::string text;
   for (const auto& step : planned.steps) {
-    check_for_interruption();
-    text += (text.empty() ? "" : "\n") + step->inspect(stage);
+    run_interruptibly([&] { text += (text.empty() ? "" : "\n") + step->inspect(stage); });
   }
   return text;
 }

@@ -63,19 +63,11 @@ std::string without_terminator(std::string text) {
 }
 
 /// One kernel can take seconds, so NVRTC asks between its passes whether to go on.
-struct Interruption {
-  std::exception_ptr thrown;
-
-  static int cancels(void* self, void* /*reserved*/) {
-    std::exception_ptr& thrown = static_cast<Interruption*>(self)->thrown;
-    try {
-      if (!thrown) check_for_interruption();
-    } catch (const std::exception&) {
-      thrown = std::current_exception();
-    }
-    return thrown ? 1 : 0;
-  }
-};
+int cancels(void* was_cancelled, void* /*reserved*/) {
+  bool& cancelled = *static_cast<bool*>(was_cancelled);
+  cancelled = cancelled || is_interrupted();
+  return cancelled ? 1 : 0;
+}
 
 /// During a process's first compile, NVRTC makes these signals end the process, and then puts the
 /// old handlers back without their flags. So that compile is of nothing, and is soon over.
@@ -223,11 +215,10 @@ CudaImage Nvrtc::run(const std::string& source, const std::vector<std::string>& 
   const OwnedProgram owner(api_, source);
   const rtc::Program program = owner.get();
   count_compile();
-  Interruption interruption;
-  if (api_.set_flow_callback != nullptr)
-    api_.set_flow_callback(program, Interruption::cancels, &interruption);
+  bool was_cancelled = false;
+  if (api_.set_flow_callback != nullptr) api_.set_flow_callback(program, cancels, &was_cancelled);
   const rtc::Result result = compile(program);
-  if (interruption.thrown) std::rethrow_exception(interruption.thrown);
+  if (was_cancelled) throw Interrupted();
   const std::string log = without_terminator(fetch_from(program, api_.log_size, api_.get_log));
   if (result == rtc::kNoBuiltins) {
     fail("{} needs {} beside it: install NVRTC again\n{}", path_, builtins, log);
