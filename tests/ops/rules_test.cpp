@@ -122,5 +122,12 @@ TEST(RuleCheck, AgreesWithTheNumberSetInEveryDType) {
   }
 }
 
+TEST(ComputedNumbers, HaveTheRulesOfArguments) {
+  const Kernel kernel = fuse([](Value x, Value n) { return ops::clamp(x, {}, n * 2); });
+  const Tensor x = test::tensor_of<int8_t>({1, 100}, {2});
+  EXPECT_THAT(test::values_of<int8_t>(kernel({x}, {20})[0]), testing::ElementsAre(1, 40));
+  EXPECT_THAT(test::error_of([&] { kernel({x}, {129}); }), testing::HasSubstr("but is 258"));
+}
+
 }  // namespace
 }  // namespace tiledag

@@ -56,11 +56,17 @@ def test_so_is_the_deviation_of_f64(scale):
     assert_close(td.std(x * scale), x.std() * scale, rtol=1e-14, atol=0)
 
 
-@pytest.mark.parametrize("scale", [0, 1e-25, 1, 1e25])
-def test_so_is_its_gradient(scale):
+@pytest.mark.parametrize("scale", [0, 1e-30, 1e-25, 1, 1e25, 1e30])
+@pytest.mark.parametrize("name", ["var", "std"])
+def test_so_are_their_gradients(name, scale):
     x = (torch.randn(3, 50) * scale).requires_grad_()
-    (expected,) = torch.autograd.grad(x.double().std(1).sum(), x)
-    assert_close(torch.autograd.grad(td.std(x, 1).sum(), x)[0], expected)
+    (expected,) = torch.autograd.grad(getattr(torch, name)(x.double(), 1).sum(), x)
+    (got,) = torch.autograd.grad(getattr(td, name)(x, 1).sum(), x)
+    assert_close(got, expected, rtol=0, atol=1e-6 * expected.abs().max().item())
+
+
+def test_a_layer_norm_whose_squares_overflow_is_nan():
+    assert td.layer_norm(torch.randn(2, 8) * 1e25, [8]).isnan().all()
 
 
 def test_batch_norm_takes_elements_whose_squares_overflow():
@@ -127,3 +133,8 @@ def test_the_library_refuses_such_a_fill_too():
             assert fill(x, mask, value).tolist() == [value, 1]
     with pytest.raises(td.Error, match="value must be at most 65504 to fit f16"):
         td.threshold(x, 2, 1e9)
+    with pytest.raises(td.Error, match="max must be at least -65504 to fit f16"):
+        td.clamp(x, max=-1e9)
+    with pytest.raises(td.Error, match="min_val must be at most 65504 to fit f16"):
+        td.hardtanh(x, 1e9, 2e9)
+    assert td.clamp(x, -1e9, 1e9).tolist() == [1, 1]

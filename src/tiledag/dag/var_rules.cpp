@@ -26,17 +26,6 @@ bool holds_for_dtype(NumberSet holds, DType dtype) {
          holds(to_scalar(highest_bits(dtype), dtype));
 }
 
-bool reads_tensor(const FlatGraph& graph, NodeId value) {
-  std::vector<bool> needed(value + 1);
-  needed[value] = true;
-  for (NodeId id = value; id >= 0; --id) {
-    if (!needed[id]) continue;
-    if (graph[id].op == Op::input) return true;
-    for (const NodeId arg : graph[id].args) needed[arg] = true;
-  }
-  return false;
-}
-
 void require(const Value& value, NumberSet holds, std::string text, bool takes_axes) {
   Builder* builder = ValueAccess::builder(value);
   if (builder == nullptr) {
@@ -49,6 +38,8 @@ void require(const Value& value, NumberSet holds, std::string text, bool takes_a
   const bool is_number = ValueAccess::is_number(value);
   const bool is_held_as_f64 = graph[given].op == Op::cast && graph[given].dtype == DType::f64;
   const Node& source = graph[is_held_as_f64 ? graph[given].args[0] : given];
+  if (is_number && source.op == Op::constant)
+    return require(to_scalar(source.immediate, source.dtype), holds, std::move(text), takes_axes);
   if (is_number && source.op == Op::var) {
     std::vector<VarRule>& rules = graph.vars[source.immediate].rules;
     if (std::ranges::count(rules, text, &VarRule::text) == 0)
@@ -59,7 +50,7 @@ void require(const Value& value, NumberSet holds, std::string text, bool takes_a
   const NodeId id = before_widening(graph, given);
   if (holds_for_dtype(holds, graph[id].dtype)) return;
   // The rank is asked for last, since that ties the graph to it.
-  if (is_number ? !reads_tensor(graph, id) : !takes_axes && !ValueAccess::has_rank_0(value)) return;
+  if (!is_number && !takes_axes && !ValueAccess::has_rank_0(value)) return;
   const auto is_same = [&](const ValueRule& known) {
     return known.value == id && known.rule.text == text;
   };

@@ -13,7 +13,7 @@
 namespace tiledag::detail {
 
 /// Holds a number to a rule: now if it is written in the source, and at each call if it is a Var,
-/// a tensor of rank 0, or computed from such a tensor. A tensor with axes is no number, and is left
+/// a tensor of rank 0, or computed from those. A tensor with axes is no number, and is left
 /// alone. `text` is like "tau must be positive".
 void require_number(const Value& number, NumberSet holds, std::string text);
 

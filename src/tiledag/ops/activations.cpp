@@ -162,6 +162,8 @@ Value thresholded(const Value& x, const Value& threshold, const Value& value) {
 }
 
 Value hard_tanh(const Value& x, const Value& low, const Value& high) {
+  require_storable("min_val", low, x.dtype(), ClampBound::lower);
+  require_storable("max_val", high, x.dtype(), ClampBound::upper);
   return number_dag<activations::Hardtanh>(x, "min_val", low, "max_val", high);
 }
 

@@ -195,8 +195,8 @@ TILEDAG_OPERATOR(clamp, "(Tensor input, Operand? min=None, Operand? max=None) ->
                  const std::optional<Value>& high) {
                 if (!low && !high) fail("at least one of min and max must be given");
                 const Common common = {input, low.value_or(input), high.value_or(input)};
-                if (low) require_in_range("min", *low, common.dtype());
-                if (high) require_in_range("max", *high, common.dtype());
+                if (low) require_storable("min", *low, common.dtype(), ClampBound::lower);
+                if (high) require_storable("max", *high, common.dtype(), ClampBound::upper);
                 const Value x = common(input);
                 if (low && high)
                   return common.result(clamp_between(x, common(*low), common(*high)));

@@ -71,18 +71,22 @@ void require_in_range(std::string_view parameter, const Value& number, DType dty
                              format_element(highest_bits(dtype), dtype)));
 }
 
-void require_storable(std::string_view parameter, const Value& number, DType dtype) {
+void require_storable(std::string_view parameter, const Value& number, DType dtype,
+                      ClampBound bound) {
   if (!is_float(dtype) || dtype == DType::f64) return require_in_range(parameter, number, dtype);
   const double largest = to_double(format_of(dtype).largest(), dtype);
   const double beyond = std::nextafter(largest, HUGE_VAL);
   constexpr double kEnd = std::numeric_limits<double>::max();
-  const auto keep_out = [&](double from, double to, std::string_view side, double edge) {
-    require_number(number, {from, to, NumberSet::Kind::outside},
-                   fmt::format("{} must be at {} {} to fit {}, or be infinite", parameter, side,
-                               edge, name_of(dtype)));
-  };
-  keep_out(beyond, kEnd, "most", largest);
-  keep_out(-kEnd, -beyond, "least", -largest);
+  const bool is_lower = bound == ClampBound::lower;
+  require_number(
+      number, {is_lower ? beyond : -kEnd, is_lower ? kEnd : -beyond, NumberSet::Kind::outside},
+      fmt::format("{} must be at {} {} to fit {}, or be infinite", parameter,
+                  is_lower ? "most" : "least", is_lower ? largest : -largest, name_of(dtype)));
+}
+
+void require_storable(std::string_view parameter, const Value& number, DType dtype) {
+  for (const ClampBound bound : {ClampBound::lower, ClampBound::upper})
+    require_storable(parameter, number, dtype, bound);
 }
 
 size_t choice_of(std::string_view parameter, std::string_view given,

@@ -65,6 +65,11 @@ void require_in_range(std::string_view parameter, const Value& number, DType dty
 /// that it cannot hold too: -1e9 would be -inf in f16, of which a softmax makes NaN.
 void require_storable(std::string_view parameter, const Value& number, DType dtype);
 
+/// Likewise for a clamp's bound, which is stored only if it lies beyond the dtype's far end.
+enum class ClampBound : uint8_t { lower, upper };
+void require_storable(std::string_view parameter, const Value& number, DType dtype,
+                      ClampBound bound);
+
 /// The place of a String among those that the parameter takes.
 size_t choice_of(std::string_view parameter, std::string_view given,
                  std::initializer_list<std::string_view> choices);

@@ -41,7 +41,7 @@ Value log_of_total(const Value& shifted, const Dims& axes) {
 }  // namespace
 
 Moments::Moments(const Value& x, const Dims& axes, Range range)
-    : range_(range), count_(cast(over_axes(Op::extent, x, axes), x.dtype())) {
+    : x_(x), axes_(axes), range_(range), count_(cast(over_axes(Op::extent, x, axes), x.dtype())) {
   if (range == Range::whole) {
     rough_mean_ = detach(total_of(x * (1 / count_), axes));
     unit_ = unit_of(x, axes);
@@ -67,8 +67,13 @@ Value Moments::mean() const {
   return select(is_inf(rough_mean_), rough_mean_, rough_mean_ + unscaled(offset_));
 }
 
+// A gradient that went by way of the units would be multiplied by their square, and overflow where
+// its result does not. So it is that of the plain formula, whose squares it never computes.
 Value Moments::variance(const Value& correction) const {
-  return unscaled(unscaled(scaled_variance(correction)));
+  const Value rough = x_ - rough_mean_;
+  const Value centred = rough - total_of(rough * (1 / count_), axes_);
+  return with_gradient(unscaled(unscaled(scaled_variance(correction))),
+                       total_of(centred * centred, axes_) / no_less_than(count_ - correction, 0));
 }
 
 // At 0 the gradient is 0, as in PyTorch.
@@ -80,7 +85,8 @@ Value Moments::deviation(const Value& correction) const {
 Value Moments::inverse_deviation(const Value& eps) const {
   const Value scaled = squares_ / count_;
   const Value padded = unscaled(unscaled(scaled)) + eps;
-  if (range_ == Range::usual) return rsqrt(padded);
+  // An overflow would otherwise give zeros, which look like a result.
+  if (range_ == Range::usual) return select(is_inf(scaled), NAN, rsqrt(padded));
   const Value is_out_of_range = is_inf(padded) | (padded < least_normal(padded));
   return select(is_out_of_range, rsqrt(scaled + eps / unit_ / unit_) / unit_, rsqrt(padded));
 }

@@ -15,7 +15,7 @@ namespace tiledag::detail {
 class Moments {
  public:
   enum class Range : uint8_t {
-    /// The sum of the squares must fit the dtype, as in PyTorch's layer norm.
+    /// The sum of the squares must fit the dtype, as in PyTorch's layer norm. If not, it is NaN.
     usual,
     /// Huge and tiny elements are scaled by a power of two, for which the first pass also finds the
     /// largest. So the deviation of values near 1e25 is right, though their variance overflows.
@@ -36,6 +36,8 @@ class Moments {
   Value unscaled(const Value& scaled) const;
   Value scaled_variance(const Value& correction) const;
 
+  Value x_;
+  Dims axes_;
   Range range_;
   Value count_;
   Value rough_mean_;
