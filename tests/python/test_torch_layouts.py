@@ -93,3 +93,16 @@ def test_gradients_lie_as_eagers_do():
     compiled = torch.compile(function, backend="tiledag", fullgraph=True)
     got, expected = (torch.autograd.grad(f(x, target), x) for f in (compiled, function))
     assert_close(got, expected, check_stride=True)
+
+
+def test_a_write_in_place_keeps_its_tensors_strides():
+    def function(x, y):
+        return (x.clone().copysign_(y.t()).view(-1), x.clone().floor_divide_(y.t()).contiguous(),
+                x.clone().div_(y.t(), rounding_mode="floor"), x.t().clone().xlogy_(y))  # fmt: skip
+
+    assert_as_eager(function, torch.randn(4, 5), torch.rand(5, 4) + 0.5)
+
+
+def test_asking_eager_for_strides_uses_valid_labels():
+    labels = torch.zeros(2, 5, 4, dtype=torch.int64).mT
+    assert_as_eager(lambda *args: F.cross_entropy(*args), torch.randn(2, 1, 4, 5), labels)

@@ -29,6 +29,17 @@ _NAMES = """
 _MISINFERRED = {getattr(aten, name) for name in _NAMES.split()}
 # These are right, and far more common than their other overloads.
 _WELL_INFERRED = {aten.div.Tensor, aten.div.Scalar, aten.pow.Tensor_Scalar}
+_WITHOUT_WRITE = {
+    aten.copysign_.Tensor: aten.copysign.Tensor,
+    aten.div_.Tensor_mode: aten.div.Tensor_mode,
+    aten.floor_divide_.Tensor: aten.floor_divide.default,
+    aten.heaviside_.default: aten.heaviside.default,
+    aten.ldexp_.default: aten.ldexp.Tensor,
+    aten.logical_and_.default: aten.logical_and.default,
+    aten.logical_or_.default: aten.logical_or.default,
+    aten.logical_xor_.default: aten.logical_xor.default,
+    aten.xlogy_.Tensor: aten.xlogy.Tensor,
+}
 
 
 class _Layout(tuple[Any, ...]):
@@ -51,20 +62,24 @@ def _is_plain(layout: _Layout) -> bool:
     return None not in layout[0] + layout[1] and 0 not in layout[0]
 
 
-def _ones(shape: Sequence[int], strides: Sequence[int], dtype: Any, device: Any) -> Any:
+def _filled(
+    value: int, shape: Sequence[int], strides: Sequence[int], dtype: Any, device: Any
+) -> Any:
     span = 1 + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
-    return torch.ones(span, dtype=dtype, device=device).as_strided(shape, strides)
+    return torch.full((span,), value, dtype=dtype, device=device).as_strided(shape, strides)
 
 
 @functools.lru_cache(1024)
 def _eager_strides(operator: Any, examples: tuple[Any, ...], tree: Any) -> tuple[int, ...] | None:
     """Those of the first result, or None if eager gives none."""
+    # 0 is a valid index, and 1 a valid divisor.
+    value = int(operator.overloadpacket not in (aten.max_unpool2d, aten.nll_loss2d_forward))
     try:
         with _disable_current_modes(), torch.no_grad():
-            leaves = [_ones(*x) if isinstance(x, _Layout) else x for x in examples]
+            leaves = [_filled(value, *x) if isinstance(x, _Layout) else x for x in examples]
             args, kwargs = tree_unflatten(leaves, tree)
             result = operator(*args, **kwargs)
-    except (RuntimeError, AssertionError):
+    except Exception:  # the real call will raise it, if its own data is as bad
         return None
     first = result[0] if isinstance(result, tuple) else result
     return None if first is None else tuple(first.stride())
@@ -92,6 +107,9 @@ class EagerStrides(TorchDispatchMode):  # type: ignore[misc]
         self, operator: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
+        if functional := _WITHOUT_WRITE.get(operator):
+            # Functionalisation would give the tensor the strides that are inferred, not its own.
+            return args[0].copy_(functional(*args, **kwargs))
         results = operator(*args, **kwargs)
         packet = getattr(operator, "overloadpacket", None)
         if packet not in _MISINFERRED or operator in _WELL_INFERRED or "out" in kwargs:
