@@ -43,6 +43,14 @@ def _is_plain_torch(cls: Any) -> bool:
     return bool(cls.__torch_dispatch__ is sys.modules["torch"].Tensor.__torch_dispatch__)
 
 
+def labelled_library(cls: type) -> str | None:
+    """Whose arrays with labels the class is of."""
+    makers = (
+        base.__module__.partition(".")[0] for base in cls.__mro__ if hasattr(base, "__array__")
+    )
+    return next((maker for maker in makers if maker in ("pandas", "xarray")), None)
+
+
 def kind_of_type(cls: type) -> Kind:
     """_core asks this once for each type."""
     if cls is _core.Tensor:
@@ -63,7 +71,7 @@ def kind_of_type(cls: type) -> Kind:
     marks = ("__dlpack__", "__dask_graph__", "_is_traced")
     if any(hasattr(cls, mark) for mark in marks) or derives_from(cls, "jax.core", "Tracer"):
         return Kind.INDIRECT
-    return Kind.CONSTANT
+    return Kind.INDIRECT if labelled_library(cls) else Kind.CONSTANT
 
 
 def is_array(value: object) -> bool:
@@ -85,7 +93,7 @@ def is_torch(value: object) -> bool:
 
 
 def is_dask(value: object) -> bool:
-    return hasattr(type(value), "__dask_graph__")
+    return hasattr(type(value), "__dask_graph__") and not labelled_library(type(value))
 
 
 def is_foreign(value: object) -> bool:

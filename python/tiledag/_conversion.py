@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import _arrays, _core, _foreign
+from . import _arrays, _core, _deferred, _foreign
 
 #: Takes the arrays and out=.
 Runner = Callable[[Sequence[Any], Any], Any]
@@ -18,12 +18,17 @@ def each_of(one_or_tuple: Any) -> tuple[Any, ...]:
 class Conversion:
     def __init__(self, who: str) -> None:
         self.who = who
+        self.has_deferred = False
         #: By the identity of each stand-in: the stand-in, and what it stands for.
         self.originals: dict[int, tuple[Any, Any]] = {}
 
     def readable(self, value: Any, *, written: bool = False) -> Any:
         converted: Any
-        if _arrays.is_foreign(value):
+        if _deferred.is_deferred(value):
+            converted, self.has_deferred = _deferred.stand_in(value), True
+        elif _deferred.is_symbol(value):
+            return _deferred.stand_in(value)
+        elif _arrays.is_foreign(value):
             converted = _foreign.to_tensor(value, self.who)
         elif _arrays.is_array(value):
             converted = _arrays.readable(value, self.who, written=written)
@@ -44,7 +49,7 @@ class Conversion:
         return self.originals.get(id(value), (None, value))[1]
 
     def classes(self) -> dict[int, type]:
-        return {key: type(original) for key, (_, original) in self.originals.items()}
+        return {key: _deferred.class_of(x) for key, (_, x) in self.originals.items()}
 
     def run(self, program: _core.Program, arrays: Sequence[Any], runner: Runner, out: Any) -> Any:
         arrays = [self.readable(array) for array in arrays]  # the captured ones too

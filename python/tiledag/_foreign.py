@@ -5,11 +5,15 @@ from traceback import walk_stack
 from typing import Any
 
 from . import _core
-from ._arrays import derives_from, is_dask
+from ._arrays import is_dask, labelled_library
 from ._core import Error, Tensor
 
 _CUDA_DEVICE_TYPES = (2, 13)  # kDLCUDA and kDLCUDAManaged
 _LEGACY_DEFAULT_STREAM = 1
+_REMEDIES = {
+    "pandas": "pass its .to_numpy()",
+    "xarray": "pass its .data, or give the function to xarray.apply_ufunc",
+}
 
 
 def _library_of(array: object) -> str:
@@ -109,8 +113,11 @@ def _view_of(array: Any, who: str) -> tuple[Tensor, int | None]:
     library = _library_of(array)
     if is_dask(array):
         raise Error(f"{who}: needs an array in memory here; pass a block of the Dask array")
-    if derives_from(type(array), "jax.core", "Tracer"):
-        raise Error(f"{who}: cannot run inside jax.jit, grad or vmap; use jax.pure_callback")
+    if maker := labelled_library(type(array)):
+        raise Error(
+            f"{who}: this {maker}.{type(array).__name__} would lose its labels, and its rules for "
+            f"NaN; {_REMEDIES[maker]}"
+        )
     if library == "paddle" and not array.stop_gradient and sys.modules[library].is_grad_enabled():
         raise Error(f"{who}: Paddle's autograd does not see it; detach the tensor, and use td.vjp")
     try:
@@ -156,8 +163,7 @@ def like(array: Any, result: Tensor, who: str) -> Any:
     if not hasattr(library, "from_dlpack"):
         return result
     made = library.from_dlpack(result)
-    is_wide = _library_of(array) == "jax" and result.dtype.name.endswith("64")
-    if is_wide and made.dtype.itemsize < 8:
+    if _library_of(array) == "jax" and result.dtype != getattr(made, "dtype", result.dtype):
         _refuse_narrowing(result, made, who)
     return made
 

@@ -1,12 +1,14 @@
 """What operators, fused functions and loaded graphs share: every call that is not warm."""
 
 import os
+import weakref
 from collections.abc import Callable, Mapping, Sequence, Set
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, Self, get_args
 
-from . import _arrays, _core, _trace
+from . import _arrays, _core, _deferred, _trace
 from ._conversion import Conversion, Runner, each_of
 from ._core import Error
+from ._libraries import is_in_dynamo
 from ._paths import Path, checked_path
 from ._report import Report
 from ._stand_in import is_stand_in, stand_ins_among
@@ -41,6 +43,8 @@ class Request(NamedTuple):
     classes: Mapping[int, type] = {}
     #: Whether the graph is wanted for its gradient or for keeps, whatever mode autograd is in.
     assumes_grad: bool = False
+    #: Whether the program is for a framework to run later, so that no seed may be drawn now.
+    is_deferred: bool = False
 
     def class_of(self, array: object) -> type:
         return self.classes.get(id(array), type(array))
@@ -54,12 +58,42 @@ def mapped(change: Callable[[Any], Any], args: Args, kwargs: Kwargs) -> tuple[Ar
     return tuple(map(change, args)), {name: change(value) for name, value in kwargs.items()}
 
 
+def _with_symbols(call: Resolved, values: Args) -> list[Any]:
+    """The call's numbers. A symbol stays dynamic if only the kernel has seen it."""
+    numbers = list(call.numbers)
+    given = (x for x in values if _arrays.is_number(x) or _deferred.is_symbol(x))
+    for i, x in enumerate(given):
+        if _deferred.is_symbol(x):
+            is_seen = call.frozen or i in call.pinned or i in call.computed_from
+            numbers[i] = type(numbers[i])(x) if is_seen else x
+    return numbers
+
+
+#: By identity, which is how a graph of Dynamo's names one.
+LIVING: "weakref.WeakValueDictionary[int, Function]" = weakref.WeakValueDictionary()
+
+
 class Function(_core.Dispatcher):
     """An operator, or what fuse, vjp or load gives. The class is for annotations and isinstance."""
 
     __name__: str
     #: Whether `out` is one of the function's own parameters.
     _owns_out = False
+    #: Has a `version` of what it reads beside its arguments, if it can read anything.
+    _state: Any = None
+
+    def __new__(cls, /, *args: Any, **kwargs: Any) -> Self:
+        function = super().__new__(cls)
+        LIVING[id(function)] = function
+        return function
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Python goes straight to the Dispatcher. But Dynamo looks this up, and traces it."""
+        if is_in_dynamo():
+            from . import _dynamo
+
+            return _dynamo.call(self, args, kwargs)
+        return _core.Dispatcher.__call__(self, *args, **kwargs)
 
     def _resolve(self, args: Args, kwargs: Kwargs, request: Request) -> Resolved:
         """For arrays that _core can read."""
@@ -104,15 +138,21 @@ class Function(_core.Dispatcher):
         conversion = Conversion(self.__name__)
         originals = (*args, *(kwargs.get(name) for name in names))
         args, kwargs = mapped(conversion.readable, args, kwargs)
-        out = conversion.writable(out)
+        given_out, out = out, conversion.writable(out)
+        has_symbol = conversion.has_deferred and any(map(_deferred.is_symbol, values))
         written = self, (*args, *(kwargs.get(name, out) for name in names)), originals, names
-        if recalled := _core.recall(*written):
+        if not has_symbol and (recalled := _core.recall(*written)):
             call = Resolved(*recalled, prelude=_core.Prelude())
         else:
-            call = self._resolve(args, kwargs, Request(conversion.classes()))
-        if call.guards is not None:
+            call = self._resolve(
+                args, kwargs, Request(conversion.classes(), is_deferred=conversion.has_deferred)
+            )
+        if call.guards is not None and not has_symbol:
             prelude = call.prelude or _core.Prelude()
             _core.remember(*written, call.program, call.pinned, call.guards, prelude)
+        arrays = [conversion.original(array) for array in call.arrays]
+        if any(map(_deferred.is_deferred, arrays)):
+            return _deferred.run(call.program, arrays, _with_symbols(call, values), given_out)
         return conversion.run(call.program, call.arrays, self._runner(call, args, kwargs), out)
 
     def _with_scalars_as_arrays(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:

@@ -5,6 +5,7 @@ import contextlib
 import copy
 import functools
 import inspect
+import itertools
 import linecache
 import pickle
 import re
@@ -16,14 +17,13 @@ from collections.abc import Callable, Iterator
 from typing import Any, Literal, overload
 
 from . import _core, _pickled_code, _pickles, _trace
-from ._arrays import derives_from, is_array, is_number
-from ._bytecode import IS_BOOL, IS_VARIABLE
+from ._arrays import is_array, is_number
 from ._call_trace import CallTrace
 from ._conversion import each_of
 from ._core import Error
 from ._function import Args, Function, Kwargs, Request, Resolved, values_of
 from ._guards import Reach
-from ._libraries import is_grad_enabled
+from ._libraries import is_grad_enabled, is_in_dynamo
 from ._purity import is_users
 from ._shadow import Shadow
 
@@ -31,8 +31,30 @@ Math = Literal["exact", "fast"]
 
 # By then, tracing has cost more than compiling did.
 _TRACES_BEFORE_WARNING = 32
-_STAND_IN = re.compile(r"\b(Traced|Known|KnownArray|_Extent)\b|<traced \w+ of \w+>")
+_STAND_IN = re.compile(r"\b(Traced|Known|KnownArray|_Extent)\b")
+_versions = itertools.count()
 _AT_LINE = "\n  at "
+
+
+class _State:
+    """Tells torch.compile when what a function reads has changed."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._guards: _core.Guards | None = None
+        self._version = ""
+
+    def __repr__(self) -> str:
+        if self._guards is None or not self._guards.hold():
+            reach = Reach(self._function, [])
+            self._guards = reach.guards
+            is_closed = not (reach.unwatched or reach.places or reach.settings)
+            self._version = str(next(_versions)) if is_closed else ""
+        return self._version
+
+    #: It is empty if the function reads an array, or what cannot be watched. Dynamo does not trace
+    #: a property that is a builtin function, but reads it, and again in each call's guards.
+    version = property(repr)
 
 
 class Fused(Function):
@@ -50,6 +72,7 @@ class Fused(Function):
         functools.update_wrapper(self, function, updated=())
         self.__wrapped__ = function
         self._math = math
+        self._state = _State(function)
         self._last_graph: _core.Graph | None = None
         # Keeps the programs of calls that cannot be remembered, so that they are planned once.
         self._recent: collections.deque[object] = collections.deque(maxlen=8)
@@ -66,7 +89,16 @@ class Fused(Function):
         return False  # but for what its function reaches
 
     def __get__(self, instance: object, owner: object = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
+        if instance is None:
+            return self
+        if is_in_dynamo():  # which cannot make a method
+            return functools.partial(self, instance)
+        return types.MethodType(self._as_function if self.__name__ == "forward" else self, instance)
+
+    @functools.cached_property
+    def _as_function(self) -> Callable[..., Any]:
+        """torch.compile takes a module only if its `forward` is a method with code of its own."""
+        return lambda *args, **kwargs: self(*args, **kwargs)
 
     def __repr__(self) -> str:
         return f"<fused function {self.__qualname__}>"
@@ -88,8 +120,6 @@ class Fused(Function):
 
     def _resolve(self, args: Args, kwargs: Kwargs, request: Request) -> Resolved:
         names, values = (*self._parameter_names(len(args)), *kwargs), values_of(args, kwargs)
-        for value in values:
-            _refuse_other_arithmetic(request.class_of(value), self.__name__)
         pairs = zip(names, values, strict=True)
         # Before the function runs, since it may itself change what it reads.
         reach = Reach(
@@ -101,9 +131,6 @@ class Fused(Function):
             _with_users_line(graph_name),
             CallTrace(graph_name, request, self._math == "fast") as trace,
         ):
-            trace.prelude.pins_bools = reach.uses(IS_BOOL)
-            if reach.uses(IS_VARIABLE) and sum(map(is_array, values)) > 1:
-                trace.keeps_identities, trace.unseen = True, "an `is` that may compare two arrays"
             shadow = Shadow(reach, trace)
             given = trace.stand_ins_for(names, values, shadow.of)
             for setting in reach.settings:
@@ -114,7 +141,7 @@ class Fused(Function):
                 named = dict(zip(kwargs, given[len(args) :], strict=True))
                 returned = shadow.of(self.__wrapped__)(*given[: len(args)], **named)
             finally:
-                has_changed = shadow.write_back()
+                shadow.write_back()
             call = trace.resolved(returned, reach.guards)
 
         self._last_graph = call.program.graph
@@ -123,7 +150,7 @@ class Fused(Function):
             unseen = "a generator or a setting that it changes"
         if unseen:
             self._warn_if_repeated(unseen)
-        if not unseen and not has_changed:
+        if not unseen and reach.is_unchanged():  # it or another thread may have changed a value
             return call
         if call.program not in self._recent:
             self._recent.append(call.program)
@@ -189,14 +216,6 @@ def _has_parameter_out(function: Callable[..., Any]) -> bool:
         return "out" in inspect.signature(function).parameters
     except (TypeError, ValueError):  # a builtin with no signature
         return False
-
-
-def _refuse_other_arithmetic(cls: Any, who: str) -> None:
-    """Such as that of np.matrix, whose * is a matrix product, or of an array with units."""
-    if derives_from(cls, "numpy", "ndarray"):
-        plain = sys.modules["numpy"].ndarray
-        if cls.__mul__ is not plain.__mul__ or cls.__array_ufunc__ is not plain.__array_ufunc__:
-            raise Error(f"{who}: a {cls.__name__} has arithmetic of its own; pass np.asarray(x)")
 
 
 def _grad_on() -> Any:

@@ -35,3 +35,9 @@ def dtype_for(cls: type, dtype: str) -> Any:
 def is_grad_enabled() -> bool:
     torch = sys.modules.get("torch")
     return not hasattr(torch, "is_grad_enabled") or bool(torch.is_grad_enabled())  # type: ignore[union-attr]
+
+
+def is_in_dynamo() -> bool:
+    """Whether torch.compile is tracing the caller's code, and not running it."""
+    compiler = sys.modules.get("torch.compiler")
+    return compiler is not None and bool(compiler.is_dynamo_compiling())

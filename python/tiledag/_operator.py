@@ -40,7 +40,7 @@ class Operator(Function):
         self.__name__ = self.__qualname__ = definition.name
         self.__doc__ = f"{definition.summary}\n\nDtypes: {definition.dtypes}."
         self._screens = _rules.screens_of(definition.name)
-        _core.stand_for(self, definition, sum(self._screens))
+        _core.stand_for(self, definition, self._screens)
 
     @functools.cached_property
     def __signature__(self) -> inspect.Signature:
@@ -92,6 +92,8 @@ class Operator(Function):
 
     def _resolve(self, args: Args, kwargs: Kwargs, request: Request) -> Resolved:
         given = values_of(args, kwargs)
+        if request.is_deferred:
+            return self._traced(args, kwargs, request)[0]._replace(guards=None)
         if self._may_have_other_rules(given, request):
             call, has_own_rules = self._traced(args, kwargs, request)
             # A graph that is kept has a Var for each default too, unless it is traced.
@@ -104,10 +106,10 @@ class Operator(Function):
         library = library_of(request.class_of(first))
         if library is Library.OTHER:
             return False
-        is_autocast = Screen.CUDA_AUTOCAST in self._screens and library is Library.TORCH
+        is_autocast = self._screens & Screen.CUDA_AUTOCAST and library is Library.TORCH
         return Screen.MIXED_DTYPES in self._screens or (
             (Screen.NO_AXES in self._screens and any(map(_rules.is_empty, given)))
-            or (is_autocast and _rules.is_autocast_on())
+            or bool(is_autocast and _rules.is_autocast_on())
         )
 
     def _traced(self, args: Args, kwargs: Kwargs, request: Request) -> tuple[Resolved, bool]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from . import _arrays, _core, _foreign
 from ._core import Error
+from ._deferred import is_deferred
 from ._function import Args, Kwargs, values_of
 from ._stand_in import is_stand_in
 from ._tensor import asarray
@@ -54,7 +55,7 @@ def respelled(definition: _core.Definition, args: Args, kwargs: Kwargs) -> tuple
         kwargs["out"] = args[0] if args else kwargs.get("input")
     if "reduce" in further:
         _take_old_reduction(kwargs)
-    if any(map(is_stand_in, values_of(args, kwargs))):
+    if any(is_stand_in(x) or is_deferred(x) for x in values_of(args, kwargs)):
         return args, kwargs  # there, an array of rank 0 may stand for a number
 
     def plain(parameter: str, value: Any) -> Any:

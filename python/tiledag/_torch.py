@@ -33,6 +33,11 @@ def negation_samples() -> list[tuple[Any, int, int]] | None:
     return samples if samples[0][2] ^ samples[1][2] == key else None
 
 
+def transform_keys() -> int:
+    keys = torch._C.DispatchKey.FuncTorchBatched, torch._C.DispatchKey.FuncTorchGradWrapper
+    return sum(torch._C.DispatchKeySet(key).raw_repr() for key in keys)
+
+
 def fault_of(tensor: Any, who: str) -> str:
     """Why _core cannot read a tensor, if a copy mends that. Otherwise it is refused."""
     if not hasattr(type(tensor), "__dlpack_c_exchange_api__"):
@@ -40,7 +45,7 @@ def fault_of(tensor: Any, who: str) -> str:
     elif _core.kind_of(tensor) != _arrays.Kind.TORCH:
         problem = f"a {type(tensor).__name__} has no plain memory; pass an ordinary tensor"
     elif torch._C._functorch.is_functorch_wrapped_tensor(tensor):
-        problem = "cannot run inside torch.func's transforms; use torch.autograd or td.vjp"
+        problem = "a tensor inside torch.func's transforms has no memory; do this outside them"
     elif torch._C._functorch.is_legacy_batchedtensor(tensor):
         problem = "cannot take a batch of gradients; leave out vectorize and is_grads_batched"
     elif tensor.device.type not in ("cpu", "cuda") or (tensor.is_cuda and torch.version.hip):

@@ -48,6 +48,7 @@ class Vjp(Function):
 
     def __init__(self, function: Function) -> None:
         self._function = function
+        self._state = function._state
         self.__name__ = f"vjp({function.__name__})"
         if function._owns_out:
             self._leave_out_to_function()

@@ -93,9 +93,10 @@ def test_numpy_scalars_and_subclasses(tmp_path):
     assert type(td.add(mapped, 1)) is np.ndarray
 
 
-def fake_tensor():
-    with torch._subclasses.FakeTensorMode():
-        return torch.ones(2)
+def wrapper_subclass():
+    from torch.testing._internal.two_tensor import TwoTensor
+
+    return TwoTensor(torch.ones(2), torch.ones(2))
 
 
 @pytest.mark.parametrize(
@@ -112,7 +113,7 @@ def fake_tensor():
         (lambda: torch.ones(2, device="meta"), "meta"),
         (lambda: torch.ones(2).to_sparse(), "to_dense"),
         (lambda: torch.ones(2, dtype=torch.complex64).conj(), "complex64"),
-        (fake_tensor, "FakeTensor"),
+        (wrapper_subclass, "TwoTensor"),
         (lambda: [1.0], "array"),
         (lambda: None, "must be"),
         (lambda: 1.0, "must be"),
@@ -207,8 +208,6 @@ def test_jax_arrays():
     assert address(td.asarray(x).numpy()) == x.unsafe_buffer_pointer()
     with pytest.raises(td.Error, match="read-only"):
         td.mul(x, 2, out=x)
-    with pytest.raises(td.Error, match="pure_callback"):
-        jax.jit(lambda a: td.neg(a))(x)
 
 
 def test_paddle_tensors():

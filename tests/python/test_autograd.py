@@ -129,8 +129,6 @@ def test_a_gradient_is_never_dropped_silently():
         td.mul(np.float32([1, 2]), leaf)
     with pytest.raises(td.Error, match="detach"):
         td.asarray(leaf)
-    with pytest.raises(td.Error, match=r"torch\.func"):
-        torch.func.grad(lambda x: td.sum(x))(torch.ones(2))
     with torch.autograd.forward_ad.dual_level(), pytest.raises(td.Error, match="forward-mode"):
         td.neg(torch.autograd.forward_ad.make_dual(torch.ones(2), torch.ones(2)))
 

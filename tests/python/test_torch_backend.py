@@ -397,12 +397,12 @@ def test_an_operator_that_the_library_refuses_is_left():
     assert report.graphs[0].fused == [("add",), ("mul",)]
 
 
-def test_control_flow_graph_breaks_and_our_own_operators():
+def test_control_flow_and_our_own_operators():
     def f(x):
         y = torch.cond(x.sum() > 0, lambda x: x.sin(), lambda x: x.cos(), [x * 2])
         return td.gelu(y + 1) * 2
 
-    run, report = compiled(f, fullgraph=False)
+    run, report = compiled(f)
     for x in (torch.ones(3), -torch.ones(3)):
         expected = F.gelu((x * 2).sin() + 1 if x[0] > 0 else (x * 2).cos() + 1) * 2
         assert_close(run(x), expected)

@@ -4,6 +4,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <tiledag/dag/batching.h>
 #include <tiledag/dag/fail.h>
 #include <tiledag/dag/node_graph.h>
 #include <tiledag/dag/shapes.h>
@@ -63,6 +64,20 @@ NodeId index_in_whole(detail::Builder& builder, const detail::Node& iota, const 
 
 }  // namespace
 
+nb::list output_shapes(const Program& self, nb::handle shapes) {
+  const detail::ShapedGraph shaped = shaped_graph_of(self, shapes);
+  nb::list results;
+  for (const detail::GraphOutput& output : shaped.graph.outputs)
+    results.append(as_tuple(shaped.stored_shape(output)));
+  return results;
+}
+
+nb::object graph_for_batches(const Program& self, nb::handle shapes,
+                             const std::vector<bool>& is_batched) {
+  std::optional<detail::FlatGraph> graph = batched_graph(shaped_graph_of(self, shapes), is_batched);
+  return graph ? nb::cast(Graph(std::move(*graph))) : nb::none();
+}
+
 nb::tuple shaped_nodes(const Program& self, nb::handle shapes) {
   const detail::ShapedGraph shaped = shaped_graph_of(self, shapes);
   nb::list nodes;
@@ -87,7 +102,8 @@ Graph block_graph(const Program& self, nb::handle shapes, size_t added_vars,
   detail::ShapedGraph shaped = shaped_graph_of(self, shapes);
   std::vector<detail::GraphVar>& vars = shaped.graph.vars;
   const size_t own_vars = vars.size();
-  for (detail::GraphVar& var : vars) var.is_seed = false;  // only the last Vars may be
+  for (detail::GraphVar& var : vars)
+    var.is_seed = var.is_repeated = false;  // only the last Vars may be
   for (size_t i = 0; i < added_vars; ++i) vars.push_back({fmt::format("block{}", i), DType::i64});
 
   NodeId next = 0;

@@ -1,10 +1,18 @@
 #pragma once
 
-// What _dask.py needs to run a program on blocks of its arrays. `shapes` are of the whole inputs.
+// What Dask and the frameworks' transforms need to run a program on other arrays than the caller's:
+// on blocks, on batches, or later. `shapes` are of the caller's inputs.
 
 #include <tiledag/python/program.h>
 
 namespace tiledag::python {
+
+/// Those of the tensors that hold the outputs.
+nb::list output_shapes(const Program& self, nb::handle shapes);
+
+/// See batched_graph. It is None if there is none.
+nb::object graph_for_batches(const Program& self, nb::handle shapes,
+                             const std::vector<bool>& is_batched);
 
 /// Each node as (primitive, operands, immediate, shape), and each output's node. A hand-written
 /// node has in place of its immediate: its name, its NodeCuts' axes, and whether it draws numbers.

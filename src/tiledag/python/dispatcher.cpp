@@ -159,8 +159,7 @@ bool has_own_rules(const Dispatcher& self, const Arguments& call) {
 /// Null for a call that needs the package's Python code.
 nb::object call_warm(Dispatcher& self, PyObject* const* arguments, size_t positional,
                      PyObject* keywords) {
-  // Of the screens, only autocast's apply to an operator that always binds.
-  if (self.always_binds && (self.screens == 0 || !is_autocast_on())) {
+  if (self.always_binds && self.screens == 0) {
     return call_operator(*self.op, arguments, positional, keywords);
   }
   Arguments call;
@@ -201,8 +200,9 @@ PyObject* call_dispatcher(PyObject* self, PyObject* const* arguments, size_t fla
 }
 
 PyObject* new_dispatcher(PyTypeObject* type, PyObject* /*args*/, PyObject* /*kwargs*/) {
-  // Before Python 3.12, a class statement does not inherit this.
-  if (type->tp_call == PyVectorcall_Call) type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
+  // A subclass's __call__ is only for torch.compile to read.
+  type->tp_call = PyVectorcall_Call;
+  type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
   PyObject* const self = type->tp_alloc(type, 0);
   if (self == nullptr) return nullptr;
   reinterpret_cast<Dispatcher*>(self)->call = call_dispatcher;

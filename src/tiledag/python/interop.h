@@ -83,5 +83,6 @@ void bind_tracing(nb::module_& module);
 void bind_operators(nb::module_& module);
 void bind_formulas(nb::module_& module);
 void bind_verifying(nb::module_& module);
+void bind_xla(nb::module_& module);
 
 }  // namespace tiledag::python

@@ -135,6 +135,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_dispatcher(module);
   bind_formulas(module);
   bind_verifying(module);
+  bind_xla(module);
   detail::set_interruption_check(run_signal_handlers);
 
   module.attr("version") = detail::kVersion;

@@ -172,6 +172,8 @@ void bind_program(nb::module_& module) {
       .def("run", run_on, "arrays"_a, "numbers"_a = nb::tuple(), "out"_a = nb::none(),
            "tracked"_a = true, "takes_unaligned"_a = false)
       .def("inspect", inspect_on)
+      .def("output_shapes", output_shapes)
+      .def("graph_for_batches", graph_for_batches)
       .def("shaped_nodes", shaped_nodes)
       .def("block_graph", block_graph);
 }

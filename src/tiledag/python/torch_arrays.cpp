@@ -30,6 +30,8 @@ struct Torch {
   /// Where a TensorImpl has its dispatch keys, and the key of a lazy negation; 0 if not found.
   size_t keys_offset = 0;
   uint64_t negation_key = 0;
+  /// Those of torch.func's tensors, which DLPack takes half a millisecond to refuse.
+  uint64_t transform_keys = 0;
 };
 Torch torch;
 
@@ -127,15 +129,20 @@ void find_negation_key() {
       continue;
     torch.keys_offset = offset;
     torch.negation_key = keys[0] ^ keys[1];
+    torch.transform_keys = nb::cast<uint64_t>(package_function("_torch", "transform_keys")());
     return;
   }
+}
+
+bool has_any_key(PyObject* tensor, uint64_t keys) {
+  return (word_at(implementation_of(tensor) + torch.keys_offset) & keys) != 0;
 }
 
 bool is_negated(PyObject* tensor) {
   if (torch.negation_key == 0) {
     return is_true(PyObject_Vectorcall(torch.is_neg.ptr(), &tensor, 1, nullptr));
   }
-  return (word_at(implementation_of(tensor) + torch.keys_offset) & torch.negation_key) != 0;
+  return has_any_key(tensor, torch.negation_key);
 }
 
 }  // namespace
@@ -170,6 +177,7 @@ void load_torch() {
 }
 
 bool describe_torch(PyObject* tensor, DLTensor& described, bool takes_unaligned) {
+  if (torch.transform_keys != 0 && has_any_key(tensor, torch.transform_keys)) return false;
   if (torch.api->dltensor_from_py_object_no_sync(tensor, &described) != 0) {
     PyErr_Clear();
     return false;
