@@ -64,6 +64,7 @@ class StackVector {
   const T* data() const { return items_; }
   const T* begin() const { return items_; }
   const T* end() const { return items_ + size_; }
+  T& operator[](size_t i) { return items_[i]; }
   const T& operator[](size_t i) const { return items_[i]; }
 
  private:

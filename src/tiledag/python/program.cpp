@@ -285,9 +285,11 @@ class Invocation {
     return tensor;
   }
 
-  nb::object results() const {
+  nb::object results() {
     const std::vector<int>& results = program_.results;
-    if (!program_.returns_tuple) return results.empty() ? nb::none() : outputs_[results[0]];
+    // A count that has just been raised is slow to lower, since Python writes only half of it.
+    if (!program_.returns_tuple)
+      return results.empty() ? nb::none() : std::move(outputs_[results[0]]);
     nb::object all = checked(PyTuple_New(std::ssize(results)));
     for (size_t i = 0; i < results.size(); ++i) {
       PyTuple_SET_ITEM(all.ptr(), i, Py_NewRef(outputs_[results[i]].ptr()));
