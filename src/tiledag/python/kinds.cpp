@@ -17,30 +17,46 @@ struct KnownType {
   Kind kind = Kind::constant;
 };
 
-// The oldest is forgotten first, so that a program that makes classes without end leaks none.
-std::array<KnownType, 64> known_types;
-size_t types_seen = 0;
+// A hash table with linear probing. It is emptied when a quarter full, so that a program that makes
+// classes without end leaks none.
+constexpr size_t kPlacesForTypes = 256;
+std::array<KnownType, kPlacesForTypes> known_types;
+size_t type_count = 0;
+
+/// Where the type is, or else the free place where it belongs.
+KnownType& place_of(PyTypeObject* type) {
+  constexpr uint64_t kOdd = 0x9e3779b97f4a7c15;
+  size_t place = reinterpret_cast<uintptr_t>(type) * kOdd >> 56;
+  while (known_types[place].type != type && known_types[place].type != nullptr) {
+    place = (place + 1) % kPlacesForTypes;
+  }
+  return known_types[place];
+}
 
 [[gnu::noinline]] Kind learn_kind(PyTypeObject* type) {
   const nb::object answer = package_function("_arrays", "kind_of_type")(nb::handle(type));
   const auto kind = static_cast<Kind>(PyLong_AsLong(answer.ptr()));
   if (kind == Kind::numpy) load_numpy();
   if (kind == Kind::torch) load_torch();
-  Py_INCREF(type);
-  const KnownType forgotten =
-      std::exchange(known_types[types_seen++ % known_types.size()], {type, kind});
-  Py_XDECREF(forgotten.type);
+  // Dropping a type can run any Python code, so that comes last.
+  std::array<KnownType, kPlacesForTypes> forgotten;
+  if (++type_count > kPlacesForTypes / 4) {
+    forgotten.swap(known_types);
+    type_count = 1;
+  }
+  if (KnownType& place = place_of(type); place.type == nullptr) {
+    Py_INCREF(type);
+    place = {type, kind};
+  }
+  for (const KnownType& each : forgotten) Py_XDECREF(each.type);
   return kind;
 }
 
 }  // namespace
 
 Kind kind_of(PyObject* object) {
-  PyTypeObject* const type = Py_TYPE(object);
-  for (const KnownType& known : known_types) {
-    if (known.type == type) return known.kind;
-  }
-  return learn_kind(type);
+  const KnownType& known = place_of(Py_TYPE(object));
+  return known.type != nullptr ? known.kind : learn_kind(Py_TYPE(object));
 }
 
 Scalar scalar_of(PyObject* number, Kind kind) {

@@ -44,15 +44,35 @@ PyArray_Descr* descriptor_of(DType dtype) {
   return reinterpret_cast<PyArray_Descr*>(Py_NewRef(descriptor));
 }
 
-nb::object capsule_of(std::shared_ptr<void> owner) {
-  return nb::capsule(new std::shared_ptr<void>(std::move(owner)),
-                     [](void* held) noexcept { delete static_cast<std::shared_ptr<void>*>(held); });
+/// The base of a result. A capsule would cost each call a second allocation.
+struct Memory {
+  PyObject base;
+  std::shared_ptr<void> owner;
+};
+PyTypeObject* memory_type = nullptr;
+
+void delete_memory(PyObject* self) {
+  std::destroy_at(&reinterpret_cast<Memory*>(self)->owner);
+  PyObject_Free(self);
+  Py_DECREF(memory_type);
+}
+
+PyObject* new_memory(const Tensor& tensor) {
+  Memory* const memory = PyObject_New(Memory, memory_type);
+  if (memory == nullptr) throw nb::python_error();
+  std::construct_at(&memory->owner, detail::TensorAccess::owner(tensor));
+  return &memory->base;
 }
 
 }  // namespace
 
 void load_numpy() {
   if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+  if (memory_type != nullptr) return;
+  PyType_Slot slots[] = {{Py_tp_dealloc, reinterpret_cast<void*>(delete_memory)}, {}};
+  PyType_Spec spec = {"tiledag._core.Memory", sizeof(Memory), 0,
+                      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+  memory_type = reinterpret_cast<PyTypeObject*>(checked(PyType_FromSpec(&spec)).release().ptr());
 }
 
 std::optional<DType> readable_numpy_dtype(PyObject* array) {
@@ -86,8 +106,8 @@ nb::object to_numpy(const Tensor& tensor) {
                            tensor.is_read_only() ? 0 : NPY_ARRAY_WRITEABLE, nullptr));
   // With no address, the tensor is empty, and the array owns what NumPy has allocated for it.
   if (detail::TensorAccess::address(tensor) != nullptr &&
-      PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()),
-                            capsule_of(detail::TensorAccess::owner(tensor)).release().ptr()) < 0) {
+      PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()), new_memory(tensor)) <
+          0) {
     throw nb::python_error();
   }
   return array;
