@@ -1,7 +1,7 @@
 #include <tiledag/python/arguments.h>
 
-#include <algorithm>
 #include <bit>
+#include <cstring>
 
 #include <tiledag/dag/error.h>
 
@@ -13,7 +13,8 @@ constexpr int kTraitBits = 16;
 constexpr int kDeepestConstant = 16;
 
 bool is_out_keyword(PyObject* name) {
-  return PyUnicode_GET_LENGTH(name) == 3 && PyUnicode_CompareWithASCIIString(name, "out") == 0;
+  return PyUnicode_GET_LENGTH(name) == 3 && PyUnicode_KIND(name) == PyUnicode_1BYTE_KIND &&
+         std::memcmp(PyUnicode_DATA(name), "out", 3) == 0;
 }
 
 }  // namespace
@@ -116,14 +117,17 @@ bool CallPattern::Constant::matches(PyObject* given) const {
 }
 
 bool CallPattern::matches_in_full(const Arguments& call) const {
-  if (!std::ranges::equal(codes_, call.codes)) return false;
+  if (codes_.size() != call.codes.size()) return false;
+  for (size_t i = 0; i < codes_.size(); ++i) {  // too few for a call of memcmp to pay
+    if (codes_[i] != call.codes[i]) return false;
+  }
   for (const auto& [index, bits] : pinned_) {
     if (call.numbers[index].bits() != bits) return false;
   }
   for (size_t i = 0; i < constants_.size(); ++i) {
     if (!constants_[i].matches(call.constants[i])) return false;
   }
-  return is_same_constant(keywords_.ptr(), call.keywords);
+  return keywords_.ptr() == call.keywords || is_same_constant(keywords_.ptr(), call.keywords);
 }
 
 int CallPattern::traverse(visitproc visit, void* arg) const {

@@ -15,14 +15,7 @@
 namespace tiledag::python {
 namespace {
 
-std::optional<DType> dtype_of_descriptor(const PyArray_Descr* descriptor) {
-  switch (descriptor->type_num) {
-    case NPY_BOOL: return DType::boolean;
-    case NPY_HALF: return DType::f16;
-    case NPY_FLOAT: return DType::f32;
-    case NPY_DOUBLE: return DType::f64;
-    default: break;
-  }
+[[gnu::noinline]] std::optional<DType> other_dtype_of(const PyArray_Descr* descriptor) {
   if (PyTypeNum_ISINTEGER(descriptor->type_num)) {
     return detail::integer_dtype(static_cast<int>(8 * PyDataType_ELSIZE(descriptor)),
                                  PyTypeNum_ISSIGNED(descriptor->type_num));
@@ -32,6 +25,16 @@ std::optional<DType> dtype_of_descriptor(const PyArray_Descr* descriptor) {
   if (name.ends_with("float8_e4m3fn")) return DType::f8e4m3;
   if (name.ends_with("float8_e5m2")) return DType::f8e5m2;
   return std::nullopt;
+}
+
+std::optional<DType> dtype_of_descriptor(const PyArray_Descr* descriptor) {
+  switch (descriptor->type_num) {
+    case NPY_BOOL: return DType::boolean;
+    case NPY_HALF: return DType::f16;
+    case NPY_FLOAT: return DType::f32;
+    case NPY_DOUBLE: return DType::f64;
+    default: return other_dtype_of(descriptor);
+  }
 }
 
 /// A new reference.
