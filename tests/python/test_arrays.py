@@ -251,3 +251,11 @@ def test_a_result_for_pytorch_is_real_under_any_mode():
     with torch.inference_mode():
         assert td.neg(x).is_inference()
     assert not td.neg(x).is_inference()
+
+
+def test_memory_is_reused_only_after_the_last_view_of_a_result_is_gone():
+    x = np.arange(100, dtype=np.float32)
+    views = [td.add(x[:n], n)[1:] for n in (100, 100, 99, 2)]
+    for n in (100, 99, 2, 0):
+        assert td.neg(x[:n]).tolist() == (-x[:n]).tolist()
+    assert [view[0] for view in views] == [101, 101, 100, 3]

@@ -8,8 +8,10 @@
 #include <array>
 #include <bit>
 #include <string_view>
+#include <utility>
 
 #include <tiledag/dag/fail.h>
+#include <tiledag/dag/layout.h>
 #include <tiledag/runtime/tensor_access.h>
 
 namespace tiledag::python {
@@ -51,20 +53,63 @@ PyArray_Descr* descriptor_of(DType dtype) {
 struct Memory {
   PyObject base;
   std::shared_ptr<void> owner;
+  /// Its size in cache lines, if it is small and nothing else has it; otherwise 0.
+  size_t lines;
 };
 PyTypeObject* memory_type = nullptr;
 
+// For each small size, the memory of the last result that was dropped, under the GIL. For those
+// sizes malloc and free take as long as the kernel does.
+constexpr size_t kLineBytes = 64;
+std::array<Memory*, 128> spare_memory;
+
 void delete_memory(PyObject* self) {
-  std::destroy_at(&reinterpret_cast<Memory*>(self)->owner);
-  PyObject_Free(self);
+  auto* const memory = reinterpret_cast<Memory*>(self);
+  if (memory->lines != 0 && spare_memory[memory->lines] == nullptr) {
+    spare_memory[memory->lines] = memory;
+  } else {
+    std::destroy_at(&memory->owner);
+    PyObject_Free(self);
+  }
   Py_DECREF(memory_type);
 }
 
-PyObject* new_memory(const Tensor& tensor) {
+nb::object new_memory(std::shared_ptr<void> owner, size_t lines = 0) {
   Memory* const memory = PyObject_New(Memory, memory_type);
   if (memory == nullptr) throw nb::python_error();
-  std::construct_at(&memory->owner, detail::TensorAccess::owner(tensor));
-  return &memory->base;
+  std::construct_at(&memory->owner, std::move(owner));
+  memory->lines = lines;
+  return nb::steal(&memory->base);
+}
+
+nb::object memory_of_size(int64_t bytes) {
+  const size_t lines = static_cast<size_t>(bytes) / kLineBytes + 1;
+  if (lines >= spare_memory.size())
+    return new_memory(detail::allocate(Device::cpu(), bytes, nullptr));
+  if (Memory* const spare = std::exchange(spare_memory[lines], nullptr)) {
+    return nb::steal(PyObject_Init(&spare->base, memory_type));
+  }
+  return new_memory(
+      detail::allocate(Device::cpu(), static_cast<int64_t>(lines * kLineBytes), nullptr), lines);
+}
+
+nb::object array_in(nb::object memory, const Tensor& tensor) {
+  const int rank = static_cast<int>(tensor.shape().size());
+  npy_intp strides[kMaxRank];
+  for (int axis = 0; axis < rank; ++axis) {
+    strides[axis] = tensor.strides()[axis] * size_of(tensor.dtype());
+  }
+  nb::object array = checked(
+      PyArray_NewFromDescr(&PyArray_Type, descriptor_of(tensor.dtype()), rank,
+                           tensor.shape().data(), strides, detail::TensorAccess::address(tensor),
+                           tensor.is_read_only() ? 0 : NPY_ARRAY_WRITEABLE, nullptr));
+  // With no address, the tensor is empty, and the array owns what NumPy has allocated for it.
+  if (detail::TensorAccess::address(tensor) != nullptr &&
+      PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()), memory.release().ptr()) <
+          0) {
+    throw nb::python_error();
+  }
+  return array;
 }
 
 }  // namespace
@@ -98,22 +143,16 @@ Tensor view_of_numpy(PyObject* array, DType dtype) {
 }
 
 nb::object to_numpy(const Tensor& tensor) {
-  const int rank = static_cast<int>(tensor.shape().size());
-  npy_intp strides[kMaxRank];
-  for (int axis = 0; axis < rank; ++axis) {
-    strides[axis] = tensor.strides()[axis] * size_of(tensor.dtype());
-  }
-  nb::object array = checked(
-      PyArray_NewFromDescr(&PyArray_Type, descriptor_of(tensor.dtype()), rank,
-                           tensor.shape().data(), strides, detail::TensorAccess::address(tensor),
-                           tensor.is_read_only() ? 0 : NPY_ARRAY_WRITEABLE, nullptr));
-  // With no address, the tensor is empty, and the array owns what NumPy has allocated for it.
-  if (detail::TensorAccess::address(tensor) != nullptr &&
-      PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()), new_memory(tensor)) <
-          0) {
-    throw nb::python_error();
-  }
-  return array;
+  return array_in(new_memory(detail::TensorAccess::owner(tensor)), tensor);
+}
+
+Tensor empty_numpy(const TensorSpec& spec, nb::object& array) {
+  nb::object memory = memory_of_size(detail::byte_count(spec.shape, spec.dtype));
+  Tensor view = detail::TensorAccess::trusted_view(
+      reinterpret_cast<Memory*>(memory.ptr())->owner.get(), spec.dtype, spec.shape.size(),
+      spec.shape.data(), spec.strides.data(), Device::cpu(), false);
+  array = array_in(std::move(memory), view);
+  return view;
 }
 
 }  // namespace tiledag::python

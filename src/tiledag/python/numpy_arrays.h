@@ -19,5 +19,7 @@ Tensor view_of_numpy(PyObject* array, DType dtype);
 
 /// Shares a CPU tensor's memory.
 nb::object to_numpy(const Tensor& tensor);
+/// Sets `array` to a new one of a dense layout, and gives a view of it.
+Tensor empty_numpy(const TensorSpec& spec, nb::object& array);
 
 }  // namespace tiledag::python

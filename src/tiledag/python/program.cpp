@@ -185,9 +185,9 @@ class Invocation {
     const bool asks_library =
         device_.is_cuda() || (outputs == nullptr && first_.kind != Kind::numpy);
     const auto kept = asks_library ? call->shared_from_this() : nullptr;
-    std::vector<Tensor> made;
+    StackVector<Tensor, detail::kMaxOperands> made;
     if (outputs == nullptr) {
-      made = add_results(*call);
+      for (const TensorSpec& spec : call->outputs()) made.append([&] { return add_result(spec); });
       written = made;
     }
     const NewArray temporaries = library_temporaries(call->temporary_bytes());
@@ -242,18 +242,6 @@ class Invocation {
     return library_bytes(bytes);
   }
 
-  std::vector<Tensor> add_results(const detail::CompiledCall& call) {
-    std::vector<Tensor> made;
-    if (first_.kind == Kind::numpy) {
-      made = call.new_outputs(nullptr);
-      for (const Tensor& tensor : made) outputs_.push_back(to_numpy(tensor));
-    } else {
-      made.reserve(count_);
-      for (const TensorSpec& spec : call.outputs()) made.push_back(add_result(spec));
-    }
-    return made;
-  }
-
   /// Adds an array of the first one's kind to outputs_, and gives a view of it.
   Tensor add_result(const TensorSpec& spec) {
     using detail::TensorAccess;
@@ -261,6 +249,9 @@ class Invocation {
       return TensorAccess::trusted_view(data, spec.dtype, spec.shape.size(), spec.shape.data(),
                                         spec.strides.data(), device_, false);
     };
+    if (first_.kind == Kind::numpy) {
+      return empty_numpy(spec, outputs_.append([] { return nb::object(); }));
+    }
     if (first_.kind == Kind::torch) {
       auto [object, data] = empty_torch(spec);
       outputs_.push_back(std::move(object));
@@ -272,10 +263,6 @@ class Invocation {
                                  view_at(data),
                                  TensorAccess::owner(nb::cast<const PythonTensor&>(memory).tensor))
                            : TensorAccess::allocate(spec, bytes, stream_);
-    if (first_.kind == Kind::numpy) {
-      outputs_.push_back(to_numpy(tensor));
-      return tensor;
-    }
     const PythonTensor* first = first_tensor();
     const nb::object stream_owner = first != nullptr ? first->stream_owner : nb::object();
     outputs_.push_back(nb::cast(PythonTensor{.tensor = outlived_by(tensor, stream_owner),
