@@ -35,22 +35,16 @@ def run_tracked(
         return _torch_operator.run(program, arrays, numbers, out)
     for array in (*arrays, *written):
         refuse_tangent(array, name)
-    tracked = _tracked_outputs(program, arrays) if torch.is_grad_enabled() else set()
-    seen = [
-        (output, arrays[number])
-        for output, number in enumerate(program.writes)
-        if number >= 0 and output not in program.hidden_writes
-    ]
-    seen += [
-        pair for pair in zip(program.results, each_of(out), strict=False) if pair[1] is not None
-    ]
-    if torch.is_grad_enabled() and any(i in tracked or _requires_grad(x) for i, x in seen):
-        raise Error(
-            f"{name}: autograd cannot follow a write in place, and a tensor here requires grad; "
-            "write under torch.no_grad(), or return the new value"
-        )
-    new = [i for i in program.results if program.writes[i] < 0]
-    if tracked.isdisjoint(new):
+    if not torch.is_grad_enabled():
+        return program.run(arrays, numbers, out, tracked=False)
+    # For each output, a bit for each tensor that requires grad, and that its gradient reaches.
+    wanted = sum([1 << number for number, array in enumerate(arrays) if _requires_grad(array)])
+    paths = [inputs & wanted for inputs in program.graph.gradient_paths()]
+    if written:
+        _refuse_writes_in_sight(program, arrays, out, paths)
+        paths = [0 if i >= 0 else inputs for i, inputs in zip(program.writes, paths, strict=True)]
+    reached = [paths[output] for output in program.results]
+    if not any(reached):
         return program.run(arrays, numbers, out, tracked=False)
     if out is not None:
         raise Error(f"{name}: autograd cannot follow a call with out=; leave that out")
@@ -59,20 +53,33 @@ def run_tracked(
             f"{name}: a tensor requires grad, but the result would be a "
             f"{type(arrays[0]).__name__}, as the first array is; pass that as a PyTorch tensor"
         )
-    pairs = zip(program.results, Tiledag.apply(program, numbers, *arrays), strict=True)
-    results = tuple(arrays[program.writes[i]] if x is None else x for i, x in pairs)
+    results = Tiledag.apply((program, numbers, reached, written), *arrays)
+    if written:
+        pairs = zip(program.results, results, strict=True)
+        results = tuple(arrays[program.writes[i]] if x is None else x for i, x in pairs)
     return results if program.returns_tuple else results[0]
 
 
-def _tracked_outputs(program: _core.Program, arrays: Sequence[Any]) -> set[int]:
-    """Those that have a gradient with respect to a tensor that requires one."""
-    wanted = sum(1 << number for number, array in enumerate(arrays) if _requires_grad(array))
-    return {output for output, paths in enumerate(program.graph.gradient_paths()) if paths & wanted}
+def _refuse_writes_in_sight(
+    program: _core.Program, arrays: Sequence[Any], out: Any, paths: Sequence[int]
+) -> None:
+    destinations = {i: arrays[number] for i, number in enumerate(program.writes) if number >= 0}
+    for output in program.hidden_writes:
+        del destinations[output]
+    destinations |= {
+        i: x for i, x in zip(program.results, each_of(out), strict=False) if x is not None
+    }
+    if any(paths[output] or _requires_grad(array) for output, array in destinations.items()):
+        raise Error(
+            f"{program.graph.name}: autograd cannot follow a write in place, and a tensor here "
+            "requires grad; write under torch.no_grad(), or return the new value"
+        )
 
 
 def refuse_tangent(value: object, who: str) -> None:
-    unpack = torch.autograd.forward_ad.unpack_dual
-    if isinstance(value, torch.Tensor) and unpack(value).tangent is not None:
+    mode = torch.autograd.forward_ad
+    is_possible = mode._current_level >= 0 and isinstance(value, torch.Tensor)
+    if is_possible and mode.unpack_dual(value).tangent is not None:
         raise Error(f"{who}: has no forward-mode derivative; use the backward mode")
 
 
@@ -80,44 +87,38 @@ class Tiledag(torch.autograd.Function):  # type: ignore[misc]
     """Saves the inputs alone. The backward program is differentiated in its turn."""
 
     @staticmethod
-    def forward(ctx: Any, program: _core.Program, numbers: Sequence[Any], *arrays: Any) -> Any:
+    def forward(ctx: Any, call: Any, *arrays: Any) -> Any:
+        ctx.program, ctx.numbers, ctx.reached, written = call
         # The backward pass needs the old contents of what is written. Autograd would not see a
         # later write to another library's array.
-        written = [arrays[number] for number in program.writes if number >= 0]
-        kept = [
-            _copy_of(x)
-            if not isinstance(x, torch.Tensor) or any(_core.shared_by(x, y) for y in written)
-            else x
-            for x in arrays
-        ]
-        pairs = zip(
-            program.results, each_of(program.run(arrays, numbers, tracked=False)), strict=True
-        )
-        results = tuple(x if program.writes[output] < 0 else None for output, x in pairs)
-        ctx.program, ctx.numbers = program, numbers
-        ctx.others = [None if isinstance(x, torch.Tensor) else x for x in kept]
-        ctx.save_for_backward(*(x if isinstance(x, torch.Tensor) else None for x in kept))
+        ctx.others = [None if isinstance(x, torch.Tensor) else _copy_of(x) for x in arrays]
+        saved = [x if other is None else None for x, other in zip(arrays, ctx.others, strict=True)]
+        for number, x in enumerate(saved if written else ()):
+            if x is not None and any(_core.shared_by(x, each) for each in written):
+                saved[number] = x.clone()
+        results = each_of(ctx.program.run(arrays, ctx.numbers, tracked=False))
+        ctx.save_for_backward(*saved)
         ctx.set_materialize_grads(False)
-        tracked = _tracked_outputs(program, arrays)
-        pairs = zip(program.results, results, strict=True)
-        ctx.mark_non_differentiable(*(x for i, x in pairs if x is not None and i not in tracked))
+        if not all(ctx.reached):
+            # An argument that is returned stays out of autograd's hands.
+            results = tuple(None if any(x is each for each in written) else x for x in results)
+            pairs = zip(results, ctx.reached, strict=True)
+            ctx.mark_non_differentiable(*(x for x, inputs in pairs if x is not None and not inputs))
         return results
 
     @staticmethod
     def backward(ctx: Any, *gradients: Any) -> Any:
         given = [place for place, gradient in enumerate(gradients) if gradient is not None]
-        wanted = [number for number, needs in enumerate(ctx.needs_input_grad[2:]) if needs]
         found = {}
         if given:
             pairs = zip(ctx.saved_tensors, ctx.others, strict=True)
             arrays = [other if saved is None else saved for saved, other in pairs]
-            paths = ctx.program.graph.gradient_paths()
-            reached = functools.reduce(operator.or_, (paths[ctx.program.results[i]] for i in given))
-            wanted = [number for number in wanted if reached >> number & 1]
+            reached = functools.reduce(operator.or_, [ctx.reached[place] for place in given])
+            wanted = [number for number in range(len(arrays)) if reached >> number & 1]
             program = backward_of(ctx.program, given, wanted)
             dense = [_arrays.readable(_dense(gradients[place]), "backward") for place in given]
             found = dict(zip(wanted, program.run(dense + arrays, ctx.numbers), strict=True))
-        return None, None, *(found.get(number) for number in range(len(ctx.others)))
+        return None, *map(found.get, range(len(ctx.others)))
 
 
 def _dense(gradient: Any) -> Any:
@@ -125,6 +126,4 @@ def _dense(gradient: Any) -> Any:
 
 
 def _copy_of(array: Any) -> Any:
-    if isinstance(array, torch.Tensor):
-        return array.clone()
     return copy_of(array) if isinstance(array, _core.Tensor) else array.copy()

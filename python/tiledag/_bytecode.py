@@ -2,12 +2,16 @@
 
 import dis
 import functools
+import itertools
 import types
 from collections.abc import Iterator
 from typing import NamedTuple
 
 #: A global and the attributes that follow it, such as ("np", "linalg", "norm").
 Chain = tuple[str, ...]
+
+#: They stand among the attributes of code that has such a test of identity.
+IS_BOOL, IS_VARIABLE = "is True", "is other"
 
 _LOADS_ATTRIBUTE = {"LOAD_ATTR", "LOAD_METHOD"}
 _NAMES_ATTRIBUTE = {
@@ -29,8 +33,7 @@ class Names(NamedTuple):
 
 @functools.lru_cache(maxsize=1024)
 def _instructions_of(code: types.CodeType) -> list[dis.Instruction]:
-    listed = dis.get_instructions(code) if code.co_names else ()
-    return [each for each in listed if each.opname != "EXTENDED_ARG"]
+    return [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
 
 
 def _chains_in(code: types.CodeType) -> Iterator[tuple[dis.Instruction, Chain, bool]]:
@@ -57,13 +60,17 @@ def names_in(code: types.CodeType) -> Names:
     """With those of the functions that it defines."""
     chains = [(chain, is_called) for _, chain, is_called in _chains_in(code)]
     stored, attributes, imports = set(), set(), set()
-    for instruction in _instructions_of(code):
+    for before, instruction in itertools.pairwise(_instructions_of(code)):
         if instruction.opname in ("STORE_GLOBAL", "DELETE_GLOBAL"):
             stored.add(instruction.argval)
         elif instruction.opname == "IMPORT_NAME":
             imports.add(instruction.argval)
         elif instruction.opname in _NAMES_ATTRIBUTE:
             attributes.add(instruction.argval)
+        elif instruction.opname == "IS_OP" and type(before.argval) is bool:
+            attributes.add(IS_BOOL)
+        elif instruction.opname == "IS_OP" and before.opname.startswith("LOAD_FAST"):
+            attributes.add(IS_VARIABLE)
         elif instruction.opname == "MATCH_CLASS":
             attributes.add("getattr")
         elif instruction.opname.startswith("FORMAT_") or instruction.argrepr in ("%", "%="):

@@ -1,6 +1,7 @@
 """The trace of one call of a user's function, or of an operator that has its library's rules."""
 
 import enum
+import functools
 import os
 import sys
 import traceback
@@ -31,6 +32,11 @@ class _Shared(enum.IntEnum):
     ALL = 2
 
 
+def _is_mutable(cls: type) -> bool:
+    """For NumPy's scalars and the arrays of JAX and Dask, += only rebinds a name."""
+    return cls is _core.Tensor or getattr(cls, "__iadd__", None) is not None
+
+
 def _fingerprint(array: Any) -> object:
     if _arrays.is_torch(array):
         return None if array.is_inference() else array._version
@@ -45,6 +51,8 @@ class CallTrace(Trace):
         self.unseen = ""
         #: Whether its library's rules have changed nothing.
         self.has_own_rules = True
+        #: Whether an array that is passed twice has one stand-in. No other call can reuse that.
+        self.keeps_identities = False
         self.device_type = "cpu"
         self._request = request
         self._had_grad = is_grad_enabled()
@@ -59,6 +67,9 @@ class CallTrace(Trace):
         #: By the number of each input that the function could change behind our back.
         self._fingerprints: dict[int, object] = {}
         self._knowns: list[Known] = []
+        #: The inputs that are detached views, and those that the prelude makes for the kernel.
+        self._detached_inputs: set[int] = set()
+        self._temporaries: set[int] = set()
 
     def __exit__(self, *error: object) -> None:
         """No cycle may keep the caller's arrays alive."""
@@ -73,9 +84,12 @@ class CallTrace(Trace):
     ) -> list[Any]:
         """For the call's arguments."""
         made: list[Any] = []
+        inputs: dict[int, Traced] = {}
         for name, value in zip(names, values, strict=True):
             if _arrays.is_array(value):
                 made.append(self._add_input(name, value, self._request.class_of(value)))
+                if self.keeps_identities:
+                    made[-1] = inputs.setdefault(id(value), made[-1])
             elif _arrays.is_number(value):
                 made.append(self.prelude.number(len(self._numbers), name, value))
                 self._add_number(made[-1])
@@ -90,15 +104,20 @@ class CallTrace(Trace):
             self.library = library_of(cls)
             plain = {Library.NUMPY: ("numpy", "ndarray"), Library.TORCH: ("torch", "Tensor")}
             module, base = plain.get(self.library, ("", ""))
-            is_plain = _arrays.derives_from(cls, module, base)
+            is_plain = _arrays.derives_from(cls, module, base) and _is_mutable(cls)
             self._array_class = getattr(sys.modules[module], base) if is_plain else cls
             self.device_type = "cuda" if _arrays.is_torch(array) and array.is_cuda else "cpu"
         traced = self.input(name, dtype, len(shape), cls)
         self._arrays.append(array)
-        for number in self._written:
-            if self._are_one(len(self._arrays) - 1, number):
-                traced._held = self._inputs[number][1]._held.with_gradient_of(traced._held)
+        for written, is_hidden in self._written.items():
+            if self._are_one(len(self._arrays) - 1, written):
+                self._update_alias(len(self._arrays) - 1, written, is_hidden)
         return traced
+
+    def _update_alias(self, number: int, written: int, is_hidden: bool) -> None:
+        alias, value = self._inputs[number][1], self._inputs[written][1]._held
+        is_apart = is_hidden or not self._detached_inputs.isdisjoint((number, written))
+        alias._held = value.with_gradient_of(alias._held) if is_apart else value
 
     def _are_one(self, other: int, written: int) -> bool:
         """Whether two inputs are the same elements."""
@@ -116,7 +135,8 @@ class CallTrace(Trace):
         self._knowns.append(known)
 
     def are_integers(self, sources: frozenset[int | None]) -> bool:
-        return all(i is not None and hasattr(self._numbers[i], "__index__") for i in sources)
+        numbers = [None if i is None else self._numbers[i] for i in sources]
+        return bool(numbers) and all(hasattr(number, "__index__") for number in numbers)
 
     def class_of(self, value: _core.Value) -> type:
         if value.is_number:
@@ -127,7 +147,7 @@ class CallTrace(Trace):
         return self._array_class
 
     def is_mutable(self, traced: Traced) -> bool:
-        return not traced._is_number and not _arrays.derives_from(traced._class, "numpy", "generic")
+        return not traced._is_number and _is_mutable(traced._class)
 
     def device(self) -> Any:
         device = getattr(self._arrays[0], "device", "cpu")
@@ -166,7 +186,9 @@ class CallTrace(Trace):
             self.prelude.steps.add_operand(self.prelude.place_of(known), known._real)
             self._computed_from |= known._sources
         else:
-            readable = Conversion(self.name).readable(known._real)
+            readable, number = Conversion(self.name).readable(known._real), len(self._arrays)
+            self._detached_inputs |= {number} if known._is_detached else set()
+            self._temporaries |= {number} if known._is_new else set()
             known._traced = self._add_input(known._name, known._real, known._class, readable)
             self._computed_from |= known._sources
             if not self.prelude.steps.add_operand(self.prelude.place_of(known), known._real):
@@ -268,25 +290,34 @@ class CallTrace(Trace):
     ) -> Any:
         """Where all the stand-ins are known, the function itself is called."""
         stand_ins = list(stand_ins_among((*args, *kwargs.values())))
+        in_kernel = functools.partial(super().call, function, name, form, args, kwargs)
+        once = functools.partial(self.prelude.evaluate_once, function, name, args, kwargs)
         if any(type(x) is Traced for x in stand_ins):
-            return super().call(function, name, form, args, kwargs)
+            return in_kernel()
         if self.is_finished:
-            return self.prelude.evaluate_once(function, name, args, kwargs)
-        destinations = _purity.destinations_of(name, args, kwargs)
+            return once()
         is_stale = name not in _purity.DESCRIBE_ARRAYS and any(map(self._was_written, stand_ins))
-        must_join = is_stale or name == "dropout" or any(map(is_stand_in, destinations))
-        if form and must_join:
-            return super().call(function, name, form, args, kwargs)
-        is_pure = not destinations and (is_pure or _purity.is_pure_on_arrays(name))
-        if is_stale and not is_pure:
-            return super().call(function, name, None, args, kwargs)
-        evaluate = self.prelude.evaluate if is_pure else self.prelude.evaluate_once
-        result = evaluate(function, name, args, kwargs)
+        is_pure = is_pure or _purity.is_pure_on_arrays(name)
+        if (is_stale and (form or not is_pure)) or name == "dropout":
+            return in_kernel()
+
+        # The prelude runs before the kernel, and may run twice. So it writes only what it has made.
+        destinations = _purity.destinations_of(name, args, kwargs)
+        if not all(map(self._is_preludes_own, destinations)):
+            return in_kernel() if form and any(map(is_stand_in, destinations)) else once()
+        if not is_pure or (destinations and self._is_out_of_autograds_sight()):
+            return once()
+        result = self.prelude.evaluate(function, name, args, kwargs)
         if is_stale and not _core.shared_by(real_of(result), stand_ins[0]._real):
-            return super().call(function, name, None, args, kwargs)  # only a view is up to date
-        if is_pure and self._is_out_of_autograds_sight():
-            return self._detached(result, stand_ins)
-        return result
+            return in_kernel()  # which refuses it, as only a view would be up to date
+        return self._detached(result, stand_ins) if self._is_out_of_autograds_sight() else result
+
+    def is_input(self, array: KnownArray) -> bool:
+        """Whether the kernel has been given any of its memory."""
+        return any(_core.shared_by(array._real, each) for each in self._arrays)
+
+    def _is_preludes_own(self, array: Any) -> bool:
+        return type(array) is KnownArray and array._is_new and not self.is_input(array)
 
     def _detached(self, result: Any, operands: list[Any]) -> Any:
         """The prelude runs with grad as the caller has it."""
@@ -297,6 +328,12 @@ class CallTrace(Trace):
             return result
         return self.prelude.evaluate(result._class.detach, "detach", (result,), {})
 
+    def has_no_contents(self, value: Any) -> bool:
+        """Whether the real value of a stand-in will never be there."""
+        if type(value) is Traced:
+            return value._trace is self
+        return bool(value._is_new and self._was_written(value))
+
     def _was_written(self, known: Known) -> bool:
         """The kernel writes after the prelude has run, so the real array is then out of date."""
         written = (self._arrays[number] for number in self._written)
@@ -305,16 +342,19 @@ class CallTrace(Trace):
     def _store(self, traced: Traced, value: _core.Value, is_hidden: bool) -> None:
         if any(traced is captured for captured in self._captured.values()):
             raise self.refusal(
-                "a traced value cannot be written to an array that the function makes, or reaches "
-                "by way of a class or a library; write x = x + y, or pass the array as an argument"
+                "a traced value cannot be written to this array, as other code may read it unseen; "
+                "write x = x + y, or pass the array as an argument"
             )
         super()._store(traced, value, is_hidden)
         # An array that came in twice is written once.
         for written in [i for i in self._written if self._inputs[i][1] is traced]:
-            for number, (_, alias) in enumerate(self._inputs):
+            for number in range(len(self._inputs)):
                 if number != written and self._are_one(number, written):
-                    alias._held = value.with_gradient_of(alias._held)
+                    self._update_alias(number, written, is_hidden)
                     self._written[written] &= self._written.pop(number, True)
+
+    def _writes(self) -> list[int]:
+        return sorted(self._written.keys() - self._temporaries)
 
     def resolved(self, returned: Any, guards: _core.Guards | None) -> Resolved:
         """Ends the trace. `guards` watch the Python state that the function can have read."""

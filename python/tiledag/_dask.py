@@ -26,6 +26,12 @@ Shape = tuple[int, ...]
 Labels = list[int]
 
 
+class _Unwritable(np.ndarray):
+    """Stands for a Dask array, whose += rebinds a name."""
+
+    __iadd__ = None  # type: ignore[assignment]
+
+
 class _Placed(NamedTuple):
     """A node whose value depends on where a block is, or on the size of the whole."""
 
@@ -199,6 +205,7 @@ def apply(function: Function, args: Args, kwargs: Kwargs, out: Any) -> Any:
         if np.isnan(value.shape).any():
             raise Error(f"{name}: a Dask array's sizes are unknown; call compute_chunk_sizes()")
         empty = np.broadcast_to(np.empty((), value.dtype.newbyteorder("=")), value.shape)
+        empty = empty.view(_Unwritable)
         originals[id(empty)] = value
         return empty
 

@@ -163,7 +163,8 @@ def like(array: Any, result: Tensor, who: str) -> Any:
     if not hasattr(library, "from_dlpack"):
         return result
     made = library.from_dlpack(result)
-    if _library_of(array) == "jax" and result.dtype != getattr(made, "dtype", result.dtype):
+    is_wide = _library_of(array) == "jax" and result.dtype.name.endswith("64")
+    if is_wide and made.dtype.itemsize < 8:
         _refuse_narrowing(result, made, who)
     return made
 

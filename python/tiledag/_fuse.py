@@ -17,7 +17,8 @@ from collections.abc import Callable, Iterator
 from typing import Any, Literal, overload
 
 from . import _core, _pickled_code, _pickles, _trace
-from ._arrays import is_array, is_number
+from ._arrays import derives_from, is_array, is_number
+from ._bytecode import IS_BOOL, IS_VARIABLE
 from ._call_trace import CallTrace
 from ._conversion import each_of
 from ._core import Error
@@ -31,7 +32,7 @@ Math = Literal["exact", "fast"]
 
 # By then, tracing has cost more than compiling did.
 _TRACES_BEFORE_WARNING = 32
-_STAND_IN = re.compile(r"\b(Traced|Known|KnownArray|_Extent)\b")
+_STAND_IN = re.compile(r"\b(Traced|Known|KnownArray|_Extent)\b|<traced \w+ of \w+>")
 _versions = itertools.count()
 _AT_LINE = "\n  at "
 
@@ -120,6 +121,8 @@ class Fused(Function):
 
     def _resolve(self, args: Args, kwargs: Kwargs, request: Request) -> Resolved:
         names, values = (*self._parameter_names(len(args)), *kwargs), values_of(args, kwargs)
+        for value in values:
+            _refuse_other_arithmetic(request.class_of(value), self.__name__)
         pairs = zip(names, values, strict=True)
         # Before the function runs, since it may itself change what it reads.
         reach = Reach(
@@ -131,6 +134,9 @@ class Fused(Function):
             _with_users_line(graph_name),
             CallTrace(graph_name, request, self._math == "fast") as trace,
         ):
+            trace.prelude.pins_bools = reach.uses(IS_BOOL)
+            if reach.uses(IS_VARIABLE) and sum(map(is_array, values)) > 1:
+                trace.keeps_identities, trace.unseen = True, "an `is` that may compare two arrays"
             shadow = Shadow(reach, trace)
             given = trace.stand_ins_for(names, values, shadow.of)
             for setting in reach.settings:
@@ -141,7 +147,7 @@ class Fused(Function):
                 named = dict(zip(kwargs, given[len(args) :], strict=True))
                 returned = shadow.of(self.__wrapped__)(*given[: len(args)], **named)
             finally:
-                shadow.write_back()
+                has_changed = shadow.write_back()
             call = trace.resolved(returned, reach.guards)
 
         self._last_graph = call.program.graph
@@ -150,7 +156,7 @@ class Fused(Function):
             unseen = "a generator or a setting that it changes"
         if unseen:
             self._warn_if_repeated(unseen)
-        if not unseen and reach.is_unchanged():  # it or another thread may have changed a value
+        if not unseen and not has_changed:
             return call
         if call.program not in self._recent:
             self._recent.append(call.program)
@@ -216,6 +222,14 @@ def _has_parameter_out(function: Callable[..., Any]) -> bool:
         return "out" in inspect.signature(function).parameters
     except (TypeError, ValueError):  # a builtin with no signature
         return False
+
+
+def _refuse_other_arithmetic(cls: Any, who: str) -> None:
+    """Such as that of np.matrix, whose * is a matrix product, or of an array with units."""
+    if derives_from(cls, "numpy", "ndarray"):
+        plain = sys.modules["numpy"].ndarray
+        if cls.__mul__ is not plain.__mul__ or cls.__array_ufunc__ is not plain.__array_ufunc__:
+            raise Error(f"{who}: a {cls.__name__} has arithmetic of its own; pass np.asarray(x)")
 
 
 def _grad_on() -> Any:

@@ -24,7 +24,7 @@ from typing import Any, NamedTuple
 from . import _arrays, _core
 from ._bytecode import Chain, names_in
 from ._core import Watch
-from ._purity import is_library, is_pure, package_of, setting_of
+from ._purity import MAKERS, is_library, is_pure, package_of, setting_of
 
 # Past this many objects, checking them would cost about as much as tracing.
 _MOST_OBJECTS = 4000
@@ -179,6 +179,9 @@ class Reach:
             self._give_up(f"more than {_MOST_OBJECTS} objects")
         self.guards.let_go_of(x for x in self._watched_whole if x is not function)
 
+    def uses(self, name: str) -> bool:
+        return name in self._attributes
+
     def is_unchanged(self) -> bool:
         return self._listed.hold() and self.guards.hold()
 
@@ -263,7 +266,9 @@ class Reach:
         if (setting := setting_of(thing)) and setting not in self.settings:
             self.settings.append(setting)
         name = getattr(thing, "__name__", "")
-        self.may_draw |= name in ("dropout", "Tensor")
+        self.may_draw |= name in ("dropout", "Tensor") or (
+            setting is not None and name in MAKERS["torch"]
+        )
         if not (is_known := is_pure(thing)):
             self._give_up(f"{getattr(thing, '__module__', None)}.{name}".removeprefix("None."))
         return is_known

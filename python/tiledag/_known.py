@@ -14,7 +14,14 @@ from typing import Any
 
 from . import _arrays, _core
 from ._purity import DESCRIBE_ARRAYS
-from ._stand_in import MissingAttribute, StandIn, is_stand_in, python_operator, stand_ins_among
+from ._stand_in import (
+    MissingAttribute,
+    StandIn,
+    is_array_operand,
+    is_stand_in,
+    python_operator,
+    stand_ins_among,
+)
 
 _SYMBOLS = {
     "add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**",
@@ -28,7 +35,18 @@ _MOST_OPERANDS = 16
 class Known(StandIn):
     """A number."""
 
-    __slots__ = ("_class", "_fetch", "_name", "_place", "_real", "_sources", "_trace", "_traced")
+    __slots__ = (
+        "_class",
+        "_fetch",
+        "_is_detached",
+        "_is_new",
+        "_name",
+        "_place",
+        "_real",
+        "_sources",
+        "_trace",
+        "_traced",
+    )
     _is_number = True
     #: Its place in the prelude. `_fetch` adds the steps, the first time that it is needed.
     _place: int | None
@@ -47,6 +65,10 @@ class Known(StandIn):
         self._trace, self._real, self._class, self._name = trace, real, type(real), name
         self._fetch, self._sources = fetch, sources
         self._place = self._traced = None
+        #: Whether the prelude makes its memory anew at each call.
+        self._is_new = False
+        #: Whether autograd keeps it apart from the array that it is a view of.
+        self._is_detached = False
 
     def _call(self, function: Any, *args: Any) -> Any:
         return self._trace.prelude.evaluate(function, function.__name__, args, {})
@@ -55,7 +77,7 @@ class Known(StandIn):
         def form(*operands: Any) -> Any:
             return self._trace.operate(python_name, operands)
 
-        function = python_operator(python_name)
+        function = python_operator(python_name) if len(operands) < 3 else pow
         return self._trace.call(function, function.__name__, form, operands, {}, is_pure=True)
 
     def _operate_in_place(self, python_name: str, other: Any) -> Any:
@@ -103,7 +125,7 @@ class Known(StandIn):
 
     def _read_out(self, number: Any) -> Any:
         """For code that needs the real thing. The kernel would be compiled for each value."""
-        if None not in self._sources and not self._trace.is_finished:
+        if self._sources and None not in self._sources and not self._trace.is_finished:
             raise self._trace.refusal(
                 f"{self._name} is a run-time number, which this function cannot take; use Python's "
                 "operators, math's and NumPy's functions or tiledag's operators on it, or compute "
@@ -152,9 +174,11 @@ class KnownArray(Known):
     _is_number = False
 
     def _operate_in_place(self, python_name: str, other: Any) -> Any:
-        if self._trace.is_finished:
-            return python_operator(f"i{python_name}")(self._real, other)
-        return self._trace.assign(self, self._trace.operate(python_name, (self, other)))
+        def form(array: Any, other: Any) -> Any:
+            return self._trace.assign(array, self._trace.operate(python_name, (array, other)))
+
+        function = python_operator(f"i{python_name}")
+        return self._trace.call(function, function.__name__, form, (self, other), {}, is_pure=True)
 
     def _call_method(self, method: Any, name: str, args: Any, kwargs: Any) -> Any:
         form = self._trace.method_form(name)
@@ -184,13 +208,11 @@ class KnownArray(Known):
         return self._trace.call(operator.getitem, "getitem", None, (self, index), {})
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        items = index if type(index) is tuple else (index,)
-        if all(x is None or x is ... or not _arrays.is_array(real_of(x)) for x in items):
-            part = self[items if any(x is ... for x in items) else (*items, ...)]
-            if _core.shared_by(real_of(part), self._real):
-                self._trace.fill(part, value)
-                return
-        self._trace.call(operator.setitem, "setitem", _set_item, (self, index, value), {})
+        is_whole = index is ... or (type(index) is slice and index == slice(None))
+        is_traced = any(not issubclass(type(x), Known) for x in stand_ins_among((index, value)))
+        # For a part, a write in the kernel would keep the function from reading the whole.
+        form = _set_item if is_whole or is_traced or self._trace.is_input(self) else None
+        self._trace.call(operator.setitem, "setitem", form, (self, index, value), {}, is_pure=True)
 
     def __len__(self) -> int:
         return int(self._call(len, self))
@@ -208,10 +230,20 @@ class KnownArray(Known):
         return operator.index(self._call(operator.index, self))
 
     def _pinned(self, convert: Callable[[Any], Any]) -> Any:
-        return self._trace.call(convert, "Python's conversion", None, (self,), {})
+        return self._trace.call(convert, "a conversion", None, (self,), {})
+
+    def __hash__(self) -> int:
+        hash(self._real)  # NumPy's arrays have none
+        return id(self)
+
+    def __buffer__(self, flags: int) -> memoryview:
+        return memoryview(self.__array__())
 
     def __array__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._pinned(lambda real: real.__array__(*args, **kwargs))
+        import numpy
+
+        # Not its stand-in again, which is what the trace gives for the same array.
+        return real_of(self._pinned(lambda real: numpy.asarray(real, *args, **kwargs)))
 
     def __dlpack__(self, **options: Any) -> Any:
         return self._pinned(lambda real: real.__dlpack__(**options))
@@ -226,6 +258,12 @@ class KnownArray(Known):
 
 
 def _set_item(array: KnownArray, index: Any, value: Any) -> None:
+    items = index if type(index) is tuple else (index,)
+    if not any(map(is_array_operand, items)):
+        part = array[items if any(x is ... for x in items) else (*items, ...)]
+        if _core.shared_by(real_of(part), array._real):
+            array._trace.fill(part, value)
+            return
     array._trace.traced(array)[index] = value
 
 
@@ -248,15 +286,13 @@ def _is_readable(value: object) -> bool:
     return _core.kind_of(value) <= _arrays.Kind.TENSOR
 
 
-def _replaced(value: Any, change: Callable[[Any], Any]) -> Any:
-    """With each stand-in changed, however deep it lies."""
-    if is_stand_in(value):
-        return change(value)
-    if not any(True for _ in stand_ins_among([value])):
-        return value
+def _with_reals(value: Any) -> Any:
+    """In place of its stand-ins, however deep they lie."""
+    if is_stand_in(value) or not any(True for _ in stand_ins_among([value])):
+        return real_of(value)
     if type(value) is slice:
-        return slice(*(_replaced(x, change) for x in (value.start, value.stop, value.step)))
-    return (list if type(value) is list else tuple)(_replaced(x, change) for x in value)
+        return slice(*map(_with_reals, (value.start, value.stop, value.step)))
+    return (list if type(value) is list else tuple)(map(_with_reals, value))
 
 
 def _name_of(name: str, operands: Sequence[Any]) -> str:
@@ -279,6 +315,8 @@ class Prelude:
         self.pinned: set[int] = set()
         #: Any other value that it depends on, and that a stored graph would therefore freeze.
         self.frozen = ""
+        #: For code that tests `is True`, which only a real bool passes.
+        self.pins_bools = False
         self._trace = trace
         self._numbers: dict[tuple[Any, ...], Any] = {}
         self._settings: set[tuple[Any, ...]] = set()
@@ -292,6 +330,11 @@ class Prelude:
         return Known(self._trace, real, name, fetch, frozenset([index]))
 
     def place_of(self, value: Any) -> int:
+        if not is_stand_in(value) and any(True for _ in stand_ins_among([value])):
+            is_slice = type(value) is slice
+            items = (value.start, value.stop, value.step) if is_slice else value
+            make = slice if is_slice else _list_of if type(value) is list else _tuple_of
+            return self.steps.call(make, list(map(self.place_of, items)), (), make(*items))
         if not is_stand_in(value):
             # The function may go on to change a list, or an array that it has made.
             is_mutable = type(value) is list or _core.kind_of(value) == _arrays.Kind.NUMPY
@@ -320,7 +363,7 @@ class Prelude:
             self.pinned |= known._sources
         else:
             self.steps.pin(self.place_of(known), known._real)
-            self.frozen = self.frozen or known._name
+            self.frozen = self.frozen or (known._name if known._sources else "")
         return known._real
 
     def check(self, condition: Any) -> bool:
@@ -331,12 +374,9 @@ class Prelude:
 
     def evaluate(self, function: Any, name: str, args: Any, kwargs: Any) -> Any:
         """Calls a pure function on known values."""
-        if self._trace is None or len(args) + len(kwargs) > _MOST_OPERANDS:
+        operands = (*args, *kwargs.values())
+        if self._trace is None or _longest_of(operands) > _MOST_OPERANDS:
             return self.evaluate_once(function, name, args, kwargs)
-        given = (*args, *kwargs.values())
-        if any(not x._is_number for x in stand_ins_among(x for x in given if not is_stand_in(x))):
-            return self.evaluate_once(function, name, args, kwargs)
-        operands = [x if is_stand_in(x) else _replaced(x, self.pin) for x in given]
         key = None
         if all(_is_scalar(real_of(x)) for x in operands):
             identities = (id(x) if is_stand_in(x) else (type(x), repr(x)) for x in operands)
@@ -344,20 +384,25 @@ class Prelude:
             if key in self._numbers:
                 return self._numbers[key][0]
 
-        reals = [real_of(x) for x in operands]
-        result = function(*reals[: len(args)], **dict(zip(kwargs, reals[len(args) :], strict=True)))
         places = [self.place_of(x) for x in operands]
+        result = _called(function, args, kwargs)
         place = self.steps.call(function, places, tuple(kwargs), result)
-        if result is None or name in DESCRIBE_ARRAYS:
+        if result is None or name in DESCRIBE_ARRAYS or (type(result) is bool and self.pins_bools):
             self.steps.pin(place, result)
+            if type(result) is bool and name not in DESCRIBE_ARRAYS:
+                self.frozen = self.frozen or _name_of(name, operands)
             return result
-        for operand in operands:
-            if operand is not result and real_of(operand) is result and _is_readable(result):
-                is_same = self.steps.call(operator.is_, [place, operand._place], (), True)
-                self.steps.pin(is_same, True)  # such as w.float() of an f32
-                return operand
-        sources = frozenset().union(*(x._sources for x in operands if is_stand_in(x)))
+        if (same := _stand_in_of(result, operands)) is not None:  # such as w.float() of an f32
+            self.steps.pin(self.steps.call(operator.is_, [place, same._place], (), True), True)
+            return same
+        sources = frozenset().union(*(x._sources for x in stand_ins_among(operands)))
         known = self._known(result, place, _name_of(name, operands), sources)
+        if type(known) is KnownArray:
+            bases = [x for x in operands if x is not None and _core.shared_by(result, real_of(x))]
+            are_new = [is_stand_in(x) and x._is_new for x in bases]
+            known._is_new = all(are_new) and (bool(bases) or function is not getattr)
+            are_detached = (is_stand_in(x) and x._is_detached for x in bases)
+            known._is_detached = name in ("detach", "data") or any(are_detached)
         if key and _is_scalar(result):
             self._numbers[key] = known, operands  # so that no other takes an operand's identity
         return known
@@ -381,5 +426,29 @@ class Prelude:
         given = (*args, *kwargs.values())
         if self._trace is not None:
             self._trace.lose_sight_of(_name_of(name, given))
-        reals = [_replaced(x, real_of) for x in given]
-        return function(*reals[: len(args)], **dict(zip(kwargs, reals[len(args) :], strict=True)))
+        result = _called(function, args, kwargs)
+        return result if (same := _stand_in_of(result, given)) is None else same
+
+
+def _called(function: Any, args: Any, kwargs: Any) -> Any:
+    return function(*map(_with_reals, args), **{name: _with_reals(x) for name, x in kwargs.items()})
+
+
+def _stand_in_of(result: Any, operands: Sequence[Any]) -> Any:
+    return next((x for x in operands if type(x) is KnownArray and x._real is result), None)
+
+
+def _list_of(*items: Any) -> list[Any]:
+    return list(items)
+
+
+def _tuple_of(*items: Any) -> tuple[Any, ...]:
+    return items
+
+
+def _longest_of(values: Any) -> int:
+    """The most operands of any step that a call on these takes."""
+    nested = (
+        x for x in values if type(x) in (list, tuple) and any(True for _ in stand_ins_among(x))
+    )
+    return max([len(values), *map(_longest_of, nested)])

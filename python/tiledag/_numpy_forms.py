@@ -5,6 +5,7 @@ They are written in our operators, which the trace gives NumPy's promotion.
 
 # ruff: noqa: SIM905
 
+import contextlib
 import functools
 import math
 import operator
@@ -16,6 +17,7 @@ from typing import Any
 from . import _arrays, _trace
 from ._dtypes import DType, is_float
 from ._known import real_of
+from ._libraries import Library
 from ._operator import OPERATORS
 from ._rules import is_empty
 from ._stand_in import NUMPY_FUNCTIONS, NUMPY_METHODS, Form, is_array_operand
@@ -70,7 +72,7 @@ def _of_class(made: Any, cls: type | None = None) -> Traced:
 
 def filled_like(like: Any, value: Any, dtype: Any = None) -> Traced:
     trace, like = running(), array(like)
-    filled = trace.converted(value, like._dtype if dtype is None else DType(dtype))
+    filled = trace.converted(value, _dtype_of(dtype) or like._dtype)
     return _of_class(
         trace.made(filled._value.broadcast_with(like._value).held_to_shape_of(like._value))
     )
@@ -82,6 +84,14 @@ def of_one_shape(a: Any, b: Any) -> tuple[Traced, Traced]:
 
 def refuse(what: str) -> Any:
     raise running().refusal(f"{what} cannot be traced; do that outside the fused function")
+
+
+def _dtype_of(dtype: Any) -> Any:
+    """To NumPy, "i8" is eight bytes. Names that it lacks, such as "bf16", are ours."""
+    if dtype is not None and running().library is Library.NUMPY:
+        with contextlib.suppress(TypeError, ValueError):
+            dtype = sys.modules["numpy"].dtype(dtype)
+    return dtype if dtype is None else DType(dtype)
 
 
 def _kind_of(value: Any) -> str:
@@ -115,7 +125,7 @@ def _ufunc(*names: str) -> Callable[[Form], Form]:
     def register(form: Form) -> Form:
         def call(*inputs: Any, out: Any = None, where: Any = True, dtype: Any = None) -> Any:
             if dtype is not None:
-                inputs = tuple(running().converted(x, DType(dtype)) for x in inputs)
+                inputs = tuple(running().converted(x, _dtype_of(dtype)) for x in inputs)
             # A raw array alone would have the operator run at once.
             result = form(*(array(x) if is_array_operand(x) else x for x in inputs))
             if where is not True:
@@ -211,7 +221,7 @@ def _total(name: str, identity: int) -> Form:
     ) -> Any:
         if where is not True:
             a = op.where(_truth(where), a, filled_like(a, identity))
-        total = _reduced(name, a, axis, keepdims, dtype=dtype)
+        total = _reduced(name, a, axis, keepdims, dtype=_dtype_of(dtype))
         join = op.add if name == "sum" else op.mul
         return total if initial is None else join(total, running().converted(initial, total._dtype))
 
@@ -267,8 +277,8 @@ def _as_floats(a: Any, dtype: Any = None) -> Traced:
     """As statistics take it. JAX's integers give f32, as its other operators do."""
     if dtype is None and _kind_of(a) == "f":
         return array(a)
-    default = "f32" if running().library.name == "OTHER" else "f64"
-    return running().converted(array(a), default if dtype is None else DType(dtype))
+    default = "f32" if running().library is Library.OTHER else "f64"
+    return running().converted(array(a), _dtype_of(dtype) or default)
 
 
 @_function("mean")
@@ -327,6 +337,18 @@ def _nanmean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = Fal
     a = _as_floats(a, dtype)
     count = _count_nonzero(~op.isnan(a), axis, keepdims=keepdims)
     return op.cast(_nansum(a, axis, keepdims=keepdims) / count, a._dtype)
+
+
+@_function("nanvar")
+def _nanvar(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
+    a = _as_floats(a)
+    is_kept, deviation = ~op.isnan(a), a - _nanmean(a, axis, keepdims=True)
+    freedom = _count_nonzero(is_kept, axis, keepdims=keepdims) - ddof
+    squares = _sum(deviation * deviation, axis, keepdims=keepdims, where=is_kept)
+    return op.cast(op.where(freedom > 0, squares / freedom, math.nan), a._dtype)
+
+
+_function("nanstd")(lambda *args, **kwargs: op.sqrt(_nanvar(*args, **kwargs)))
 
 
 def _nan_extreme(extreme: Form, worst: float) -> Form:
@@ -389,6 +411,26 @@ def outer(a: Any, b: Any) -> Any:
     return array(a)[:, None] * array(b)
 
 
+@_function("polyval")
+def _polyval(p: Any, x: Any) -> Any:
+    total = filled_like(x, 0)
+    for coefficient in p if is_array_operand(p) else _typed_alike(p):
+        total = total * x + coefficient
+    return total
+
+
+def _typed_alike(numbers: Any) -> list[Any]:
+    """As the items of an array of them."""
+    dtype = DType(sys.modules["numpy"].asarray([real_of(x) for x in numbers]).dtype)
+    return [running().converted(x, dtype) for x in numbers]
+
+
+@_function("sinc")
+def _sinc(x: Any) -> Any:
+    angle = _as_floats(x) * math.pi
+    return op.where(angle == 0, 1, op.sin(angle) / angle)
+
+
 @_function("where")
 def _where(condition: Any, x: Any, y: Any) -> Any:
     return _of_class(op.where(_truth(condition), x, y))
@@ -446,8 +488,8 @@ def _nan_to_num(
 
 @_function("astype")
 def _astype(x: Any, dtype: Any, *, copy: Any = True) -> Any:
-    if array(x)._dtype != dtype:
-        made = op.cast(x, dtype)
+    if array(x)._dtype != _dtype_of(dtype):
+        made = op.cast(x, _dtype_of(dtype))
         return _of_class(made) if running().is_mutable(array(x)) else made
     return copy_of(x) if copy else x
 
@@ -488,6 +530,7 @@ _function("full_like")(lambda a, fill_value, dtype=None: filled_like(a, fill_val
 _function("isposinf")(lambda x: op.isinf(x) & (array(x) > 0))
 _function("isneginf")(lambda x: op.isinf(x) & (array(x) < 0))
 _function("fix")(NUMPY_FUNCTIONS["trunc"])
+_function("atleast_1d")(lambda a: a if a.ndim else a[None])
 _function("real")(lambda val: val)
 _function("ndim")(lambda a: a.ndim)
 _function("shape")(lambda a: a.shape)

@@ -40,7 +40,7 @@ class Operator(Function):
         self.__name__ = self.__qualname__ = definition.name
         self.__doc__ = f"{definition.summary}\n\nDtypes: {definition.dtypes}."
         self._screens = _rules.screens_of(definition.name)
-        _core.stand_for(self, definition, self._screens)
+        _core.stand_for(self, definition, sum(self._screens))
 
     @functools.cached_property
     def __signature__(self) -> inspect.Signature:
@@ -106,10 +106,10 @@ class Operator(Function):
         library = library_of(request.class_of(first))
         if library is Library.OTHER:
             return False
-        is_autocast = self._screens & Screen.CUDA_AUTOCAST and library is Library.TORCH
+        is_autocast = Screen.CUDA_AUTOCAST in self._screens and library is Library.TORCH
         return Screen.MIXED_DTYPES in self._screens or (
             (Screen.NO_AXES in self._screens and any(map(_rules.is_empty, given)))
-            or bool(is_autocast and _rules.is_autocast_on())
+            or (is_autocast and _rules.is_autocast_on())
         )
 
     def _traced(self, args: Args, kwargs: Kwargs, request: Request) -> tuple[Resolved, bool]:

@@ -50,11 +50,20 @@ _ON_ARRAYS = DESCRIBE_ARRAYS | set(
     """getitem item T mT t data real grad transpose swapaxes moveaxis movedim permute reshape view
     view_as reshape_as ravel flatten unflatten squeeze expand expand_as broadcast_to narrow select
     chunk split unbind flip roll repeat tile tril triu diag diagonal cumsum cumprod diff cpu
-    atleast_1d atleast_2d linalg.inv linalg.solve linspace polyval""".split()
+    atleast_1d atleast_2d linalg.inv linalg.solve polyval concatenate stack cat""".split()
 )
-_NUMPY_MAKERS = set(
-    """array asarray asanyarray ascontiguousarray zeros ones full arange linspace eye dtype finfo
-    iinfo isscalar issubdtype isdtype promote_types can_cast errstate ndarray""".split()
+_WRITERS = set(
+    """copyto fill setitem iadd isub imul itruediv ifloordiv imod ipow imatmul iand ior ixor ilshift
+    irshift""".split()
+)
+_SHARED_MAKERS = "zeros ones full arange linspace eye".split()
+#: They make an array from numbers and lists.
+MAKERS = {
+    "numpy": ["array", "asarray", "asanyarray", "ascontiguousarray", *_SHARED_MAKERS],
+    "torch": ["tensor", "as_tensor", *_SHARED_MAKERS],
+}
+_NUMPY_OTHERS = set(
+    "dtype finfo iinfo isscalar issubdtype isdtype promote_types can_cast errstate ndarray".split()
 )
 _TORCH_MODULES = {"torch"} | {
     f"torch.{name}"
@@ -64,7 +73,9 @@ _TORCH_MODULES = {"torch"} | {
 _TORCH_OTHERS = set("Tensor Parameter Size dtype device iinfo is_tensor promote_types".split())
 
 #: Pure, but for one of PyTorch's settings: the function that reads it.
-_SETTINGS = dict.fromkeys(("finfo", "get_default_dtype"), "get_default_dtype") | dict.fromkeys(
+_SETTINGS = dict.fromkeys(
+    ("finfo", "get_default_dtype", *MAKERS["torch"]), "get_default_dtype"
+) | dict.fromkeys(
     """is_grad_enabled no_grad enable_grad set_grad_enabled inference_mode decorate_context
     _NoParamDecoratorContextManager _DecoratorContextManager""".split(),
     "is_grad_enabled",
@@ -103,7 +114,7 @@ def destinations_of(name: str, args: Any, kwargs: Any) -> tuple[Any, ...]:
     if out is not None:
         return out if type(out) is tuple else (out,)
     is_in_place = name.endswith("_") and name not in ("and_", "or_")
-    if is_in_place or kwargs.get("inplace") is True or name in ("copyto", "fill", "setitem"):
+    if is_in_place or kwargs.get("inplace") is True or name in _WRITERS:
         return tuple(args[:1])
     return ()
 
@@ -134,12 +145,12 @@ def is_pure(thing: Any) -> bool:
         if isinstance(thing, type) and _arrays.derives_from(thing, "numpy", "generic"):
             return name != "datetime64"  # which knows "now"
         name = numpy_name_of(thing)
-        return name in _NUMPY_MAKERS or name in NUMPY_FUNCTIONS or name in _ON_ARRAYS
+        is_listed = name in _NUMPY_OTHERS or name in MAKERS[package] or name in _ON_ARRAYS
+        return is_listed or name in NUMPY_FUNCTIONS
     if package == "torch":
         if module.startswith("torch.nn.modules.") and isinstance(thing, type):
             return True
         name = name.removeprefix("special_")
         is_listed = name in _TORCH_OTHERS or name in _SETTINGS or name in _ON_ARRAYS
-        is_known = (is_listed or name in TORCH_FUNCTIONS) and name != "linspace"
-        return is_known and module in _TORCH_MODULES
+        return (is_listed or name in TORCH_FUNCTIONS) and module in _TORCH_MODULES
     return False

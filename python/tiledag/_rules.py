@@ -19,8 +19,8 @@ from ._stand_in import is_array_operand, is_stand_in
 from ._trace import DEFINITIONS
 
 
-class Screen(enum.IntFlag):
-    """The calls of an operator that _core leaves to the package. dispatcher.cpp has the same."""
+class Screen(enum.IntEnum):
+    """The calls of an operator that _core leaves to the package. dispatcher.cpp has these bits."""
 
     MIXED_DTYPES = 1
     NO_AXES = 2
@@ -70,8 +70,7 @@ _NUMPY_LACKS = {"bf16", "f8e4m3", "f8e5m2"}
 _RANGE_OF_VARS = range(-(2**63), 2**64)
 
 
-@functools.cache
-def screens_of(name: str) -> Screen:
+def screens_of(name: str) -> set[Screen]:
     rows = {
         Screen.MIXED_DTYPES: name in _PROMOTE or name in ("sum", "prod", "any", "all"),
         Screen.NO_AXES: name in _REDUCE,
@@ -79,7 +78,7 @@ def screens_of(name: str) -> Screen:
         Screen.CUDA_AUTOCAST: name in _LOWERED or name in _RAISED["cuda"],
         Screen.UNEQUAL_SHAPES: name == "mse_loss",
     }
-    return Screen(sum(screen for screen, applies in rows.items() if applies))
+    return {screen for screen, applies in rows.items() if applies}
 
 
 @functools.cache

@@ -18,12 +18,15 @@ from . import _arrays, _core
 from ._bytecode import Chain, alias_of, names_in, with_calls_renamed
 from ._core import Error
 from ._guards import FIXED, Argument, Place, Reach, is_written_in_python, slots_of
-from ._known import Known, KnownArray
+from ._known import KnownArray, real_of
 from ._lifted import lifted
 from ._purity import is_library
 from ._stand_in import is_stand_in
+from ._traced import Traced
 
 _ABSENT = object()
+# A new container may hold itself.
+_DEEPEST = 4
 _STATELESS = (types.FunctionType, types.CellType, types.MethodType, types.ModuleType,
               functools.partial, _core.Dispatcher)  # fmt: skip
 
@@ -86,7 +89,7 @@ def _can_be_copied(value: Any) -> bool:
     return value is not FIXED and _is_instance(value) and not hasattr(cls, "__del__")
 
 
-def _lifts_in(function: types.FunctionType) -> dict[Chain, Any]:
+def _lifts_in(function: types.FunctionType, is_pure: bool) -> dict[Chain, Any]:
     """By each chain of names that it calls one by: what that chain is to start from."""
     if is_library(function.__globals__.get("__name__")):
         return {}
@@ -95,7 +98,7 @@ def _lifts_in(function: types.FunctionType) -> dict[Chain, Any]:
         value = function.__globals__.get(chain[0], vars(builtins).get(chain[0]))
         for name in chain[1:]:
             value = vars(value).get(name) if isinstance(value, types.ModuleType) else None
-        if version := lifted(value):
+        if version := lifted(value, is_pure):
             for name in reversed(chain[1:]):
                 version = types.SimpleNamespace(**{name: version})  # type: ignore[assignment]
             found[chain] = version
@@ -105,6 +108,7 @@ def _lifts_in(function: types.FunctionType) -> dict[Chain, Any]:
 class Shadow:
     def __init__(self, reach: Reach, trace: Any) -> None:
         self._reach, self._trace = reach, trace
+        self._is_pure = not reach.unwatched
         #: By the identity of each original.
         self._copies: dict[int, Any] = {}
         self._originals: dict[int, Any] = {}
@@ -142,7 +146,11 @@ class Shadow:
             is_free = key not in fixed or type(value) is not types.CellType
             return isinstance(value, _STATELESS) and _can_be_copied(value) and is_free
 
-        lifting = [k for k, x in objects.items() if type(x) is types.FunctionType and _lifts_in(x)]
+        lifting = [
+            k
+            for k, x in objects.items()
+            if type(x) is types.FunctionType and _lifts_in(x, self._is_pure)
+        ]
         callers = _closure(filter(is_stateless, lifting), lambda k: filter(is_stateless, up(k)))
         # A class cannot be copied, but its instance can have a method of its own.
         for key, value in objects.items() if callers else ():
@@ -235,7 +243,7 @@ class Shadow:
         self._fill_namespace(
             names, real.__globals__, {x[0] for x in names_in(real.__code__).chains}
         )
-        if lifts := _lifts_in(real):
+        if lifts := _lifts_in(real, self._is_pure):
             made.__code__ = with_calls_renamed(real.__code__, frozenset(lifts))
             names.update({alias_of(chain): start for chain, start in lifts.items()})
         self._mutables.append((names, real.__globals__, _state_of(names)))
@@ -246,61 +254,51 @@ class Shadow:
         fetch = functools.partial(_fetch, self._trace.prelude.steps, self._reach.places[id(array)])
         return KnownArray(self._trace, array, name, fetch)
 
-    def write_back(self) -> None:
-        """Gives the real objects what the function has stored. None is left with a stand-in."""
+    def write_back(self) -> bool:
+        """Gives the real objects what the function has stored, and leaves no stand-in in any.
+        Says whether anything has changed, which another thread may also have done."""
         changes = []
         for made, real, before in self._mutables:
-            after = _state_of(made)
-            changed = [
-                k for k in before | after if before.get(k, _ABSENT) is not after.get(k, _ABSENT)
-            ]
+            after = dict.fromkeys(before, _ABSENT) | _state_of(made)
+            changed = {key: x for key, x in after.items() if x is not before.get(key, _ABSENT)}
             if changed and type(real) is list:
                 changes.append((real, slice(None), [self._restored(x, "a list") for x in made]))
             else:
-                changes += [(real, k, self._restored(after.get(k, _ABSENT), k)) for k in changed]
+                changes += [(real, key, self._restored(x, key)) for key, x in changed.items()]
         for change in changes:
             _put(*change)
         if self._reach.is_unchanged():
-            return
-        reached = (*self._reach.objects.values(), *self._reach.globals.values())
-        for holder in reached:
+            return bool(changes)
+        for holder in (*self._reach.objects.values(), *self._reach.globals.values()):
             if type(holder) in (dict, list, types.CellType) or _is_instance(holder):
-                for key, item in _state_of(holder).items():
-                    is_let_be = type(holder) is list and not issubclass(type(item), Known)
-                    restored = (
-                        item
-                        if is_let_be and is_stand_in(item)
-                        else self._restored(item, key, holder)
-                    )
-                    if restored is not item:
-                        _put(holder, key, restored)
+                self._restore_all_in(holder)
+        return True
 
-    def _restored(self, value: Any, key: object, holder: object = None, depth: int = 0) -> Any:
+    def _restore_all_in(self, holder: Any) -> None:
+        for key, item in _state_of(holder).items():
+            if type(holder) is list and type(item) is Traced:
+                continue  # a log of them does no harm, and each refuses any use
+            name = self._reach.names.get(id(holder)) if type(holder) is types.CellType else key
+            if (restored := self._restored(item, name)) is not item:
+                _put(holder, key, restored)
+
+    def _restored(self, value: Any, name: object, depth: int = 0) -> Any:
+        cls = type(value)
         if id(value) in self._originals:
             return self._originals[id(value)]
-        if issubclass(type(value), Known):
-            return value._real
-        if is_stand_in(value) and value._trace is self._trace:
-            name = self._reach.names.get(id(holder)) if key == "cell_contents" else key
+        if is_stand_in(value) and self._trace.has_no_contents(value):
             raise Error(
-                f"{self._trace.name}: a traced value cannot be stored in {name or 'a closure'}, "
-                "since it has no contents outside the kernel; return it, or write it into an array "
-                "that is there, as in state[...] = value"
+                f"{self._trace.name}: a traced value cannot be stored in {name}, since it has no "
+                "contents outside the kernel; return it, or write it into an array that is there, "
+                "as in state[...] = value"
             )
-        if (
-            type(value) in (tuple, list, dict)
-            and id(value) not in self._reach.objects
-            and depth < 4
-        ):
-            items = value.values() if type(value) is dict else value
-            restored = [self._restored(item, key, holder, depth + 1) for item in items]
-            if any(new is not old for new, old in zip(restored, items, strict=True)):
-                return (
-                    dict(zip(value, restored, strict=True))
-                    if type(value) is dict
-                    else type(value)(restored)
-                )
-        return value
+        if cls not in (tuple, list, dict) or id(value) in self._reach.objects or depth == _DEEPEST:
+            return real_of(value)
+        items = value.values() if cls is dict else value
+        restored = [self._restored(item, name, depth + 1) for item in items]
+        if all(map(operator.is_, restored, items)):
+            return value
+        return cls(zip(value, restored, strict=True) if cls is dict else restored)
 
 
 def _closure(start: Iterable[int], neighbours: Callable[[int], Iterable[int]]) -> set[int]:

@@ -209,6 +209,18 @@ _loss(
 )
 
 
+@_function("cosine_similarity")
+def _cosine_similarity(x1: Any, x2: Any, dim: Any = 1, eps: Any = 1e-8) -> Any:
+    a, b = (op.where(filled_like(array(x1) * x2, True, "boolean"), x, x) for x in (x1, x2))
+    return op.sum(_normalize(a, 2, dim, eps) * _normalize(b, 2, dim, eps), dim)
+
+
+@_function("nanmean")
+def _nanmean(input: Any, dim: Any = None, keepdim: Any = False) -> Any:
+    is_nan = op.isnan(input)
+    return op.sum(op.where(is_nan, 0, input), dim, keepdim) / op.sum(~is_nan, dim, keepdim)
+
+
 def _product_of_ranks(*ranks: int) -> Form:
     def form(input: Any, other: Any) -> Any:
         if (array(input).ndim, array(other).ndim) != ranks:
@@ -300,6 +312,7 @@ _function("rad2deg")(lambda input: input * (180 / math.pi))
 _function("zeros_like", "empty_like")(_filled(0))
 _function("ones_like")(_filled(1))
 _function("full_like")(lambda input, fill_value, **options: _filled(fill_value)(input, **options))
+_function("as_tensor")(lambda data, dtype=None, device=None: _to(data, dtype=dtype, device=device))
 _function("clone")(lambda input: copy_of(input))
 _function("positive", "contiguous", "conj", "real")(lambda input: input)
 _function("detach")(lambda input: array(input).data)

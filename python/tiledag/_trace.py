@@ -248,6 +248,10 @@ class Trace:
             if each is traced:
                 self._written[number] = self._written.get(number, True) and is_hidden
 
+    def _writes(self) -> list[int]:
+        """The inputs whose arrays get their new contents."""
+        return sorted(self._written)
+
     def finish(self, returned: Any) -> _core.Program:
         """`returned` is a traced value, a tuple or a list of them, or None."""
         returns_tuple = issubclass(type(returned), tuple | list)
@@ -260,7 +264,7 @@ class Trace:
                 )
         results = [self.array(result) for result in results]
 
-        writes = sorted(self._written)
+        writes = self._writes()
         hidden = [place for place, number in enumerate(writes) if self._written[number]]
         names = [f"new_{self._inputs[number][0]}" for number in writes]
         outputs = [self._inputs[number][1] for number in writes]

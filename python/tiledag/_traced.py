@@ -136,10 +136,10 @@ class Traced(StandIn):
             return any(cls.__name__ == "Parameter" for cls in self._class.__mro__)
         if name.startswith("_"):
             raise AttributeError(name)
+        if name == "real" or (name == "T" and self.ndim < 2):
+            return self
         if name in NUMPY_METHODS or name in TORCH_METHODS:
             return functools.partial(self._call_method, name)
-        if name == "real":
-            return self
         if name in ("is_cuda", "is_cpu") and hasattr(self._class, name):
             return str(self.device).startswith(name[3:])
         missing = f"a traced value has no '{name}'; use tiledag's operators, or {_NO_VIEWS}"
@@ -209,7 +209,8 @@ class Traced(StandIn):
         "or, not, min and max cannot see it; use td.where(condition, a, b), or &, | and ~. To "
         "choose between kernels, pass a bool"
     )
-    __float__ = __int__ = __complex__ = __array__ = __dlpack__ = _refusal(_NO_VALUE)
+    __float__ = __int__ = __complex__ = __array__ = _refusal(_NO_VALUE)
+    __dlpack__ = __dlpack_device__ = _refusal(_NO_VALUE)
     __iter__ = __contains__ = _refusal(f"a traced value has no items; {_NO_VIEWS}")
     __len__ = _refusal(_NO_SHAPE)
     __hash__ = _refusal("a traced value cannot be a key; pass a string, a bool or a tuple")

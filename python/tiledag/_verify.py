@@ -94,6 +94,14 @@ def _searched(who: str, search: str | Collection[str], *calls: _Call) -> Collect
     for name in names:
         if name not in known:
             raise Error(f"{who}: there is no number {name!r} to search, among {list(known)}")
+    for call in calls:
+        for place in call.call.computed_from:
+            if place is not None and call.names[place] in names:
+                raise Error(
+                    f"{who}: Python computes other numbers from {call.names[place]!r}, and those "
+                    f"would not follow it; search them, among {list(known)}, or compute them with "
+                    "tiledag's operators"
+                )
     return names
 
 

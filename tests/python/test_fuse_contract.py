@@ -59,6 +59,8 @@ def test_a_curve_fit_finds_the_same_parameters():
         (lambda x, s: x * max(s, 1.0) + round(s, 1), [0.25, 7.77]),
         (lambda x, n: x * math.factorial(n) * n.bit_length(), [3, 5]),
         (lambda x, s: x * np.float32(s) * np.exp(s), [0.1, 0.3]),
+        (lambda x, s: x * np.array([s, 1, -s])[::-1] * math.fsum([s, s]), [0.1, 0.3]),
+        (lambda x, n: x * pow(n, 2, 5) * np.arange(n).sum(), [3, 4]),
         (lambda x, s: x + sum(s * k for k in range(100)), [0.1, 0.3]),
     ],
 )
@@ -66,7 +68,7 @@ def test_numbers_have_pythons_rules_and_a_new_value_compiles_nothing(formula, va
     fused = td.fuse(formula)
     fused(X, values[0])
     graph = fused.inspect("graph", X, values[0])
-    assert python_frames(lambda: fused(X, values[1])) == []
+    assert "_call_cold" not in python_frames(lambda: fused(X, values[1]))
     for value in values:
         np.testing.assert_allclose(fused(X, value), formula(X, value), rtol=1e-6, strict=True)
     assert fused.inspect("graph", X, values[1]) == graph
@@ -77,6 +79,11 @@ def test_a_branch_on_a_number_is_pythons():
     for s in (2.0, 0.0, 4.0, 0.0):
         np.testing.assert_array_equal(fused(X, s), X / s if s else -X)
     assert python_frames(lambda: (fused(X, 8.0), fused(X, 0.0))) == []
+
+
+def test_a_comparison_of_numbers_is_a_bool():
+    fused = td.fuse(lambda x, s: x if (s > 1) is True else -x)
+    assert [fused(X, s)[1, 0] for s in (2, 0, 3)] == [3, -3, 3]
 
 
 def test_pythons_own_errors_are_raised_at_a_warm_call():
@@ -144,6 +151,48 @@ def test_writes_write(function, kind):
     assert_as_undecorated(function, kind(X), kind(X * 3 + 1))
 
 
+def accumulated(x, n):
+    total = alias = np.zeros((2, 3))
+    table = np.ones(3)
+    for i in range(1, 3):
+        table[i] = table[i - 1] * n
+    table *= 2
+    total += x * table
+    table += 1
+    return alias * table
+
+
+def accumulated_tensors(x, n):
+    total = torch.zeros(2, 3)
+    total.add_(x, alpha=n).mul_(torch.tensor([n, 1.5, n * 2]))
+    return total * torch.sqrt(torch.tensor(2.0))
+
+
+@pytest.mark.parametrize(
+    ("function", "x"), [(accumulated, X), (accumulated_tensors, torch.tensor(X))]
+)
+def test_an_array_that_the_function_makes_is_new_at_each_call(function, x):
+    fused = td.fuse(function)
+    for n in (2, 3, 2):
+        torch.testing.assert_close(fused(x, n), function(x, n))
+    assert "_call_cold" not in python_frames(lambda: fused(x, 5))
+
+
+def test_numpys_names_of_dtypes_are_numpys():
+    for name in ("i8", "u1", "f4", "d", "float16", int):
+        assert_as_undecorated(lambda x, name=name: abs(x).astype(name) + np.zeros_like(x, name), X)
+    assert td.fuse(lambda x: x.astype("f64"))(X).dtype == np.float64
+
+
+def test_a_number_that_others_are_computed_from_cannot_be_searched():
+    with pytest.raises(td.Error, match=r"search them, among .*'1 - s'"):
+        td.check(lambda x, s: x * (1 - s), X, 0.5, search="s")
+    same = td.diff(lambda x, s: x * (s + s), lambda x, s: x * (2 * s), X, 0.5, samples=100)
+    other = td.diff(lambda x, s: x * (s + s), lambda x, s: x * (3 * s), X, 0.5, samples=100)
+    lone = td.diff(lambda x, s: x * (s + s), lambda x, s: x * s * 2, X, 0.5, samples=100)
+    assert [each.verdict == "different" for each in (same, other, lone)] == [False, True, False]
+
+
 def test_writes_on_a_gpu(cuda):
     m, g = (td.asarray(x, device=cuda) for x in (X, X + 1))
     assert td.fuse(momentum)(m, g) is None
@@ -174,6 +223,28 @@ def test_an_array_that_is_passed_twice_is_one_array():
         with pytest.raises(td.Error, match="overlaps"):
             bump(a[0, 1:], a[0, :2])
         np.testing.assert_array_equal(a, X + 2)
+
+
+def test_a_test_of_identity_sees_an_array_that_is_passed_twice():
+    fused = td.fuse(lambda a, b: a if a is b else -a)
+    assert [fused(X, other)[1, 0] for other in (X + 0, X, X + 0)] == [-3, 3, -3]
+
+
+def test_where_arrays_are_immutable_an_operator_in_place_rebinds():
+    def doubled(x):
+        y = x
+        y += x
+        return y - x
+
+    for module, make in [("jax.numpy", "array"), ("dask.array", "from_array")]:
+        x = getattr(pytest.importorskip(module), make)(X)
+        np.testing.assert_array_equal(td.fuse(doubled)(x), X)
+
+
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
+def test_a_subclass_with_other_arithmetic_is_refused():
+    with pytest.raises(td.Error, match="matrix has arithmetic of its own"):
+        td.fuse(lambda a: a * a)(np.matrix(np.eye(2)))
 
 
 def test_a_write_that_the_library_refuses_is_refused():
@@ -325,13 +396,13 @@ def swallows(x, s):
 
 
 def accumulates(x, s):
-    total = torch.zeros(3)
+    total = torch.rand(3)
     total += x
     return total
 
 
 def changes_its_own_array(x, s):
-    scale = np.ones(3)
+    scale = np.random.rand(3)
     y = x * scale
     scale *= 2
     return y
@@ -348,8 +419,8 @@ def turns_grad_on(x, s):
         (lambda x, s: torch.cumsum(x, 0), "cumsum cannot take"),
         (lambda x, s: np.mean(x, where=x > 0), "where"),
         (lambda x, s: x + torch.rand_like(x), r"td\.uniform"),
-        (lambda x, s: x * torch.tensor([x, x]), "traced value"),
-        (lambda x, s: x * torch.as_tensor(s), "traced|run-time"),
+        (lambda x, s: x * torch.FloatTensor([x, x]), "traced value"),
+        (lambda x, s: x * np.random.normal(s), "run-time number"),
         (lambda x, s: torch.ones(9)[x], "traced"),
         (lambda x, s: x * x.grad, "pass it as an argument"),
         (lambda x, s: x[x > 0], r"td\.where"),

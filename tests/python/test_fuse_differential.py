@@ -55,7 +55,7 @@ SHARED = {
         A / X ¦ X / A ¦ A.mean() ¦ A.var() ¦ A.std() ¦ A.var(D) ¦ A / 10**(18 + n) ¦ abs(A) ** S
     """),
     "writes": templates("""
-        A += X ¦ A -= X ¦ A *= X ¦ A /= 2 ¦ A[...] = abs(X) ¦ A[:] += X ¦ A[A > 0] = N
+        A += X ¦ A -= X ¦ A *= X ¦ A /= 2 ¦ A[...] = X % 64 ¦ A[:] += X ¦ A[A > 0] = N
         R = A ;;R += X ¦ state.w += X ¦ state.w *= 2
     """),
 }  # fmt: skip
@@ -63,10 +63,11 @@ NUMPY = {
     "exact": templates("""
         np.where(A > 0, X, X) ¦ np.where(A, B, X) ¦ np.clip(A, -1, S) ¦ np.clip(A, B, None)
         np.max(A, axis=D) ¦ np.min(A, D, keepdims=True) ¦ A.max(axis=D) ¦ np.sum(A, axis=())
-        A.sum(axis=(0, 1), keepdims=True) ¦ np.sum(abs(A), dtype=T) ¦ np.zeros_like(A)
+        A.sum(axis=(0, 1), keepdims=True) ¦ np.sum(A % 8, dtype=T) ¦ np.zeros_like(A)
         np.ones_like(A, T) ¦ np.full_like(A, N) ¦ np.isclose(A, X) ¦ np.nan_to_num(A)
         np.add.reduce(A) ¦ np.sign(A) ¦ np.maximum.reduce(A, axis=None) ¦ np.logical_or.reduce(A, D)
-        np.maximum(A, X) ¦ np.floor(A) ¦ np.fmin(A, X) ¦ abs(A).astype(T) ¦ A.copy() ¦ np.asarray(A)
+        np.maximum(A, X) ¦ np.floor(A) ¦ np.fmin(A, X) ¦ (A % 64).astype(T) ¦ A.copy()
+        np.asarray(A)
         np.ptp(A) ¦ np.argmin(A, D) ¦ np.count_nonzero(A, axis=D) ¦ np.nansum(A) ¦ np.nanmax(A, D)
         np.square(A) ¦ np.any(A, D) ¦ A * np.float32(s) ¦ A + np.int8(2) ¦ A * np.float64(0.5)
         A + np.abs(S) ¦ np.dot(A, B) ¦ np.logical_and(A, X) ¦ np.select([A > 1, A < 0], [B, X])
@@ -74,6 +75,7 @@ NUMPY = {
         A + state.w[0] ¦ A * state.w.T.sum(0)
     """),
     "rounded": templates("""
+        np.nanstd(A, D) ¦ np.sinc(A) ¦ np.polyval([S, 2, S], A)
         np.mean(A, axis=D) ¦ np.std(A, ddof=1) ¦ A.std(axis=D, ddof=N // 2)
         np.var(A, D, keepdims=True) ¦ np.exp(A / 8) ¦ np.tanh(A) ¦ np.sqrt(abs(A)) ¦ np.hypot(A, X)
         np.arctan2(A, X) ¦ np.nanmean(A) ¦ np.linalg.norm(A) ¦ np.linalg.norm(A, 1, D)
@@ -81,6 +83,7 @@ NUMPY = {
         np.float_power(abs(A), S)
     """),
     "writes": templates("""
+        R = np.zeros((3, 4), T) ;;R += X ¦ R = np.full(4, S) ;;R[0] = N
         np.add(A, X, out=A) ¦ np.copyto(A, X) ¦ A.fill(N) ¦ np.negative(A, out=A, where=B > 0)
         np.clip(A, 0, 1, out=A)
     """),
@@ -91,7 +94,7 @@ TORCH = {
         A.clamp_min(0.125) ¦ torch.max(A, D).values ¦ A.min(dim=D, keepdim=True)[1]
         torch.max(A, B) ¦ A.amax(D) ¦ A.sum(dim=D, keepdim=True) ¦ torch.zeros_like(A)
         torch.full_like(A, N, dtype=T) ¦ torch.isclose(A, A + 1) ¦ torch.nan_to_num(A)
-        torch.sign(A) ¦ abs(A).to(T) ¦ A.float() ¦ A.clone() ¦ A.detach() ¦ A.data
+        torch.sign(A) ¦ (A % 64).to(T) ¦ A.float() ¦ A.clone() ¦ A.detach() ¦ A.data
         A.type_as(B > 0) ¦ F.relu(A) ¦ F.hardtanh(A, -n, n) ¦ F.leaky_relu(A, S)
         A.masked_fill(A > 1, N) ¦ torch.add(A, B, alpha=n) ¦ torch.count_nonzero(A)
         A.unsqueeze(0) + 1 ¦ A * (2 if torch.is_tensor(X) else 3) ¦ A + (A.round() - A).detach()
@@ -99,6 +102,7 @@ TORCH = {
         A * state.w[0] ¦ A * torch.equal(A, A)
     """),
     "rounded": templates("""
+        F.cosine_similarity(A + 0.125, B + 0.125, -1) ¦ A.nanmean(D)
         torch.std(A, D, correction=0) ¦ A.var(unbiased=False) ¦ torch.mean(A, D) ¦ torch.exp(A / 8)
         A.tanh() ¦ torch.sigmoid(A) ¦ F.gelu(A) ¦ F.silu(A) ¦ F.softmax(A, D)
         F.log_softmax(A, dim=D) ¦ A.norm() ¦ F.normalize(A + 0.125, dim=D) ¦ F.l1_loss(A, A * S)
@@ -107,8 +111,9 @@ TORCH = {
         F.linear(A, state.w) ¦ torch.linalg.vector_norm(A, 1)
     """),
     "writes": templates("""
+        R = torch.zeros(3, 4) ;;R += X ¦ R = torch.ones(4) ;;R[0] = S ¦ state.w[0] = X
         A.add_(X) ¦ A.mul_(X).sub_(B, alpha=n) ¦ A.clamp_(min=0.125) ¦ A.zero_() ¦ A.fill_(N)
-        A.copy_(abs(B)) ¦ A.data += X ¦ A.detach().mul_(2) ¦ F.relu(A, inplace=True)
+        A.copy_(B % 64) ¦ A.data += X ¦ A.detach().mul_(2) ¦ F.relu(A, inplace=True)
         A.addcmul_(B, B, value=n) ¦ A.masked_fill_(A < 0, 0) ¦ with torch.no_grad(): ;;    A += X
         with torch.no_grad(): ;;    R = A * X
     """),

@@ -138,6 +138,14 @@ def test_state_is_written_in_the_functions_order():
     assert python_frames(lambda: step(X)) == []
 
 
+def test_a_number_is_stored_at_each_call():
+    last = {}
+    fused = td.fuse(lambda x, n: last.update(n=n) or x)
+    for n in (1, 1, 1, 2):
+        fused(X, n)
+        assert last["n"] is n
+
+
 def test_a_traced_value_cannot_be_stored():
     stateful = Filter()
     with pytest.raises(td.Error, match=r"stored in state.*state\[...\] = value"):

@@ -159,7 +159,8 @@ bool has_own_rules(const Dispatcher& self, const Arguments& call) {
 /// Null for a call that needs the package's Python code.
 nb::object call_warm(Dispatcher& self, PyObject* const* arguments, size_t positional,
                      PyObject* keywords) {
-  if (self.always_binds && self.screens == 0) {
+  // Of the screens, only autocast's apply to an operator that always binds.
+  if (self.always_binds && (self.screens == 0 || !is_autocast_on())) {
     return call_operator(*self.op, arguments, positional, keywords);
   }
   Arguments call;
