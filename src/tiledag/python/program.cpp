@@ -200,7 +200,7 @@ class Invocation {
     launches += static_cast<int64_t>(call->step_count());
   }
 
-  void launch_into_given_and_new() {
+  [[gnu::noinline]] void launch_into_given_and_new() {
     std::vector<TensorSpec> specs;
     {
       const Unlocked unlocked;
@@ -315,8 +315,9 @@ nb::handle program_with_seed_shift(Program& program, detail::DrawnSeeds seeds) {
 
 /// For a call that draws seeds; `numbers` has them all. Under capture, the shift is an input like
 /// the others, so autograd saves it, and the backward pass of each replay has that replay's noise.
-nb::object run_random(nb::handle program, const Operands& inputs, List<Scalar> numbers,
-                      PyObject* out, Autograd autograd, detail::DrawnSeeds seeds) {
+[[gnu::noinline]] nb::object run_random(nb::handle program, const Operands& inputs,
+                                        List<Scalar> numbers, PyObject* out, Autograd autograd,
+                                        detail::DrawnSeeds seeds) {
   const Device device = inputs.size() > 0 ? inputs.tensors[0].device() : Device::cpu();
   void* const stream = device.is_cuda() ? inputs.stream_of(0) : nullptr;
   const nb::handle shifted = device.is_cuda() && detail::cuda_is_capturing(device, stream)

@@ -179,13 +179,11 @@ Gate CompiledCall::check_rules(List<Tensor> inputs, const uint64_t* values, char
 
 void CompiledCall::launch_steps(List<Tensor> outputs, List<Tensor> inputs, const uint64_t* values,
                                 char* temporaries, const Gate* gate, void* stream) const {
+  const Tensor* const tensors[] = {inputs.data(), outputs.data()};
   const auto base_of = [&](const Address& address) -> uintptr_t {
-    switch (address.storage) {
-      case Storage::input: return address_of(inputs[address.number]);
-      case Storage::output: return address_of(outputs[address.number]);
-      case Storage::temporary: return reinterpret_cast<uintptr_t>(temporaries);
-      default: return 0;
-    }
+    if (address.storage == Storage::index) return 0;
+    if (address.storage == Storage::temporary) return reinterpret_cast<uintptr_t>(temporaries);
+    return address_of(tensors[address.storage == Storage::output ? 1 : 0][address.number]);
   };
   for (const Step& step : steps_) {
     LocalArray<void*> addresses(step.addresses.size());
