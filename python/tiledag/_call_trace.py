@@ -32,6 +32,10 @@ class _Shared(enum.IntEnum):
     ALL = 2
 
 
+def _itself(value: Any) -> Any:
+    return value
+
+
 def _is_mutable(cls: type) -> bool:
     """For NumPy's scalars and the arrays of JAX and Dask, += only rebinds a name."""
     return cls is _core.Tensor or getattr(cls, "__iadd__", None) is not None
@@ -53,6 +57,8 @@ class CallTrace(Trace):
         self.has_own_rules = True
         #: Whether an array that is passed twice has one stand-in. No other call can reuse that.
         self.keeps_identities = False
+        #: Gives what the function is to get for one of the caller's objects; see _shadow.
+        self.copy_of: Form = _itself
         self.device_type = "cpu"
         self._request = request
         self._had_grad = is_grad_enabled()
@@ -75,13 +81,12 @@ class CallTrace(Trace):
         """No cycle may keep the caller's arrays alive."""
         super().__exit__(*error)
         self.prelude.close()
+        self.copy_of = _itself
         for known in self._knowns:
             known._traced = None
         self._arrays, self._captured, self._knowns = [], {}, []
 
-    def stand_ins_for(
-        self, names: Iterable[str], values: Iterable[Any], of_constant: Form = lambda x: x
-    ) -> list[Any]:
+    def stand_ins_for(self, names: Iterable[str], values: Iterable[Any]) -> list[Any]:
         """For the call's arguments."""
         made: list[Any] = []
         inputs: dict[int, Traced] = {}
@@ -94,7 +99,7 @@ class CallTrace(Trace):
                 made.append(self.prelude.number(len(self._numbers), name, value))
                 self._add_number(made[-1])
             else:
-                made.append(of_constant(value))
+                made.append(self.copy_of(value))
         self._argument_counts = len(self._arrays), len(self._numbers)
         return made
 

@@ -115,7 +115,7 @@ class Function(_core.Dispatcher):
         _core.leave_out_to(self)
 
     def _may_draw(self) -> bool:
-        """Whether a call on real arrays may draw a seed."""
+        """Whether a call that runs at once, during a trace, may give another result next time."""
         return True
 
     def _call_cold(self, /, *args: Any, **kwargs: Any) -> Any:

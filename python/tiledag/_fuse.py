@@ -80,15 +80,6 @@ class Fused(Function):
         if _has_parameter_out(function):
             self._leave_out_to_function()
 
-    def _copy(self) -> "Fused":
-        """It remembers no call."""
-        made = Fused(self.__wrapped__, self._math)
-        vars(made).update(vars(self))
-        return made
-
-    def _may_draw(self) -> bool:
-        return False  # but for what its function reaches
-
     def __get__(self, instance: object, owner: object = None) -> Any:
         if instance is None:
             return self
@@ -138,7 +129,8 @@ class Fused(Function):
             if reach.uses(IS_VARIABLE) and sum(map(is_array, values)) > 1:
                 trace.keeps_identities, trace.unseen = True, "an `is` that may compare two arrays"
             shadow = Shadow(reach, trace)
-            given = trace.stand_ins_for(names, values, shadow.of)
+            trace.copy_of = shadow.of
+            given = trace.stand_ins_for(names, values)
             for setting in reach.settings:
                 if not (request.assumes_grad and setting.__name__ == "is_grad_enabled"):
                     trace.prelude.setting(setting)
@@ -174,8 +166,11 @@ class Fused(Function):
             )
 
     def _join(self, args: Args, kwargs: Kwargs, out: Any) -> Any:
-        results = self.__wrapped__(*args, **kwargs)
         trace = _trace.current()
+        function = (
+            trace.copy_of(self.__wrapped__) if isinstance(trace, CallTrace) else self.__wrapped__
+        )
+        results = function(*args, **kwargs)
         if out is None or trace is None:
             return results
         if len(each_of(out)) != len(each_of(results)):

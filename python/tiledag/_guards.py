@@ -37,11 +37,12 @@ _READ_ANY_ATTRIBUTE = {"getattr", "hasattr", "vars", "dir", "__dict__", "__getat
 _COPIERS = {"copy", "deepcopy", "dumps"}
 _CONSTRUCTORS = dict.fromkeys(
     ("__init__", "__new__", "__post_init__", "__init_subclass__"),
-    frozenset({"type", "__class__", "replace", "_replace", *_COPIERS}),
+    frozenset({"type", "__class__", "replace", "_replace"}),
 )
 _CALLED_BY: dict[str, Set[str]] = _CONSTRUCTORS | {
     "__repr__": {"repr", "str", "ascii", "format", "format_map", "pformat"},
     "__reduce__": _COPIERS, "__getstate__": _COPIERS, "__setstate__": _COPIERS,
+    "__new__": _CONSTRUCTORS["__new__"] | _COPIERS,
     "__replace__": {"replace"}, "__annotate_func__": set(), "__del__": set(),
 }  # fmt: skip
 
@@ -149,7 +150,7 @@ class Reach:
         self.is_whole = True
         #: The functions that read the settings on which it may depend.
         self.settings: list[Any] = []
-        #: Whether it may draw from a generator on an array of its own making.
+        #: Whether it may draw random numbers, or run a kernel, out of the trace's sight.
         self.may_draw = False
         # Each of these is by an object's identity.
         self.objects: dict[int, Any] = {}
@@ -168,7 +169,7 @@ class Reach:
         self._constructed: set[type] = set()
         self._attributes: set[str] = set()
         self._strings: set[str] = set()
-        self._reads_any_attribute = False
+        self._reads_any_attribute = self._uses_super = False
         try:
             self._follow(function, None)
             for number, (name, constant) in enumerate(constants):
@@ -181,6 +182,10 @@ class Reach:
 
     def uses(self, name: str) -> bool:
         return name in self._attributes
+
+    def gets_hold_of(self, cls: type) -> bool:
+        """Whether it may use the class itself, and not only its instances."""
+        return cls in self._constructed or self.uses("__init__") or self._uses_super
 
     def is_unchanged(self) -> bool:
         return self._listed.hold() and self.guards.hold()
@@ -285,7 +290,7 @@ class Reach:
     def _visit_ours(self, function: Any) -> None:
         wrapped = getattr(function, "__wrapped__", None)
         self.may_draw |= function._may_draw()
-        self._follow(wrapped, function)
+        self._follow(wrapped, None)  # it asks the trace for its function's copy
         if inner := getattr(function, "_function", None):
             self._follow(inner, FIXED)
         self._namespaces.append(_Namespace(vars(function), FIXED, True, may_hide=False))
@@ -372,6 +377,7 @@ class Reach:
         """Some functions read more than their callers name."""
         if _READ_ANY_GLOBAL & names:
             self._give_up("any global")
+        self._uses_super |= "super" in names
         self._reads_any_attribute |= bool(_READ_ANY_ATTRIBUTE & names)
         self._attributes |= {method for method, callers in _CALLED_BY.items() if callers & names}
 
@@ -393,7 +399,7 @@ class Reach:
             return
         if is_new:
             self._watched_items[id(cls), "__mro__"] = set()
-            self._namespaces.append(_Namespace(cls, FIXED, is_library=False, may_hide=True))
+            self._namespaces.append(_Namespace(cls, cls, is_library=False, may_hide=True))
         if is_constructed:
             self._constructed.add(cls)
         for base in cls.__bases__:
@@ -519,7 +525,8 @@ class Reach:
             holders.add(id(holder))
             value = (vars(owner) if isinstance(owner, type) else owner).get(name)
             prefix = "" if type(holder) is types.FunctionType else self.names.get(id(holder), "")
-            place = Place(operator.getitem, owner, name)
+            prefix = holder.__name__ if isinstance(holder, type) else prefix
+            place = Place(getattr if isinstance(owner, type) else operator.getitem, owner, name)
             self._follow(value, holder, f"{prefix}.{name}".lstrip("."), place)
 
 

@@ -27,8 +27,13 @@ from ._traced import Traced
 _ABSENT = object()
 # A new container may hold itself.
 _DEEPEST = 4
-_STATELESS = (types.FunctionType, types.CellType, types.MethodType, types.ModuleType,
-              functools.partial, _core.Dispatcher)  # fmt: skip
+_STATELESS = (
+    types.FunctionType,
+    types.CellType,
+    types.MethodType,
+    types.ModuleType,
+    functools.partial,
+)
 
 
 class _Globals(dict[str, Any]):
@@ -114,7 +119,7 @@ class Shadow:
         self._originals: dict[int, Any] = {}
         #: Each mutable copy, with its original and what it held at first.
         self._mutables: list[tuple[Any, Any, dict[Any, Any]]] = []
-        self._methods: dict[int, dict[str, Any]] = collections.defaultdict(dict)
+        self._own_members: dict[int, dict[str, Any]] = {}
         self._wanted: set[int] = set()
         #: An array that the function gets as it is. It completes "it can reach".
         self.unwatched = ""
@@ -124,45 +129,70 @@ class Shadow:
 
     def _choose(self) -> None:
         """An object that something uncopyable holds must stay itself, with all that it holds."""
-        objects, holders = self._reach.objects, self._reach.holders
+        objects, places = self._reach.objects, self._reach.places
+        members = self._members_by_instance()
+        holders = self._holders_given(members)
         held = collections.defaultdict(list)
         for key, its_holders in holders.items():
             for holder in its_holders:
-                held[id(holder)].append(key)
+                held[holder].append(key)
         roots = [k for k in held if k not in objects or not _can_be_copied(objects[k])]
         fixed = _closure(roots, lambda key: held.get(key, ()))
 
         def up(key: int) -> Iterable[int]:
-            return map(id, holders.get(key, ()))
+            return holders.get(key, ())
 
-        for key in fixed & self._reach.places.keys():
-            self.unwatched = (
-                f"the array {self._reach.names.get(key, '')}, by way of a class or a key"
-            )
-        self._wanted = _closure(self._reach.places.keys() - fixed, up)
+        for key in fixed & places.keys():
+            name = self._reach.names.get(key, "")
+            self.unwatched = f"the array {name}, by way of a class or a key"
+        wanted = _closure(places.keys() - fixed, up)
 
+        # Where these cannot be put in place, a stand-in refuses or does without.
         def is_stateless(key: int) -> bool:
             value = objects.get(key)
             is_free = key not in fixed or type(value) is not types.CellType
             return isinstance(value, _STATELESS) and _can_be_copied(value) and is_free
 
-        lifting = [
-            k
-            for k, x in objects.items()
-            if type(x) is types.FunctionType and _lifts_in(x, self._is_pure)
-        ]
-        callers = _closure(filter(is_stateless, lifting), lambda k: filter(is_stateless, up(k)))
-        # A class cannot be copied, but its instance can have a method of its own.
-        for key, value in objects.items() if callers else ():
-            if key not in fixed and type(value).__dictoffset__ and _is_instance(value):
-                members = collections.ChainMap(*(dict(vars(base)) for base in type(value).__mro__))
-                for name, member in members.items():
-                    if id(member) in callers and name not in vars(value) and name[:2] != "__":
-                        self._methods[key][name] = member
-        self._wanted |= callers | _closure(self._methods, up)
-        self._wanted = {
-            k for k in self._wanted if k in self._reach.places or _can_be_copied(objects[k])
-        }
+        functions = (k for k, x in objects.items() if type(x) is types.FunctionType)
+        lifting = (key for key in functions if _lifts_in(objects[key], self._is_pure))
+        wanted |= _closure(filter(is_stateless, lifting), lambda k: filter(is_stateless, up(k)))
+        for key in members.keys() - fixed:
+            if own := {name: x for name, x in members[key].items() if id(x) in wanted}:
+                self._own_members[key] = own
+        wanted |= _closure(self._own_members, up)
+        self._wanted = {key for key in wanted if key in places or _can_be_copied(objects[key])}
+
+    def _members_by_instance(self) -> dict[int, dict[str, Any]]:
+        """A class cannot be copied, but its instance can have a method or an array of its own."""
+        members = {}
+        for key, value in self._reach.objects.items():
+            if (
+                type(value).__dictoffset__
+                and _is_instance(value)
+                and not isinstance(value, _STATELESS)
+            ):
+                found = collections.ChainMap(*(dict(vars(base)) for base in type(value).__mro__))
+                members[key] = {
+                    name: x
+                    for name, x in found.items()
+                    if id(x) in self._reach.objects
+                    and (type(x) is types.FunctionType or id(x) in self._reach.places)
+                    and name[:2] != "__"
+                    and name not in vars(value)
+                }
+        return members
+
+    def _holders_given(self, members: dict[int, dict[str, Any]]) -> dict[int, list[int]]:
+        """Instances hold the members of a class that is used through them alone."""
+        objects = self._reach.objects
+        holders = {key: list(map(id, each)) for key, each in self._reach.holders.items()}
+        for key, each in self._reach.holders.items():
+            for cls in (x for x in each if isinstance(x, type) and not self._reach.gets_hold_of(x)):
+                instances = [k for k, x in objects.items() if cls in type(x).__mro__]
+                is_own = (any(id(x) == key for x in members.get(k, {}).values()) for k in instances)
+                if instances and all(is_own):
+                    holders[key] = [x for x in holders[key] if x != id(cls)] + instances
+        return holders
 
     def _copy_all(self) -> None:
         """Mutable objects may hold each other, so they are made empty, and filled afterwards."""
@@ -182,9 +212,13 @@ class Shadow:
         for real, made in empty:
             for key, item in _state_of(real).items():
                 _put(made, key, self.of(item))
-        for key, methods in self._methods.items():
+        for key, members in self._own_members.items():
             instance = self._copies[key]
-            vars(instance).update({k: self.of(x).__get__(instance) for k, x in methods.items()})
+            for name, member in members.items():
+                is_method = type(member) is types.FunctionType
+                vars(instance)[name] = (
+                    self.of(member).__get__(instance) if is_method else self.of(member)
+                )
         self._mutables += [(made, real, _state_of(made)) for real, made in empty]
 
     def _add(self, real: Any, made: Any) -> Any:
@@ -208,10 +242,7 @@ class Shadow:
             self._fill_namespace(vars(module), vars(value), vars(value))
             self._mutables.append((vars(module), vars(value), _state_of(vars(module))))
             return module
-        if issubclass(cls, _core.Dispatcher):
-            made = self._add(value, value._copy())
-            made.__wrapped__ = self.of(value.__wrapped__)
-            return made
+        made: object
         if cls is types.MethodType:
             made = types.MethodType(self.of(value.__func__), self.of(value.__self__))
         elif cls is functools.partial:

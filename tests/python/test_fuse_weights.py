@@ -29,12 +29,15 @@ REACHED = {
     "fused helper's": "g = td.fuse(lambda x: x * w)\ndef f(x): return g(x) + 1\ndef put(v): globals()['w'] = v",
     "module's": "m = types.ModuleType('m')\nm.w = w\ndef f(x): return x * m.w\ndef put(v): m.w = v",
     "method's": "class A:\n def m(self, x): return x * self.p\n p = property(lambda self: self.w)\nc = A()\nc.w = w\nf = c.m\ndef put(v): c.w = v",
+    "helper method's": "class A:\n def g(self, x): return x * (w + 1)\n def m(self, x): return self.g(x)\nf = A().m\ndef put(v): globals()['w'] = v",
+    "fused method's": "class A:\n __call__ = td.fuse(lambda self, x: x * (w + 1))\nc = A()\ndef f(x): return c(x)\ndef put(v): globals()['w'] = v",
+    "class's": "class A:\n w = w\n def m(self, x): return x * (self.w + 1)\nf = A().m\ndef put(v): A.w = v",
     "slot": "@dataclasses.dataclass(slots=True)\nclass A: w: object\nc = A(w)\ndef f(x): return x * c.w\ndef put(v): c.w = v",
     "partial's": "s = [w]\nf = functools.partial(lambda s, x: x * s[0], s)\ndef put(v): s[0] = v",
     "computed": "def f(x): return np.exp(-w * 2)[::-1].reshape(w.shape) * x / len(w)\ndef put(v): globals()['w'] = v",
     "element": "def f(x): return x * float(w[0]) + w[1].item()\ndef put(v): globals()['w'] = v",
     "branch": "def f(x): return x * w if w[0] > 0 else x\ndef put(v): globals()['w'] = v",
-    "class that makes it": "class A:\n def __init__(self): self.w = np.random.rand(2)\n def __call__(self, x): return x * self.w\nf = A()\nf.w = w\ndef put(v): f.w = v",
+    "class that makes it": "class A:\n def __init__(self): self.w = np.random.rand(2)\n def __call__(self, x): return x.copy() * self.w\nf = A()\nf.w = w\ndef put(v): f.w = v",
 }  # fmt: skip
 
 

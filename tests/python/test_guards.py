@@ -70,6 +70,9 @@ WATCHED = {
 }  # fmt: skip
 UNWATCHABLE = {
     "class's array": "class A: w = np.float32([1, 2])\ndef f(x): return (A.w * 2) * x -> A.w[0] = 3",
+    "class's array by its type": "class A: w = np.float32([1, 2])\nc = A()\ndef f(x): return (type(c).w * 2 + c.w) * x -> A.w[0] = 3",
+    "base's method": "w = np.float32([1, 2])\nclass A:\n def m(self, x): return (w * 2) * x\nclass B(A):\n def m(self, x): return super().m(x)\nf = B().m -> w[0] = 3",
+    "fused function that is warm": "w = np.float32([1, 2])\ng = td.fuse(lambda: td.mul(w, 2))\ng()\ndef f(x): return x * g() -> w[0] = 3",
     "array's list": "w = np.float32([2])\ndef f(x): return x * w.tolist()[0] -> w[0] = 3",
     "decimal's context": "import decimal\nd = decimal.Decimal(1)\ndef f(x): return x * len(str(d / 3)) -> decimal.getcontext().prec += 1",
     "tensor's element": "w = td.asarray(np.float32([2]))\ndef f(x): return x * float(w.numpy()[0]) -> w.numpy()[0] = 3",

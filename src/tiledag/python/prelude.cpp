@@ -67,7 +67,7 @@ size_t Prelude::add_call(nb::handle function, std::vector<size_t> operands,
   return add({.source = Source::call,
               .object = keep(function),
               .operands = std::move(operands),
-              .keywords = keywords.size() > 0 ? keep(keywords) : nullptr,
+              .keywords = keywords.empty() ? nullptr : keep(keywords),
               .type = keep(example.type())});
 }
 

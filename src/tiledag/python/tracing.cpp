@@ -5,9 +5,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include <algorithm>
-#include <functional>
-#include <numeric>
+#include <utility>
 
 #include <tiledag/dag/element.h>
 #include <tiledag/dag/graph.h>
@@ -48,13 +46,17 @@ Value constant_number(Builder& builder, nb::handle number) {
 
 /// A number may be declared after an operator has asked for a seed, but seeds must come last.
 detail::FlatGraph with_seeds_last(detail::FlatGraph graph) {
-  std::vector<uint64_t> order(graph.vars.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_partition(order, [&](uint64_t var) { return !graph.vars[var].is_seed; });
-  std::ranges::stable_partition(graph.vars, std::not_fn(&detail::GraphVar::is_seed));
+  const std::vector<detail::GraphVar> vars = std::exchange(graph.vars, {});
+  std::vector<uint64_t> places(vars.size());
+  for (const bool takes_seeds : {false, true}) {
+    for (size_t i = 0; i < vars.size(); ++i) {
+      if (vars[i].is_seed != takes_seeds) continue;
+      places[i] = graph.vars.size();
+      graph.vars.push_back(vars[i]);
+    }
+  }
   for (detail::Node& node : graph.nodes) {
-    if (node.op != Op::var) continue;
-    node.immediate = std::ranges::find(order, node.immediate) - order.begin();
+    if (node.op == Op::var) node.immediate = places[node.immediate];
   }
   return graph;
 }
