@@ -43,6 +43,15 @@ struct TiledagSimCounters {
   uint64_t async_copies;         // cp.async, which counts as a global load and a shared request too
 };
 
+// A launch, as cuLaunchKernel was given it.
+struct TiledagSimLaunch {
+  const char* ptx;  // of the kernel's module
+  uint32_t grid[3];
+  uint32_t block[3];
+  const uint8_t* parameters;
+  size_t parameter_bytes;
+};
+
 #pragma GCC visibility push(default)
 
 // Each of these first runs the work that waits on any stream, without counting a synchronisation.
@@ -68,6 +77,14 @@ int tiledag_sim_mark_unwritten(uint64_t device_address, size_t bytes);
 
 // Makes the nth call of an entry point from now (1 is the next) do nothing and return `result`.
 void tiledag_sim_fail_call(const char* entry_point, int nth, int result);
+
+// While this is on, an .approx instruction is correctly rounded, and lacks its usual error. The
+// published bounds of libdevice's f32 functions need a GPU that is better than the ISA promises.
+void tiledag_sim_round_approximations(int is_on);
+
+// From now on, a launch is checked and handed to `receive`, and does not run. Null ends that.
+// `receive` must not call the driver.
+void tiledag_sim_divert_launches(void (*receive)(const struct TiledagSimLaunch*));
 
 // Calls of an entry point since the last reset.
 uint64_t tiledag_sim_call_count(const char* entry_point);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "driver/queue.h"
+#include "instructions/float_format.h"
 
 namespace cuda_sim {
 namespace {
@@ -64,6 +65,16 @@ void tiledag_sim_fail_call(const char* entry_point, int nth, int result) {
   const std::lock_guard lock(driver().mutex);
   auto& entry = cuda_sim::entry_point(entry_point);
   entry.planned_failures[entry.calls + nth] = static_cast<cuda_sim::Result>(result);
+}
+
+void tiledag_sim_round_approximations(int is_on) {
+  const auto lock = lock_and_finish();
+  cuda_sim::rounds_approximations = is_on != 0;
+}
+
+void tiledag_sim_divert_launches(void (*receive)(const TiledagSimLaunch*)) {
+  const std::lock_guard lock(driver().mutex);
+  driver().receive_launch = receive;
 }
 
 uint64_t tiledag_sim_call_count(const char* entry_point) {

@@ -26,6 +26,7 @@ void* load(const void* image) {
   const Settings& settings = driver().settings;
   auto module = std::make_shared<LoadedModule>();
   module->context = &context;
+  module->ptx = text;
   module->code = load_module(
       text, {context.device, settings.arch, newest_ptx(settings.driver_version)}, driver().memory);
   for (const auto& [name, kernel] : module->code.kernels) {
@@ -269,6 +270,14 @@ CUDA_SIM_EXPORT cuLaunchKernel(Function* handle, unsigned grid_x, unsigned grid_
                   dynamic_shared_bytes,     gather_params(*function.kernel, params, extra),
                   context.device,           driver().settings.step_limit};
     check_shape(function, launch);
+    if (driver().receive_launch != nullptr) {
+      const TiledagSimLaunch diverted = {function.module->ptx.c_str(),
+                                         {grid_x, grid_y, grid_z},
+                                         {block_x, block_y, block_z},
+                                         launch.params.data(),
+                                         launch.params.size()};
+      return driver().receive_launch(&diverted);
+    }
     auto run = [launch = std::move(launch), kernel = function.kernel,
                 module = function.module->weak_from_this()] {
       if (module.expired())

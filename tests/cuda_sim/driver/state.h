@@ -102,6 +102,7 @@ struct Function {
 
 struct LoadedModule : std::enable_shared_from_this<LoadedModule> {
   Context* context = nullptr;
+  std::string ptx;
   Module code;
   std::map<std::string, Function, std::less<>> functions;
 };
@@ -184,6 +185,7 @@ struct Driver {
   std::map<std::string, EntryPoint, std::less<>> entry_points;
   TiledagSimCounters counters{};
   std::string last_fault;
+  void (*receive_launch)(const TiledagSimLaunch*) = nullptr;
 };
 
 Driver& driver();

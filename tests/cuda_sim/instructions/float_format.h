@@ -7,6 +7,9 @@
 
 namespace cuda_sim {
 
+// See tiledag_sim_round_approximations.
+inline bool rounds_approximations = false;
+
 inline float as_f32(u64 bits) { return std::bit_cast<float>(static_cast<uint32_t>(bits)); }
 inline double as_f64(u64 bits) { return std::bit_cast<double>(bits); }
 

@@ -2,6 +2,8 @@
 // formats are computed in double and rounded once.
 #include <algorithm>
 #include <cfenv>
+#include <numbers>
+#include <utility>
 
 #include "control.h"
 #include "instructions/decode.h"
@@ -73,12 +75,14 @@ Instruction& emit_native(Statement& s, Mode mode, int arity, F /*function*/) {
 
 // `F` takes the Mode and three doubles, and its result is rounded to the instruction's type.
 template <class F>
-void emit_through_double(Statement& s, Mode mode, int arity, F /*function*/) {
-  s.emit_simple(elementwise([](Mode m, u64 a, u64 b, u64 c) {
-                  const auto read = [&](u64 bits) { return float_value(m.type, bits, m.ftz); };
-                  return round_float(m, F()(m, read(a), read(b), read(c)));
-                }),
-                mode, arity);
+Instruction& emit_through_double(Statement& s, Mode mode, int arity, F /*function*/) {
+  return s.emit_simple(elementwise([](Mode m, u64 a, u64 b, u64 c) {
+                         const auto read = [&](u64 bits) {
+                           return float_value(m.type, bits, m.ftz);
+                         };
+                         return round_float(m, F()(m, read(a), read(b), read(c)));
+                       }),
+                       mode, arity);
 }
 
 void decode_float_arithmetic(Statement& s) {
@@ -118,34 +122,99 @@ Rounding required_rounding(Statement& s) {
   return static_cast<Rounding>(s.take_one({"rn", "rz", "rm", "rp"}));
 }
 
-void decode_float_division(Statement& s) {
-  Mode mode = float_mode(s);
-  Instruction* step = nullptr;
-  if (mode.type == kF32 && s.take("approx")) {
-    // The reciprocal of a divisor above 2^126 is flushed to zero.
-    step = &emit_native(s, mode, 2, [](auto a, auto b, auto) {
-      return std::abs(b) > 0x1p126F ? a * (0 / b) : a / b;
-    });
-  } else {
-    if (mode.type != kF32 || !s.take("full")) mode.rounding = required_rounding(s);
-    step = &emit_native(s, mode, 2, [](auto a, auto b, auto) { return a / b; });
-  }
-  step->run = count_float_division;
+// The ISA bounds the error of an approximation, and does not give its bits. Here it errs by as much
+// as it may, to a side that its operands decide, unless the result is exact.
+struct ErrorBound {
+  int ulps = 0;  // from the correctly rounded result
+  double relative = 0;
+  double absolute = 0;
+};
+
+bool errs_upward(double a, double b = 0) {
+  return (bits_of(a) ^ bits_of(b) >> 7) * 0x9E37'79B9'7F4A'7C15 >> 63 != 0;
 }
 
-// The ISA bounds the error of these, and does not give their bits. Here they are correctly rounded
-// but for rare double roundings, which is within those bounds.
+double with_error(Mode mode, double exact, ErrorBound bound, bool upward) {
+  const auto rounded = [&](double x) { return float_value(mode.type, round_float(mode, x)); };
+  double result = rounded(exact);
+  if (rounds_approximations || result == exact || result == 0 || !std::isfinite(result))
+    return result;
+  if (bound.ulps == 0) {
+    const double slack = std::max(bound.absolute, bound.relative * std::abs(exact));
+    mode.rounding = upward ? Rounding::kDown : Rounding::kUp;
+    return rounded(exact + (upward ? slack : -slack));
+  }
+  for (int step = 0; step < bound.ulps; ++step) {
+    const float next = std::nextafter(static_cast<float>(result), upward ? HUGE_VALF : -HUGE_VALF);
+    if (std::isnormal(next)) result = next;
+  }
+  return result;
+}
+
+// ptxas makes rcp.rn of this estimate and one Newton step, so a GPU's estimate must be one from
+// which that step rounds correctly. That rules out a side for a few mantissas.
+double estimated_reciprocal(Mode mode, double x) {
+  const auto divisor = static_cast<float>(x);
+  for (const bool upward : {errs_upward(x), !errs_upward(x)}) {
+    const auto estimate = static_cast<float>(with_error(mode, 1 / x, {.ulps = 1}, upward));
+    if (std::fma(estimate, std::fma(-divisor, estimate, 1.0F), estimate) == 1 / divisor) {
+      return estimate;
+    }
+  }
+  return 1 / x;
+}
+
+void decode_float_division(Statement& s) {
+  Mode mode = float_mode(s);
+  const bool is_approximate = mode.type == kF32 && s.take("approx");
+  if (!is_approximate && (mode.type != kF32 || !s.take("full"))) {
+    mode.rounding = required_rounding(s);
+    emit_native(s, mode, 2, [](auto a, auto b, auto) { return a / b; }).run = count_float_division;
+    return;
+  }
+  mode.variant = is_approximate ? 1 : 0;
+  Instruction& step = emit_through_double(s, mode, 2, [](Mode m, double a, double b, double) {
+    // The reciprocal of a divisor above 2^126 is flushed to zero.
+    if (m.variant == 1 && std::abs(b) > 0x1p126) return a * (0 / b);
+    return with_error(m, a / b, {.ulps = 2}, errs_upward(a, b));
+  });
+  step.inner = std::exchange(step.run, count_float_division);
+}
+
+ErrorBound trigonometric_error(Type /*type*/, double x) {
+  return {.absolute = std::exp2(std::abs(x) <= 2 * std::numbers::pi ? -20.5 : -14.7)};
+}
+
+struct Approximation {
+  std::string_view name;
+  double (*exact)(double);
+  ErrorBound (*bound)(Type, double);
+};
+
+constexpr Approximation kApproximations[] = {
+    {"rcp", [](double x) { return 1 / x; }, nullptr},
+    {"rsqrt", [](double x) { return 1 / std::sqrt(x); },
+     [](Type, double) { return ErrorBound{.relative = std::exp2(-22.9)}; }},
+    {"sqrt", [](double x) { return std::sqrt(x); },
+     [](Type, double) { return ErrorBound{.relative = 0x1p-23}; }},
+    {"sin", [](double x) { return std::sin(x); }, trigonometric_error},
+    {"cos", [](double x) { return std::cos(x); }, trigonometric_error},
+    {"lg2", [](double x) { return std::log2(x); },
+     [](Type, double x) {
+       return x > 0.5 && x < 2 ? ErrorBound{.absolute = 0x1p-22} : ErrorBound{.relative = 0x1p-22};
+     }},
+    {"ex2", [](double x) { return std::exp2(x); },
+     [](Type type, double) {
+       if (type.bits == 32) return ErrorBound{.ulps = 2};
+       return ErrorBound{.relative = std::exp2(type.kind == Type::kBrain ? -7 : -9.9)};
+     }},
+    {"tanh", [](double x) { return std::tanh(x); },
+     [](Type type, double) {
+       if (type.bits == 32) return ErrorBound{.relative = 0x1p-11};
+       return ErrorBound{.absolute = std::exp2(type.kind == Type::kBrain ? -8 : -10.987)};
+     }}};
+
 void decode_approximation(Statement& s) {
-  using Function = double (*)(double);
-  static constexpr std::pair<std::string_view, Function> kFunctions[] = {
-      {"rcp", [](double x) { return 1 / x; }},
-      {"rsqrt", [](double x) { return 1 / std::sqrt(x); }},
-      {"sqrt", [](double x) { return std::sqrt(x); }},
-      {"sin", [](double x) { return std::sin(x); }},
-      {"cos", [](double x) { return std::cos(x); }},
-      {"lg2", [](double x) { return std::log2(x); }},
-      {"ex2", [](double x) { return std::exp2(x); }},
-      {"tanh", [](double x) { return std::tanh(x); }}};
   Mode mode = float_mode(s);
   const std::string_view name = s.opcode();
   s.require(s.take("approx"));
@@ -155,21 +224,26 @@ void decode_approximation(Statement& s) {
   if (mode.type.bits == 16 && name == "ex2")
     s.require(mode.ftz == (mode.type.kind == Type::kBrain));
   if (mode.type.kind == Type::kBrain) s.require_sm(90);
-  while (kFunctions[mode.variant].first != name) ++mode.variant;
+  while (kApproximations[mode.variant].name != name) ++mode.variant;
   if (mode.type == kF64 && mode.ftz) {
     // These see only the high word of their operand, and give only a high word.
     s.emit_simple(lanewise([](Mode m, u64 a) {
                     const auto high_word = [](u64 bits) {
                       return bits & ((bits << 1 >> 53) == 0 ? u64{1} << 63 : ~u64{0} << 32);
                     };
-                    const double result = kFunctions[m.variant].second(as_f64(high_word(a)));
+                    const double result = kApproximations[m.variant].exact(as_f64(high_word(a)));
                     return high_word(std::isnan(result) ? ~u64{0} >> 1 : bits_of(result));
                   }),
                   mode, 1);
     return;
   }
-  emit_through_double(
-      s, mode, 1, [](Mode m, double a, double, double) { return kFunctions[m.variant].second(a); });
+  emit_through_double(s, mode, 1, [](Mode m, double a, double, double) {
+    const Approximation& function = kApproximations[m.variant];
+    // The ISA gives rsqrt of f64 no bound.
+    if (m.type == kF64) return function.exact(a);
+    if (function.bound == nullptr) return estimated_reciprocal(m, a);
+    return with_error(m, function.exact(a), function.bound(m.type, a), errs_upward(a));
+  });
 }
 
 void decode_root_or_reciprocal(Statement& s) {

@@ -1,5 +1,7 @@
 // The corners of single instructions, with values worked out from the PTX ISA.
+#include <algorithm>
 #include <cfenv>
+#include <cmath>
 
 #include "tests/harness.h"
 
@@ -32,6 +34,40 @@ class Instructions : public Simulator {
     return cuModuleLoadData(&module, ptx_with_body(body, arch).c_str());
   }
 };
+
+TEST_F(Instructions, ApproximationsErrByAllThatTheIsaAllows) {
+  struct Approximation {
+    const char* instruction;
+    double (*exact)(double);
+    double bound;  // as an absolute error, over these arguments
+    double first, last;
+  };
+  const Approximation approximations[] = {
+      {"ex2.approx.ftz.f32", [](double x) { return std::exp2(x); }, 2.5 * 0x1p-23, 0.01, 0.99},
+      {"rcp.approx.ftz.f32", [](double x) { return 1 / x; }, 1.5 * 0x1p-23, 0.51, 0.99},
+      {"sqrt.approx.f32", [](double x) { return std::sqrt(x); }, 2 * 0x1p-23, 3.9, 3.99},
+      {"rsqrt.approx.f32", [](double x) { return 1 / std::sqrt(x); }, std::exp2(-21.9), 0.251,
+       0.255},
+      {"lg2.approx.f32", [](double x) { return std::log2(x); }, 0x1p-22, 0.6, 1.9},
+      {"sin.approx.f32", [](double x) { return std::sin(x); }, std::exp2(-20.5), 0.1, 6},
+      {"cos.approx.f32", [](double x) { return std::cos(x); }, std::exp2(-14.7), 7, 300},
+      {"tanh.approx.f32", [](double x) { return std::tanh(x); }, 0x1p-11, 2, 3}};
+  constexpr unsigned kCount = 256;
+  for (const auto& [instruction, exact, bound, first, last] : approximations) {
+    std::vector<float> x(kCount);
+    for (unsigned i = 0; i < kCount; ++i)
+      x[i] = static_cast<float>(first + (last - first) * i / kCount);
+    const Buffer values(x);
+    const std::string body = std::string("mad.wide.u32 %d0, %t, 4, %p; ld.b32 %r0, [%d0]; ") +
+                             instruction + " %r0, %r0; st.b32 [%d0], %r0;";
+    ASSERT_OK(run(function(load(ptx_with_body(body))), {1, kCount}, values.address));
+    std::vector<double> errors;
+    for (const float y : values.read()) errors.push_back((y - exact(x[errors.size()])) / bound);
+    EXPECT_THAT(std::ranges::max(errors), testing::DoubleNear(0.95, 0.05)) << instruction;
+    EXPECT_THAT(std::ranges::min(errors), testing::DoubleNear(-0.95, 0.05)) << instruction;
+  }
+  check({{"ex2.approx.f32 %r0, 0f00000000", 0x3f800000}, {"rcp.approx.f32 %r0, 0f7f800000", 0}});
+}
 
 TEST_F(Instructions, IntegersWrapSaturateAndCarry) {
   check({{"add.sat.s32 %r0, 0x7fffffff, 1", 0x7fffffff},

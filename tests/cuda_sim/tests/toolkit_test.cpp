@@ -294,7 +294,9 @@ TEST_F(Toolkit, LibdeviceDoublesAreWithinTheirPublishedError) {
 }
 
 TEST_F(Toolkit, LibdeviceFloatsAreWithinTheirPublishedError) {
+  tiledag_sim_round_approximations(1);
   check_libdevice<float>("float", 90);
+  tiledag_sim_round_approximations(0);
 }
 
 }  // namespace
