@@ -226,7 +226,7 @@ def fits() -> list[Fit]:
     # Each interval has room for the rounding of the reduction before it.
     half_ln2, quarter_pi = 0.3467, 0.792
     ln2_f32, sqrt_pi_f32 = to_f32(math.log(2)), to_f32(math.sqrt(math.pi))
-    two_over_ln2 = 2 / mp.ln2
+    two_over_ln2, short_ln4 = 2 / mp.ln2, float.fromhex("0x1.62e4p0")
     # fmt: off
     return [
         Fit("Exp", "exp(t) = 1 + t + t^2 P(t)", (-half_ln2, half_ln2), 5,
@@ -266,8 +266,9 @@ def fits() -> list[Fit]:
             known=lambda t: 1 + t * sqrt_pi_f32, factor=lambda t: t, denominator_terms=5),
         Fit("FastErfc", "erfc(t) = exp(-t^2) P(t) / Divisor(t)", (0, 10.1), 4, scaled_erfc,
             denominator_terms=5),
-        Fit("Gaussian", "exp(t / 2) = 1 + t P(t)", (-2 * half_ln2, 2 * half_ln2), 6,
-            lambda t: mp.exp(t / 2), known=lambda t: 1, factor=lambda t: t),
+        Fit("Gaussian", "2^(t / c) = 1 + t P(t), with c the first 15 bits of ln 4",
+            (-2 * half_ln2, 2 * half_ln2), 6,
+            lambda t: 2 ** (t / short_ln4), known=lambda t: 1, factor=lambda t: t),
         Fit("NormalTail", "erfc(t / sqrt(2)) / 2 = exp(-t^2 / 2) P(t) / Divisor(t)", (0, 14.75), 5,
             lambda t: scaled_erfc(t / mp.sqrt(2)) / 2, denominator_terms=6),
         Fit("Erfinv", "erfinv(x) = x P(t), with t = -log(1 - x^2)", (0, 5), 10, erfinv_ratio),

@@ -59,10 +59,13 @@ TEST_F(GpuLayouts, RowsFollowPitchesAndBroadcasts) {
                   {{f32, {120, 24, 1}}});
 }
 
+/// A division of f64 is an instruction of its own, which the simulator counts.
+Value counted_inverse(const Value& x) { return cast(3 / (cast(x, f64) + 0.1), f32); }
+
 TEST_F(GpuLayouts, WorkThatIsConstantAlongARowIsDoneOnceForAThread) {
-  const Region region =
-      make_region([](const Values& in) -> Values { return {in[0] * (1 / sqrt(in[1] + 1))}; },
-                  {5, 256}, {{f32, {260, 1}}, {f32, {1, 0}}}, {{f32, {256, 1}}});
+  const Region region = make_region(
+      [](const Values& in) -> Values { return {in[0] * counted_inverse(sqrt(in[1] + 1))}; },
+      {5, 256}, {{f32, {260, 1}}, {f32, {1, 0}}}, {{f32, {256, 1}}});
   // 80 threads take 16 elements each, and make up three warps.
   EXPECT_EQ(expect_exact(region).float_divisions, 3);
 }
@@ -156,7 +159,7 @@ TEST_F(GpuLayouts, OffsetsPastThirtyTwoBitsReachTheirElements) {
 TEST_F(GpuLayouts, ARareBranchIsSkippedWhereItsMaskIsFalse) {
   const auto divisions_above = [](int bound) {
     const auto formula = [=](const Values& in) -> Values {
-      return {select_rare(in[0] > bound, 1 / (in[0] + 1), in[0])};
+      return {select_rare(in[0] > bound, counted_inverse(in[0] + 1), in[0])};
     };
     return expect_exact(make_region(formula, {500}, {{f32, {1}}}, {{f32, {1}}})).float_divisions;
   };

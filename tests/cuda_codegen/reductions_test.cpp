@@ -1,8 +1,10 @@
 #include <cmath>
+#include <map>
 #include <numeric>
 
 #include <tiledag/dag/element.h>
 #include <tiledag/dag/layout.h>
+#include <tiledag/tiledag.h>
 
 #include "test_region.h"
 
@@ -124,7 +126,7 @@ TEST_F(GpuReductions, IntegersAreSummedFromStridedViews) {
 
 TEST_F(GpuReductions, PiecesAddUpToTheWhole) {
   for (const auto& [extents, reduced] :
-       {std::pair<Dims, AxisMask>({100'003}, 0b1), {{2000, 40}, 0b01}, {{3, 70'000}, 0b10}}) {
+       {std::pair<Dims, AxisMask>({100'003}, 0b1), {{20'000, 40}, 0b01}, {{3, 70'001}, 0b10}}) {
     const Region whole = sum_region(dense_layout(f32, extents), extents, reduced);
     const Region region = in_pieces(whole);
     ASSERT_GT(region.pieces, 1) << to_string(extents);
@@ -141,9 +143,9 @@ TEST_F(GpuReductions, ManyGroupsAreNotCut) {
 }
 
 TEST_F(GpuReductions, ASumHasTheSameBitsAtEveryAddress) {
-  for (const AxisMask reduced : {0b01, 0b10}) {
-    const Region aligned = sum_region({f32, {200, 1}}, {60, 200}, reduced);
-    const Region shifted = sum_region({f32, {200, 1}, 3}, {60, 200}, reduced);
+  for (const auto& [reduced, columns] : {std::pair(0b01, 200), {0b10, 200}, {0b10, 197}}) {
+    const Region aligned = sum_region({f32, {columns, 1}}, {60, columns}, reduced);
+    const Region shifted = sum_region({f32, {columns, 1}, 3}, {60, columns}, reduced);
     const std::vector<Elements> inputs = fractions(aligned);
     EXPECT_EQ(simulate(aligned, inputs).outputs[0].bits, simulate(shifted, inputs).outputs[0].bits);
   }
@@ -181,6 +183,49 @@ TEST_F(GpuReductions, SoftmaxReadsARowOnceWhereItFitsRegisters) {
     }
     EXPECT_THAT(numbers_of(simulation.outputs[0]),
                 Pointwise(DoubleNear(1e-5 / static_cast<double>(columns)), expected));
+  }
+}
+
+TEST_F(GpuReductions, RowsOfOddLengthArePeeledToWideAccesses) {
+  for (const auto& [dtype, columns] :
+       {std::pair<DType, int64_t>(bf16, 197), {f32, 197}, {f16, 1002}, {bf16, 50257}}) {
+    const Region region = softmax_region(dtype, 8, columns);
+    EXPECT_EQ(plan_of(region).schedule.resident, columns < 50257);
+    EXPECT_THAT(compile_region(region).log, testing::Not(testing::HasSubstr("warning")));
+    const TiledagSimCounters counters = simulate(region, fractions(region)).counters;
+    for (const TiledagSimTraffic& traffic : {counters.global_loads, counters.global_stores}) {
+      EXPECT_GE(wide_bytes(traffic), 0.95 * traffic.bytes_used) << columns;
+    }
+  }
+}
+
+TEST_F(GpuReductions, PeeledRowsAreRightAtEveryOffset) {
+  for (const Overrides& overrides : {Overrides(), Overrides{.as_if_huge = true}}) {
+    expect_exact(centred_region(bf16, {9, 67}, 0b10), overrides);
+    expect_exact(centred_region(f32, {5, 1023}, 0b10, true), overrides);
+  }
+  // Operands whose rows are aligned unlike: a slice read backwards, a weight, and a dense result.
+  const auto weighted = [](const Values& in) -> Values {
+    return {in[0] * in[1] - sum(in[0] * in[1], {2}, true)};
+  };
+  const Region region =
+      make_region(weighted, {3, 5, 128}, {{f16, {-701, 131, 1}, 3}, {f16, {0, 0, 1}}},
+                  {{f16, {640, 128, 1}, 1}}, 0b100);
+  expect_exact(region);
+  const Region sliced = sum_region({i8, {-701, 139, 1}, 5}, {3, 5, 130}, 0b100);
+  EXPECT_EQ(plan_of(sliced).schedule.peeled_for, 0);
+  expect_exact(sliced);
+}
+
+TEST(GpuReductionPlans, ColumnSumsFillTheGpuInEveryKernel) {
+  const Kernel kernel = fuse([](Value x) { return sum(x, {0}); });
+  for (const TensorSpec& x : {TensorSpec(f32, {65536, 1000}), TensorSpec(bf16, {131072, 1024}),
+                              TensorSpec(bf16, {4096, 768}), TensorSpec(f32, {256, 1000})}) {
+    for (const Plan::Step& step : kernel.plan({x}, "sm_90").steps) {
+      const std::map details(step.details.begin(), step.details.end());
+      // A block takes a sector of each row at the least, which is 8 columns.
+      EXPECT_GE(std::stoi(details.at("grid")), x.shape[1] / 8) << to_string(x.shape);
+    }
   }
 }
 

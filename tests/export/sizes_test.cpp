@@ -211,6 +211,7 @@ TEST_P(Exports, EachScheduleRunsAnySizes) {
       case_of(totals({}), {i32({1 << 22})}),
       case_of(totals({1}), {i32({4096, 3})}),
       case_of(centred, {i32({256, 64})}),
+      case_of(centred, {i32({256, 67})}),
       case_of(both_ways, {i32({4096, 64})}),
   };
   EXPECT_THAT(try_many_sizes(cases, device().is_cuda() ? 25 : 40),

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <cfloat>
 #include <cmath>
 #include <numbers>
@@ -6,6 +7,8 @@
 
 #include <fmt/core.h>
 #include <gmock/gmock.h>
+
+#include <tiledag/dag/math/series.h>
 
 #include "machines.h"
 
@@ -212,6 +215,96 @@ TEST_P(Math, F32HasTheSameBitsEverywhere) {
   };
   expect_interpreters_bits(kUnaryFunctions, {unary_sample(DType::f32, 100)});
   expect_interpreters_bits(kBinaryFunctions, binary_sample(DType::f32, 100));
+}
+
+TEST_P(Math, ReciprocalsAreCorrectlyRounded) {
+  // Where a Newton step is nearest to rounding wrongly, and where an estimate is flushed.
+  Bits divisors = unary_sample(DType::f32, rounds());
+  for (const uint64_t middle : {0x0080'0000, 0x1000'0000, 0x3F80'0000, 0x6E80'0000, 0x7E80'0000}) {
+    for (uint64_t bits = middle - 50; bits < middle + 50; ++bits) divisors.push_back(bits);
+  }
+  detail::Builder builder("reciprocals");
+  const detail::NodeId x = builder.input(DType::f32);
+  Columns expected;
+  for (const float dividend : {1.0F, -1.0F, 2.0F, 0x1p100F, -0.25F, 0x1p-32F, 3.0F}) {
+    builder.output(builder.apply(Op::div, {builder.constant(DType::f32, dividend), x}));
+    Bits& quotients = expected.emplace_back();
+    for (const uint64_t bits : divisors) {
+      quotients.push_back(
+          std::bit_cast<uint32_t>(dividend / std::bit_cast<float>(static_cast<uint32_t>(bits))));
+    }
+  }
+  const detail::FlatGraph graph = std::move(builder).finish();
+  expect_same_outputs(graph, {divisors}, run(graph, {divisors}), expected);
+}
+
+TEST_P(Math, QuotientsAreCorrectlyRounded) {
+  Columns pairs = edge_pairs_then_random(DType::f32, 20'000);
+  const auto as_float = [](uint64_t bits) {
+    return std::bit_cast<float>(static_cast<uint32_t>(bits));
+  };
+  // Odd A and B with B (2 Q + 1) = 2^25 A + 1 put A / B as near as can be to a tie.
+  std::mt19937 generator(6);
+  for (int found = 0; found < 4000;) {
+    const uint64_t b =
+        found % 50 == 0 ? 0xFF'FFFF - 2 * (generator() % 4) : generator() >> 8 | 0x80'0001;
+    uint64_t odd = b;
+    for (int step = 0; step < 4; ++step) odd *= 2 - b * odd;
+    odd = (generator() % 2 == 0 ? odd : 0 - odd) % (1 << 25);
+    if (odd < 1 << 24) continue;
+    const int scale = found++ % 2 == 0 ? 0 : static_cast<int>(generator() % 60) - 150;
+    const auto a = static_cast<float>((b * odd + 1) >> 25);
+    pairs[0].push_back(std::bit_cast<uint32_t>(std::ldexp(a, scale)));
+    pairs[1].push_back(std::bit_cast<uint32_t>(std::ldexp(static_cast<float>(b), scale / 8)));
+  }
+  detail::Builder builder("quotients");
+  const detail::NodeId x = builder.input(DType::f32);
+  builder.output(builder.apply(Op::div, {x, builder.input(DType::f32)}));
+  constexpr float kDivisors[] = {3, -0x1.fffffep5F, 3e38F, 1e-39F};
+  for (const float divisor : kDivisors) {
+    builder.output(builder.apply(Op::div, {x, builder.constant(DType::f32, divisor)}));
+  }
+  Columns expected(1 + std::size(kDivisors));
+  for (size_t i = 0; i < pairs[0].size(); ++i) {
+    for (size_t k = 0; k < expected.size(); ++k) {
+      const float divisor = k == 0 ? as_float(pairs[1][i]) : kDivisors[k - 1];
+      expected[k].push_back(std::bit_cast<uint32_t>(as_float(pairs[0][i]) / divisor));
+    }
+  }
+  const detail::FlatGraph graph = std::move(builder).finish();
+  expect_same_outputs(graph, pairs, run(graph, pairs), expected);
+}
+
+// Each argument is computed in one graph, and its function in another that knows nothing of it.
+TEST_P(Math, WhatIsKnownOfAnArgumentChangesNoBit) {
+  using namespace detail::numerics;
+  using Argument = Expr (*)(Expr);
+  const Argument arguments[] = {[](Expr x) { return -abs(x); },
+                                [](Expr x) { return x * -0.5 * x; },
+                                [](Expr x) { return -x * x; },
+                                [](Expr x) { return x * x; },
+                                [](Expr x) { return at_most(x, 64); },
+                                [](Expr x) { return at_least(x, 1); },
+                                [](Expr x) { return select(x > 1, 1, x) - 90; },
+                                [](Expr x) { return fma(min(abs(x), 1e30), 3, 1); },
+                                [](Expr x) { return clamped(x, -200, 88) * -0.5; },
+                                [](Expr x) { return select(x < 0, x * 0, max(x, -1)); }};
+  const auto graph_of = [&](bool with_functions) {
+    detail::Builder builder("ranges");
+    const Expr x(builder, builder.input(DType::f32));
+    for (const Argument argument : arguments) {
+      builder.output(with_functions ? emit(Op::exp, {argument(x)}).id() : argument(x).id());
+      if (with_functions) builder.output((1 / argument(x)).id());
+    }
+    return std::move(builder).finish();
+  };
+  const Columns x = {unary_sample(DType::f32, 100)};
+  Columns expected;
+  for (const Bits& argument : interpreted(graph_of(false), x)) {
+    expected.push_back(run(Op::exp, DType::f32, {argument}));
+    expected.push_back(run(Op::div, DType::f32, {Bits(argument.size(), 0x3F80'0000), argument}));
+  }
+  expect_same_outputs(graph_of(true), x, run(graph_of(true), x), expected);
 }
 
 TEST_P(Math, TailsNeitherOverflowNorCancel) {

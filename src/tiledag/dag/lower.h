@@ -14,6 +14,12 @@ struct NativeOps {
   bool keeps_nan_payloads =
       false;                 ///< a NaN result is the default one, or has an operand's payload
   bool random_bits = false;  ///< left to the back end, which shares a counter among four lanes
+  /// exp2 and the reciprocal of f32 within 2 ULP, with subnormals flushed. Only fast math shows
+  /// their bits: one Newton step rounds that reciprocal correctly.
+  bool estimates = false;
+  /// A rare select costs little more than its mask, since a vector's lanes share one branch.
+  bool shares_rare_branches = false;
+  bool widen_bf16 = false;  ///< cast bf16 to f32
 };
 
 /// Expands math, and rewrites every other elementwise node in what a machine does directly.
@@ -28,6 +34,7 @@ struct NativeOps {
 ///  - An integer div or rem never sees a divisor of 0, nor the least value over -1.
 ///  - A shift's count is inside [0, width).
 ///  - random_bits is left only where it is native.
+///  - Where estimates are native, exp2(x) and pow(x, -1) of f32 stand for them.
 ///  - Other math and float rem are of f64, and are functions of C's <math.h>, with the same name
 ///  (but fmod).
 FlatGraph lower(const FlatGraph& graph, NativeOps native);

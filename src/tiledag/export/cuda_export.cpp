@@ -104,6 +104,11 @@ class CudaStepWriter {
     std::vector<std::string> reach;
     for (int axis = 0; axis < schedule_.rank; ++axis) {
       const std::string step = stride(index, axis);
+      const bool is_peeled = schedule_.peeled_for >= 0 && axis < schedule_.kept_axes;
+      if (const std::string lead = is_peeled ? stride(schedule_.peeled_for, axis) : step;
+          lead != step) {
+        guards_.multiple(fmt::format("({} - {})", step, lead), vector);
+      }
       if (!has_axis(operand.axes, axis)) {
         guards_.equal(step, 0);
         continue;
@@ -112,7 +117,7 @@ class CudaStepWriter {
       guards_.equal(step,
                     operand.dense ? product_of(extents_, axis + 1) : stride(operand.layout, axis));
       if (operand.dense) continue;
-      if (vector > 1 && example.strides[plan_.axes[axis]] % vector == 0)
+      if (vector > 1 && !is_peeled && example.strides[plan_.axes[axis]] % vector == 0)
         guards_.multiple(step, vector);
       reach.push_back(fmt::format("$_reach({}, {})", step, extents_[axis]));
     }
@@ -178,15 +183,14 @@ class CudaStepWriter {
     if (!schedule_.ragged)
       guards_.multiple(extents_[is_inner ? inner_ : schedule_.kept_axes - 1], schedule_.width);
     if (schedule_.kind == ScheduleKind::short_reduce) guards_.equal(group, schedule_.unroll);
-    if (schedule_.resident) guards_.at_most(group, step);
+    if (schedule_.resident) guards_.at_most(group, step + depth - 1);
     for (size_t i = 0; i < schedule_.operands.size(); ++i) {
       if (schedule_.operands[i].access == GpuAccess::interleaved)
         guards_.equal(stride(i, schedule_.kept_axes - 1), group);
     }
 
     define("groups", product_of(extents_, 0, schedule_.kept_axes));
-    define("ragged_end", group);
-    define("elements", fmt::format("ragged_end / {0} * {0}", depth));
+    define("elements", group);
     define("piece_blocks",
            fmt::format("$_divide_up(groups, {})",
                        schedule_.threads / schedule_.team * (schedule_.width / depth)));

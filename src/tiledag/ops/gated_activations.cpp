@@ -137,27 +137,31 @@ constexpr LogisticGate kTanhGelu = {
     .shut = -11,
     .far = 23};
 
-/// A normal variable exceeds a >= 0 with the probability exp(-a^2 / 2) * ratio / divisor. The
-/// exponential is mantissa * power * unit, so that a product with it underflows only at the end.
+/// A normal variable exceeds a >= 0 with the probability exp(-a^2 / 2) * ratio / kTailUnit, and the
+/// exponential is mantissa * power * kTailUnit. So a product with it underflows only at the end.
 struct NormalTail {
   Value ratio;
-  Value divisor;
   Value mantissa;
   Value power;
-  double unit;
 };
 
+constexpr int kTailBinades = 32;
+constexpr float kTailUnit = 0x1p-32F;
+
 NormalTail normal_tail_f32(Expr a) {
-  // This much of 2 ln(2) has an exact product with n, so the square is never rounded at full size.
+  // This much of ln(4) has exact products with the addend and with n, which is shifted - kAddend.
+  // So the square is never rounded at full size.
   constexpr double kShortLn4 = 0x1.62e4p0;
-  constexpr int kHeldBack = 32;
-  const numerics::WholeNumber n =
-      nearest_whole(a * a, -std::numbers::log2e / 2, numerics::kExponentBias + kHeldBack);
-  const Expr t = fma(n.value, kShortLn4 - 2 * std::numbers::ln2, fma(-a, a, n.value * -kShortLn4));
-  return {as_value(polynomial(a, numerics::kNormalTail)),
-          as_value(polynomial(a, numerics::kNormalTailDivisor)),
-          as_value(fma(polynomial(t, numerics::kGaussian), t, 1)), as_value(power_of_two(n.biased)),
-          std::ldexp(1.0, -kHeldBack)};
+  constexpr double kAddend = 3 << 22;
+  const Expr square = a * a;
+  const Expr shifted = fma(square, -1 / kShortLn4, kAddend);
+  const Expr rough = fma(-a, a, fma(shifted, -kShortLn4, kAddend * kShortLn4));
+  const Expr t = fma(square, 1 - kShortLn4 / (2 * std::numbers::ln2), rough);
+  // A reciprocal whose range is plain to see costs a GPU three instructions, and needs no test.
+  return {as_value(scaled_polynomial(a, numerics::kNormalTail, kTailUnit) *
+                   (1 / polynomial(a, numerics::kNormalTailDivisor))),
+          as_value(fma(polynomial(t, numerics::kGaussian), t, 1)),
+          as_value(power_of_two(as_unsigned(shifted) + (numerics::kExponentBias + kTailBinades)))};
 }
 
 /// exp(-a^2 / 4), with what the rounding of the square lost.
@@ -177,10 +181,8 @@ Value erf_gelu(const Value& x) {
   Value lower_slope;
   if (x.dtype() == DType::f32) {
     const NormalTail tail = normal_tail_f32(as_expr(a));
-    value =
-        fma(a * tail.mantissa * tail.ratio / tail.divisor * tail.power, -tail.unit, positive_part);
-    lower_slope =
-        fma(a, -kNormalPeak, tail.ratio / tail.divisor) * tail.mantissa * tail.power * tail.unit;
+    value = fma(a * tail.power, -(tail.mantissa * tail.ratio), positive_part);
+    lower_slope = fma(a, -kNormalPeak * kTailUnit, tail.ratio) * tail.mantissa * tail.power;
   } else {
     const TwoParts scale = split_constant(kRootHalf, a);
     const Value u = a * scale.high;

@@ -90,7 +90,8 @@ class Partitioner {
       const int64_t pieces =
           region != nullptr && region->reduced != 0 ? target_.pieces_for(*region) : 1;
       if (pieces > 1) {
-        for (Region& part : split_reduction(*region, pieces, temporaries))
+        const auto running = target_.is_gpu ? running_sums(*region) : std::vector<RunningSum>();
+        for (Region& part : split_reduction(*region, pieces, running, temporaries))
           steps.emplace_back(std::move(part));
       } else {
         steps.push_back(std::move(step));

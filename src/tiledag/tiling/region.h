@@ -60,7 +60,7 @@ struct Region {
   std::vector<RegionScalar> scalars;  ///< the graph's Vars
   /// Above 1, each group of reduced elements is cut into this many pieces, wherever the back end
   /// likes. Piece p writes its own result (an empty one, the identity) at p * piece_stride. Each
-  /// reduction is then itself an output, and nothing else uses it.
+  /// reduction is then itself an output, and nothing else uses it but, on a GPU, a running sum.
   int64_t pieces = 1;
   /// On a GPU, the kernel does nothing if one before it found a fault; see cuda_faults.h.
   bool is_gated = false;

@@ -1,8 +1,11 @@
 #include <tiledag/tiling/split_reduction.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
+#include <set>
 
+#include <tiledag/dag/math/expr.h>
 #include <tiledag/tiling/graph_analysis.h>
 
 namespace tiledag::detail {
@@ -16,12 +19,20 @@ struct Store {
 
 class ReductionSplitter {
  public:
-  ReductionSplitter(const Region& whole, int64_t pieces, Temporaries& temporaries)
+  ReductionSplitter(const Region& whole, int64_t pieces, const std::vector<RunningSum>& running,
+                    Temporaries& temporaries)
       : whole_(whole),
         graph_(whole.graph),
         pieces_(pieces),
+        running_(running),
         temporaries_(temporaries),
-        phases_(reduction_phases(graph_)) {}
+        phases_(reduction_phases(graph_)) {
+    std::set<int> merged;
+    for (const RunningSum& sum : running) merged.insert(phases_[sum.sum]);
+    for (int& phase : phases_) {
+      phase -= static_cast<int>(std::distance(merged.begin(), merged.upper_bound(phase)));
+    }
+  }
 
   std::vector<Region> run() {
     std::vector<Region> regions;
@@ -92,25 +103,59 @@ class ReductionSplitter {
     return operand;
   }
 
+  const RunningSum* running_sum(NodeId id) const {
+    const auto found = std::ranges::find(running_, id, &RunningSum::sum);
+    return found == running_.end() || totals_.contains(id) ? nullptr : &*found;
+  }
+
+  /// What a piece's sum would have been beside the whole group's peak. `of_piece` loads a result.
+  template <class Load>
+  NodeId beside_peak(const RunningSum& sum, numerics::Expr peak, Load of_piece) const {
+    const numerics::Expr own_peak = of_piece(sum.peak);
+    const numerics::Expr own = of_piece(sum.sum);
+    if (sum.term == RunningSum::ties) return select(own_peak == peak, own, 0).id();
+    numerics::Expr weights = own;
+    for (const RunningSum& other : running_) {
+      if (sum.term == RunningSum::rest && other.term == RunningSum::ties && other.peak == sum.peak)
+        weights = own + of_piece(other.sum);
+    }
+    const numerics::Expr lowered = weights * numerics::emit(Op::exp, {own_peak - peak});
+    // The sum of a piece that is all -inf may be NaN.
+    return select(own_peak == peak, own, select(own_peak == -INFINITY, 0, lowered)).id();
+  }
+
   Region extract(const std::vector<Store>& stores, const Dims& extents, AxisMask reduced) const {
     std::vector<bool> needed(graph_.nodes.size());
     for (const Store& store : stores) needed[store.value] = true;
     for (NodeId id = graph_.size(); id-- > 0;) {
-      if (!needed[id] || partials_.contains(id)) continue;
-      for (const NodeId arg : graph_[id].args) needed[arg] = true;
+      if (!needed[id]) continue;
+      if (!partials_.contains(id)) {
+        for (const NodeId arg : graph_[id].args) needed[arg] = true;
+      } else if (const RunningSum* sum = running_sum(id)) {
+        needed[sum->peak] = true;
+      }
     }
 
     RegionBuilder region(graph_, extents, reduced);
     std::vector<NodeId> copies(graph_.nodes.size());
+    std::map<NodeId, NodeId> loaded;
+    const auto of_piece = [&](NodeId id) {
+      const Operand& partial = partials_.at(id);
+      if (!loaded.contains(id)) loaded[id] = region.load(partial, temporary_name(partial));
+      return numerics::Expr(region.graph(), loaded[id]);
+    };
     for (NodeId id = 0; id < graph_.size(); ++id) {
       if (!needed[id]) continue;
       Node node = graph_[id];
       region.graph().set_origin(node.origin);
       if (const auto total = totals_.find(id); total != totals_.end()) {
         copies[id] = region.load(total->second, temporary_name(total->second));
-      } else if (const auto partial = partials_.find(id); partial != partials_.end()) {
-        copies[id] =
-            region.reduce(node.op, region.load(partial->second, temporary_name(partial->second)));
+      } else if (partials_.contains(id)) {
+        const RunningSum* sum = running_sum(id);
+        copies[id] = region.reduce(
+            node.op, sum != nullptr
+                         ? beside_peak(*sum, {region.graph(), copies[sum->peak]}, of_piece)
+                         : of_piece(id).id());
       } else if (node.op == Op::input) {
         copies[id] =
             region.load(whole_.operands[node.immediate], graph_.inputs[node.immediate].name);
@@ -129,6 +174,7 @@ class ReductionSplitter {
   const Region& whole_;
   const FlatGraph& graph_;
   int64_t pieces_;
+  const std::vector<RunningSum>& running_;
   Temporaries& temporaries_;
   std::vector<int> phases_;
   std::map<NodeId, Operand> partials_;
@@ -138,8 +184,9 @@ class ReductionSplitter {
 }  // namespace
 
 std::vector<Region> split_reduction(const Region& region, int64_t pieces,
+                                    const std::vector<RunningSum>& running,
                                     Temporaries& temporaries) {
-  return ReductionSplitter(region, pieces, temporaries).run();
+  return ReductionSplitter(region, pieces, running, temporaries).run();
 }
 
 }  // namespace tiledag::detail

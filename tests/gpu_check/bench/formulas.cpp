@@ -3,7 +3,6 @@
 
 #include <cstring>
 #include <map>
-#include <numbers>
 #include <string>
 
 #include <tiledag/dag/element.h>
@@ -14,19 +13,7 @@ namespace {
 
 using namespace tiledag;
 
-Value normal_cdf(const Value& x) { return 0.5 * erfc(x * -(std::numbers::sqrt2 / 2)); }
-
-Value normal_density(const Value& x) {
-  return exp(-0.5 * x * x) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
-}
-
-Value bias_gelu(const Value& x, const Value& bias) { return (x + bias) * normal_cdf(x + bias); }
-
-auto bias_gelu_grad(const Value& dy, const Value& x, const Value& bias) {
-  const Value z = x + bias;
-  const Value dx = dy * (normal_cdf(z) + z * normal_density(z));
-  return std::tuple(dx, sum(dx, {0}));
-}
+Value bias_gelu(const Value& x, const Value& bias) { return ops::gelu(x + bias); }
 
 Value logaddexp(const Value& a, const Value& b) {
   return select(is_inf(a) & (a == b), a, max(a, b) + log1p(exp(-abs(a - b))));
@@ -60,7 +47,8 @@ const std::map<std::string, Kernel>& formulas() {
       {"swiglu", fuse([](V a, V b) { return a * sigmoid(a) * b; })},
       {"logaddexp", fuse(&logaddexp)},
       {"adamw", fuse(&adamw)},
-      {"bias_gelu_grad", fuse(&bias_gelu_grad)},
+      {"bias_gelu_grad",
+       Kernel(gradient_of(fuse(&bias_gelu).graph({{DType::bf16, {2, 2}}, {DType::bf16, {2}}})))},
       {"dequantize", fuse([](V x, V scale) { return x * scale; })},
       {"matmul", fuse([](V x, V y) { return ops::matmul(x, y); })},
       {"matmul_gelu", fuse([](V x, V y, V bias) { return ops::gelu(ops::addmm(bias, x, y)); })},

@@ -114,11 +114,13 @@ template <int kAlignment, int kOffset = 0, int kFirst = 0, class T, int N>
 __device__ __forceinline__ void load(T (&lanes)[N], const T* from, bool inside = true) {
   using Part =
       Chunk<T, widest_access(kAlignment, kOffset + kFirst * sizeof(T), (N - kFirst) * sizeof(T))>;
-  Part part = {};
+  typename Part::Bits bits = {};
   // If the compiler saw the parts side by side, it could load them as one, past the tensor's end.
   i64 first = kFirst;
   if constexpr (kOffset != 0) asm("" : "+l"(first));
-  if (inside) part.bits = *reinterpret_cast<const typename Part::Bits*>(from + first);
+  // Were the union itself guarded, the compiler would choose between its lanes one by one.
+  if (inside) bits = *reinterpret_cast<const typename Part::Bits*>(from + first);
+  const Part part = {bits};
   #pragma unroll
   for (int i = 0; i < Part::kLanes; ++i) lanes[kFirst + i] = part.lanes[i];
   if constexpr (kFirst + Part::kLanes < N) {
@@ -236,6 +238,13 @@ __device__ __forceinline__ f16 f32_to_f16(f32 x) {
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x));
   return y;
 })"},
+    {"bf16_to_f32", R"(
+// As a shift, this would take a second instruction for the upper half of a word.
+__device__ __forceinline__ f32 bf16_to_f32(bf16 x) {
+  f32 y;
+  asm("mov.b32 %0, {0, %1};" : "=f"(y) : "h"(x));
+  return y;
+})"},
     {"f32_to_bf16", R"(
 __device__ __forceinline__ bf16 f32_to_bf16(f32 x) {
   bf16 y;
@@ -260,6 +269,18 @@ __device__ __forceinline__ f32 max_or_nan(f32 a, f32 b) {
   asm("max.NaN.f32 %0, %1, %2;" : "=f"(y) : "f"(a), "f"(b));
   return y;
 })"},
+    {"estimate_exp2", R"(
+__device__ __forceinline__ f32 estimate_exp2(f32 x) {
+  f32 y;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
+  return y;
+})"},
+    {"estimate_reciprocal", R"(
+__device__ __forceinline__ f32 estimate_reciprocal(f32 x) {
+  f32 y;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
+  return y;
+})"},
 
     {"fold", R"(
 // Pairwise.
@@ -270,6 +291,28 @@ __device__ __forceinline__ T fold(const T* terms, Combine combine) {
   } else {
     return combine(fold<N / 2>(terms, combine), fold<N - N / 2>(terms + N / 2, combine));
   }
+})"},
+    {"fold_inside", R"(
+// As fold, of N runs of kRun terms. A run that is not inside counts as the identity.
+template <int kRun, int N, class T, class Combine>
+__device__ __forceinline__ T fold_inside(const T* terms, const bool (&inside)[N], T identity,
+                                         Combine combine) {
+  T runs[N];
+  #pragma unroll
+  for (int i = 0; i < N; ++i) runs[i] = inside[i] ? fold<kRun>(terms + i * kRun, combine) : identity;
+  return fold<N>(runs, combine);
+})"},
+    {"knock_out", R"(
+// Leaves the largest of the N terms and `best` in `best`, and the others in `terms`.
+template <int N, class T, class Max>
+__device__ __forceinline__ void knock_out(T& best, T* terms, Max larger) {
+  if constexpr (N > 1) {
+    knock_out<N / 2>(terms[0], terms + 1, larger);
+    if constexpr (N > 2) knock_out<N - N / 2 - 1>(terms[0], terms + N / 2 + 1, larger);
+  }
+  const T challenger = terms[0];
+  terms[0] = fmin(best, challenger);
+  best = larger(best, challenger);
 })"},
     {"add_exactly", R"(
 // Adds to `total`, and to `lost` what that addition rounded away (Knuth's two-sum).

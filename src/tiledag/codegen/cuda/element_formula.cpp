@@ -66,12 +66,10 @@ void ElementFormula::declare_lanes() {
 }
 
 void ElementFormula::apply_to_vector() {
-  kernel_.code.open_unrolled("lane", "kWidth");
-  apply([&](size_t index) { return kernel_.name(index) + "_lanes[k][lane]"; });
-  kernel_.code.close();
+  apply([&](size_t index) { return kernel_.name(index) + "_lanes[k][lane]"; }, true);
 }
 
-void ElementFormula::apply(const std::function<std::string(size_t)>& element) {
+void ElementFormula::apply(const std::function<std::string(size_t)>& element, bool for_each_lane) {
   std::vector<std::string> results;
   for (size_t output = kernel_.input_count(); output < kernel_.operand_count(); ++output) {
     results.push_back(element(output));
@@ -82,6 +80,7 @@ void ElementFormula::apply(const std::function<std::string(size_t)>& element) {
     return is_once(node.immediate) ? kernel_.name(node.immediate) + "_once"
                                    : element(node.immediate);
   };
+  if (for_each_lane) return kernel_.call_for_lanes(formula_, variable, results);
   kernel_.call(formula_, variable, results);
 }
 

@@ -19,7 +19,7 @@ class ElementFormula {
   /// Applies the formula to vector `k` of those arrays.
   void apply_to_vector();
   /// Applies it to the elements that `element` gives for each operand.
-  void apply(const std::function<std::string(size_t)>& element);
+  void apply(const std::function<std::string(size_t)>& element, bool for_each_lane = false);
 
  private:
   KernelWriter& kernel_;

@@ -27,15 +27,39 @@ std::string heading_of(const gpu::KernelWriter& kernel) {
   return code.text();
 }
 
+/// Lowering renumbers the nodes, so the sums ride through it as outputs.
+FlatGraph lower_with(std::vector<RunningSum>& sums, FlatGraph graph, const GpuSchedule& schedule,
+                     int architecture) {
+  const size_t outputs = graph.outputs.size();
+  for (const RunningSum& sum : sums) {
+    graph.outputs.push_back({"", sum.sum});
+    graph.outputs.push_back({"", sum.peak});
+  }
+  NativeOps native = gpu::native_ops(architecture);
+  native.shares_rare_branches = schedule.width > 1;
+  FlatGraph lowered = lower(graph, native);
+  for (size_t i = 0; i < sums.size(); ++i) {
+    sums[i].sum = lowered.outputs[outputs + 2 * i].value;
+    sums[i].peak = lowered.outputs[outputs + 2 * i + 1].value;
+  }
+  lowered.outputs.resize(outputs);
+  return lowered;
+}
+
 }  // namespace
 
 CudaSource emit_cuda(const FlatGraph& graph, const GpuSchedule& schedule, int architecture,
                      bool is_gated) {
-  const FlatGraph lowered = lower(graph, gpu::native_ops(architecture));
+  std::vector<RunningSum> running;
+  if (schedule.running) {
+    const auto is_full = [&](size_t operand) { return schedule.is_full(operand); };
+    running = running_sums(graph, group_passes(graph, is_full), schedule.in_pieces);
+  }
+  const FlatGraph lowered = lower_with(running, graph, schedule, architecture);
   gpu::KernelWriter kernel(lowered, schedule, architecture);
   kernel.is_gated = is_gated;
   if (schedule.is_reduction()) {
-    gpu::write_reduction_kernel(kernel);
+    gpu::write_reduction_kernel(kernel, running);
   } else if (schedule.kind == ScheduleKind::transposed) {
     gpu::write_transposed_kernel(kernel);
   } else {

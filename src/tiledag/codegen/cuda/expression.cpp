@@ -64,6 +64,8 @@ std::string float_expression(const Node& node, const ArgTexts& args) {
   if (is_single && (node.op == Op::min || node.op == Op::max)) {
     return call_of(fmt::format("{}_or_nan", name), args);
   }
+  if (is_single && node.op == Op::exp2) return call_of("estimate_exp2", args);
+  if (is_single && node.op == Op::pow) return call_of("estimate_reciprocal", {args[0]});
   if (!is_single && node.op == Op::rem) return call_of("fmod", args);
   if (!is_single && is_math(node.op)) return call_of(name, args);
   fail_unlowered(node);
@@ -149,6 +151,8 @@ NativeOps native_ops(int architecture) {
   native.round_to_bf16 = architecture >= 80;
   native.round_to_e4m3 = architecture >= 90;  // sm_89 has it too, but NVRTC 12.0 refuses it there
   native.f32_min_max = architecture >= 80;
+  native.estimates = true;
+  native.widen_bf16 = true;
   return native;
 }
 

@@ -1,6 +1,7 @@
 #include <tiledag/codegen/cuda/formulas.h>
 
 #include <algorithm>
+#include <optional>
 
 #include <tiledag/codegen/cuda/expression.h>
 #include <tiledag/dag/builder.h>
@@ -43,7 +44,8 @@ class BodyWriter {
         continue;
       }
       code_.line("{} {} = {};", value_type(node.dtype), texts_[id], args[2]);
-      code_.open("if (__builtin_expect({}, false))", args[0]);
+      if (owner < 0) code_.line("is_rare |= {};", args[0]);
+      code_.open("if ({}__builtin_expect({}, false))", owner < 0 ? "is_whole && " : "", args[0]);
       write_scope(id);
       code_.line("{} = {};", texts_[id], args[1]);
       code_.close();
@@ -79,8 +81,9 @@ std::string Formulas::name(NodeId id) const {
   return computed_name(graph_, id);
 }
 
-Formula Formulas::define(std::string name, std::vector<FormulaResult> results) {
-  return define_slice(std::move(name), std::move(results), -1);
+Formula Formulas::define(std::string name, std::vector<FormulaResult> results,
+                         const std::set<NodeId>& given) {
+  return define_slice(std::move(name), std::move(results), -1, given);
 }
 
 std::vector<Formula> Formulas::define_hoisted() {
@@ -97,13 +100,13 @@ std::vector<Formula> Formulas::define_hoisted() {
     if (results.empty()) continue;
     formulas[phase] =
         define_slice(phase == 0 ? "invariants" : fmt::format("after_pass{}", phase - 1),
-                     std::move(results), phase);
+                     std::move(results), phase, {});
   }
   return formulas;
 }
 
 Formula Formulas::define_slice(std::string function, std::vector<FormulaResult> results,
-                               int hoisted_phase) {
+                               int hoisted_phase, const std::set<NodeId>& given) {
   // The slice keeps the graph's numbering. What it does not compute becomes a leaf.
   FlatGraph slice;
   slice.nodes.resize(graph_.size());
@@ -117,7 +120,8 @@ Formula Formulas::define_slice(std::string function, std::vector<FormulaResult> 
   for (NodeId id = graph_.size() - 1; id >= 0; --id) {
     if (!used[id]) continue;
     texts[id] = name(id);
-    if (is_given(graph_[id]) || (is_hoisted(id) && phases_[id] != hoisted_phase)) {
+    if (is_given(graph_[id]) || given.contains(id) ||
+        (is_hoisted(id) && phases_[id] != hoisted_phase)) {
       slice.nodes[id] = {.op = Op::input, .dtype = graph_[id].dtype};
       parameters.push_back(id);
       need(id);
@@ -138,13 +142,19 @@ Formula Formulas::define_slice(std::string function, std::vector<FormulaResult> 
         fmt::format("{}& {}", stored_type(graph_[result.value].dtype), result.name));
   }
   code_.blank();
-  code_.open("__device__ __forceinline__ void {}({})", function, joined(declarations));
+  const bool has_rare_branches = std::ranges::max(rare_owners(slice)) >= 0;
+  // No template: there NVRTC follows each use of each constant back, which takes exponential time.
+  if (has_rare_branches) declarations.emplace_back("bool is_whole = true");
+  code_.open("__device__ __forceinline__ {} {}({})", has_rare_branches ? "bool" : "void", function,
+             joined(declarations));
+  if (has_rare_branches) code_.line("bool is_rare = false;");
   const BodyWriter body(slice, std::move(texts), code_);
   for (const FormulaResult& result : results) {
     code_.line("{} = {};", result.name, body.text(result.value));
   }
+  if (has_rare_branches) code_.line("return is_rare;");
   code_.close();
-  return {std::move(function), std::move(parameters), std::move(results)};
+  return {std::move(function), std::move(parameters), std::move(results), has_rare_branches};
 }
 
 std::vector<bool> invariant_nodes(const FlatGraph& graph, const std::vector<bool>& varying_inputs) {
@@ -155,6 +165,39 @@ std::vector<bool> invariant_nodes(const FlatGraph& graph, const std::vector<bool
     invariant[id] = !varying[id] && (owners[id] < 0 || invariant[owners[id]]);
   }
   return invariant;
+}
+
+std::vector<std::set<NodeId>> values_worth_keeping(
+    const FlatGraph& graph, const std::vector<bool>& varying_inputs,
+    const std::vector<std::vector<FormulaResult>>& results) {
+  // A value that is cheaper than this takes fewer registers as the narrow input that it comes from.
+  constexpr int64_t kLeastKeptCost = 10;
+  const std::vector<bool> varying = varying_nodes(graph, varying_inputs);
+  const std::vector<NodeId> owners = rare_owners(graph);
+  std::vector<int64_t> chain_cost(graph.size());
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (!varying[id]) continue;
+    for (const NodeId arg : graph[id].args)
+      chain_cost[id] = std::max(chain_cost[id], chain_cost[arg]);
+    chain_cost[id] += instruction_cost(graph[id]);
+  }
+
+  std::vector<std::set<NodeId>> kept(results.size());
+  std::vector<std::optional<size_t>> first_pass(graph.size());
+  for (size_t pass = 0; pass < results.size(); ++pass) {
+    std::vector<bool> used(graph.size());
+    for (const FormulaResult& result : results[pass]) used[result.value] = true;
+    for (NodeId id = graph.size() - 1; id >= 0; --id) {
+      if (!used[id] || !varying[id]) continue;
+      if (first_pass[id] && owners[id] < 0 && chain_cost[id] >= kLeastKeptCost) {
+        kept[*first_pass[id]].insert(id);
+        continue;
+      }
+      first_pass[id] = first_pass[id].value_or(pass);
+      for (const NodeId arg : graph[id].args) used[arg] = true;
+    }
+  }
+  return kept;
 }
 
 std::string combiner_name(const Node& reduction) {

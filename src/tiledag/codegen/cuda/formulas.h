@@ -2,6 +2,7 @@
 
 // A lowered graph as device functions of single elements.
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,8 @@ struct Formula {
   std::string name;
   std::vector<NodeId> parameters;
   std::vector<FormulaResult> results;
+  /// Then it returns whether one of them is needed, and a last argument of false leaves them out.
+  bool has_rare_branches = false;
 };
 
 /// Cuts a graph into the functions that run for each element, and those that run once for many.
@@ -30,8 +33,9 @@ class Formulas {
   Formulas(const FlatGraph& graph, const SourceNames& names, std::vector<bool> hoisted,
            CodeWriter& code);
 
-  /// A function of leaves, reductions and hoisted values.
-  Formula define(std::string name, std::vector<FormulaResult> results);
+  /// A function of leaves, reductions, hoisted values and the `given` ones.
+  Formula define(std::string name, std::vector<FormulaResult> results,
+                 const std::set<NodeId>& given = {});
   /// Asks for a value outside any function.
   void need(NodeId value) { needed_[value] = true; }
   /// For each phase, the function of the hoisted values that were asked for. It may have no
@@ -43,7 +47,8 @@ class Formulas {
   std::string name(NodeId id) const;
 
  private:
-  Formula define_slice(std::string name, std::vector<FormulaResult> results, int hoisted_phase);
+  Formula define_slice(std::string name, std::vector<FormulaResult> results, int hoisted_phase,
+                       const std::set<NodeId>& given);
 
   const FlatGraph& graph_;
   const SourceNames& names_;
@@ -55,6 +60,12 @@ class Formulas {
 
 /// The nodes that do not depend on the marked inputs, but for those that only a rare branch needs.
 std::vector<bool> invariant_nodes(const FlatGraph& graph, const std::vector<bool>& varying_inputs);
+
+/// For each pass, the values that it computes for each element and a later pass would compute again
+/// at some cost, such as the exponentials of a softmax. `results` are what each pass must give.
+std::vector<std::set<NodeId>> values_worth_keeping(
+    const FlatGraph& graph, const std::vector<bool>& varying_inputs,
+    const std::vector<std::vector<FormulaResult>>& results);
 
 /// The functor that combines two partial results of a reduction.
 std::string combiner_name(const Node& reduction);

@@ -176,15 +176,40 @@ void KernelWriter::store(size_t index, std::string_view lanes, std::string_view 
   }
 }
 
-void KernelWriter::call(const Formula& formula, const std::function<std::string(NodeId)>& variable,
-                        const std::vector<std::string>& results) {
+std::string KernelWriter::arguments_of(const Formula& formula,
+                                       const std::function<std::string(NodeId)>& variable,
+                                       const std::vector<std::string>& results) const {
   std::vector<std::string> arguments;
   arguments.reserve(formula.parameters.size() + results.size());
   for (const NodeId id : formula.parameters) {
     arguments.push_back(graph[id].op == Op::var ? var(id) : variable(id));
   }
   arguments.insert(arguments.end(), results.begin(), results.end());
-  code.line("{}({});", formula.name, joined(arguments));
+  return joined(arguments);
+}
+
+void KernelWriter::call(const Formula& formula, const std::function<std::string(NodeId)>& variable,
+                        const std::vector<std::string>& results) {
+  code.line("{}({});", formula.name, arguments_of(formula, variable, results));
+}
+
+void KernelWriter::call_for_lanes(const Formula& formula,
+                                  const std::function<std::string(NodeId)>& variable,
+                                  const std::vector<std::string>& results,
+                                  std::string_view prelude) {
+  const auto for_each_lane = [&](bool is_whole) {
+    code.open_unrolled("lane", "kWidth");
+    if (!prelude.empty()) code.line("{}", prelude);
+    code.line("{}{}({}{});", is_whole ? "" : "is_rare |= ", formula.name,
+              arguments_of(formula, variable, results), is_whole ? "" : ", false");
+    code.close();
+  };
+  if (!formula.has_rare_branches || schedule.width == 1) return for_each_lane(true);
+  code.line("bool is_rare = false;");
+  for_each_lane(false);
+  code.open("if (__builtin_expect(is_rare, false))");
+  for_each_lane(true);
+  code.close();
 }
 
 }  // namespace tiledag::detail::gpu

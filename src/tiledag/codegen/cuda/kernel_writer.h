@@ -11,11 +11,12 @@
 #include <tiledag/codegen/cuda/source_names.h>
 #include <tiledag/dag/origins.h>
 #include <tiledag/tiling/gpu/gpu_schedule.h>
+#include <tiledag/tiling/running_sums.h>
 
 namespace tiledag::detail::gpu {
 
 /// A kernel's variables are an operand's name with a suffix, which its other names never have:
-/// x_ptr, x_lanes, x_once, x_tile, x_staged, x_rows, x_bit and x_byte.
+/// x_ptr, x_lanes, x_edges, x_once, x_tile, x_staged, x_rows, x_bit and x_byte.
 class KernelWriter {
  public:
   /// `graph` is lowered.
@@ -52,6 +53,10 @@ class KernelWriter {
   /// Calls a formula. `variable` is not asked for Vars.
   void call(const Formula& formula, const std::function<std::string(NodeId)>& variable,
             const std::vector<std::string>& results);
+  /// Calls it for each `lane` of a vector, after `prelude`. The lanes share one branch: they take
+  /// the usual path, and start again if any of them needs a rare one.
+  void call_for_lanes(const Formula& formula, const std::function<std::string(NodeId)>& variable,
+                      const std::vector<std::string>& results, std::string_view prelude = {});
   std::string var(NodeId id) const { return names.vars[graph[id].immediate] + "_arg"; }
 
   const FlatGraph& graph;
@@ -63,11 +68,15 @@ class KernelWriter {
 
  private:
   std::string address(size_t index, std::string_view offset) const;
+  std::string arguments_of(const Formula& formula,
+                           const std::function<std::string(NodeId)>& variable,
+                           const std::vector<std::string>& results) const;
   bool has_place(size_t index) const;
 };
 
 void write_elementwise_kernel(KernelWriter& kernel);
 void write_transposed_kernel(KernelWriter& kernel);
-void write_reduction_kernel(KernelWriter& kernel);
+/// `running` is numbered as the lowered graph is.
+void write_reduction_kernel(KernelWriter& kernel, const std::vector<RunningSum>& running);
 
 }  // namespace tiledag::detail::gpu

@@ -1,13 +1,18 @@
 // The kernel of the inner, outer and short reduction schedules. A thread has kGroups groups, and
 // goes over its share of them once for each pass. The last pass also writes the full-size outputs,
 // so that an output may be an input.
+//
+// A ragged group is a head, whole vectors and a tail. The head and the tail are its edges, whose
+// elements the team takes singly.
 
 #include <algorithm>
 #include <set>
 
 #include <tiledag/codegen/cuda/expression.h>
 #include <tiledag/codegen/cuda/kernel_writer.h>
+#include <tiledag/codegen/cuda/running_sum_writer.h>
 #include <tiledag/dag/evaluate.h>
+#include <tiledag/dag/layout.h>
 #include <tiledag/tiling/graph_analysis.h>
 
 namespace tiledag::detail::gpu {
@@ -15,12 +20,20 @@ namespace {
 
 struct ReductionPass : GroupPass {
   Formula formula;
+  std::set<NodeId> kept = {};  ///< in registers, for later passes
+};
+
+/// One round of a thread's vectors, from `first` on.
+struct VectorRound {
+  bool is_guarded = true;  ///< some may lie past `end`
+  bool is_of_edges = false;
 };
 
 class ReductionWriter {
  public:
-  explicit ReductionWriter(KernelWriter& kernel)
+  ReductionWriter(KernelWriter& kernel, const std::vector<RunningSum>& running)
       : kernel_(kernel),
+        running_(running),
         graph_(kernel.graph),
         schedule_(kernel.schedule),
         code_(kernel.code),
@@ -42,12 +55,7 @@ class ReductionWriter {
     kernel_.open_kernel();
     find_groups();
     compute_hoisted(0);
-    if (schedule_.resident) {
-      code_.blank();
-      code_.line("// The groups stay in registers.");
-      code_.line("const Index first = begin + member * kDepth;");
-      load_vectors(passes_);
-    }
+    if (schedule_.resident) load_resident_groups();
     for (size_t pass = 0; pass < passes_.size(); ++pass) {
       write_pass(passes_[pass]);
       compute_hoisted(pass + 1);
@@ -57,8 +65,9 @@ class ReductionWriter {
   }
 
  private:
-  bool is_full(size_t index) const {
-    return (kernel_.operand(index).axes & ~all_axes(schedule_.kept_axes)) != 0;
+  bool is_full(size_t index) const { return schedule_.is_full(index); }
+  bool is_running_peak(NodeId id) const {
+    return std::ranges::count(running_, id, &RunningSum::peak) != 0;
   }
   bool is_interleaved(size_t index) const {
     return kernel_.operand(index).access == GpuAccess::interleaved;
@@ -89,17 +98,30 @@ class ReductionWriter {
       for (const size_t index : outputs) results.push_back({value_of(index), kernel_.name(index)});
       return results;
     };
+    std::vector<std::vector<FormulaResult>> results;
     std::set<std::string> combiners;
-    for (size_t number = 0; number < passes_.size(); ++number) {
-      ReductionPass& pass = passes_[number];
-      std::vector<FormulaResult> results = outputs_as_results(pass.outputs);
+    for (const ReductionPass& pass : passes_) {
+      results.push_back(outputs_as_results(pass.outputs));
       for (const NodeId id : pass.reductions) {
-        results.push_back({graph_[id].args[0], formulas.name(id) + "_term"});
+        results.back().push_back({graph_[id].args[0], formulas.name(id) + "_term"});
         if (combiners.insert(combiner_name(graph_[id])).second) {
           define_combiner(graph_[id], kernel_.architecture, code_);
         }
       }
-      pass.formula = formulas.define(fmt::format("pass{}", number), std::move(results));
+    }
+    const std::vector<std::set<NodeId>> kept =
+        values_worth_keeping(graph_, varying_inputs, results);
+    for (size_t number = 0; number < passes_.size(); ++number) {
+      ReductionPass& pass = passes_[number];
+      if (schedule_.resident) pass.kept = kept[number];
+      for (const NodeId id : pass.kept)
+        results[number].push_back({id, formulas.name(id) + "_kept"});
+      pass.formula = formulas.define(fmt::format("pass{}", number), results[number], kept_);
+      kept_.insert(pass.kept.begin(), pass.kept.end());
+    }
+    for (const RunningSum& sum : running_) {
+      const Node& peak = graph_[sum.peak];
+      if (combiners.insert(running_sum_type(peak)).second) define_running_sum(peak, kernel_);
     }
     if (!group_outputs_.empty()) {
       finish_ = formulas.define("finish", outputs_as_results(group_outputs_));
@@ -120,13 +142,7 @@ class ReductionWriter {
     code_.line("const Index group = (strip * kAbreast + threadIdx.x % kAbreast) * kGroups;");
     code_.line("const bool live = group < tiling.groups;");
     code_.line("const Place start = locate_group(group, tiling);");
-    if (schedule_.in_pieces) {
-      code_.line("const Index begin = piece * tiling.piece_elements;");
-      code_.line(
-          "const Index end = live ? min(begin + tiling.piece_elements, tiling.elements) : 0;");
-    } else {
-      code_.line("const Index begin = 0, end = live ? tiling.elements : 0;");
-    }
+    find_share_of_group();
     for (size_t input = 0; input < kernel_.input_count(); ++input) {
       if (is_full(input)) continue;
       code_.line("{} {}_once[kGroups];", kernel_.type(input), kernel_.name(input));
@@ -135,8 +151,34 @@ class ReductionWriter {
     }
   }
 
+  /// The vectors lie in [begin, end).
+  void find_share_of_group() {
+    std::string begin = "0";
+    std::string end = "tiling.elements";
+    if (schedule_.ragged) {
+      // Only the offset counts, so that the order of a sum does not depend on addresses.
+      code_.line("const Index head = {};",
+                 schedule_.peeled_for < 0
+                     ? "0"
+                     : fmt::format("min(-{} % kWidth, tiling.elements)",
+                                   kernel_.offset(schedule_.peeled_for, "start")));
+      code_.line("const Index body = (tiling.elements - head) / kWidth * kWidth;");
+      code_.line("const Index edges = live{} ? tiling.elements - body : 0;",
+                 schedule_.in_pieces ? " && piece == 0" : "");
+      begin = "head";
+      end = "head + body";
+    }
+    if (schedule_.in_pieces) {
+      begin = fmt::format("{}piece * tiling.piece_elements", schedule_.ragged ? "head + " : "");
+      end = fmt::format("min(begin + tiling.piece_elements, {})", end);
+    }
+    code_.line("const Index begin = {};", begin);
+    code_.line("const Index end = live ? {} : 0;", end);
+  }
+
   /// A value of group `g`, and of lane `lane` of vector `k` if it varies in the group.
   std::string variable(NodeId id) const {
+    if (kept_.contains(id)) return computed_name(graph_, id) + "_lanes[k][lane]";
     if (graph_[id].op != Op::input) return computed_name(graph_, id) + "[g]";
     const size_t input = graph_[id].immediate;
     return is_full(input) ? lane_of(input) : kernel_.name(input) + "_once[g]";
@@ -169,16 +211,24 @@ class ReductionWriter {
                is_interleaved(index) ? "[kWidth * kUnroll]" : "[kUnroll][kWidth]");
   }
 
-  void open_vector() {
+  /// Gives what holds if vector `k` is to be loaded and stored, or nothing if it always is.
+  std::string_view open_vector(VectorRound round) {
     code_.open_unrolled("k", "kUnroll");
-    code_.line("const Index element = first + k * kTeam * kDepth;");
+    if (round.is_of_edges) {
+      code_.line("const Index edge = first + k * kTeam;");
+      code_.line("[[maybe_unused]] const Index element = {}edge + body;",
+                 schedule_.peeled_for < 0 ? "" : "edge < head ? edge : ");
+    } else {
+      code_.line("[[maybe_unused]] const Index element = first + k * kTeam * kDepth;");
+    }
+    return !round.is_guarded ? "" : round.is_of_edges ? "edge < edges" : "element < end";
   }
 
   std::string vector_offset(size_t index) const {
     return fmt::format("{} + {}", kernel_.offset(index, "start"), kernel_.offset(index, "at"));
   }
 
-  void load_vectors(const std::vector<ReductionPass>& passes) {
+  std::set<size_t> full_inputs_of(const std::vector<ReductionPass>& passes) const {
     std::set<size_t> inputs;
     for (const ReductionPass& pass : passes) {
       for (const NodeId id : pass.formula.parameters) {
@@ -186,19 +236,56 @@ class ReductionWriter {
         if (node.op == Op::input && is_full(node.immediate)) inputs.insert(node.immediate);
       }
     }
+    return inputs;
+  }
+
+  void load_resident_groups() {
+    const std::set<size_t> inputs = full_inputs_of(passes_);
+    code_.blank();
+    code_.line("// The groups stay in registers.");
+    code_.line("const Index first = begin + member * kDepth;");
+    for (const size_t input : inputs) declare_lanes(input);
+    load_vectors(inputs, {});
+    for (const NodeId id : kept_) {
+      code_.line("{} {}_lanes[kUnroll][kWidth];", stored_type(graph_[id].dtype),
+                 computed_name(graph_, id));
+    }
+    if (!schedule_.ragged) return;
+    code_.line("constexpr int kEdges = {};  // that a thread has",
+               ceil_div(schedule_.most_edges(), schedule_.team));
+    const auto hold_edges = [&](std::string_view type, const std::string& name) {
+      code_.line("{} {}_edges[kEdges][1];", type, name);
+      held_edges_.push_back(name);
+    };
+    for (const size_t input : inputs) hold_edges(kernel_.type(input), kernel_.name(input));
+    for (const NodeId id : kept_)
+      hold_edges(stored_type(graph_[id].dtype), computed_name(graph_, id));
+    open_resident_edges();
+    load_vectors(inputs, {.is_of_edges = true});
+    code_.close();
+  }
+
+  void open_resident_edges() {
+    code_.open("");
+    code_.line("[[maybe_unused]] constexpr int kUnroll = kEdges, kWidth = 1, kDepth = 1;");
+    code_.line("const Index first = member;");
+    for (const std::string& name : held_edges_)
+      code_.line("[[maybe_unused]] auto& {0}_lanes = {0}_edges;", name);
+  }
+
+  void load_vectors(std::set<size_t> inputs, VectorRound round) {
     for (const size_t input : inputs) {
-      declare_lanes(input);
       if (!is_interleaved(input)) continue;
       kernel_.load(input, kernel_.name(input) + "_lanes", kernel_.offset(input, "start"),
                    vector_axis_, "live");
     }
     std::erase_if(inputs, [&](size_t input) { return is_interleaved(input); });
     if (inputs.empty()) return;
-    open_vector();
+    const std::string_view inside = open_vector(round);
     code_.line("const Place at = locate_in_group(element, tiling);");
     for (const size_t input : inputs) {
       kernel_.load(input, kernel_.name(input) + "_lanes[k]", vector_offset(input), vector_axis_,
-                   "element < end");
+                   inside);
     }
     code_.close();
   }
@@ -215,25 +302,22 @@ class ReductionWriter {
       code_.line("{}[g] = {};", name, identity(id));
     });
 
-    if (schedule_.resident) {
-      code_.open("");
-    } else {
-      code_.line("#pragma unroll 1");
-      code_.open("for (Index first = begin + member * kDepth; first < end; {})",
-                 "first += kTeam * kUnroll * kDepth");
+    for (const NodeId id : pass.reductions) {
+      if (!is_running_peak(id)) continue;
+      code_.line("{} {}_running[kGroups];", running_sum_type(graph_[id]),
+                 computed_name(graph_, id));
     }
-    write_step(pass);
-    code_.close();
-    if (schedule_.ragged) {
-      code_.line("// What is left after the whole vectors.");
-      code_.open("if (live{})", schedule_.in_pieces ? " && piece == 0" : "");
-      code_.line("constexpr int kUnroll = 1, kWidth = 1, kDepth = 1;");
-      code_.line("const Index end = tiling.ragged_end;");
-      code_.line("#pragma unroll 1");
-      code_.open("for (Index first = tiling.elements + member; first < end; first += kTeam)");
-      write_step(pass);
-      code_.close();
-      code_.close();
+
+    std::vector<RunningSum> running = running_;
+    std::erase_if(running, [&](const RunningSum& sum) {
+      return std::ranges::count(pass.reductions, sum.sum) == 0;
+    });
+    if (schedule_.resident) {
+      walk_registers(pass);
+    } else if (running.empty()) {
+      walk_memory(pass, true);
+    } else {
+      finish_running_sums(pass, running);
     }
 
     for_each_reduction(pass, [&](NodeId id, const std::string& name, const std::string& combine) {
@@ -243,6 +327,75 @@ class ReductionWriter {
       code_.line("{0}[g] = combine_in_{2}<kAbreast, kTeam>({0}[g], {1}{3});", name, combine,
                  spans_warps_ ? "block" : "warp", spans_warps_ ? ", scratch" : "");
     });
+  }
+
+  void walk_registers(const ReductionPass& pass) {
+    code_.open("");
+    write_step(pass, {});
+    code_.close();
+    if (!schedule_.ragged) return;
+    open_resident_edges();
+    write_step(pass, {.is_of_edges = true});
+    code_.close();
+  }
+
+  /// A group that takes several passes from memory is long. So most of its rounds are whole, and
+  /// need no guards, and single vectors take the rest.
+  void walk_memory(const ReductionPass& pass, bool is_hot) {
+    const auto loop = [&](std::string_view head, std::string_view constants, VectorRound round) {
+      code_.line("#pragma unroll 1");
+      code_.open("for ({})", head);
+      if (!constants.empty()) code_.line("constexpr int {};", constants);
+      write_step(pass, round);
+      code_.close();
+    };
+    const std::string round = "first += kTeam * kUnroll * kDepth";
+    if (passes_.size() == 1) {
+      loop("Index first = begin + member * kDepth; first < end; " + round, "", {});
+    } else {
+      code_.open("");
+      code_.line("Index first = begin + member * kDepth;");
+      if (is_hot && schedule_.unroll > 1) {
+        loop(fmt::format("; first + {} * kTeam * kDepth < end; {}", schedule_.unroll - 1, round),
+             "", {.is_guarded = false});
+      }
+      loop("; first < end; first += kTeam * kDepth", "kUnroll = 1", {.is_guarded = false});
+      code_.close();
+    }
+    if (schedule_.ragged) {
+      loop("Index first = member; first < edges; first += kTeam",
+           "kUnroll = 1, kWidth = 1, kDepth = 1", {.is_guarded = false, .is_of_edges = true});
+    }
+  }
+
+  void finish_running_sums(const ReductionPass& pass, const std::vector<RunningSum>& sums) {
+    std::set<std::string> peaks;
+    for (const RunningSum& sum : sums) peaks.insert(computed_name(graph_, sum.peak));
+    const std::string is_done = computed_name(graph_, sums[0].sum) + "_is_done";
+    code_.line("// Unless a peak is huge or not finite, the pass before has taken these sums.");
+    code_.line("bool {} = true;", is_done);
+    code_.open_unrolled("g", "kGroups");
+    for (const std::string& peak : peaks) {
+      code_.line("{0} &= {1}_running[g].suits({1}[g]);", is_done, peak);
+    }
+    code_.close();
+    code_.open("if (__builtin_expect(!{}, false))", is_done);
+    walk_memory(pass, false);
+    code_.close();
+    code_.open("if ({})", is_done);
+    code_.open_unrolled("g", "kGroups");
+    for (const std::string& peak : peaks) code_.line("{0}_running[g].finish({0}[g]);", peak);
+    for (const RunningSum& sum : sums) {
+      const AtOrigin here(graph_[sum.sum].origin);
+      const std::string state = computed_name(graph_, sum.peak) + "_running[g]";
+      code_.line(
+          "{}[g] = {};", computed_name(graph_, sum.sum),
+          sum.term == RunningSum::weights
+              ? fmt::format("{0}()({1}.rest, {1}.ties)", combiner_name(graph_[sum.sum]), state)
+              : state + (sum.term == RunningSum::rest ? ".rest" : ".ties"));
+    }
+    code_.close();
+    code_.close();
   }
 
   template <class Write>
@@ -256,9 +409,12 @@ class ReductionWriter {
     code_.close();
   }
 
-  /// One round of a thread's vectors.
-  void write_step(const ReductionPass& pass) {
-    if (!schedule_.resident) load_vectors({pass});
+  void write_step(const ReductionPass& pass, VectorRound round) {
+    if (!schedule_.resident) {
+      const std::set<size_t> inputs = full_inputs_of({pass});
+      for (const size_t input : inputs) declare_lanes(input);
+      load_vectors(inputs, round);
+    }
     std::vector<std::string> results;
     for (const size_t output : pass.outputs) {
       declare_lanes(output);
@@ -269,24 +425,23 @@ class ReductionWriter {
       code_.line("{} {}_terms[kGroups][kUnroll * kDepth];", value_type(graph_[id].dtype), name);
       results.push_back(name + "_terms[g][term]");
     }
+    for (const NodeId id : pass.kept) results.push_back(variable(id));
+    const bool masks_terms = round.is_guarded && !pass.reductions.empty();
+    if (masks_terms) code_.line("bool inside[kUnroll];");
 
-    open_vector();
-    code_.open_unrolled("lane", "kWidth");
-    code_.line("const int g = lane / kDepth{};",
-               pass.reductions.empty() ? "" : ", term = k * kDepth + lane % kDepth");
-    call(pass.formula, results);
-    for (const NodeId id : pass.reductions) {
-      code_.line("if (element >= end) {}_terms[g][term] = {};", computed_name(graph_, id),
-                 identity(id));
-    }
-    code_.close();
+    const std::string_view inside = open_vector(round);
+    if (masks_terms) code_.line("inside[k] = {};", inside);
+    kernel_.call_for_lanes(
+        pass.formula, [&](NodeId id) { return variable(id); }, results,
+        fmt::format("const int g = lane / kDepth{};",
+                    pass.reductions.empty() ? "" : ", term = k * kDepth + lane % kDepth"));
     if (!std::ranges::all_of(pass.outputs, [&](size_t index) { return is_interleaved(index); })) {
       code_.line("const Place at = locate_in_group(element, tiling);");
     }
     for (const size_t output : pass.outputs) {
       if (is_interleaved(output)) continue;
       kernel_.store(output, kernel_.name(output) + "_lanes[k]", vector_offset(output), vector_axis_,
-                    "element < end");
+                    inside);
     }
     code_.close();
     for (const size_t output : pass.outputs) {
@@ -297,8 +452,12 @@ class ReductionWriter {
 
     for_each_reduction(pass, [&](NodeId id, const std::string& name, const std::string& combine) {
       const std::string folded =
-          fmt::format("fold<kUnroll * kDepth>({}_terms[g], {})", name, combine);
-      if (is_compensated(id)) {
+          masks_terms ? fmt::format("fold_inside<kDepth>({}_terms[g], inside, {}, {})", name,
+                                    identity(id), combine)
+                      : fmt::format("fold<kUnroll * kDepth>({}_terms[g], {})", name, combine);
+      if (is_running_peak(id)) {
+        code_.line("{0}_running[g].add<kUnroll * kDepth>({0}[g], {0}_terms[g]);", name);
+      } else if (is_compensated(id)) {
         code_.line("add_exactly({0}[g], {0}_lost[g], {1}, {2});", name, folded, combine);
       } else {
         code_.line("{0}[g] = {1}({0}[g], {2});", name, combine, folded);
@@ -332,6 +491,7 @@ class ReductionWriter {
   }
 
   KernelWriter& kernel_;
+  const std::vector<RunningSum>& running_;
   const FlatGraph& graph_;
   const GpuSchedule& schedule_;
   CodeWriter& code_;
@@ -340,12 +500,16 @@ class ReductionWriter {
   bool spans_warps_;
   std::vector<ReductionPass> passes_;
   std::vector<size_t> group_outputs_;
+  std::set<NodeId> kept_;
+  std::vector<std::string> held_edges_;
   std::vector<Formula> hoisted_;
   Formula finish_;
 };
 
 }  // namespace
 
-void write_reduction_kernel(KernelWriter& kernel) { ReductionWriter(kernel).write(); }
+void write_reduction_kernel(KernelWriter& kernel, const std::vector<RunningSum>& running) {
+  ReductionWriter(kernel, running).write();
+}
 
 }  // namespace tiledag::detail::gpu

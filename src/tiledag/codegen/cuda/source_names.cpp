@@ -24,7 +24,7 @@ constexpr std::string_view kReservedWords =
     " this thread_local throw true try typedef typeid typename typeof union unsigned using virtual"
     " void volatile wchar_t while xor xor_eq linux unix errno stdin stdout stderr math_errhandling"
     " typeof_unqual complex imaginary noreturn fabs fabsf rint rintf floor floorf ceil ceilf trunc "
-    "truncf fmod ";
+    "truncf fmod is_rare is_whole ";
 
 constexpr std::string_view kComputedStems[] = {"t", "sum", "prod", "max", "min"};
 

@@ -1,7 +1,10 @@
+#include <algorithm>
+#include <bit>
 #include <utility>
 
 #include <tiledag/dag/element.h>
 #include <tiledag/dag/lowering/arithmetic.h>
+#include <tiledag/dag/math/series.h>
 
 namespace tiledag::detail::numerics {
 namespace {
@@ -51,6 +54,48 @@ Expr lower_min_max(Op op, Expr a, Expr b) {
   const Expr merged = bitcast(first | second, a.dtype());
   // Subtracting the difference, which is -0 for unlike zeros and +0 for equal bits, gives +0.
   return op == Op::min ? merged : merged - bitcast(first ^ second, a.dtype());
+}
+
+// These are the instructions that ptxas gives an IEEE reciprocal, for which they are therefore
+// enough. It puts a test of the range, a branch and a call around them.
+std::optional<Expr> invert_by_estimate(Expr a, Expr b, Range range_of_b) {
+  const std::optional<uint64_t> bits = a.known_bits();
+  const float dividend = bits ? std::bit_cast<float>(static_cast<uint32_t>(*bits)) : 0;
+  const bool is_power_of_two =
+      std::isnormal(dividend) && (*bits & format_of(DType::f32).mantissa_mask()) == 0;
+  if (!is_power_of_two || b.known_bits()) return std::nullopt;
+
+  // Either scaling goes up, so it rounds nothing.
+  const float size = std::abs(dividend);
+  const Expr divisor = size < 1 ? b * (1 / dividend) : b;
+  const Expr estimate = estimate_reciprocal(divisor);
+  const Expr error = fma(-divisor, estimate, 1);
+  const Expr inverse = fma(estimate, error, estimate);
+  const Expr quotient = size < 1 || dividend == 1 ? inverse : inverse * a;
+  if (std::max(range_of_b.low, -range_of_b.high) >= 0x1p-125 &&
+      std::max(-range_of_b.low, range_of_b.high) <= 0x1p125 * std::min(size, 1.0F)) {
+    return quotient;
+  }
+  // Unless the divisor and the estimate are normal, the error is 1, infinite or NaN.
+  return select_rare(~(abs(error) < 0.5), a / b, quotient);
+}
+
+// With a correctly rounded reciprocal, one correction rounds the quotient correctly too
+// (Markstein). A divisor that has no normal estimate, or an overflow, makes the quotient 0 or NaN.
+Expr divide_by_estimate(Expr a, Expr b) {
+  Expr inverse = 1 / b;
+  if (!b.known_bits()) {
+    const Expr estimate = estimate_reciprocal(b);
+    inverse = fma(estimate, fma(-b, estimate, 1), estimate);
+  } else if (!std::isnormal(std::bit_cast<float>(static_cast<uint32_t>(*inverse.known_bits())))) {
+    return a / b;
+  }
+  const Expr rough = a * inverse;
+  const Expr quotient = fma(fma(-b, rough, a), inverse, rough);
+  // A dividend of zero is not so rare, and the hardware's division is slow for it.
+  const Expr unusual = select_rare((a != 0) | (rough != 0), a / b, rough);
+  // Below these, the remainder or the quotient would lose digits.
+  return select_rare(~((abs(a) >= 0x1p-100) & (abs(quotient) >= 0x1p-125)), unusual, quotient);
 }
 
 Expr add_to_odd(Expr a, Expr b) {

@@ -16,13 +16,13 @@ namespace {
 
 class NodeLowering {
  public:
-  NodeLowering(Builder& builder, const Node& node, NativeOps native)
-      : builder_(builder), node_(node), native_(native) {}
+  NodeLowering(Builder& builder, const Node& node, NativeOps native, Ranges& ranges)
+      : builder_(builder), node_(node), native_(native), ranges_(ranges) {}
 
   Expr result() const {
     if (primitive(node_.op).shape_rule != ShapeRule::elementwise) return unchanged();
     switch (node_.op) {
-      case Op::select:
+      case Op::select: return of_select();
       case Op::bitcast:
       case Op::wrap_cast: return unchanged();
       case Op::cast: return lower_cast(operand(0), node_.dtype, rounding(), native_);
@@ -38,6 +38,15 @@ class NodeLowering {
   Expr unchanged() const { return {builder_, builder_.add(node_)}; }
   Expr operand(size_t i) const { return {builder_, node_.args[i]}; }
   Round::Mode rounding() const { return static_cast<Round::Mode>(node_.mode); }
+
+  /// A compiler makes one instruction of a clamp, but not where the bound is a zero.
+  Expr of_select() const {
+    if (node_.dtype != DType::f32 || !native_.f32_min_max || native_.keeps_nan_payloads)
+      return unchanged();
+    const bool is_floor_of_minus_zero = extreme_of_clamp(builder_.graph(), node_) == Op::max &&
+                                        operand(1).known_bits() == format_of(DType::f32).sign_bit();
+    return is_floor_of_minus_zero ? max(operand(2), operand(1)) : unchanged();
+  }
 
   Expr of_booleans() const {
     switch (node_.op) {
@@ -63,6 +72,11 @@ class NodeLowering {
 
   Expr of_floats() const {
     if (node_.op == Op::round) return lower_round(operand(0), rounding());
+    if (node_.op == Op::div && node_.dtype == DType::f32 && native_.estimates) {
+      if (const auto quotient = invert_by_estimate(operand(0), operand(1), ranges_.of(operand(1))))
+        return *quotient;
+      if (native_.shares_rare_branches) return divide_by_estimate(operand(0), operand(1));
+    }
     if (node_.op != Op::min && node_.op != Op::max) return unchanged();
     const bool is_native = node_.dtype == DType::f32 ? native_.f32_min_max : native_.f64_min_max;
     return is_native ? unchanged() : lower_min_max(node_.op, operand(0), operand(1));
@@ -79,7 +93,7 @@ class NodeLowering {
     Node wide = node_;
     for (NodeId& arg : wide.args) arg = widen_to_f32({builder_, arg}, native_).id();
     if (node_.op != Op::compare) wide.dtype = DType::f32;
-    const Expr result = NodeLowering(builder_, wide, native_).result();
+    const Expr result = NodeLowering(builder_, wide, native_, ranges_).result();
     return lower_cast(result, node_.dtype, Round::RINT, native_);
   }
 
@@ -94,6 +108,7 @@ class NodeLowering {
   Builder& builder_;
   Node node_;
   NativeOps native_;
+  Ranges& ranges_;
 };
 
 bool rounds_to(const Node& node, DType dtype) {
@@ -118,12 +133,12 @@ FlatGraph lower(const FlatGraph& graph, NativeOps native) {
                               return rounds_to(node, DType::bf16);
                             });
   ShortNans short_nans;
-  FlatGraph lowered =
-      rewrite(expand_math(graph, native.random_bits), [&](Builder& builder, const Node& node) {
-        const std::optional<Expr> known =
-            follows_nans ? lowered_by(short_nans, builder, node) : std::nullopt;
-        return (known ? *known : NodeLowering(builder, node, native).result()).id();
-      });
+  Ranges ranges;
+  FlatGraph lowered = rewrite(expand_math(graph, native), [&](Builder& builder, const Node& node) {
+    const std::optional<Expr> known =
+        follows_nans ? lowered_by(short_nans, builder, node) : std::nullopt;
+    return (known ? *known : NodeLowering(builder, node, native, ranges).result()).id();
+  });
   if (OriginRecorder* recorder = OriginRecorder::current()) recorder->lowered.push_back(lowered);
   return lowered;
 }

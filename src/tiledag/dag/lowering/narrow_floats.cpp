@@ -119,6 +119,7 @@ bool rounds_natively(DType to, NativeOps native) {
 
 Expr widen_to_f32(Expr narrow, NativeOps native) {
   if (narrow.dtype() == DType::bf16) {
+    if (native.widen_bf16) return cast(narrow, DType::f32);
     return bitcast(wrap_cast(as_unsigned(narrow), DType::u32) << 16, DType::f32);
   }
   if (!native.f16_conversions) return widen_by_fields(narrow);

@@ -271,14 +271,15 @@ inline constexpr float kFastErfcDivisor[] = {
     1.71662629e-01f,
 };
 
-/// exp(t / 2) = 1 + t P(t), for t in [-0.6934, 0.6934]. Error 3.7e-09.
+/// 2^(t / c) = 1 + t P(t), with c the first 15 bits of ln 4, for t in [-0.6934, 0.6934]. Error
+/// 5.5e-09.
 inline constexpr float kGaussian[] = {
-    5.00000000e-01f,
-    1.24999970e-01f,
-    2.08331477e-02f,
-    2.60435254e-03f,
-    2.61529727e-04f,
-    2.14782322e-05f,
+    5.00001073e-01f,
+    1.25000522e-01f,
+    2.08329894e-02f,
+    2.60412879e-03f,
+    2.61963578e-04f,
+    2.18470832e-05f,
 };
 
 /// erfc(t / sqrt(2)) / 2 = exp(-t^2 / 2) P(t) / Divisor(t), for t in [0, 14.75]. Error 1.7e-08.

@@ -48,7 +48,8 @@ Expr erfinv_f64(Expr x) {
 }  // namespace
 
 Expr erf(Expr x, Precision precision) {
-  if (precision == Precision::fast) return saturating_ratio(x, 4, kFastErf, kFastErfDivisor);
+  if (precision != Precision::full)
+    return saturating_ratio(x, 4, kFastErf, kFastErfDivisor, precision);
   // The fourth root of erfc is tame enough for a polynomial, which saves an exp.
   const Expr a = at_most(abs(x), 4);
   const Expr root = polynomial(a - 1, kErfTail);
@@ -59,9 +60,10 @@ Expr erf(Expr x, Precision precision) {
 
 Expr erfc(Expr x, Precision precision) {
   const Expr a = at_most(abs(x), 10.1);
-  const Expr tail = precision == Precision::fast
-                        ? exp(-(a * a), precision) * ratio(a, kFastErfc, kFastErfcDivisor)
-                        : erfc_of_magnitude(a);
+  const Expr tail =
+      precision != Precision::full
+          ? exp(-(a * a), precision) * ratio(a, kFastErfc, kFastErfcDivisor, precision)
+          : erfc_of_magnitude(a);
   return select(x < 0, 2 - tail, tail);
 }
 

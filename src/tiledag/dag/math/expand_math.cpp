@@ -7,9 +7,9 @@ namespace numerics {
 namespace {
 
 /// `y` is the last operand, which may be `x`.
-Expr define_in_f32(Op op, Expr x, Expr y, Precision precision) {
+Expr define_in_f32(Op op, Expr x, Expr y, Precision precision, Ranges& ranges) {
   switch (op) {
-    case Op::exp: return exp(x, precision);
+    case Op::exp: return exp(x, precision, ranges.of(x));
     case Op::exp2: return exp2(x, precision);
     case Op::expm1: return expm1(x);
     case Op::log: return log(x, precision);
@@ -40,12 +40,13 @@ Expr define_in_f32(Op op, Expr x, Expr y, Precision precision) {
   }
 }
 
-NodeId expand_node(Builder& builder, const Node& node, Precision precision) {
+NodeId expand_node(Builder& builder, const Node& node, Precision precision, Ranges& ranges) {
   if (!is_math(node.op) && !(node.op == Op::rem && is_float(node.dtype))) return builder.add(node);
   const Expr x(builder, node.args[0]);
   const Expr y(builder, node.args[node.args.size() - 1]);
   if (is_float(node.dtype) && node.dtype != DType::f64) {
-    const Expr result = define_in_f32(node.op, cast(x, DType::f32), cast(y, DType::f32), precision);
+    const Expr result =
+        define_in_f32(node.op, cast(x, DType::f32), cast(y, DType::f32), precision, ranges);
     return cast(result, node.dtype).id();
   }
   switch (node.op) {
@@ -61,11 +62,15 @@ NodeId expand_node(Builder& builder, const Node& node, Precision precision) {
 }  // namespace
 }  // namespace numerics
 
-FlatGraph expand_math(const FlatGraph& graph, bool keeps_random_bits) {
-  const auto precision = graph.fast_math ? numerics::Precision::fast : numerics::Precision::full;
-  return rewrite(graph, [=](Builder& builder, const Node& node) {
-    if (keeps_random_bits && node.op == Op::random_bits) return builder.add(node);
-    return numerics::expand_node(builder, node, precision);
+FlatGraph expand_math(const FlatGraph& graph, NativeOps native) {
+  using numerics::Precision;
+  const Precision precision = !graph.fast_math   ? Precision::full
+                              : native.estimates ? Precision::estimated
+                                                 : Precision::fast;
+  numerics::Ranges ranges;
+  return rewrite(graph, [&](Builder& builder, const Node& node) {
+    if (native.random_bits && node.op == Op::random_bits) return builder.add(node);
+    return numerics::expand_node(builder, node, precision, ranges);
   });
 }
 

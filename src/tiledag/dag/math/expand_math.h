@@ -1,11 +1,11 @@
 #pragma once
 
-#include <tiledag/dag/flat_graph.h>
+#include <tiledag/dag/lower.h>
 
 namespace tiledag::detail {
 
 /// Replaces math, and the remainder of floats, by their definitions in the other primitives.
-/// Only f64 functions that C's <math.h> has are left, and random_bits if that is asked for.
-FlatGraph expand_math(const FlatGraph& graph, bool keeps_random_bits = false);
+/// Only f64 functions that C's <math.h> has are left, and what is native.
+FlatGraph expand_math(const FlatGraph& graph, NativeOps native = {});
 
 }  // namespace tiledag::detail

@@ -26,8 +26,15 @@ Expr scaled_exp(Expr x, int shift) {
 /// exp(|x|) / 2, which is finite wherever sinh and cosh are.
 Expr half_exp_of_abs(Expr x) { return scaled_exp(at_most(abs(x), 90), -1); }
 
+// The power of two of a result that is not large stays normal if this much is held back. The
+// polynomial takes that over, so one product scales the result, with the bits that two would give.
+constexpr int kHeldBackBinades = 32;
+constexpr float kHeldBackScale = 0x1p-32F;
+constexpr float kLargestModestArgument = 64;
+
 // The ends of the clamp give the exponent fields of zero and infinity.
-Expr fast_exp2(Expr x) {
+Expr fast_exp2(Expr x, Precision precision) {
+  if (precision == Precision::estimated) return estimate_exp2(x);
   const Expr bounded = clamped(x, -kExponentBias, kExponentBias + 1);
   const Expr n = round(bounded, Round::FLOOR);
   const Expr t = bounded - n;
@@ -40,12 +47,18 @@ Expr fast_exp2(Expr x) {
 Expr expm1_over_argument(Expr t) { return fma(polynomial(t, kExp), t, 1); }
 
 // There is no rare path, since masked logits make -inf a common argument.
-Expr exp(Expr x, Precision precision) {
-  return precision == Precision::fast ? fast_exp2(x * log2e) : scaled_exp(clamped(x, -105, 89), 0);
+Expr exp(Expr x, Precision precision, Range range) {
+  if (precision != Precision::full) return fast_exp2(x * log2e, precision);
+  if (range.high > kLargestModestArgument) return scaled_exp(clamped(x, -105, 89), 0);
+  const Expr bounded = range.low < -105 ? at_least(x, -105) : x;
+  const WholeNumber n = nearest_whole(bounded, log2e, kExponentBias + kHeldBackBinades);
+  const Expr t = minus_ln2_times(n.value, bounded);
+  const Expr slope = fma(scaled_polynomial(t, kExp, kHeldBackScale), t, kHeldBackScale);
+  return fma(slope, t, kHeldBackScale) * power_of_two(n.biased);
 }
 
 Expr exp2(Expr x, Precision precision) {
-  if (precision == Precision::fast) return fast_exp2(x);
+  if (precision != Precision::full) return fast_exp2(x, precision);
   const Expr bounded = clamped(x, -151, 128);
   const WholeNumber n = nearest_whole(bounded, 1, 2 * kExponentBias);
   const Expr t = bounded - n.value;
@@ -72,7 +85,10 @@ Expr sigmoid(Expr x, Precision precision) {
     const Expr small = emit(Op::exp, {-abs(x)});
     return select(x < 0, small, 1) / (1 + small);
   }
-  if (precision == Precision::fast) return 1 / (1 + fast_exp2(x * -log2e));
+  if (precision != Precision::full) {
+    const Expr divisor = 1 + fast_exp2(x * -log2e, precision);
+    return precision == Precision::estimated ? estimate_reciprocal(divisor) : 1 / divisor;
+  }
 
   constexpr int kShift = -32;
   const double one = std::ldexp(1.0, kShift);
@@ -83,6 +99,40 @@ Expr sigmoid(Expr x, Precision precision) {
   const Expr head = power + one;
   const Expr lost = one - (head - power);
   return one / (head + fma(power * t, expm1_over_argument(t), lost));
+}
+
+Expr base_for_peak(Expr peak) {
+  const Expr power = clamped(peak, -kLargestRunningPeak, kLargestRunningPeak);
+  // Around this addend, floats are 1 apart.
+  const double addend = std::ldexp(1.5, format_of(peak.dtype()).mantissa_bits);
+  return fma(power, log2e / 2, addend) - addend;
+}
+
+Expr rebased(Expr total, Expr from, Expr to) {
+  const FloatFormat format = format_of(total.dtype());
+  const Expr biased =
+      at_least(from - to, -format.bias()) + (std::ldexp(1.5, format.mantissa_bits) + format.bias());
+  const Expr root = bitcast(as_unsigned(biased) << format.mantissa_bits, total.dtype());
+  return total * root * root;
+}
+
+Expr plus_weight(Expr total, Expr x, Expr base, bool is_fast) {
+  if (x.dtype() == DType::f64) {
+    constexpr double kRestOfLn2 = 0x1.abc9e3b39803fp-56;
+    const Expr gap = fma(base, -2 * kRestOfLn2, fma(base, -2 * std::numbers::ln2, x));
+    return total + emit(Op::exp, {gap});
+  }
+  if (is_fast) return total + emit(Op::exp2, {fma(x, log2e, base * -2)});
+  // The base only moves the exponent field, which is 0 at the floor. So x is not rounded, as it
+  // would be by a subtraction.
+  constexpr int kBias = kExponentBias + kHeldBackBinades;
+  const Expr floor = fma(base, 2 * std::numbers::ln2, -kBias * std::numbers::ln2);
+  const Expr addend = fma(base, -2, (3 << (kMantissaBits - 1)) + kBias);
+  const Expr bounded = max(x, floor);
+  const Expr biased = fma(bounded, log2e, addend);
+  // The rest of ln(2) would change x - peak by 3e-9 of itself, far less than its rounding does.
+  const Expr t = fma(biased - addend, -kSplitLn2.high, bounded);
+  return fma(fma(expm1_over_argument(t), t, 1), power_of_two(as_unsigned(biased)), total);
 }
 
 Expr sinh(Expr x) {
@@ -96,7 +146,8 @@ Expr cosh(Expr x) {
 }
 
 Expr tanh(Expr x, Precision precision) {
-  if (precision == Precision::fast) return saturating_ratio(x, 8, kFastTanh, kFastTanhDivisor);
+  if (precision != Precision::full)
+    return saturating_ratio(x, 8, kFastTanh, kFastTanhDivisor, precision);
   // 1 - 2 / (exp(2a) + 1) damps the error of exp, so a short polynomial and a plain reduction do.
   const Expr a = at_most(abs(x), 10);
   const WholeNumber n = nearest_whole(a, 2 * log2e, kExponentBias);

@@ -2,12 +2,14 @@
 
 // The definitions of math. Operands are f32, unless a comment says otherwise.
 
+#include <tiledag/dag/math/ranges.h>
 #include <tiledag/dag/math/series.h>
 
 namespace tiledag::detail::numerics {
 
 // exponential.cpp
-Expr exp(Expr x, Precision precision);
+/// What is known of x makes the code shorter, and changes no bit.
+Expr exp(Expr x, Precision precision, Range range = {});
 Expr exp2(Expr x, Precision precision);
 Expr expm1(Expr x);
 /// Also of f64.
@@ -17,6 +19,15 @@ Expr cosh(Expr x);
 Expr tanh(Expr x, Precision precision);
 /// (exp(t) - 1) / t, for |t| <= ln(2) / 2.
 Expr expm1_over_argument(Expr t);
+
+// A sum of exponentials whose largest argument is not known yet, in f32 or f64. The weight of x is
+// exp(x) / 4^base, times a constant. The base is a whole number, so raising it rounds nothing.
+inline constexpr double kLargestRunningPeak = 0x1p16;
+/// It suits any x up to a peak that is at most kLargestRunningPeak.
+Expr base_for_peak(Expr peak);
+/// The same sum, for a base that is no lower.
+Expr rebased(Expr total, Expr from, Expr to);
+Expr plus_weight(Expr total, Expr x, Expr base, bool is_fast);
 
 // logarithm.cpp
 Expr log(Expr x, Precision precision);

@@ -33,7 +33,7 @@ BinaryParts parts_from_bits(Expr bits) {
 }
 
 Coefficients log_coefficients(Precision precision) {
-  return precision == Precision::fast ? Coefficients(kFastLog) : Coefficients(kLog);
+  return precision == Precision::full ? Coefficients(kLog) : Coefficients(kFastLog);
 }
 
 Expr natural_log(const BinaryParts& parts, Precision precision) {

@@ -4,19 +4,25 @@
 
 namespace tiledag::detail::numerics {
 
-Expr polynomial(Expr t, Coefficients coefficients) {
-  Expr sum = coefficients.back();
-  for (size_t k = coefficients.size() - 1; k-- > 0;) sum = fma(sum, t, coefficients[k]);
+Expr polynomial(Expr t, Coefficients coefficients) { return scaled_polynomial(t, coefficients, 1); }
+
+Expr scaled_polynomial(Expr t, Coefficients coefficients, float scale) {
+  Expr sum = coefficients.back() * scale;
+  for (size_t k = coefficients.size() - 1; k-- > 0;) sum = fma(sum, t, coefficients[k] * scale);
   return sum;
 }
 
-Expr ratio(Expr t, Coefficients numerator, Coefficients denominator) {
-  return polynomial(t, numerator) / polynomial(t, denominator);
+Expr ratio(Expr t, Coefficients numerator, Coefficients denominator, Precision precision) {
+  const Expr dividend = polynomial(t, numerator);
+  const Expr divisor = polynomial(t, denominator);
+  return precision == Precision::estimated ? dividend * estimate_reciprocal(divisor)
+                                           : dividend / divisor;
 }
 
-Expr saturating_ratio(Expr x, double end, Coefficients numerator, Coefficients denominator) {
+Expr saturating_ratio(Expr x, double end, Coefficients numerator, Coefficients denominator,
+                      Precision precision) {
   const Expr bounded = clamped(x, -end, end);
-  return clamped(bounded * ratio(bounded * bounded, numerator, denominator), -1, 1);
+  return clamped(bounded * ratio(bounded * bounded, numerator, denominator, precision), -1, 1);
 }
 
 Expr odd_series(Expr x, Coefficients coefficients) {

@@ -10,7 +10,15 @@
 namespace tiledag::detail::numerics {
 
 /// Whether a function meets the exact mode's error bound, or only the fast mode's.
-enum class Precision : uint8_t { full, fast };
+enum class Precision : uint8_t {
+  full,
+  fast,
+  estimated,  ///< as fast, on a machine that has NativeOps::estimates
+};
+
+/// These two stay in a lowered graph, and stand for the machine's own estimates.
+inline Expr estimate_exp2(Expr x) { return emit(Op::exp2, {x}); }
+inline Expr estimate_reciprocal(Expr x) { return emit(Op::pow, {x, -1}); }
 
 /// From the lowest power up.
 using Coefficients = std::span<const float>;
@@ -29,9 +37,12 @@ struct SplitConstant {
 inline Expr clamped(Expr x, double low, double high) { return at_most(at_least(x, low), high); }
 
 Expr polynomial(Expr t, Coefficients coefficients);
-Expr ratio(Expr t, Coefficients numerator, Coefficients denominator);
+/// The same, times a power of two that goes into the coefficients and so costs nothing.
+Expr scaled_polynomial(Expr t, Coefficients coefficients, float scale);
+Expr ratio(Expr t, Coefficients numerator, Coefficients denominator, Precision precision);
 /// x P(x^2) / Q(x^2), held within [-1, 1]. The ratio must have passed 1 at `end`.
-Expr saturating_ratio(Expr x, double end, Coefficients numerator, Coefficients denominator);
+Expr saturating_ratio(Expr x, double end, Coefficients numerator, Coefficients denominator,
+                      Precision precision);
 /// x + x^3 P(x^2), which keeps the sign of a zero.
 Expr odd_series(Expr x, Coefficients coefficients);
 

@@ -58,9 +58,12 @@ FlatGraph weight_formula(DType dtype, Weights weights) {
   const Expr first(builder, builder.input(dtype, "first"));
   const Expr second(builder, builder.input(dtype, "second"));
   const Expr gap = score - peak;
+  const Expr power = gap * first * second;
   const Expr weight = weights == Weights::only_for_winner
                           ? select(gap < 0, 0, gap + (second - second + 1))
-                          : numerics::emit(Op::exp, {gap * first * second});
+                      : weights == Weights::fast || dtype == DType::f64
+                          ? numerics::emit(Op::exp, {power})
+                          : exp(power, numerics::Precision::full, {.high = 0});
   builder.output(weight.id(), "weight");
   return std::move(builder).finish();
 }

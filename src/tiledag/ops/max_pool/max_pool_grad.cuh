@@ -50,30 +50,50 @@ __device__ __forceinline__ void gather_gradient(const Dout& dout, const Places& 
   Range rows = Height::covering(item.row, item.row, numbers.height, numbers.pooled_height);
   Range columns = Width::covering(item.column, item.column + kLanes - kLoaded, numbers.width,
                                   numbers.pooled_width);
+
+  const Index first_place = flat_place(item.depth, item.row, item.column, numbers);
+  typename Dout::Type sums[kLanes] = {};
+  const auto add_window = [&](Index depth, Index row, Index column, bool is_real) {
+    Place places[kLoaded];
+    typename Dout::Type shares[kLoaded];
+    index.at(item.group, item.plane, depth, row, column).template load<kPlanes>(places, is_real);
+    dout.at(item.group, item.plane, depth, row, column).template load<kPlanes>(shares, is_real);
+#pragma unroll
+    for (int lane = 0; lane < kLanes; ++lane) {
+      if (is_real &&
+          places[lane % kLoaded] == Place(first_place + (kLaneAxis == kWidth ? lane : 0)))
+        sums[lane] = plus(sums[lane], shares[lane % kLoaded]);
+    }
+  };
+
+  // A few windows are spelled out, so that their loads are in flight together.
+  constexpr Index kSlices = Depth::most_covering(1), kRows = Height::most_covering(1);
+  constexpr Index kColumns = Width::most_covering(kLanes - kLoaded + 1);
+  constexpr f64 kLoads = f64(kSlices) * kRows * kColumns * kLoaded;
+  if constexpr (kLoads >= 1 && kLoads <= 32) {
+    if (!has_strays) {
+#pragma unroll
+      for (Index i = 0; i < kSlices * kRows * kColumns; ++i) {
+        const Index slice = i / kColumns / kRows, row = i / kColumns % kRows, column = i % kColumns;
+        add_window(slices.first + slice, rows.first + row, columns.first + column,
+                   slice < slices.count && row < rows.count && column < columns.count);
+      }
+      return item.place_of(store).template store<kLaneAxis>(sums);
+    }
+  }
+
   if (has_strays) {
     slices = {0, numbers.pooled_depth.value};
     rows = {0, numbers.pooled_height.value};
     columns = {0, numbers.pooled_width.value};
   }
-
-  const Index first_place = flat_place(item.depth, item.row, item.column, numbers);
-  typename Dout::Type sums[kLanes] = {};
 #pragma unroll 1
   for (Index depth = slices.first; depth < slices.first + slices.count; ++depth) {
 #pragma unroll 1
     for (Index row = rows.first; row < rows.first + rows.count; ++row) {
 #pragma unroll 2
-      for (Index column = columns.first; column < columns.first + columns.count; ++column) {
-        Place places[kLoaded];
-        typename Dout::Type shares[kLoaded];
-        index.at(item.group, item.plane, depth, row, column).template load<kPlanes>(places);
-        dout.at(item.group, item.plane, depth, row, column).template load<kPlanes>(shares);
-#pragma unroll
-        for (int lane = 0; lane < kLanes; ++lane) {
-          if (places[lane % kLoaded] == Place(first_place + (kLaneAxis == kWidth ? lane : 0)))
-            sums[lane] = plus(sums[lane], shares[lane % kLoaded]);
-        }
-      }
+      for (Index column = columns.first; column < columns.first + columns.count; ++column)
+        add_window(depth, row, column, true);
     }
   }
   item.place_of(store).template store<kLaneAxis>(sums);

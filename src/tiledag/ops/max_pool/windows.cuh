@@ -15,6 +15,11 @@ struct FixedAxis {
                          kDilation = kDilation_;
   static constexpr Index kReach = (kSize - 1) * kDilation;
 
+  // Of the windows that `covering` gives for so many places.
+  __device__ static constexpr Index most_covering(Index places) {
+    return (kReach + places - 1) / kStride + 1;
+  }
+
   __device__ static Range window(Index o, const Divisor& input, const Divisor&) {
     const Index padded = o * kStride;
     const Index skipped = padded < kPadding ? (kPadding - padded + kDilation - 1) / kDilation : 0;
@@ -33,6 +38,9 @@ struct FixedAxis {
 
 struct AdaptiveAxis {
   static constexpr Index kSize = 0, kDilation = 1;
+
+  // It is not known when compiling.
+  __device__ static constexpr Index most_covering(Index) { return 0; }
 
   __device__ static Range window(Index o, const Divisor& input, const Divisor& output) {
     return covering(o, o, output, input);

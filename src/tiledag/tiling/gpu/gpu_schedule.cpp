@@ -24,7 +24,9 @@ std::string GpuSchedule::key() const {
   note("kept_axes", kept_axes);
   note("team", team);
   note("resident", resident);
+  note("running", running);
   note("ragged", ragged);
+  note("peeled_for", peeled_for + 1);
   note("in_pieces", in_pieces);
   for (const GpuOperand& operand : operands) {
     text += fmt::format("; {} {}%{}", access_name(operand.access), operand.misalignment,

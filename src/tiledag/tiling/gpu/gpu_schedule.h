@@ -77,7 +77,10 @@ struct GpuSchedule {
   int kept_axes = 0;
   int team = 1;           ///< the threads that share a group
   bool resident = false;  ///< a team holds its whole group in registers
+  bool running = false;   ///< the sums of running_sums.h are taken beside their maxima
   bool ragged = false;    ///< a group may end in a part of a vector
+  /// If not -1, a ragged group's vectors begin where this operand's offset is a multiple of width.
+  int peeled_for = -1;
   bool in_pieces = false;
 
   std::vector<GpuOperand> operands;
@@ -87,6 +90,12 @@ struct GpuSchedule {
   bool is_reduction() const { return kind >= ScheduleKind::inner_reduce; }
   /// Whether elementwise work leaves elements over, which threads then take singly.
   bool has_edges() const { return !same_row && width * unroll > 1; }
+  /// Whether an operand of a reduction changes within a group.
+  bool is_full(size_t operand) const {
+    return (operands[operand].axes & ~all_axes(kept_axes)) != 0;
+  }
+  /// The most elements of a ragged group that lie outside its vectors.
+  int most_edges() const { return (peeled_for < 0 ? 1 : 2) * (width - 1); }
   /// Two schedules have the same key only if they give the same code.
   std::string key() const;
 };

@@ -20,6 +20,9 @@ constexpr int64_t kMaxLanesInFlight = 32;
 constexpr int kMaxOperandBytes = 4 * kVectorBytes;
 // Work beyond this hides the latency by itself, and more copies of it only take time to compile.
 constexpr int64_t kUnrolledCost = 1024;
+// With this much work for each byte, a GPU is short of instructions. Twice the copies then halve
+// what each thread spends on its addresses and constants.
+constexpr int64_t kBusyCostOfByte = 8;
 constexpr int64_t kMaxSpelledCost = 4096;
 
 bool needs_wide_index(const Region& region) {
@@ -35,6 +38,19 @@ bool needs_wide_index(const Region& region) {
     }
     return reach > kMaxNarrowIndex;
   });
+}
+
+/// What a reduction does once for each group is left out.
+int64_t cost_of_element(const Region& region) {
+  const FlatGraph& graph = region.graph;
+  int64_t cost = instruction_cost(graph);
+  const std::vector<int> phases = reduction_phases(graph);
+  const std::vector<bool> varying = varying_nodes(graph, std::vector(graph.inputs.size(), true));
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (phases[id] > 0 && !varying[id] && !is_reduction(graph[id].op))
+      cost -= instruction_cost(graph[id]);
+  }
+  return cost;
 }
 
 bool may_alias(const Region& region, size_t index) {
@@ -63,7 +79,7 @@ PlanDraft::PlanDraft(const Region& region, const GpuTarget& target, const Overri
       target(target),
       overrides(overrides),
       extents_(region.extents.begin(), region.extents.end()),
-      cost_(instruction_cost(region.graph) + 1) {
+      cost_(cost_of_element(region) + 1) {
   for (size_t axis = 0; axis < rank(); ++axis) axes_.push_back(static_cast<int>(axis));
   schedule.index_bits = overrides.as_if_huge || needs_wide_index(region) ? 64 : 32;
   for (size_t index = 0; index < region.operands.size(); ++index) {
@@ -190,9 +206,12 @@ int PlanDraft::full_width() const {
 int PlanDraft::best_unroll() const {
   // Narrow vectors make up for it in number.
   int unroll = schedule.width >= full_width() ? 4 : 8;
+  int64_t bytes = 0;
+  for (size_t operand = 0; operand < operand_count(); ++operand) bytes += size(operand);
+  const int64_t most_cost = kUnrolledCost * (cost_ >= kBusyCostOfByte * bytes ? 2 : 1);
   const auto is_too_much = [&](int64_t lanes) {
     return lanes > kMaxLanesInFlight || lanes * loaded_bytes() > kBytesInFlight ||
-           lanes * cost_ > kUnrolledCost;
+           lanes * cost_ > most_cost;
   };
   while (unroll > 1 && is_too_much(int64_t{unroll} * schedule.width)) unroll /= 2;
   return unroll;
@@ -203,7 +222,8 @@ void PlanDraft::align(size_t operand, int64_t run, AxisMask within, int64_t head
   // Every run starts a sum of these steps away from the first.
   int64_t steps = run | region.operands[operand].piece_stride;
   for (size_t axis = 0; axis < rank(); ++axis) {
-    if (!has_axis(within, axis)) steps |= stride(operand, axis);
+    const int64_t peeled = schedule.peeled_for < 0 ? 0 : stride(schedule.peeled_for, axis);
+    if (!has_axis(within, axis)) steps |= stride(operand, axis) - peeled;
   }
   GpuOperand& planned = schedule.operands[operand];
   planned.alignment =

@@ -57,7 +57,7 @@ class PlanDraft {
   bool can_hold(int64_t elements) const;
 
   /// Finds the alignment of an operand's runs of `run` elements, which cover the axes `within` and
-  /// begin `head` elements in.
+  /// begin `head` elements in, or where `schedule.peeled_for` says.
   void align(size_t operand, int64_t run, AxisMask within, int64_t head = 0);
 
   /// These append to the Tiling.

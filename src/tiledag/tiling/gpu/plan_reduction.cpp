@@ -5,12 +5,13 @@
 // them.
 
 #include <algorithm>
+#include <bit>
 
 #include <fmt/core.h>
 
 #include <tiledag/dag/layout.h>
 #include <tiledag/tiling/gpu/plan_draft.h>
-#include <tiledag/tiling/graph_analysis.h>
+#include <tiledag/tiling/running_sums.h>
 
 namespace tiledag::detail::gpu {
 namespace {
@@ -22,6 +23,11 @@ constexpr int64_t kBusyThreads = 1024;
 // A piece must be worth the second kernel that combines it with the others.
 constexpr int64_t kLeastPieceSteps = 4;
 constexpr int64_t kLeastSplitElements = 1 << 16;
+// In a shorter group, what a running maximum costs each thread is more than it saves.
+constexpr int64_t kLeastRunningGroup = 4096;
+// In a shorter row, the elements that peeling leaves at the two ends cost more than it saves.
+constexpr int64_t kLeastPeeledVectors = 8;
+constexpr int kSectorBytes = 32;
 
 /// Puts the kept axes first, and the axis that most bytes run along last among its own sort.
 /// Each sort gets at least one axis. Returns whether that axis is reduced.
@@ -43,8 +49,10 @@ bool sort_axes(PlanDraft& draft) {
   return region.is_reduced(favourite);
 }
 
-size_t pass_count(const Region& region) {
-  return group_passes(region.graph, [&](size_t i) { return region.is_full(i); }).in_order.size();
+int pass_count(const Region& region) {
+  const GroupPasses passes =
+      group_passes(region.graph, [&](size_t i) { return region.is_full(i); });
+  return static_cast<int>(passes.in_order.size());
 }
 
 class ReductionShaper {
@@ -57,8 +65,11 @@ class ReductionShaper {
     groups_ = draft.count(0, last_kept_ + 1);
     elements_ = draft.count(last_kept_ + 1, draft.rank());
     schedule_.in_pieces = draft.region.pieces > 1;
-    wants_resident_ =
-        pass_count(draft.region) > 1 && !schedule_.in_pieces && !draft.overrides.as_if_huge;
+    const int passes = pass_count(draft.region);
+    can_run_ = !running_sums(draft.region).empty();
+    const bool needs_one_pass =
+        passes == 1 || (passes == 2 && can_run_ && elements_ >= kLeastRunningGroup);
+    wants_resident_ = !needs_one_pass && !schedule_.in_pieces && !draft.overrides.as_if_huge;
 
     const bool can_be_short = elements_ <= kMaxShortGroup && !schedule_.in_pieces;
     const std::optional<ScheduleKind> forced = draft.overrides.forced(true);
@@ -88,6 +99,32 @@ class ReductionShaper {
                     schedule_.threads / schedule_.team);
   }
 
+  /// Where an outer reduction has fewer blocks than the GPU has multiprocessors, gives each block
+  /// fewer groups, down to a sector's worth, and a larger team.
+  void spread_over_gpu(int64_t pieces) {
+    if (schedule_.kind != ScheduleKind::outer_reduce || draft_.overrides.as_if_huge ||
+        blocks() * pieces >= draft_.target.multiprocessors) {
+      return;
+    }
+    int narrowest = kVectorBytes;
+    for (size_t operand = 0; operand < draft_.operand_count(); ++operand) {
+      if (draft_.region.is_full(operand)) narrowest = std::min(narrowest, draft_.size(operand));
+    }
+    const auto share = static_cast<uint64_t>(groups_ * pieces / draft_.target.multiprocessors);
+    const int side_by_side = static_cast<int>(
+        std::min<uint64_t>(std::max<uint64_t>(std::bit_floor(share), kSectorBytes / narrowest),
+                           static_cast<uint64_t>(schedule_.abreast) * schedule_.width));
+    schedule_.width = std::min({schedule_.width, side_by_side, kVectorBytes / narrowest});
+    schedule_.abreast = std::min(kWarp, side_by_side / schedule_.width);
+    choose_team(1, ceil_div(elements_, pieces), 1, schedule_.threads / schedule_.abreast);
+    // Short groups have small teams, and then narrower vectors fill the warp.
+    while (schedule_.team * schedule_.abreast < kWarp && schedule_.width > 1) {
+      schedule_.width /= 2;
+      schedule_.abreast *= 2;
+    }
+    schedule_.threads = std::max(kWarp, schedule_.team * schedule_.abreast);
+  }
+
  private:
   /// Groups of several whole vectors are better coalesced by a team.
   bool suits_short() const {
@@ -98,16 +135,35 @@ class ReductionShaper {
            (elements_ % width != 0 || elements_ <= 2 * width);
   }
 
-  /// Whether vectors stay aligned from group to group, although they do not divide one.
-  bool can_be_ragged(int width) const {
-    if (last_ != last_kept_ + 1 || elements_ < width) return false;
+  /// The bytes of the contiguous operands whose vectors are not aligned from group to group, if
+  /// those of `peeled_for` are made so.
+  int64_t unaligned_bytes(int width, int peeled_for) const {
+    int64_t bytes = 0;
     for (size_t operand = 0; operand < draft_.operand_count(); ++operand) {
       if (!draft_.is_plain(operand) || draft_.stride(operand, last_) != 1) continue;
+      int64_t drift = 0;
       for (size_t axis = 0; axis < last_; ++axis) {
-        if (draft_.stride(operand, axis) % width != 0) return false;
+        drift |=
+            draft_.stride(operand, axis) - (peeled_for < 0 ? 0 : draft_.stride(peeled_for, axis));
+      }
+      if (drift % width != 0) bytes += draft_.region.operand_bytes(operand);
+    }
+    return bytes;
+  }
+
+  /// Keeps whole vectors in groups that they do not divide, or that begin between two of them.
+  void choose_raggedness(int width) {
+    if (last_ != last_kept_ + 1 || elements_ < width) return;
+    int64_t least = unaligned_bytes(width, -1);
+    if (least > 0 && elements_ < kLeastPeeledVectors * width) return;
+    for (int operand = 0; operand < static_cast<int>(draft_.operand_count()); ++operand) {
+      if (!draft_.is_plain(operand) || draft_.stride(operand, last_) != 1) continue;
+      if (const int64_t bytes = unaligned_bytes(width, operand); bytes < least) {
+        least = bytes;
+        schedule_.peeled_for = operand;
       }
     }
-    return true;
+    schedule_.ragged = schedule_.peeled_for >= 0 || elements_ % width != 0;
   }
 
   /// Sizes the team, given how many teams there are and how many vectors each has to take.
@@ -121,9 +177,11 @@ class ReductionShaper {
     team = std::min(team, draft_.overrides.as_if_huge ? 2 : most);
 
     const int64_t each = ceil_div(vectors, team);
+    const int64_t edges = schedule_.ragged ? ceil_div(schedule_.most_edges(), team) : 0;
     schedule_.team = static_cast<int>(team);
     schedule_.resident =
-        wants_resident_ && !schedule_.ragged && draft_.can_hold(each * schedule_.width);
+        wants_resident_ && draft_.can_hold(each * schedule_.width) && edges <= schedule_.width;
+    schedule_.running = can_run_ && !schedule_.resident;
     schedule_.unroll =
         static_cast<int>(schedule_.resident ? each : std::min<int64_t>(unroll, power_above(each)));
   }
@@ -131,7 +189,7 @@ class ReductionShaper {
   void shape_inner() {
     draft_.run_vectors_along(last_);
     const int width = draft_.full_width();
-    schedule_.ragged = draft_.extent(last_) % width != 0 && can_be_ragged(width);
+    choose_raggedness(width);
     schedule_.width = schedule_.ragged ? width : dividing(width, last_);
     choose_team(
         groups_, elements_ / schedule_.width, kWarp,
@@ -178,6 +236,7 @@ class ReductionShaper {
   size_t last_ = 0;
   int64_t groups_ = 0;
   int64_t elements_ = 0;
+  bool can_run_ = false;
   bool wants_resident_ = false;
 };
 
@@ -191,6 +250,8 @@ std::string reduction_reason(const GpuSchedule& schedule, int64_t elements, int6
   if (schedule.resident && schedule.kind != ScheduleKind::short_reduce) {
     reason += "; a group stays in registers between passes";
   }
+  if (schedule.running) reason += "; a sum of exponentials follows a running maximum";
+  if (schedule.peeled_for >= 0) reason += "; each group is peeled to a vector's alignment";
   if (pieces > 1) reason += fmt::format("; groups are few, so each is cut in {} pieces", pieces);
   return reason;
 }
@@ -198,7 +259,7 @@ std::string reduction_reason(const GpuSchedule& schedule, int64_t elements, int6
 }  // namespace
 
 int64_t choose_pieces(PlanDraft draft) {
-  const ReductionShaper shaper(draft);
+  ReductionShaper shaper(draft);
   if (draft.schedule.kind == ScheduleKind::short_reduce) return 1;
   if (draft.overrides.as_if_huge) return shaper.elements() >= 8 ? 3 : 1;
   const int64_t threads = shaper.blocks() * draft.schedule.threads;
@@ -208,14 +269,18 @@ int64_t choose_pieces(PlanDraft draft) {
     return 1;
   }
   // Several waves of blocks, so that the last one's idle multiprocessors cost little.
-  return std::clamp<int64_t>(shaper.elements() / (shaper.step() * kLeastPieceSteps), 1,
-                             8 * busy / threads);
+  const int64_t pieces = std::clamp<int64_t>(shaper.elements() / (shaper.step() * kLeastPieceSteps),
+                                             1, 8 * busy / threads);
+  // Narrower blocks may give as many threads with no second kernel.
+  shaper.spread_over_gpu(1);
+  return shaper.blocks() * draft.schedule.threads >= threads * pieces ? 1 : pieces;
 }
 
 GpuPlan plan_reduction(PlanDraft draft) {
-  const ReductionShaper shaper(draft);
+  ReductionShaper shaper(draft);
   GpuSchedule& schedule = draft.schedule;
   const int64_t pieces = draft.region.pieces;
+  shaper.spread_over_gpu(pieces);
   const AxisMask along = AxisMask{1} << shaper.vector_axis();
   for (size_t operand = 0; operand < draft.operand_count(); ++operand) {
     const GpuAccess access = schedule.operands[operand].access;
@@ -227,8 +292,7 @@ GpuPlan plan_reduction(PlanDraft draft) {
 
   const int64_t whole = shaper.elements() - shaper.elements() % shaper.depth();
   draft.add_index("groups", shaper.groups());
-  draft.add_index("elements", whole);
-  if (schedule.ragged) draft.add_index("ragged_end", shaper.elements());
+  draft.add_index("elements", shaper.elements());
   if (schedule.in_pieces) {
     draft.add_divisor("piece_blocks", shaper.blocks());
     draft.add_index("piece_elements", round_up(ceil_div(whole, pieces), shaper.step()));
