@@ -12,6 +12,7 @@ from typing import Any
 from . import _arrays, _core, _deferred, _purity, _rules
 from ._conversion import Conversion
 from ._core import Error
+from ._dtypes import is_float
 from ._function import Request, Resolved
 from ._known import Known, KnownArray, Prelude, real_of, tuple_like
 from ._libraries import Library, dtype_for, is_grad_enabled, library_of
@@ -257,7 +258,12 @@ class CallTrace(Trace):
                 and last == 2
             ):
                 return self.apply("square", first)
-        return super().operate(python_name, operands)
+        result = super().operate(python_name, operands)
+        if python_name == "mod" and self.library is Library.NUMPY and is_float(result._dtype.name):
+            # In NumPy a remainder of 0 has the divisor's sign too.
+            signed = self.apply("copysign", result, self.converted(last, result._dtype))
+            return Traced(self, signed._value.with_gradient_of(result._value))
+        return result
 
     def _check_bounds(self, low: Any, high: Any) -> None:
         """A rule of the kernel's is on one Var, and this is on two."""

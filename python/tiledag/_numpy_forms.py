@@ -34,7 +34,7 @@ _UFUNCS = {
     "left_shift": "bitwise_left_shift", "right_shift": "bitwise_right_shift",
 } | {
     name: name
-    for name in """add floor_divide remainder fmod square sqrt maximum minimum copysign hypot exp
+    for name in """add floor_divide fmod square sqrt maximum minimum copysign hypot exp
     exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh logaddexp logical_and logical_or
     logical_xor logical_not bitwise_and bitwise_or bitwise_xor isnan isinf isfinite
     matmul""".split()
@@ -182,7 +182,8 @@ _ufunc("fmin")(lambda a, b: _ignoring_nan(op.minimum, a, b))
 _ufunc("deg2rad", "radians")(lambda x: _floats(x) * (math.pi / 180))
 _ufunc("rad2deg", "degrees")(lambda x: _floats(x) * (180 / math.pi))
 _ufunc("float_power")(lambda a, b: op.pow(*(running().converted(x, "f64") for x in (a, b))))
-NUMPY_FUNCTIONS["divmod"] = lambda a, b: (op.floor_divide(a, b), op.remainder(a, b))
+_ufunc("remainder")(lambda a, b: running().operate("mod", (a, b)))
+NUMPY_FUNCTIONS["divmod"] = lambda a, b: (op.floor_divide(a, b), running().operate("mod", (a, b)))
 
 
 def _ignoring_nan(extreme: Form, a: Any, b: Any) -> Any:

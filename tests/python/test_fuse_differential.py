@@ -44,7 +44,8 @@ NUMBERS = templates("""
 """)
 SHARED = {
     "exact": templates("""
-        A + X ¦ X - A ¦ A * X ¦ -A ¦ abs(A) ¦ +A ¦ A < X ¦ A >= X ¦ A == X ¦ A & B ¦ A | B ¦ ~A ¦ A
+        A + X ¦ X - A ¦ A * X ¦ -A ¦ abs(A) ¦ +A ¦ A < abs(X) ¦ A >= N ¦ A == B ¦ A & B ¦ A | B
+        ~A ¦ A
         A // 2 ¦ A % 3 ¦ A / 4 ¦ A ** 2 ¦ A.sum() ¦ A.sum(D) ¦ A.max() ¦ A.min() ¦ A.argmax()
         A.any() ¦ A.all(D) ¦ A[...] ¦ A + A.sum() ¦ A.clip(0, N) ¦ A.round() ¦ (A > 0) * S * A
         A * (2 if A.dtype in {T, T} else 3) ¦ A + {T: 1}.get(A.dtype, 2) ¦ A * A.ndim
@@ -127,6 +128,7 @@ REFUSALS = (
     "on booleans",
     "new axis",
     "overlaps",
+    "subscriptable",
 )
 
 
@@ -209,7 +211,7 @@ class Case:
         outcome = {"results": results, "arrays": arrays}
         if self.has_grad:
             outcome["requires grad"] = [x.requires_grad for x in results]
-            leaves = [x for x in arrays if x.requires_grad]
+            leaves = [x for x in arrays if x.dtype.is_floating_point]
             losses = [
                 (x.double() * (i + 1)).sum() for i, x in enumerate(results) if x.requires_grad
             ]

@@ -114,6 +114,7 @@ def test_every_pair_of_pytorchs_operands(default, default_dtype):
         (lambda a: a.sum(axis=()), np.int8([[1, 2], [3, 4]])),
         (lambda a: a * np.sqrt(2), np.float32([1, 3])),
         (lambda a: a == np.float32(2**24), np.int32([2**24 + 1])),
+        (lambda a: np.signbit(a % 3) + 2 * np.signbit(np.mod(a, -3)), np.float32([-3, 3, -4])),
         (lambda a: a + np.array(1000), np.int8([100])),
     ],
 )
