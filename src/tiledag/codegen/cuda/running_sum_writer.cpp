@@ -44,7 +44,7 @@ struct Running_{0} {{
     ties = own_peak == peak;
     {0} term = own_peak == peak ? {1} : peak;
     add<1>(peak, &term);
-    rest = rest / plus_weights<1>(0, &peak);
+    rest = {3};
   }}
 }};)";
 
@@ -83,9 +83,10 @@ void define_running_sum(const Node& peak, KernelWriter& kernel) {
   define_function(rebase_formula(dtype), kernel.architecture, kernel.code);
   define_function(add_weight_formula(dtype, kernel.graph.fast_math), kernel.architecture,
                   kernel.code);
-  const std::string text =
-      fmt::format(kRunningSumText, name_of(dtype), literal(lowest_bits(dtype), dtype),
-                  literal(convert(numerics::kLargestRunningPeak, dtype), dtype));
+  const std::string text = fmt::format(
+      kRunningSumText, name_of(dtype), literal(lowest_bits(dtype), dtype),
+      literal(convert(numerics::kLargestRunningPeak, dtype), dtype),
+      expression({.op = Op::div, .dtype = dtype}, dtype, {"rest", "plus_weights<1>(0, &peak)"}));
   for (const auto line : std::views::split(text, '\n')) {
     kernel.code.line("{}", std::string_view(line.begin(), line.end()));
   }
