@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import operator
 import os
 import sys
 import traceback
@@ -16,12 +17,13 @@ from ._dtypes import is_float
 from ._function import Request, Resolved
 from ._known import Known, KnownArray, Prelude, real_of, tuple_like
 from ._libraries import Library, dtype_for, is_grad_enabled, library_of
-from ._stand_in import Form, is_array_operand, is_stand_in, stand_ins_among
+from ._stand_in import NUMPY_METHODS, Form, is_array_operand, is_stand_in, stand_ins_among
 from ._trace import Trace, described
 from ._traced import Traced, View
 
 # A kernel takes 256 Vars. Further computed numbers are compiled in.
 _MOST_NUMBERS = 240
+_LEAVE_CONTENTS = ("grad", "setting .grad")
 _PACKAGE = os.path.dirname(__file__)
 
 
@@ -48,6 +50,24 @@ def _fingerprint(array: Any) -> object:
     return array.tobytes() if _core.kind_of(array) == _arrays.Kind.NUMPY else None
 
 
+def _root_of(traced: Traced) -> Traced:
+    return traced if traced._base is None else _root_of(traced._base)
+
+
+def _is_contiguous(array: Any) -> bool:
+    if _arrays.is_torch(array):
+        return bool(array.is_contiguous())
+    return bool(getattr(getattr(array, "flags", None), "c_contiguous", True))
+
+
+def _is_numpys(function: Any, form: Form | None, name: str) -> bool:
+    """Whether it is a function of NumPy's, or a method of its arrays."""
+    if function is None:
+        return form is NUMPY_METHODS.get(name)
+    owner = getattr(function, "__objclass__", function)
+    return _purity.package_of(getattr(owner, "__module__", None)) == "numpy"
+
+
 class CallTrace(Trace):
     def __init__(self, name: str, request: Request, fast_math: bool = False) -> None:
         super().__init__(name, fast_math)
@@ -56,8 +76,8 @@ class CallTrace(Trace):
         self.unseen = ""
         #: Whether its library's rules have changed nothing.
         self.has_own_rules = True
-        #: Whether an array that is passed twice has one stand-in. No other call can reuse that.
-        self.keeps_identities = False
+        #: Whether its function can reach only what is pure.
+        self.is_pure = False
         #: Gives what the function is to get for one of the caller's objects; see _shadow.
         self.copy_of: Form = _itself
         self.device_type = "cpu"
@@ -77,6 +97,11 @@ class CallTrace(Trace):
         #: The inputs that are detached views, and those that the prelude makes for the kernel.
         self._detached_inputs: set[int] = set()
         self._temporaries: set[int] = set()
+        #: By the number of each input whose .data is set: that of the one which is its new memory.
+        self._rebound: dict[int, int] = {}
+        #: Values that may or may not share their memory, and why a write to one is refused. If it
+        #: is not, the write is right for this call's layouts alone.
+        self._maybe_shared: list[tuple[Traced, str]] = []
 
     def __exit__(self, *error: object) -> None:
         """No cycle may keep the caller's arrays alive."""
@@ -85,23 +110,32 @@ class CallTrace(Trace):
         self.copy_of = _itself
         for known in self._knowns:
             known._traced = None
-        self._arrays, self._captured, self._knowns = [], {}, []
+        self._arrays, self._captured, self._knowns, self._maybe_shared = [], {}, [], []
 
     def stand_ins_for(self, names: Iterable[str], values: Iterable[Any]) -> list[Any]:
         """For the call's arguments."""
         made: list[Any] = []
-        inputs: dict[int, Traced] = {}
         for name, value in zip(names, values, strict=True):
             if _arrays.is_array(value):
                 made.append(self._add_input(name, value, self._request.class_of(value)))
-                if self.keeps_identities:
-                    made[-1] = inputs.setdefault(id(value), made[-1])
             elif _arrays.is_number(value):
                 made.append(self.prelude.number(len(self._numbers), name, value))
                 self._add_number(made[-1])
             else:
                 made.append(self.copy_of(value))
         self._argument_counts = len(self._arrays), len(self._numbers)
+        return made
+
+    def with_identities(self, values: Iterable[Any], given: list[Any]) -> list[Any]:
+        """The arguments' stand-ins, for a function that may ask whether two arrays are one."""
+        first: dict[int, Any] = {}
+        made = []
+        for value, stand_in in zip(values, given, strict=True):
+            other = self.copy_of(value) if type(stand_in) is Traced else stand_in
+            made.append(first.setdefault(id(value), stand_in if other is value else other))
+        self.unseen = self.unseen or "the identity of an array"
+        if any(map(operator.is_not, made, given)):
+            self.prelude.frozen = self.prelude.frozen or "the identity of an array"
         return made
 
     def _add_input(self, name: str, array: Any, cls: type, readable: Any = None) -> Traced:
@@ -154,6 +188,66 @@ class CallTrace(Trace):
 
     def is_mutable(self, traced: Traced) -> bool:
         return not traced._is_number and _is_mutable(traced._class)
+
+    def _number_of(self, traced: Traced) -> int | None:
+        return next((i for i, (_, each) in enumerate(self._inputs) if each is traced), None)
+
+    def contiguous(self, traced: Traced) -> Traced:
+        root = _root_of(traced)
+        number = self._number_of(root)
+        # What is computed from contiguous arrays is contiguous.
+        arrays = self._arrays if number is None else [self._arrays[number]]
+        is_dense = all(map(_is_contiguous, arrays))
+        is_known = (is_dense or number is not None) and not self._request.is_deferred
+        why = "it may or may not be the memory of its contiguous form; take a copy in place of that"
+        made = traced if is_dense or not is_known else self.made(traced._value)
+        self._maybe_shared += [(x, "" if is_known else why) for x in (root, made)]
+        return made
+
+    def is_rebound(self, known: Any) -> bool:
+        return bool(self._rebound) and self._number_of(known._traced) in self._rebound.values()
+
+    def rebind(self, tensor: Any, value: Any) -> None:
+        """Whatever shared its memory keeps that. An input's new memory is one more input."""
+        traced, given = self.traced(tensor), self.traced(value)
+        number, source = self._number_of(traced), _root_of(given)
+        if given.ndim == traced.ndim and (
+            source is traced or self._are_written_as_one(source, traced)
+        ):
+            return  # the end of `x.data += y`
+        is_real = number is None or _arrays.is_torch(self._arrays[number])
+        if self._request.is_deferred or not is_real or given._dtype != traced._dtype:
+            super().rebind(tensor, value)
+        new = given._value.detached().held_to_shape_of(traced._value)
+        old = Traced(self, traced._value, traced._class)
+        if traced._base is not None:
+            old._base, old._view, traced._base = traced._base, traced._view, None
+        for view in self.views:
+            view._base = old if view._base is traced else view._base
+        traced._held = new.with_gradient_of(old._value)
+        if number is not None:
+            name = self._inputs[number][0]
+            self._inputs[number] = name, old
+            memory = sys.modules["torch"].empty_like(self._arrays[number])
+            self._add_input(f"{name}.data", memory, traced._class)
+            self._inputs[-1] = f"{name}.data", traced
+            self._written[len(self._inputs) - 1] = True
+            first = next((i for i, last in self._rebound.items() if last == number), number)
+            self._rebound[first] = len(self._inputs) - 1
+            self.unseen = self.unseen or f"{name}.data, which it sets"
+            self.prelude.frozen = self.prelude.frozen or f"the memory of {name}"
+        if source is given and self._number_of(source) is None:
+            given._base, given._view = traced, lambda x, own=given._held: x.with_gradient_of(own)  # type: ignore[misc]
+            self.views.append(given)
+        else:
+            why = "setting .data has made it share its memory; write x.data.copy_(value) instead"
+            self._maybe_shared += [(_root_of(given), why), (traced, why)]
+
+    def _are_written_as_one(self, a: Traced, b: Traced) -> bool:
+        first, second = self._number_of(a), self._number_of(b)
+        if first is None or second is None or self._written.keys().isdisjoint((first, second)):
+            return False
+        return self._are_one(first, second)
 
     def device(self) -> Any:
         device = getattr(self._arrays[0], "device", "cpu")
@@ -242,6 +336,7 @@ class CallTrace(Trace):
         if name == "hardtanh":
             self._check_bounds(arguments.get("min_val", -1.0), arguments.get("max_val", 1.0))
         call.apply_rules()
+        self._check_numbers(name, call.arguments)
         return super().apply(name, out=out, **call.arguments)
 
     def operate(self, python_name: str, operands: Sequence[Any]) -> Any:
@@ -264,6 +359,24 @@ class CallTrace(Trace):
             signed = self.apply("copysign", result, self.converted(last, result._dtype))
             return Traced(self, signed._value.with_gradient_of(result._value))
         return result
+
+    def _check_numbers(self, name: str, arguments: dict[str, Any]) -> None:
+        """The kernel checks them too, but by then the user's line is gone."""
+        if any(type(x) is Known and x._class in (int, float) for x in arguments.values()):
+            with Trace(self.name) as scratch:
+
+                def example(x: Any) -> Any:
+                    if type(x) is Known or not _arrays.is_array(x):
+                        return real_of(x)
+                    x = self.traced(x)
+                    return scratch.input("x", x._dtype, x.ndim)
+
+                scratch.apply(name, **{key: example(x) for key, x in arguments.items()})
+
+    def require_in_range(self, number: Any, name: str, dtype: str) -> None:
+        if type(number) is Known and number._class is int:
+            super().require_in_range(number._real, number._name, dtype)
+        super().require_in_range(number, name, dtype)
 
     def _check_bounds(self, low: Any, high: Any) -> None:
         """A rule of the kernel's is on one Var, and this is on two."""
@@ -300,14 +413,17 @@ class CallTrace(Trace):
         is_pure: bool = False,
     ) -> Any:
         """Where all the stand-ins are known, the function itself is called."""
+        if _is_numpys(function, form, name):
+            args, kwargs = _purity.with_out_named(name, args, kwargs)
         stand_ins = list(stand_ins_among((*args, *kwargs.values())))
         in_kernel = functools.partial(super().call, function, name, form, args, kwargs)
         once = functools.partial(self.prelude.evaluate_once, function, name, args, kwargs)
-        if any(type(x) is Traced for x in stand_ins):
+        reads_contents = name not in _purity.DESCRIBE_ARRAYS and name not in _LEAVE_CONTENTS
+        if any(type(x) is Traced or (reads_contents and self.is_rebound(x)) for x in stand_ins):
             return in_kernel()
         if self.is_finished:
             return once()
-        is_stale = name not in _purity.DESCRIBE_ARRAYS and any(map(self._was_written, stand_ins))
+        is_stale = reads_contents and any(map(self._was_written, stand_ins))
         is_pure = is_pure or _purity.is_pure_on_arrays(name)
         if (is_stale and (form or not is_pure)) or name == "dropout":
             return in_kernel()
@@ -356,6 +472,11 @@ class CallTrace(Trace):
                 "a traced value cannot be written to this array, as other code may read it unseen; "
                 "write x = x + y, or pass the array as an argument"
             )
+        for why in (why for each, why in self._maybe_shared if each is traced):
+            if why:
+                raise self.refusal(f"this array cannot be written in place, since {why}")
+            self.unseen = self.unseen or "the layout of an array"
+            self.prelude.frozen = self.prelude.frozen or "the layout of an array"
         super()._store(traced, value, is_hidden)
         # An array that came in twice is written once.
         for written in [i for i in self._written if self._inputs[i][1] is traced]:
@@ -367,12 +488,21 @@ class CallTrace(Trace):
     def _writes(self) -> list[int]:
         return sorted(self._written.keys() - self._temporaries)
 
+    def _keep_rebound_for_backward(self) -> None:
+        """Autograd saves a copy of what is written, so the old memory is written with itself."""
+        if any(getattr(array, "requires_grad", False) for array in self._arrays):
+            for old in self._rebound:
+                if not any(self._are_one(old, written) for written in self._written):
+                    self._written[old] = True
+
     def resolved(self, returned: Any, guards: _core.Guards | None) -> Resolved:
         """Ends the trace. `guards` watch the Python state that the function can have read."""
         for refusal in self._refusals:
             frames = traceback.walk_tb(refusal.__traceback__)
             if any(not frame.f_code.co_filename.startswith(_PACKAGE) for frame, _ in frames):
                 raise refusal  # the function has caught it, and gone another way
+        if returned is not None and self._had_grad:
+            self._keep_rebound_for_backward()
         program = self.finish(returned)
         if not self._arrays:
             raise Error(f"{self.name}: one of the arguments must be an array")
@@ -391,6 +521,8 @@ class CallTrace(Trace):
             self.prelude.steps,
             self.prelude.frozen,
             frozenset(self._computed_from),
+            [(self._arrays[old], self._arrays[new]) for old, new in self._rebound.items()],
+            type(returned) if issubclass(type(returned), tuple | list) else tuple,
         )
 
 

@@ -25,6 +25,9 @@ class Conversion:
     def readable(self, value: Any, *, written: bool = False) -> Any:
         converted: Any
         if _deferred.is_deferred(value):
+            for converted, original in self.originals.values():
+                if original is value:  # so that a write to one argument is seen in the other
+                    return converted
             converted, self.has_deferred = _deferred.stand_in(value), True
         elif _deferred.is_symbol(value):
             return _deferred.stand_in(value)

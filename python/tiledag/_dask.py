@@ -210,7 +210,8 @@ def apply(function: Function, args: Args, kwargs: Kwargs, out: Any) -> Any:
         return empty
 
     args, kwargs = mapped(stand_in, args, kwargs)
-    program, arrays, numbers, *_ = function._resolve_any(args, kwargs)
+    call = function._resolve_any(args, kwargs)
+    program, arrays, numbers, *_ = call
     if out is not None or max(program.writes) >= 0:
         raise Error(f"{name}: a Dask array cannot be written in place; return the result")
     if len(program.results) != len(program.writes):
@@ -234,7 +235,7 @@ def apply(function: Function, args: Args, kwargs: Kwargs, out: Any) -> Any:
     missing = min(program.graph.seed_count, len(program.graph.vars) - len(numbers))
     numbers = (*numbers, *(_core.fresh_seed() for _ in range(missing)))
     results = _results(program, numbers, arrays, axes)
-    return tuple(results) if program.returns_tuple else results[0]
+    return call.packed(tuple(results)) if program.returns_tuple else results[0]
 
 
 def _one_block(array: Any) -> Any:

@@ -34,6 +34,15 @@ class Resolved(NamedTuple):
     frozen: str = ""
     #: The call's numbers from which the prelude computes others.
     computed_from: Set[int | None] = frozenset()
+    #: Each tensor whose .data is to be set after the kernel, and to what.
+    rebound: Sequence[tuple[Any, Any]] = ()
+    #: What holds several results, such as a list or a named tuple.
+    container: type = tuple
+
+    def packed(self, results: Any) -> Any:
+        if self.container is tuple:
+            return results
+        return getattr(self.container, "_make", self.container)(results)
 
 
 class Request(NamedTuple):
@@ -81,10 +90,13 @@ class Function(_core.Dispatcher):
     _owns_out = False
     #: Has a `version` of what it reads beside its arguments, if it can read anything.
     _state: Any = None
+    #: A warm call gives a tuple, so these remember the calls whose results need another container.
+    _by_container: dict[type, _core.Dispatcher]
 
     def __new__(cls, /, *args: Any, **kwargs: Any) -> Self:
         function = super().__new__(cls)
         LIVING[id(function)] = function
+        function._by_container = {}
         return function
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -140,20 +152,32 @@ class Function(_core.Dispatcher):
         args, kwargs = mapped(conversion.readable, args, kwargs)
         given_out, out = out, conversion.writable(out)
         has_symbol = conversion.has_deferred and any(map(_deferred.is_symbol, values))
-        written = self, (*args, *(kwargs.get(name, out) for name in names)), originals, names
-        if not has_symbol and (recalled := _core.recall(*written)):
-            call = Resolved(*recalled, prelude=_core.Prelude())
-        else:
+        written = (*args, *(kwargs.get(name, out) for name in names)), originals, names
+        call = None if has_symbol else self._recalled(written)
+        if call is None:
             call = self._resolve(
                 args, kwargs, Request(conversion.classes(), is_deferred=conversion.has_deferred)
             )
         if call.guards is not None and not has_symbol:
+            keeper: _core.Dispatcher = self
+            if call.container is not tuple:
+                keeper = self._by_container.setdefault(call.container, _core.Dispatcher())
             prelude = call.prelude or _core.Prelude()
-            _core.remember(*written, call.program, call.pinned, call.guards, prelude)
+            _core.remember(keeper, *written, call.program, call.pinned, call.guards, prelude)
         arrays = [conversion.original(array) for array in call.arrays]
         if any(map(_deferred.is_deferred, arrays)):
-            return _deferred.run(call.program, arrays, _with_symbols(call, values), given_out)
-        return conversion.run(call.program, call.arrays, self._runner(call, args, kwargs), out)
+            numbers = _with_symbols(call, values)
+            return call.packed(_deferred.run(call.program, arrays, numbers, given_out))
+        results = conversion.run(call.program, call.arrays, self._runner(call, args, kwargs), out)
+        for tensor, memory in call.rebound:
+            tensor.data = memory
+        return call.packed(results)
+
+    def _recalled(self, written: tuple[Any, ...]) -> Resolved | None:
+        for container, keeper in ((tuple, self), *self._by_container.items()):
+            if recalled := _core.recall(keeper, *written):
+                return Resolved(*recalled, prelude=_core.Prelude(), container=container)
+        return None
 
     def _with_scalars_as_arrays(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
         """Beside an array, NumPy's scalars are numbers. By themselves they have rank 0."""
@@ -176,8 +200,8 @@ class Function(_core.Dispatcher):
     def _graph_to_keep(self, call: Resolved) -> _core.Graph:
         if call.frozen:
             raise Error(
-                f"{self.__name__}: the graph would keep {call.frozen} as it is in this call; use "
-                "td.where in place of a branch on it, or pass what follows from it as an argument"
+                f"{self.__name__}: the graph would keep {call.frozen} as it is in this call; pass "
+                "that as an argument, and use td.where in place of a branch on it"
             )
         return call.program.graph.without_vars(call.pinned)
 

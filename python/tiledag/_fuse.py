@@ -18,13 +18,14 @@ from typing import Any, Literal, overload
 
 from . import _core, _pickled_code, _pickles, _trace
 from ._arrays import derives_from, is_array, is_number
-from ._bytecode import IS_BOOL, IS_VARIABLE
+from ._bytecode import IS_BOOL
 from ._call_trace import CallTrace
 from ._conversion import each_of
 from ._core import Error
 from ._function import Args, Function, Kwargs, Request, Resolved, values_of
 from ._guards import Reach
 from ._libraries import is_grad_enabled, is_in_dynamo
+from ._lifted import lifted_calls_in
 from ._purity import is_users
 from ._shadow import Shadow
 
@@ -49,12 +50,13 @@ class _State:
         if self._guards is None or not self._guards.hold():
             reach = Reach(self._function, [])
             self._guards = reach.guards
-            is_closed = not (reach.unwatched or reach.places or reach.settings)
+            is_closed = not (reach.unwatched or reach.places or reach.settings or reach.may_store)
             self._version = str(next(_versions)) if is_closed else ""
         return self._version
 
-    #: It is empty if the function reads an array, or what cannot be watched. Dynamo does not trace
-    #: a property that is a builtin function, but reads it, and again in each call's guards.
+    #: It is empty if the function stores, or reads an array or what cannot be watched. Dynamo does
+    #: not trace a property that is a builtin function, but reads it, and again in each
+    #: call's guards.
     version = property(repr)
 
 
@@ -112,8 +114,6 @@ class Fused(Function):
 
     def _resolve(self, args: Args, kwargs: Kwargs, request: Request) -> Resolved:
         names, values = (*self._parameter_names(len(args)), *kwargs), values_of(args, kwargs)
-        for value in values:
-            _refuse_other_arithmetic(request.class_of(value), self.__name__)
         pairs = zip(names, values, strict=True)
         # Before the function runs, since it may itself change what it reads.
         reach = Reach(
@@ -122,15 +122,19 @@ class Fused(Function):
         graph_name = "fused" if self.__name__ == "<lambda>" else self.__name__
         with (
             _grad_on() if request.assumes_grad else contextlib.nullcontext(),
-            _with_users_line(graph_name),
+            _with_users_line(graph_name, self.__wrapped__),
+            lifted_calls_in(reach.objects.values()),
             CallTrace(graph_name, request, self._math == "fast") as trace,
         ):
             trace.prelude.pins_bools = reach.uses(IS_BOOL)
-            if reach.uses(IS_VARIABLE) and sum(map(is_array, values)) > 1:
-                trace.keeps_identities, trace.unseen = True, "an `is` that may compare two arrays"
+            trace.is_pure = not reach.unwatched
+            for value in values:
+                _refuse_other_arithmetic(request.class_of(value), graph_name)
             shadow = Shadow(reach, trace)
             trace.copy_of = shadow.of
             given = trace.stand_ins_for(names, values)
+            if reach.tests_identity() and sum(map(is_array, values)) + len(reach.places) > 1:
+                given = trace.with_identities(values, given)
             for setting in reach.settings:
                 if not (request.assumes_grad and setting.__name__ == "is_grad_enabled"):
                     trace.prelude.setting(setting)
@@ -139,8 +143,16 @@ class Fused(Function):
                 named = dict(zip(kwargs, given[len(args) :], strict=True))
                 returned = shadow.of(self.__wrapped__)(*given[: len(args)], **named)
             finally:
-                has_changed = shadow.write_back()
+                shadow.write_back()
+            if name := shadow.stores.refused:
+                raise Error(
+                    f"{graph_name}: a traced value cannot be stored in {name}, since it has no "
+                    "contents outside the kernel; return it, or write it into an array that is "
+                    f"there, as in state[...] = value{_at(shadow.stores.line())}"
+                )
             call = trace.resolved(returned, reach.guards)
+            for array in call.arrays:
+                _refuse_other_arithmetic(type(array), graph_name)
 
         self._last_graph = call.program.graph
         unseen = reach.unwatched or shadow.unwatched or trace.unseen
@@ -148,11 +160,13 @@ class Fused(Function):
             unseen = "a generator or a setting that it changes"
         if unseen:
             self._warn_if_repeated(unseen)
-        if not unseen and not has_changed:
+        # It or another thread may have changed a value.
+        if not unseen and not shadow.stores.has_any and reach.is_unchanged():
             return call
         if call.program not in self._recent:
             self._recent.append(call.program)
-        return call._replace(guards=None, frozen=call.frozen or shadow.unwatched)
+        impure = reach.unwatched and f"what it gets from {reach.unwatched}"
+        return call._replace(guards=None, frozen=call.frozen or shadow.unwatched or impure)
 
     def _warn_if_repeated(self, unseen: str) -> None:
         self._unwatched_traces += 1
@@ -213,8 +227,11 @@ class FusedByOwnRules(Fused):
 def _has_parameter_out(function: Callable[..., Any]) -> bool:
     if isinstance(function, Function):
         return function._owns_out
+    if derives_from(type(function), "torch.nn", "Module"):
+        function = function.forward  # type: ignore[attr-defined]
     try:
-        return "out" in inspect.signature(function).parameters
+        parameters = inspect.signature(function).parameters.values()
+        return any(each.name == "out" or each.kind is each.VAR_KEYWORD for each in parameters)
     except (TypeError, ValueError):  # a builtin with no signature
         return False
 
@@ -240,18 +257,35 @@ def _state_of_libraries(reach: Reach) -> tuple[object, ...]:
     return is_grad_enabled(), _core.launch_count(), generator
 
 
+def _at(place: tuple[str, int] | None) -> str:
+    if place is None:
+        return ""
+    return f"{_AT_LINE}{place[0]}:{place[1]}: {linecache.getline(*place).strip()}".rstrip(": ")
+
+
+def _start_of(function: Any) -> tuple[str, int] | None:
+    """Its first line that is no decorator."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    if code is None:
+        return None
+    line = code.co_firstlineno
+    while linecache.getline(code.co_filename, line).lstrip().startswith("@"):
+        line += 1
+    return code.co_filename, line
+
+
 @contextlib.contextmanager
-def _with_users_line(name: str) -> Iterator[None]:
+def _with_users_line(name: str, function: Any) -> Iterator[None]:
     """Adds it to an Error. A library that cannot take a stand-in has one raised in its name."""
     try:
         yield
     except Exception as error:
         frames = [x for x in traceback.walk_tb(error.__traceback__) if is_users(x[0])]
         is_ours = isinstance(error, Error)
-        if not frames or _AT_LINE in str(error) or not (is_ours or _STAND_IN.search(str(error))):
+        if _AT_LINE in str(error) or not (is_ours or (frames and _STAND_IN.search(str(error)))):
             raise
-        path, line = frames[-1][0].f_code.co_filename, frames[-1][1]
-        where = f"{_AT_LINE}{path}:{line}: {linecache.getline(path, line).strip()}".rstrip(": ")
+        last = frames and (frames[-1][0].f_code.co_filename, frames[-1][1])
+        where = _at(last or _start_of(function))
         if is_ours:
             error.args = (f"{error}{where}",)
             raise

@@ -24,6 +24,7 @@ from typing import Any, NamedTuple
 from . import _arrays, _core
 from ._bytecode import Chain, names_in
 from ._core import Watch
+from ._lifted import own_code_of
 from ._purity import MAKERS, is_library, is_pure, package_of, setting_of
 
 # Past this many objects, checking them would cost about as much as tracing.
@@ -152,6 +153,9 @@ class Reach:
         self.settings: list[Any] = []
         #: Whether it may draw random numbers, or run a kernel, out of the trace's sight.
         self.may_draw = False
+        #: Whether it assigns to an attribute, a global or an enclosing function's variable.
+        self.may_store = False
+        self.classes: list[type] = []
         # Each of these is by an object's identity.
         self.objects: dict[int, Any] = {}
         self.names: dict[int, str] = {}
@@ -168,6 +172,7 @@ class Reach:
         self._namespaces: list[_Namespace] = []
         self._constructed: set[type] = set()
         self._attributes: set[str] = set()
+        self._identified: set[str] = set()
         self._strings: set[str] = set()
         self._reads_any_attribute = self._uses_super = False
         try:
@@ -178,6 +183,8 @@ class Reach:
         except _TooMany:
             self.is_whole = False
             self._give_up(f"more than {_MOST_OBJECTS} objects")
+        #: The identities of the objects whose contents it knows.
+        self.watched = set(map(id, self._watched_whole))
         self.guards.let_go_of(x for x in self._watched_whole if x is not function)
 
     def uses(self, name: str) -> bool:
@@ -189,6 +196,14 @@ class Reach:
 
     def is_unchanged(self) -> bool:
         return self._listed.hold() and self.guards.hold()
+
+    def tests_identity(self) -> bool:
+        """Whether it may ask if two arrays are one object."""
+        places = itertools.chain.from_iterable(self.places.values())
+        names = {self.names.get(id(x.owner)) if x.key == "cell_contents" else x.key for x in places}
+        members = itertools.chain.from_iterable(map(_members_of, self.classes))
+        properties = {name for name, member in members if type(member) is property}
+        return not self._identified.isdisjoint({"", *names, *properties})
 
     def _give_up(self, what: str) -> None:
         self.unwatched = self.unwatched or what
@@ -239,6 +254,8 @@ class Reach:
             return
         self._visited.add(id(value))
         cls = type(value)
+        if value is id or value is operator.is_ or value is operator.is_not:
+            self._identified.add("")
         if cls in (types.BuiltinFunctionType, type):
             self._note_use({value.__name__})  # it may go by another name
         if issubclass(cls, str):
@@ -338,9 +355,12 @@ class Reach:
         self._follow(function.__kwdefaults__, function, "defaults")
         self._note_strings(function.__code__.co_consts)
 
-        names, of_module = names_in(function.__code__), function.__globals__
+        names, of_module = names_in(own_code_of(function)), function.__globals__
         self._note_use(names.attributes | {chain[0] for chain in names.chains})
         self._attributes |= names.attributes
+        self.may_store |= bool(names.stored_globals or names.stored_elsewhere)
+        if function.__name__ != "__eq__":  # a dataclass's asks whether `self is other`
+            self._identified |= names.identified
         for chain in sorted(names.chains):
             self._follow_chain(function, chain)
         for name in names.stored_globals:
@@ -399,6 +419,7 @@ class Reach:
             return
         if is_new:
             self._watched_items[id(cls), "__mro__"] = set()
+            self.classes.append(cls)
             self._namespaces.append(_Namespace(cls, cls, is_library=False, may_hide=True))
         if is_constructed:
             self._constructed.add(cls)

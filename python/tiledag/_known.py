@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import _arrays, _core
-from ._purity import DESCRIBE_ARRAYS
+from ._purity import DESCRIBE_ARRAYS, MEASURE_ARRAYS
 from ._stand_in import (
     MissingAttribute,
     StandIn,
@@ -128,8 +128,8 @@ class Known(StandIn):
         if self._sources and None not in self._sources and not self._trace.is_finished:
             raise self._trace.refusal(
                 f"{self._name} is a run-time number, which this function cannot take; use Python's "
-                "operators, math's and NumPy's functions or tiledag's operators on it, or compute "
-                "that outside and pass it as an argument"
+                "operators, or a function such as np.exp or td.exp. One of math's must be called "
+                "by its name. Or compute that outside and pass it as an argument"
             )
         return self._trace.prelude.pin(number, selects=False)
 
@@ -188,7 +188,9 @@ class KnownArray(Known):
         if name == "_is_param":  # how isinstance tells torch.nn.Parameter
             return any(cls.__name__ == "Parameter" for cls in self._class.__mro__)
         if name.startswith("__"):
-            raise AttributeError(name)
+            raise AttributeError(f"a KnownArray has no attribute '{name}'")
+        if self._trace.is_rebound(self) and name not in DESCRIBE_ARRAYS | {"grad"}:
+            return getattr(self._traced, name)
         method = getattr(self._class, name, None)
         if callable(method) or not hasattr(self._real, name):
             if method is None:
@@ -200,7 +202,7 @@ class KnownArray(Known):
         if name in Known.__slots__:
             object.__setattr__(self, name, value)
         elif name == "data":
-            self._trace.traced(self).data = value
+            self._trace.rebind(self, value)
         else:
             self._trace.call(setattr, f"setting .{name}", None, (self, name, value), {})
 
@@ -385,11 +387,16 @@ class Prelude:
                 return self._numbers[key][0]
 
         places = [self.place_of(x) for x in operands]
-        result = _called(function, args, kwargs)
+        try:
+            result = _called(function, args, kwargs)
+        except Exception:  # the function may catch it, and no step can say that it must fail again
+            self._trace.lose_sight_of(_name_of(name, operands))
+            raise
         place = self.steps.call(function, places, tuple(kwargs), result)
         if result is None or name in DESCRIBE_ARRAYS or (type(result) is bool and self.pins_bools):
             self.steps.pin(place, result)
-            if type(result) is bool and name not in DESCRIBE_ARRAYS:
+            is_measured = name in MEASURE_ARRAYS and any(x._sources for x in stand_ins_among(args))
+            if is_measured or (type(result) is bool and name not in DESCRIBE_ARRAYS):
                 self.frozen = self.frozen or _name_of(name, operands)
             return result
         if (same := _stand_in_of(result, operands)) is not None:  # such as w.float() of an f32

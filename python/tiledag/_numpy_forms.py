@@ -5,6 +5,7 @@ They are written in our operators, which the trace gives NumPy's promotion.
 
 # ruff: noqa: SIM905
 
+import builtins
 import contextlib
 import functools
 import math
@@ -88,9 +89,10 @@ def refuse(what: str) -> Any:
 
 def _dtype_of(dtype: Any) -> Any:
     """To NumPy, "i8" is eight bytes. Names that it lacks, such as "bf16", are ours."""
-    if dtype is not None and running().library is Library.NUMPY:
+    if dtype is not None and running().library is not Library.TORCH and "numpy" in sys.modules:
         with contextlib.suppress(TypeError, ValueError):
-            dtype = sys.modules["numpy"].dtype(dtype)
+            is_numpys = running().library is Library.NUMPY or type(dtype) is str
+            return DType(sys.modules["numpy"].dtype(dtype) if is_numpys else dtype)
     return dtype if dtype is None else DType(dtype)
 
 
@@ -372,8 +374,10 @@ def vector_norm(x: Any, order: Any, axes: Any, keepdims: Any) -> Any:
         return _reduced("amax" if order > 0 else "amin", size, axes, keepdims)
     if order == 0 or order == 1:
         return _reduced("sum", size if order else op.cast(x != 0, size._dtype), axes, keepdims)
-    total = _reduced("sum", size * size if order == 2 else size**order, axes, keepdims)
     # At 0 the gradient is 0, as in PyTorch.
+    if order != 2:
+        size = op.where(size == 0, op.detach(size), size)
+    total = _reduced("sum", size * size if order == 2 else size**order, axes, keepdims)
     return op.where(total == 0, 0, op.sqrt(total) if order == 2 else total ** (1 / order))
 
 
@@ -445,9 +449,18 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     return default
 
 
+def _held(choose: Any, bound: Any, limit: int) -> Any:
+    if type(real_of(bound)) is not int:
+        return bound
+    return choose(bound, limit) if type(bound) is int else bound._call(choose, bound, limit)
+
+
 @_function("clip")
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     low, high = a_min if min is None else min, a_max if max is None else max
+    if _kind_of(a) in "iu":  # one of Python's integers that is past the dtype's range clips nothing
+        limits = sys.modules["numpy"].iinfo(array(a)._dtype.dtype)
+        low, high = _held(builtins.max, low, limits.min), _held(builtins.min, high, limits.max)
     return copy_of(a) if low is None and high is None else op.clamp(a, low, high)
 
 
@@ -495,9 +508,15 @@ def _astype(x: Any, dtype: Any, *, copy: Any = True) -> Any:
     return copy_of(x) if copy else x
 
 
-@_function("asarray", "asanyarray", "ascontiguousarray")
+@_function("asarray", "asanyarray")
 def _asarray(a: Any, dtype: Any = None, *, copy: Any = None) -> Any:
     return _of_class(_astype(a, array(a)._dtype if dtype is None else dtype, copy=copy))
+
+
+@_function("ascontiguousarray")
+def _ascontiguousarray(a: Any, dtype: Any = None) -> Any:
+    made = running().contiguous(array(_asarray(a, dtype)))
+    return made if made.ndim else made._with_new_axis(0)
 
 
 @_function("expand_dims")

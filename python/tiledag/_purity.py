@@ -6,6 +6,8 @@ is pure; the lists here add those that have none.
 
 # ruff: noqa: SIM905
 
+import functools
+import inspect
 import os
 import sys
 import types
@@ -39,11 +41,12 @@ _PURE_ELSEWHERE = {
     "tiledag": {"fuse", "vjp", "asarray", "Error", "Tensor", "Function", "DType"},
 }
 
+#: They give what may differ between arrays that one kernel serves.
+MEASURE_ARRAYS = set("shape size len numel nelement stride strides is_contiguous".split())
 #: They give what describes an array, and the function gets that as it is.
-DESCRIBE_ARRAYS = set(
-    """shape ndim dtype size len dim ndimension numel nelement itemsize element_size device is_cuda
-    is_cpu requires_grad is_leaf is_floating_point is_contiguous stride strides result_type
-    iscomplexobj""".split()
+DESCRIBE_ARRAYS = MEASURE_ARRAYS | set(
+    """ndim dtype dim ndimension itemsize element_size device is_cuda is_cpu requires_grad is_leaf
+    is_floating_point result_type iscomplexobj""".split()
 )
 # Functions, methods and attributes of arrays.
 _ON_ARRAYS = DESCRIBE_ARRAYS | set(
@@ -108,12 +111,33 @@ def is_pure_on_arrays(name: str) -> bool:
     return is_spelled or name in _ON_ARRAYS or name.startswith("scipy.special.")
 
 
+@functools.cache
+def _numpy_parameters(name: str) -> list[str]:
+    """The positional ones, which an array's method of that name has too."""
+    try:
+        parameters = inspect.signature(getattr(sys.modules["numpy"], name)).parameters.values()
+    except (AttributeError, TypeError, ValueError):
+        return ["a", "b", "out"] if name == "dot" else []
+    return [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+
+
+def with_out_named(name: str, args: Any, kwargs: Any) -> tuple[Any, Any]:
+    """A call of NumPy's, in which `out` and all that follows it are keywords."""
+    names = _numpy_parameters(name)
+    if "out" not in names[: len(args)] or len(args) > len(names):
+        return args, kwargs
+    place = names.index("out")
+    return args[:place], dict(zip(names[place:], args[place:], strict=False)) | kwargs
+
+
 def destinations_of(name: str, args: Any, kwargs: Any) -> tuple[Any, ...]:
     """The arrays that a call of a library's function writes to."""
     out = kwargs.get("out")
     if out is not None:
         return out if type(out) is tuple else (out,)
     is_in_place = name.endswith("_") and name not in ("and_", "or_")
+    if name == "nan_to_num":
+        is_in_place = kwargs.get("copy") is False or any(x is False for x in args[1:2])
     if is_in_place or kwargs.get("inplace") is True or name in _WRITERS:
         return tuple(args[:1])
     return ()

@@ -3,10 +3,9 @@
 `self.weight` must be a stand-in while the function is traced, or `self.weight * 2` would be
 computed unseen. The real `self` cannot be changed for that, as other threads may use it. So each
 object on the way to an array is copied, one level deep, and the function runs on the copies.
-Whatever it then stores in one is written back.
+_stores writes back whatever it then stores in one.
 """
 
-import builtins
 import collections
 import functools
 import operator
@@ -15,18 +14,12 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from . import _arrays, _core
-from ._bytecode import Chain, alias_of, names_in, with_calls_renamed
-from ._core import Error
-from ._guards import FIXED, Argument, Place, Reach, is_written_in_python, slots_of
-from ._known import KnownArray, real_of
-from ._lifted import lifted
+from ._bytecode import names_in
+from ._guards import FIXED, Argument, Place, Reach, is_written_in_python
+from ._known import KnownArray
 from ._purity import is_library
-from ._stand_in import is_stand_in
-from ._traced import Traced
+from ._stores import ABSENT, Stores, put, state_of
 
-_ABSENT = object()
-# A new container may hold itself.
-_DEEPEST = 4
 _STATELESS = (
     types.FunctionType,
     types.CellType,
@@ -54,29 +47,6 @@ def _module_like(real: types.ModuleType) -> types.ModuleType:
     return made
 
 
-def _state_of(holder: Any) -> dict[Any, Any]:
-    """What a mutable object holds, beside its __dict__."""
-    if isinstance(holder, dict):
-        return dict(dict.items(holder))
-    if type(holder) is list:
-        return dict(enumerate(holder))
-    if type(holder) is types.CellType:
-        try:
-            return {"cell_contents": holder.cell_contents}
-        except ValueError:
-            return {}
-    return {name: getattr(holder, name) for name in slots_of(type(holder)) if hasattr(holder, name)}
-
-
-def _put(holder: Any, key: Any, value: Any) -> None:
-    if isinstance(holder, dict | list):
-        holder.__delitem__(key) if value is _ABSENT else holder.__setitem__(key, value)
-    else:
-        object.__delattr__(holder, key) if value is _ABSENT else object.__setattr__(
-            holder, key, value
-        )
-
-
 def _is_instance(value: object) -> bool:
     cls = type(value)
     return cls is types.SimpleNamespace or all(map(is_written_in_python, cls.__mro__[:-1]))
@@ -94,26 +64,9 @@ def _can_be_copied(value: Any) -> bool:
     return value is not FIXED and _is_instance(value) and not hasattr(cls, "__del__")
 
 
-def _lifts_in(function: types.FunctionType, is_pure: bool) -> dict[Chain, Any]:
-    """By each chain of names that it calls one by: what that chain is to start from."""
-    if is_library(function.__globals__.get("__name__")):
-        return {}
-    found = {}
-    for chain in names_in(function.__code__).called:
-        value = function.__globals__.get(chain[0], vars(builtins).get(chain[0]))
-        for name in chain[1:]:
-            value = vars(value).get(name) if isinstance(value, types.ModuleType) else None
-        if version := lifted(value, is_pure):
-            for name in reversed(chain[1:]):
-                version = types.SimpleNamespace(**{name: version})  # type: ignore[assignment]
-            found[chain] = version
-    return found
-
-
 class Shadow:
     def __init__(self, reach: Reach, trace: Any) -> None:
         self._reach, self._trace = reach, trace
-        self._is_pure = not reach.unwatched
         #: By the identity of each original.
         self._copies: dict[int, Any] = {}
         self._originals: dict[int, Any] = {}
@@ -123,6 +76,7 @@ class Shadow:
         self._wanted: set[int] = set()
         #: An array that the function gets as it is. It completes "it can reach".
         self.unwatched = ""
+        self.stores = Stores(reach, trace)
         if reach.is_whole:
             self._choose()
             self._copy_all()
@@ -146,16 +100,6 @@ class Shadow:
             name = self._reach.names.get(key, "")
             self.unwatched = f"the array {name}, by way of a class or a key"
         wanted = _closure(places.keys() - fixed, up)
-
-        # Where these cannot be put in place, a stand-in refuses or does without.
-        def is_stateless(key: int) -> bool:
-            value = objects.get(key)
-            is_free = key not in fixed or type(value) is not types.CellType
-            return isinstance(value, _STATELESS) and _can_be_copied(value) and is_free
-
-        functions = (k for k, x in objects.items() if type(x) is types.FunctionType)
-        lifting = (key for key in functions if _lifts_in(objects[key], self._is_pure))
-        wanted |= _closure(filter(is_stateless, lifting), lambda k: filter(is_stateless, up(k)))
         for key in members.keys() - fixed:
             if own := {name: x for name, x in members[key].items() if id(x) in wanted}:
                 self._own_members[key] = own
@@ -210,8 +154,8 @@ class Shadow:
                 made = list(value) if type(value) is list else type(value)()
                 empty.append((value, self._add(value, made)))
         for real, made in empty:
-            for key, item in _state_of(real).items():
-                _put(made, key, self.of(item))
+            for key, item in state_of(real).items():
+                put(made, key, self.of(item))
         for key, members in self._own_members.items():
             instance = self._copies[key]
             for name, member in members.items():
@@ -219,7 +163,7 @@ class Shadow:
                 vars(instance)[name] = (
                     self.of(member).__get__(instance) if is_method else self.of(member)
                 )
-        self._mutables += [(made, real, _state_of(made)) for real, made in empty]
+        self._mutables += [(made, real, state_of(made)) for real, made in empty]
 
     def _add(self, real: Any, made: Any) -> Any:
         self._copies[id(real)] = made
@@ -240,7 +184,7 @@ class Shadow:
         if issubclass(cls, types.ModuleType):
             module = self._add(value, _module_like(value))
             self._fill_namespace(vars(module), vars(value), vars(value))
-            self._mutables.append((vars(module), vars(value), _state_of(vars(module))))
+            self._mutables.append((vars(module), vars(value), state_of(vars(module))))
             return module
         made: object
         if cls is types.MethodType:
@@ -256,7 +200,7 @@ class Shadow:
         self, made: dict[str, Any], real: dict[str, Any], names: Iterable[str]
     ) -> None:
         for name in list(names):
-            if id(real.get(name, _ABSENT)) in self._wanted:
+            if id(real.get(name, ABSENT)) in self._wanted:
                 made[name] = self.of(real[name])
 
     def _function_like(self, real: types.FunctionType) -> Any:
@@ -274,62 +218,21 @@ class Shadow:
         self._fill_namespace(
             names, real.__globals__, {x[0] for x in names_in(real.__code__).chains}
         )
-        if lifts := _lifts_in(real, self._is_pure):
-            made.__code__ = with_calls_renamed(real.__code__, frozenset(lifts))
-            names.update({alias_of(chain): start for chain, start in lifts.items()})
-        self._mutables.append((names, real.__globals__, _state_of(names)))
+        self._mutables.append((names, real.__globals__, state_of(names)))
         return made
 
     def _stand_in_for(self, array: Any) -> KnownArray:
         name = self._reach.names.get(id(array)) or "captured"
-        fetch = functools.partial(_fetch, self._trace.prelude.steps, self._reach.places[id(array)])
-        return KnownArray(self._trace, array, name, fetch)
+        places = self._reach.places[id(array)]
+        fetch = functools.partial(_fetch, self._trace.prelude.steps, places)
+        known = KnownArray(self._trace, array, name, fetch)
+        if len(places) > 1:  # `self.last = self.w` changes nothing now
+            self._trace.prelude.place_of(known)
+        return known
 
-    def write_back(self) -> bool:
-        """Gives the real objects what the function has stored, and leaves no stand-in in any.
-        Says whether anything has changed, which another thread may also have done."""
-        changes = []
-        for made, real, before in self._mutables:
-            after = dict.fromkeys(before, _ABSENT) | _state_of(made)
-            changed = {key: x for key, x in after.items() if x is not before.get(key, _ABSENT)}
-            if changed and type(real) is list:
-                changes.append((real, slice(None), [self._restored(x, "a list") for x in made]))
-            else:
-                changes += [(real, key, self._restored(x, key)) for key, x in changed.items()]
-        for change in changes:
-            _put(*change)
-        if self._reach.is_unchanged():
-            return bool(changes)
-        for holder in (*self._reach.objects.values(), *self._reach.globals.values()):
-            if type(holder) in (dict, list, types.CellType) or _is_instance(holder):
-                self._restore_all_in(holder)
-        return True
-
-    def _restore_all_in(self, holder: Any) -> None:
-        for key, item in _state_of(holder).items():
-            if type(holder) is list and type(item) is Traced:
-                continue  # a log of them does no harm, and each refuses any use
-            name = self._reach.names.get(id(holder)) if type(holder) is types.CellType else key
-            if (restored := self._restored(item, name)) is not item:
-                _put(holder, key, restored)
-
-    def _restored(self, value: Any, name: object, depth: int = 0) -> Any:
-        cls = type(value)
-        if id(value) in self._originals:
-            return self._originals[id(value)]
-        if is_stand_in(value) and self._trace.has_no_contents(value):
-            raise Error(
-                f"{self._trace.name}: a traced value cannot be stored in {name}, since it has no "
-                "contents outside the kernel; return it, or write it into an array that is there, "
-                "as in state[...] = value"
-            )
-        if cls not in (tuple, list, dict) or id(value) in self._reach.objects or depth == _DEEPEST:
-            return real_of(value)
-        items = value.values() if cls is dict else value
-        restored = [self._restored(item, name, depth + 1) for item in items]
-        if all(map(operator.is_, restored, items)):
-            return value
-        return cls(zip(value, restored, strict=True) if cls is dict else restored)
+    def write_back(self) -> None:
+        """Gives the real objects what the function has stored. None is left with a stand-in."""
+        self.stores.settle(self._mutables, self._originals)
 
 
 def _closure(start: Iterable[int], neighbours: Callable[[int], Iterable[int]]) -> set[int]:

@@ -8,11 +8,13 @@ Most are our operators, which have PyTorch's names and parameters. The rest are 
 import functools
 import math
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from . import _arrays
 from ._dtypes import DType, is_float
+from ._libraries import Library
 from ._numpy_forms import (
     array,
     array_equal,
@@ -63,6 +65,12 @@ class Extremes(NamedTuple):
     max: Any
 
 
+def _named(name: str, results: tuple[Any, ...]) -> Any:
+    """As PyTorch's own type, for its tensors."""
+    is_torchs = running().library is Library.TORCH
+    return getattr(sys.modules["torch"].return_types, name)(results) if is_torchs else results
+
+
 def _function(*names: str) -> Callable[[Form], Form]:
     def register(form: Form) -> Form:
         def written(*args: Any, out: Any = None, **kwargs: Any) -> Any:
@@ -111,7 +119,7 @@ def _extreme(name: str, pairwise: Form) -> Form:
             chosen = op.where(op.iota(x, dim) == find(True), x, 0)
             total = op.sum(chosen, dim, keepdim, dtype=x._dtype)
             values = Traced(running(), values._value.with_gradient_of(total._value))
-        return Found(values, find(keepdim))
+        return _named(name, Found(values, find(keepdim)))
 
     return form
 
@@ -122,7 +130,7 @@ _function("min")(_extreme("min", op.minimum))
 
 @_function("aminmax")
 def _aminmax(input: Any, *, dim: Any = None, keepdim: Any = False) -> Any:
-    return Extremes(op.amin(input, dim, keepdim), op.amax(input, dim, keepdim))
+    return _named("aminmax", Extremes(op.amin(input, dim, keepdim), op.amax(input, dim, keepdim)))
 
 
 def _with_mean(name: str) -> Form:
@@ -291,6 +299,16 @@ def _dropout(input: Any, p: Any = 0.5, training: Any = True, *args: Any, **kwarg
     return dropped if training else input
 
 
+def _ignoring_nan(name: str, wins: Form) -> Form:
+    def form(input: Any, other: Any) -> Any:
+        value = NUMPY_FUNCTIONS[name](input, other)
+        # In a tie, the first has all the gradient.
+        chosen = op.where(wins(array(input), other) | op.isnan(array(other)), input, other)
+        return Traced(running(), value._value.with_gradient_of(chosen._value))
+
+    return form
+
+
 _function("mm")(_product_of_ranks(2, 2))
 _function("bmm")(_product_of_ranks(3, 3))
 _function("outer")(outer)
@@ -312,14 +330,17 @@ _function("rad2deg")(lambda input: input * (180 / math.pi))
 _function("zeros_like", "empty_like")(_filled(0))
 _function("ones_like")(_filled(1))
 _function("full_like")(lambda input, fill_value, **options: _filled(fill_value)(input, **options))
-_function("as_tensor")(lambda data, dtype=None, device=None: _to(data, dtype=dtype, device=device))
 _function("clone")(lambda input: copy_of(input))
-_function("positive", "contiguous", "conj", "real")(lambda input: input)
+_function("positive", "conj", "real")(lambda input: input)
+_function("contiguous")(lambda input: running().contiguous(array(input)))
+_function("as_tensor")(lambda data, dtype=None, device=None: _to(data, dtype=dtype, device=device))
+_function("fmax")(_ignoring_nan("fmax", operator.ge))
+_function("fmin")(_ignoring_nan("fmin", operator.le))
 _function("detach")(lambda input: array(input).data)
 _function("unsqueeze")(lambda input, dim: array(input)._with_new_axis(operator.index(dim)))
 _function("is_floating_point")(lambda input: is_float(array(input)._dtype.name))
 _function("is_complex")(lambda input: False)
-for _name in ("fmax", "fmin", "isposinf", "isneginf", "signbit"):
+for _name in ("isposinf", "isneginf", "signbit"):
     _function(_name)(NUMPY_FUNCTIONS[_name])
 TORCH_FUNCTIONS["dropout"] = _dropout
 

@@ -237,16 +237,46 @@ def _as_operand(number: Any) -> Any:
     return torch.ones((), dtype=dtype, device="cpu") * number
 
 
+def _may_overlap(a: Any, b: Any) -> bool:
+    """The trace has seen the memory of those that are not deferred."""
+    if not is_deferred(a) and not is_deferred(b):
+        return False
+    a, b = map(_unwrapped, (a, b))
+    if not torch._C._is_alias_of(a, b):
+        return False
+    (a_start, a_end), (b_start, b_end) = map(_span_of, (a, b))
+    return bool(a_start < b_end and b_start < a_end)
+
+
+def _unwrapped(tensor: Any) -> Any:
+    while torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        tensor = torch._C._functorch.get_unwrapped(tensor)
+    return tensor
+
+
+def _span_of(tensor: Any) -> tuple[Any, Any]:
+    """In bytes of its storage."""
+    start, size = tensor.storage_offset(), tensor.element_size()
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    return start * size, (start + 1 + sum((n - 1) * stride for n, stride in steps)) * size
+
+
 def run(program: _core.Program, arrays: Sequence[Any], numbers: Sequence[Any], out: Any) -> Any:
     graph = program.graph
     # A seed that is left out is drawn where the tracer sees it, and so anew in each call.
     seeds = [torch.randint(2**63 - 1, (), device="cpu") for _ in graph.vars[len(numbers) :]]
     tensors = [x if torch.is_tensor(x) else torch.as_tensor(x) for x in arrays]
+    for written in (number for number in program.writes if number >= 0):
+        for (name, _), other in zip(graph.inputs, tensors, strict=True):
+            if other is not tensors[written] and _may_overlap(other, tensors[written]):
+                raise Error(
+                    f"{graph.name}: {name} shares its memory with {graph.inputs[written][0]}, "
+                    "which is written in place; inside a compiler or a transform, pass its .clone()"
+                )
     # The backward pass needs the old contents of what is written.
-    kept = [
-        x.clone() if i in program.writes and any(x.requires_grad for x in tensors) else x
-        for i, x in enumerate(tensors)
-    ]
+    is_tracked = any(x.requires_grad for x in tensors)
+    changed = {id(tensors[number]) for number in program.writes if number >= 0 and is_tracked}
+    kept = [x.clone() if id(x) in changed else x for x in tensors]
     outputs = list(_apply(_without_writes(program), *kept, *map(_as_operand, numbers), *seeds))
 
     destinations = {i: tensors[number] for i, number in enumerate(program.writes) if number >= 0}

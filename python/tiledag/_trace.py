@@ -81,6 +81,7 @@ class Trace:
         #: By the number of each input that is written: whether autograd need not follow that.
         self._written: dict[int, bool] = {}
         self._refusals: list[Error] = []
+        self.views: list[Traced] = []
 
     def __enter__(self) -> Self:
         self._outer, _running.trace = _running.trace, self
@@ -88,7 +89,7 @@ class Trace:
 
     def __exit__(self, *error: object) -> None:
         self.is_finished = True
-        self._inputs, self._refusals = [], []
+        self._inputs, self._refusals, self.views = [], [], []
         _running.trace = self._outer
 
     def input(self, name: str, dtype: str | DType, ndim: int, cls: type | None = None) -> Traced:
@@ -201,6 +202,14 @@ class Trace:
     def is_mutable(self, traced: Traced) -> bool:
         """Whether += writes to it."""
         return not traced._is_number
+
+    def rebind(self, tensor: Any, value: Any) -> None:
+        """As tensor.data = value."""
+        raise self.refusal(".data cannot be set here; write x.data.copy_(value)")
+
+    def contiguous(self, traced: Traced) -> Traced:
+        """Itself or a copy, as its layout decides."""
+        return traced
 
     def assign(self, destination: Any, result: Any) -> Any:
         """The end of an operation in place: the result may narrow, but not to a lower kind."""

@@ -24,6 +24,7 @@ View = Callable[[_core.Value], _core.Value]
 
 _NUMPY_KEYWORDS = {"axis", "keepdims", "ddof"}
 _TORCH_KEYWORDS = {"dim", "keepdim", "correction", "unbiased", "mode"}
+_TAKE_A_FLAG = {"sum", "prod", "mean", "var", "std", "any", "all", "argmax", "argmin", "max", "min"}
 
 _NO_VALUE = (
     "a traced value has no contents while the function is traced, so it cannot become a Python "
@@ -83,6 +84,7 @@ class Traced(StandIn):
     def _viewed(self, view: View) -> "Traced":
         made = Traced(self._trace, view(self._trace.value(self)))
         made._base, made._view = self, view
+        self._trace.views.append(made)
         return made
 
     @property
@@ -119,7 +121,7 @@ class Traced(StandIn):
 
     @data.setter
     def data(self, value: Any) -> None:
-        self._trace.write(self.data, self._trace.value(value).detached(), ".data =")
+        self._trace.rebind(self, value)
 
     def __repr__(self) -> str:
         return f"<traced {'number' if self._is_number else 'array'} of {self._dtype}>"
@@ -135,7 +137,7 @@ class Traced(StandIn):
         if name == "_is_param":  # how isinstance tells torch.nn.Parameter
             return any(cls.__name__ == "Parameter" for cls in self._class.__mro__)
         if name.startswith("_"):
-            raise AttributeError(name)
+            raise AttributeError(f"a Traced has no attribute '{name}'")
         if name == "real" or (name == "T" and self.ndim < 2):
             return self
         if name in NUMPY_METHODS or name in TORCH_METHODS:
@@ -151,14 +153,18 @@ class Traced(StandIn):
         raise self._trace.refusal(remedy)
 
     def _call_method(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
-        return self._trace.call(None, name, self._form_of(name, kwargs), (self, *args), kwargs)
+        return self._trace.call(
+            None, name, self._form_of(name, args, kwargs), (self, *args), kwargs
+        )
 
-    def _form_of(self, name: str, keywords: Any) -> Form | None:
+    def _form_of(self, name: str, args: Any, keywords: Any) -> Form | None:
         """Where NumPy and PyTorch both have the method, the library decides, or else a keyword."""
         library = self._trace.library
         is_numpys = library is not Library.TORCH and _TORCH_KEYWORDS.isdisjoint(keywords)
         if library is Library.OTHER and _NUMPY_KEYWORDS.isdisjoint(keywords):
             is_numpys = is_numpys and hasattr(self._class, "__array_namespace__")
+        if name in _TAKE_A_FLAG and any(type(x) is bool for x in args[:2]):
+            is_numpys = False  # as in x.sum(-1, True), where NumPy has a dtype or an array
         tables = (NUMPY_METHODS, TORCH_METHODS) if is_numpys else (TORCH_METHODS, NUMPY_METHODS)
         return tables[0].get(name) or tables[1].get(name)
 

@@ -94,7 +94,8 @@ class Vjp(Function):
         if not inputs:
             raise Error(f"{self.__name__}: no argument is an array of floats")
         program = backward_of(forward.program, results, inputs)
-        return forward._replace(program=program, arrays=[*args[:count], *forward.arrays])
+        arrays = [*args[:count], *forward.arrays]
+        return forward._replace(program=program, arrays=arrays, rebound=(), container=tuple)
 
     def _places_of(self, given: Sequence[bool], program: _core.Program) -> list[int]:
         """The results that have a gradient. The tuple is as long as all, or as the floats."""

@@ -197,7 +197,8 @@ def test_what_cannot_be_traced_names_the_remedy(formula, remedy):
 
 def test_a_traced_value_cannot_outlive_its_call():
     escaped = []
-    td.fuse(lambda x: escaped.append(x) or x)(X)
+    td.fuse(lambda x: escaped.append(iter([x])) or x)(X)  # where no search finds it
+    escaped[0] = next(escaped[0])
     for use in (lambda: escaped[0] + 1, lambda: td.fuse(lambda x: x + escaped[0])(X)):
         with pytest.raises(td.Error, match="outside"):
             use()

@@ -1,6 +1,9 @@
 """A fused function gives what the undecorated one gives, or says why it cannot: its numbers, its
 writes, its gradients and its tests of types."""
 
+import collections
+import collections.abc
+import dataclasses
 import math
 import numbers
 from math import sqrt
@@ -49,9 +52,29 @@ def test_a_curve_fit_finds_the_same_parameters():
     np.testing.assert_allclose(found, [3, 12, 0.5], rtol=1e-6)
 
 
+class Decay:
+    def __call__(self, x, s):
+        return x * math.exp(-s) * self.root(s)
+
+    @staticmethod
+    def root(s):
+        return math.sqrt(s)
+
+
+def imports_math(x, s):
+    import math as m
+    from math import cos
+
+    return x * m.exp(s) + sum(cos(s * k) for k in range(2))
+
+
 @pytest.mark.parametrize(
     ("formula", "values"),
     [
+        (Decay(), [0.5, 2.0]),
+        (imports_math, [0.5, 2.0]),
+        ((lambda m, log: lambda x, s: x * m.sin(s) * log(s))(math, math.log), [0.5, 2.0]),
+        (lambda x, n: np.clip(abs(x).astype("u1"), -n, n * 100), [3, 1, 0]),
         (lambda x, n: x * 2**-n, [3, 4, 0, -2]),
         (lambda x, n: x / 10**n, [2, 18, 20, 25, 3]),
         (lambda x, s: x.astype(np.int32) * math.floor(s), [2.5, -3.5]),
@@ -86,6 +109,26 @@ def test_a_comparison_of_numbers_is_a_bool():
     assert [fused(X, s)[1, 0] for s in (2, 0, 3)] == [3, -3, 3]
 
 
+def test_tracing_leaves_a_function_its_own_code():
+    before = Decay.root.__code__
+    td.fuse(Decay())(X, 1.0)
+    with pytest.raises(ValueError, match=r"domain|nonnegative"):
+        td.fuse(Decay())(X, -1.0)
+    assert Decay.root.__code__ is before
+
+
+def test_an_error_that_the_function_catches_is_not_frozen():
+    def inverse(x, s):
+        try:
+            return x * (1 / s) * math.log(s)
+        except (ZeroDivisionError, ValueError):
+            return x * 7
+
+    fused = td.fuse(inverse)
+    for s in (0.0, 2.0, -1.0, 4.0, 0.0):
+        np.testing.assert_allclose(fused(X, s), inverse(X, s), rtol=1e-6)
+
+
 def test_pythons_own_errors_are_raised_at_a_warm_call():
     fused = td.fuse(lambda x, s: x * (1 / s))
     fused(X, 2.0)
@@ -104,6 +147,8 @@ def test_pythons_own_errors_are_raised_at_a_warm_call():
 )
 def test_a_computed_number_is_checked_as_an_argument_is(formula, x, good, bad, words):
     fused = td.fuse(formula)
+    with pytest.raises(td.Error, match=words if words == "shape" else f"{words}.*\n  at "):
+        fused(x, *bad)
     for _ in range(2):
         with pytest.raises(td.Error, match=words):
             fused(x, *bad)
@@ -225,26 +270,141 @@ def test_an_array_that_is_passed_twice_is_one_array():
         np.testing.assert_array_equal(a, X + 2)
 
 
-def test_a_test_of_identity_sees_an_array_that_is_passed_twice():
-    fused = td.fuse(lambda a, b: a if a is b else -a)
-    assert [fused(X, other)[1, 0] for other in (X + 0, X, X + 0)] == [-3, 3, -3]
+def bump(a, b):
+    a *= 2
+    return a * b
 
 
-def test_where_arrays_are_immutable_an_operator_in_place_rebinds():
-    def doubled(x):
-        y = x
-        y += x
-        return y - x
-
-    for module, make in [("jax.numpy", "array"), ("dask.array", "from_array")]:
-        x = getattr(pytest.importorskip(module), make)(X)
-        np.testing.assert_array_equal(td.fuse(doubled)(x), X)
+def compiled(function):
+    torch._dynamo.reset()
+    return torch.compile(function, backend="aot_eager", fullgraph=True)
 
 
-@pytest.mark.filterwarnings("ignore:the matrix subclass")
-def test_a_subclass_with_other_arithmetic_is_refused():
-    with pytest.raises(td.Error, match="matrix has arithmetic of its own"):
-        td.fuse(lambda a: a * a)(np.matrix(np.eye(2)))
+@pytest.mark.parametrize(
+    "transform", [compiled, torch.vmap, lambda f: torch.func.grad(lambda x: f(x).sum())]
+)
+def test_aliases_inside_a_transform(transform):
+    fused, x = td.fuse(bump), torch.tensor(X)
+
+    def on(function, other):
+        def outer(x):
+            y = x * 1
+            return function(y, other(y))
+
+        return transform(outer)(x)
+
+    for other in (torch.clone, lambda y: y, torch.clone):
+        torch.testing.assert_close(on(fused, other), on(bump, other))
+    with pytest.raises((td.Error, RuntimeError), match="shares its memory"):
+        on(fused, lambda y: y[...])
+
+
+@pytest.mark.parametrize("library", ["jax.numpy", "dask.array"])
+def test_arrays_that_only_rebind(library):
+    def residual(x):
+        x += 1
+        h = kept = x * 2
+        h *= 3
+        return [h + kept]
+
+    x = pytest.importorskip(library).asarray(X)
+    for _ in range(2):
+        results = td.fuse(residual)(x)
+        assert type(results) is list
+        np.testing.assert_array_equal(results[0], residual(x)[0])
+
+
+@pytest.mark.parametrize(
+    ("kind", "contiguous"),
+    [(np.array, lambda x: np.ascontiguousarray(x)), (torch.tensor, lambda x: x.contiguous())],
+)
+def test_a_contiguous_form_is_a_copy_only_where_it_must_be(kind, contiguous):
+    def bumped(x):
+        y = contiguous(x)
+        y += 1
+        return y * x
+
+    fused = td.fuse(bumped)
+    for layout in (lambda x: x, lambda x: x.T) * 2:
+        ours, theirs = layout(kind(X)), layout(kind(X))
+        np.testing.assert_array_equal(fused(ours), bumped(theirs))
+        np.testing.assert_array_equal(ours, theirs)
+    reader, x = td.fuse(lambda x: contiguous(x) * 2), kind(X).T
+    reader(x)
+    assert python_frames(lambda: reader(x)) == []
+
+
+def test_is_tells_whether_two_arrays_are_one():
+    w, other = X.copy(), X.copy()
+    for function in (lambda a, b: a * 2 if a is b else a, lambda a, b: a * 2 if b is w else a):
+        fused = td.fuse(function)
+        for pair in [(X, other), (w, w), (X, other), (X, X), (X, w)]:
+            np.testing.assert_array_equal(fused(*pair), function(*pair))
+
+
+def test_is_on_other_things_stays_warm():
+    @dataclasses.dataclass
+    class Options:
+        bias: object
+
+    options, kind = Options(X), np.ndarray
+    fused = td.fuse(lambda a, b: a + b if type(a) is kind and options.bias is not None else a)
+    fused(X, X)
+    assert python_frames(lambda: fused(X, X)) == []
+
+
+def test_results_keep_their_container():
+    Pair = collections.namedtuple("Pair", "low high")
+    for function in (lambda x: Pair(x - 1, x + 1), lambda x: [x * 2], lambda x: x.max(0)):
+        fused, x = td.fuse(function), torch.tensor(X)
+        for _ in range(2):
+            assert type(fused(x)) is type(function(x))
+            torch.testing.assert_close(fused(x), function(x))
+        assert "_resolve" not in python_frames(lambda: fused(x))  # noqa: B023
+    assert type(td.vjp(td.fuse(lambda x: [x * 2]))(X, X)) is tuple
+
+
+def test_keywords_that_a_function_passes_on_include_out():
+    out = np.empty_like(X)
+    y = td.fuse(lambda x, **options: np.multiply(x, 2, **options) + 1)(X, out=out)
+    assert (out == X * 2).all() and (y == X * 2 + 1).all()
+
+
+def test_numpys_codes_for_dtypes_and_pytorchs_flags():
+    for code in ("f4", "i8", "u1", "<f8", "?"):
+        assert_as_undecorated(lambda x, code: abs(x).astype(code), X, code)
+    assert_as_undecorated(lambda x: x.sum(0, "f8", None, True), X)
+    assert_as_undecorated(lambda x: torch.as_tensor(x, dtype=torch.float64), torch.tensor(X))
+    results = td.fuse(lambda x: (x.sum(-1, True), x.mean(-1, True), x.var(-1, False, True)))(X)
+    for result, reduction in zip(results, (np.sum, np.mean, np.var), strict=True):
+        np.testing.assert_allclose(result, reduction(X, -1, keepdims=True), rtol=1e-6, strict=True)
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_a_matrix_is_refused():
+    matrix = np.matrix(X)
+    for function, x in [(lambda x: x * x, matrix), (lambda x: x * matrix, X)]:
+        fused = td.fuse(function)
+        if x is matrix:
+            fused(X)
+        with pytest.raises(td.Error, match=r"np\.asarray.*\n  at "):
+            fused(x)
+    assert_as_undecorated(lambda x: x * np.asarray(matrix), X)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, b: a.norm(p=0.5, dim=0) + b.norm(p=3, dim=0),
+        lambda a, b: torch.fmax(a, b) + 3 * torch.fmin(a, b),
+    ],
+)
+def test_gradients_at_zeros_and_ties(function):
+    a = torch.tensor([[0.0, 0, 2], [0, 4, 5]], requires_grad=True)
+    b = torch.tensor([[0.0, 1, 2], [0, 3, 5]], requires_grad=True)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(f(a, b).sum(), (a, b)) for f in (td.fuse(function), function))
+    )
 
 
 def test_a_write_that_the_library_refuses_is_refused():
@@ -256,7 +416,7 @@ def test_a_write_that_the_library_refuses_is_refused():
 
 
 def step_by_data(p, g):
-    p.data = p.data - 0.5 * g
+    p.data -= 0.5 * g
 
 
 def step_without_grad(p, g):
@@ -312,6 +472,15 @@ def test_only_what_depends_on_a_leaf_requires_grad():
     assert y.grad is None
 
 
+class Tests:
+    def __call__(self, b):
+        return type(b) is float
+
+    @staticmethod
+    def is_array(b):
+        return type(b) is np.ndarray
+
+
 class Reversed(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x):
@@ -334,6 +503,13 @@ class Reversed(torch.autograd.Function):
         lambda b: type(b) in (int, torch.Tensor),
         lambda b: np.isscalar(b),
         lambda b: hasattr(b, "shape"),
+        lambda b: hasattr(b, "detach"),
+        lambda b: hasattr(b, "astype"),
+        lambda b: hasattr(b, "__array__"),
+        lambda b: getattr(b, "relu", None) is None,
+        lambda b: isinstance(b, collections.abc.Iterable),
+        lambda b: Tests()(b),
+        lambda b: Tests.is_array(b),
         lambda b: getattr(b, "dtype", None) in {torch.float32, np.dtype("i8")},
         lambda b: hasattr(b, "dtype") and str(b.dtype) == "float32",
     ],

@@ -199,6 +199,9 @@ def test_a_stored_graph_names_its_other_inputs_and_freezes_none(tmp_path):
     for frozen, words in [
         (lambda x, s: x if s > 0 else -x, "s > 0"),
         (lambda x, s: x * sorted(stateful.state.tolist())[0], "stateful.state"),
+        (lambda x, s: x / len(stateful.state), r"len\(stateful.state\)"),
+        (lambda x, s: x / stateful.state.shape[0], "stateful.state.shape"),
+        (lambda x, s: x * np.random.rand(), "random"),
     ]:
         for keep in (td.fuse(frozen).save, td.fuse(frozen).export):
             with pytest.raises(td.Error, match=f"would keep .*{words}"):

@@ -112,7 +112,7 @@ def test_a_librarys_random_numbers_and_modes_are_not_frozen():
         lambda: torch.normal(0.0, 1.0, ()).item(),
         lambda: torch.Tensor(1).uniform_().item(),
         lambda: np.random.default_rng().random(),
-        lambda: float(td.uniform(np.ones(1))[0]),
+        lambda: float(td.uniform(np.float32([1]))[0]),
     ):
         noisy = td.fuse(lambda x, draw=draw: x + draw())
         assert len({noisy(X).tobytes() for _ in range(3)}) > 1

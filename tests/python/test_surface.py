@@ -21,7 +21,7 @@ def examples():
     from tiledag import torch_backend
 
     x, traced = np.float16([1]), []
-    fused = td.fuse(lambda x: traced.append(x) or x.float().bfloat16().float().half())
+    fused = td.fuse(lambda x: traced.append(iter([x])) or x.float().bfloat16().float().half())
     check = td.check(fused, x, samples=100)
     return {
         "tiledag": td,
@@ -29,7 +29,7 @@ def examples():
         "dtype": td.asarray(x).dtype,
         "operator": td.neg,
         "fused": fused,
-        "traced": traced[0],
+        "traced": next(traced[0]),
         "report": fused.report(x),
         "check": check,
         "finding": check.findings[0],
