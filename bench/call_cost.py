@@ -10,15 +10,17 @@ import argparse
 import collections
 import contextlib
 import functools
+import math
 import multiprocessing
-import statistics
 import sys
 import timeit
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 ELEMENTS = 256
-SECONDS_OF_A_TIMING = 0.01
+# Short, so that some timings are undisturbed even on a busy machine. The least is reported.
+SECONDS_OF_A_TIMING = 0.0005
+TIMINGS_IN_A_ROUND = 10
 
 #: For each row: eager's statement, and ours.
 ROWS = {
@@ -67,19 +69,19 @@ def timers(folder: str) -> dict[tuple[str, str], tuple[timeit.Timer, int]]:
         for row, statements in ROWS.items():
             timer = timeit.Timer(statements[column != "eager"], globals=names)
             timer.timeit(100)
-            made[row, column] = timer, round(SECONDS_OF_A_TIMING * 100 / timer.timeit(100))
+            made[row, column] = timer, math.ceil(SECONDS_OF_A_TIMING * 100 / timer.timeit(100))
     return made
 
 
 def nanoseconds(folder: str, cell: tuple[str, str]) -> float:
     timer, calls = timers(folder)[cell]
-    return timer.timeit(calls) / calls * 1e9
+    return min(timer.repeat(TIMINGS_IN_A_ROUND, calls)) / calls * 1e9
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("folders", nargs="+")
-    parser.add_argument("--rounds", type=int, default=21)
+    parser.add_argument("--rounds", type=int, default=60)
     options = parser.parse_args()
     columns = "eager", "NumPy's arrays", "PyTorch's"
     cells = [(row, column) for row in ROWS for column in columns]
@@ -94,7 +96,7 @@ def main() -> None:
     for folder in options.folders:
         print(f"\n{folder}\n\n| call | {' | '.join(columns)} |\n|---|---|---|---|")
         for row in ROWS:
-            eager, *ours = (statistics.median(times[folder, row, column]) for column in columns)
+            eager, *ours = (min(times[folder, row, column]) for column in columns)
             shares = " | ".join(f"{each:.0f} ({each / eager:.2f})" for each in ours)
             print(f"| {row} | {eager:.0f} | {shares} |")
 
