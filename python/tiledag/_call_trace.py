@@ -1,5 +1,6 @@
 """The trace of one call of a user's function, or of an operator that has its library's rules."""
 
+import contextlib
 import enum
 import functools
 import operator
@@ -7,7 +8,7 @@ import os
 import sys
 import traceback
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from . import _arrays, _core, _deferred, _purity, _rules
@@ -268,9 +269,8 @@ class CallTrace(Trace):
         if type(value) is Traced:
             return super().traced(value)
         if value._trace is not self:
-            return self.traced(
-                value._trace.prelude.evaluate_once(real_of, value._name, [value], {})
-            )
+            value._trace.prelude.evaluate_once(real_of, value._name, [value], {})
+            return self.traced(value._real)
         if value._traced is None:
             self._declare(value)
         traced: Traced = value._traced
@@ -360,10 +360,19 @@ class CallTrace(Trace):
             return Traced(self, signed._value.with_gradient_of(result._value))
         return result
 
+    @contextlib.contextmanager
+    def _as_refusal(self) -> Iterator[None]:
+        """An error that depends on a number stands even if it is caught, as a refusal does."""
+        try:
+            yield
+        except Error as error:
+            self._refusals.append(error)
+            raise
+
     def _check_numbers(self, name: str, arguments: dict[str, Any]) -> None:
         """The kernel checks them too, but by then the user's line is gone."""
         if any(type(x) is Known and x._class in (int, float) for x in arguments.values()):
-            with Trace(self.name) as scratch:
+            with self._as_refusal(), Trace(self.name) as scratch:
 
                 def example(x: Any) -> Any:
                     if type(x) is Known or not _arrays.is_array(x):
@@ -375,7 +384,8 @@ class CallTrace(Trace):
 
     def require_in_range(self, number: Any, name: str, dtype: str) -> None:
         if type(number) is Known and number._class is int:
-            super().require_in_range(number._real, number._name, dtype)
+            with self._as_refusal():
+                super().require_in_range(number._real, number._name, dtype)
         super().require_in_range(number, name, dtype)
 
     def _check_bounds(self, low: Any, high: Any) -> None:
@@ -501,6 +511,12 @@ class CallTrace(Trace):
             frames = traceback.walk_tb(refusal.__traceback__)
             if any(not frame.f_code.co_filename.startswith(_PACKAGE) for frame, _ in frames):
                 raise refusal  # the function has caught it, and gone another way
+        for old in self._rebound:
+            if sum(array is self._arrays[old] for array in self._arrays) > 1:
+                raise self.refusal(
+                    f"{self._inputs[old][0]}.data is set, but that tensor has come in twice; write "
+                    "x.data.copy_(value)"
+                )
         if returned is not None and self._had_grad:
             self._keep_rebound_for_backward()
         program = self.finish(returned)

@@ -171,6 +171,8 @@ class Function(_core.Dispatcher):
         results = conversion.run(call.program, call.arrays, self._runner(call, args, kwargs), out)
         for tensor, memory in call.rebound:
             tensor.data = memory
+            each = tuple(tensor if x is memory else x for x in each_of(results))
+            results = each if call.program.returns_tuple else each[0] if each else None
         return call.packed(results)
 
     def _recalled(self, written: tuple[Any, ...]) -> Resolved | None:

@@ -5,6 +5,8 @@ A known one gives way to its real value. A traced one has none, so it is taken o
 
 import collections
 import contextlib
+import functools
+import gc
 import operator
 import types
 from collections.abc import Iterable
@@ -14,7 +16,7 @@ from ._bytecode import line_that_stores
 from ._guards import Reach, is_written_in_python, slots_of
 from ._known import tuple_like
 from ._purity import is_library
-from ._stand_in import is_stand_in
+from ._stand_in import is_stand_in, stand_ins_among
 
 ABSENT = object()
 _DEEPEST = 6
@@ -152,6 +154,11 @@ class Stores:
                 if len(items) != len(given) or not all(map(operator.is_, items, given)):
                     holder.clear()
                     (holder.update if issubclass(cls, set) else holder.extend)(items)
+        elif cls is functools._lru_cache_wrapper:  # whose entries cannot be changed
+            parts = gc.get_referents(holder)
+            parts += gc.get_referents(*(part for part in parts if type(part) is dict))
+            if any(True for _ in stand_ins_among(parts)):
+                holder.cache_clear()
         elif cls is types.FunctionType:
             for cell in holder.__closure__ or ():
                 self._search(cell, name, depth)
@@ -170,6 +177,7 @@ class Stores:
             holder.update(state := dict(pairs))
         for key, item in state.items():
             if item is not before.get(key, ABSENT):
+                self.has_any |= id(holder) in self._before
                 real = self._real(item, self._name_of(holder, key) or name, depth)
                 if real is not item:
                     put(holder, key, before.get(key, ABSENT) if real is ABSENT else real)

@@ -129,6 +129,19 @@ def test_an_error_that_the_function_catches_is_not_frozen():
         np.testing.assert_allclose(fused(X, s), inverse(X, s), rtol=1e-6)
 
 
+def test_a_number_out_of_range_is_refused_even_if_that_is_caught():
+    @td.fuse
+    def shifted(x, n):
+        try:
+            return x + n
+        except ValueError:
+            return x
+
+    with pytest.raises(td.Error, match="range of u8"):
+        shifted(np.uint8([1]), 300)
+    assert shifted(np.uint8([1]), 2) == 3
+
+
 def test_pythons_own_errors_are_raised_at_a_warm_call():
     fused = td.fuse(lambda x, s: x * (1 / s))
     fused(X, 2.0)

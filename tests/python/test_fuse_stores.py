@@ -32,6 +32,8 @@ STORES = {
     "slot": "class A: __slots__ = ('n',)\nc = A()\ndef f(x, s):\n c.n = s\n return x * 2 -> c.n",
     "class's attribute": "class A: pass\ndef f(x, s):\n A.n = s\n return x * 2 -> A.n",
     "function's attribute": "def f(x, s):\n f.n = s\n return x * 2 -> f.n",
+    "function's flag": "def f(x, s):\n f.n = True\n return x * 2 -> vars(f).pop('n')",
+    "cache": "g = functools.lru_cache(lambda n: np.arange(2) * n)\ndef f(x, s): return x * g(s) -> g(1)",
     "module's attribute": "m = types.ModuleType('m')\ndef f(x, s):\n m.n = s\n return x * 2 -> m.n",
     "list": "l = []\ndef f(x, s):\n l.append((s, {'s': [s * 2]}))\n return x * 2 -> l",
     "long list": "l = [0] * 5000\ndef f(x, s):\n l[7] = s\n return x * 2 -> l[7]",
@@ -155,6 +157,19 @@ def test_setting_data_leaves_the_old_memory_alone(function, is_reached):
         return p, q, backups
 
     torch.testing.assert_close(run(td.fuse), run(lambda f: f))
+
+
+def test_a_tensor_whose_data_is_set_is_returned_itself_and_may_come_only_once():
+    @td.fuse
+    def bumps(p, q):
+        p.data = p.data + q
+        return p
+
+    p = nn.Parameter(torch.ones(2))
+    assert bumps(p, torch.ones(2)) is p
+    with pytest.raises(td.Error, match=r"data\.copy_"):
+        bumps(p, p)
+    assert p.tolist() == [2, 2]
 
 
 def test_a_write_to_what_data_was_set_to_is_refused():
