@@ -30,11 +30,11 @@ def assert_everything_works(function, folder):
 
 @pytest.mark.parametrize("name", NAMES, ids=range(len(NAMES)))
 def test_a_function_and_its_arguments_may_have_any_name(name, tmp_path):
-    def negated(*arrays, **named):
-        return -[*arrays, *named.values()][0]
+    def negated(x):
+        return -x
 
     negated.__name__ = name
-    assert td.fuse(negated)(**{name: X}).tolist() == [-1, -2]
+    assert td.fuse(lambda **named: -named[name])(**{name: X}).tolist() == [-1, -2]
     assert_everything_works(td.fuse(negated), tmp_path)
 
 
