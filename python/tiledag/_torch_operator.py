@@ -121,13 +121,17 @@ def _parsed(call: str) -> tuple[_core.Program, list[Any]]:
     return _functional(text, tuple(axes), keepdim), numbers
 
 
+def _merged(numbers: Sequence[Any], held: Sequence[Any]) -> list[Any]:
+    tensors = iter(held)
+    return [next(tensors) if x is None else x for x in numbers]
+
+
 def _run_operator(call: str, arrays: Sequence[Any], held: Sequence[Any]) -> Any:
     """`held` has a tensor for each of the call's numbers that is not a constant."""
     program, numbers = _parsed(call)
-    values = (x.item() for x in held)
     shapes = _output_shapes(program, tuple(tuple(x.shape) for x in arrays))
     results = _new_results(program, arrays, shapes)
-    program.run(arrays, [next(values) if x is None else x for x in numbers], tuple(results), False)
+    program.run(arrays, _merged(numbers, [x.item() for x in held]), tuple(results), False)
     return results
 
 
@@ -137,9 +141,19 @@ def _infer_results(call: str, arrays: Sequence[Any], held: Sequence[Any]) -> Any
     return _new_results(program, arrays, shapes)
 
 
+def _run_tracked(call: str, arrays: Sequence[Any], held: Sequence[Any]) -> Any:
+    """An exported model calls the operator itself, and may be trained."""
+    if torch.is_grad_enabled() and any(x.requires_grad for x in arrays):
+        program, numbers = _parsed(call)
+        return list(_Transformable.apply(program, *arrays, *_merged(numbers, held)))
+    with torch._C._AutoDispatchBelowAutograd():
+        return torch.ops.tiledag.run(call, arrays, held)
+
+
 _LIBRARY = torch.library.Library("tiledag", "DEF")
 _LIBRARY.define("run(str call, Tensor[] arrays, Tensor[] numbers) -> Tensor[]")
 _LIBRARY.impl("run", _run_operator, "CompositeExplicitAutograd")
+_LIBRARY.impl("run", _run_tracked, "Autograd")
 torch.library.register_fake("tiledag::run", _infer_results, lib=_LIBRARY)
 
 

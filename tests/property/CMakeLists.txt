@@ -4,6 +4,7 @@ tiledag_add_test(property)
 set_property(TEST property APPEND PROPERTY ENVIRONMENT_MODIFICATION GTEST_FILTER=set:-*Pairs.*)
 foreach(kind Integers Floats)
   tiledag_register_test(pairs_of_${kind} property_test --gtest_filter=*Pairs.Of${kind}*)
+  set_tests_properties(pairs_of_${kind} PROPERTIES COST 100) # so that they start first
 endforeach()
 
 # The same properties for a lesser CPU, and for GPUs that lack the newer conversions.

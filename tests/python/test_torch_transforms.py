@@ -156,8 +156,10 @@ def test_an_exported_model_holds_the_graph():
     exported = torch.export.export(
         Model(), (torch.randn(4, 6), weight), dynamic_shapes=({0: rows}, None)
     )
-    x = torch.randn(9, 6)
-    assert_close(exported.module()(x, weight), gated(x, weight, 2.0))
+    x = torch.randn(9, 6, requires_grad=True)
+    got, expected = exported.module()(x, weight), gated(x, weight, 2.0)
+    assert_close(got, expected)
+    assert_close(*(torch.autograd.grad(y[1].sum(), x) for y in (got, expected)))
 
 
 def test_gradients_of_any_order():
