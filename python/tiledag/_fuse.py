@@ -150,14 +150,14 @@ class Fused(Function):
                     "contents outside the kernel; return it, or write it into an array that is "
                     f"there, as in state[...] = value{_at(shadow.stores.line())}"
                 )
+            if before != _state_of_libraries(reach):
+                trace.unseen = trace.unseen or "a generator or a setting that it changes"
             call = trace.resolved(returned, reach.guards)
             for array in call.arrays:
                 _refuse_other_arithmetic(type(array), graph_name)
 
         self._last_graph = call.program.graph
         unseen = reach.unwatched or shadow.unwatched or trace.unseen
-        if not unseen and before != _state_of_libraries(reach):
-            unseen = "a generator or a setting that it changes"
         if unseen:
             self._warn_if_repeated(unseen)
         # It or another thread may have changed a value.

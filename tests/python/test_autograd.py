@@ -148,6 +148,15 @@ def test_vjp_gives_a_gradient_for_each_float_array(device):
             np.testing.assert_allclose(ours.numpy(), theirs, rtol=1e-13)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad])
+def test_vjp_is_not_traced_at_every_call(mode):
+    backward, x = td.vjp(lambda a: torch.square(a)), torch.tensor([1.0, 2.0])
+    with mode():
+        for _ in range(100):
+            assert backward(x, x)[0].tolist() == [2, 8]
+
+
 def test_vjp_of_operators_and_plain_functions():
     x, mask = np.float32([1, 2]), np.array([True, False])
     assert [g.tolist() for g in td.vjp(td.where)(x, mask, x, x)] == [[1, 0], [0, 2]]
