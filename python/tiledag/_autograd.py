@@ -14,6 +14,10 @@ from ._tensor import copy_of
 from ._vjp import backward_of
 
 
+class InputModifiedError(Error, RuntimeError):
+    """Where eager refuses the write too, it raises a RuntimeError."""
+
+
 def _requires_grad(array: object) -> bool:
     return isinstance(array, torch.Tensor) and array.requires_grad
 
@@ -90,11 +94,11 @@ class Tiledag(torch.autograd.Function):  # type: ignore[misc]
     def forward(ctx: Any, call: Any, *arrays: Any) -> Any:
         ctx.program, ctx.numbers, ctx.reached, written = call
         # The backward pass needs the old contents of what is written. Autograd would not see a
-        # later write to another library's array.
+        # later write to another library's array, or to an inference tensor.
         ctx.others = [None if isinstance(x, torch.Tensor) else _copy_of(x) for x in arrays]
         saved = [x if other is None else None for x, other in zip(arrays, ctx.others, strict=True)]
-        for number, x in enumerate(saved if written else ()):
-            if x is not None and any(_core.shared_by(x, each) for each in written):
+        for number, x in enumerate(saved):
+            if x is not None and (x.is_inference() or (written and _is_among(x, written))):
                 saved[number] = x.clone()
         results = each_of(ctx.program.run(arrays, ctx.numbers, tracked=False))
         ctx.save_for_backward(*saved)
@@ -111,7 +115,7 @@ class Tiledag(torch.autograd.Function):  # type: ignore[misc]
         given = [place for place, gradient in enumerate(gradients) if gradient is not None]
         found = {}
         if given:
-            pairs = zip(ctx.saved_tensors, ctx.others, strict=True)
+            pairs = zip(_saved_inputs(ctx), ctx.others, strict=True)
             arrays = [other if saved is None else saved for saved, other in pairs]
             reached = functools.reduce(operator.or_, [ctx.reached[place] for place in given])
             wanted = [number for number in range(len(arrays)) if reached >> number & 1]
@@ -119,6 +123,23 @@ class Tiledag(torch.autograd.Function):  # type: ignore[misc]
             dense = [_arrays.readable(_dense(gradients[place]), "backward") for place in given]
             found = dict(zip(wanted, program.run(dense + arrays, ctx.numbers), strict=True))
         return None, *map(found.get, range(len(ctx.others)))
+
+
+def _is_among(array: Any, others: Sequence[Any]) -> bool:
+    return any(_core.shared_by(array, other) for other in others)
+
+
+def _saved_inputs(ctx: Any) -> Any:
+    """Eager may have saved a result in their place, and so have let the write pass."""
+    try:
+        return ctx.saved_tensors
+    except RuntimeError as error:
+        if "modified by an inplace operation" not in str(error):
+            raise
+        raise InputModifiedError(
+            f"{ctx.program.graph.name}: its gradient needs its inputs, but one was modified by an "
+            "inplace operation after the call; write x = x + f(x) for x += f(x), or pass x.clone()"
+        ) from error
 
 
 def _dense(gradient: Any) -> Any:

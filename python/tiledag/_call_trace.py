@@ -61,6 +61,11 @@ def _is_contiguous(array: Any) -> bool:
     return bool(getattr(getattr(array, "flags", None), "c_contiguous", True))
 
 
+def _errors_that_numpy_raises() -> set[str]:
+    modes = sys.modules["numpy"].geterr() if "numpy" in sys.modules else {}
+    return {error for error, mode in modes.items() if mode == "raise"}
+
+
 def _is_numpys(function: Any, form: Form | None, name: str) -> bool:
     """Whether it is a function of NumPy's, or a method of its arrays."""
     if function is None:
@@ -84,6 +89,7 @@ class CallTrace(Trace):
         self.device_type = "cpu"
         self._request = request
         self._had_grad = is_grad_enabled()
+        self._raised_errors = _errors_that_numpy_raises()
         self._array_class: type = _core.Tensor
         #: The array of each input, and the number of each Var.
         self._arrays: list[Any] = []
@@ -166,7 +172,7 @@ class CallTrace(Trace):
         if shared == _Shared.SOME:
             raise self.refusal(
                 f"{self._inputs[other][0]} overlaps {self._inputs[written][0]}, which is written "
-                "in place; use a copy of it, taken before the write"
+                "in place; use a copy of it, taken before the write, or write the whole at once"
             )
         return shared == _Shared.ALL
 
@@ -433,13 +439,15 @@ class CallTrace(Trace):
             return in_kernel()
         if self.is_finished:
             return once()
-        is_stale = reads_contents and any(map(self._was_written, stand_ins))
+        is_stale = reads_contents and any(map(self.was_written, stand_ins))
         is_pure = is_pure or _purity.is_pure_on_arrays(name)
-        if (is_stale and (form or not is_pure)) or name == "dropout":
+        destinations = _purity.destinations_of(name, args, kwargs)
+        if (is_stale and (form or destinations or not is_pure)) or name == "dropout":
             return in_kernel()
+        if _errors_that_numpy_raises() != self._raised_errors:  # a warm call would not raise them
+            self.unseen = self.unseen or "np.errstate"
 
         # The prelude runs before the kernel, and may run twice. So it writes only what it has made.
-        destinations = _purity.destinations_of(name, args, kwargs)
         if not all(map(self._is_preludes_own, destinations)):
             return in_kernel() if form and any(map(is_stand_in, destinations)) else once()
         if not is_pure or (destinations and self._is_out_of_autograds_sight()):
@@ -469,9 +477,9 @@ class CallTrace(Trace):
         """Whether the real value of a stand-in will never be there."""
         if type(value) is Traced:
             return value._trace is self
-        return bool(value._is_new and self._was_written(value))
+        return bool(value._is_new and self.was_written(value))
 
-    def _was_written(self, known: Known) -> bool:
+    def was_written(self, known: Known) -> bool:
         """The kernel writes after the prelude has run, so the real array is then out of date."""
         written = (self._arrays[number] for number in self._written)
         return not known._is_number and any(_core.shared_by(known._real, x) for x in written)

@@ -211,7 +211,10 @@ class KnownArray(Known):
 
     def __setitem__(self, index: Any, value: Any) -> None:
         is_whole = index is ... or (type(index) is slice and index == slice(None))
-        is_traced = any(not issubclass(type(x), Known) for x in stand_ins_among((index, value)))
+        is_traced = any(
+            not issubclass(type(x), Known) or self._trace.was_written(x)
+            for x in stand_ins_among((index, value))
+        )
         # For a part, a write in the kernel would keep the function from reading the whole.
         form = _set_item if is_whole or is_traced or self._trace.is_input(self) else None
         self._trace.call(operator.setitem, "setitem", form, (self, index, value), {}, is_pure=True)

@@ -199,7 +199,7 @@ class Traced(StandIn):
         if mask._dtype != "boolean" or mask.ndim != self.ndim or trace.traced(value).ndim > 0:
             raise trace.refusal(
                 "only one number can be assigned through a mask of the array's shape; write "
-                "x[...] = td.where(mask, values, x)"
+                "x[...] = td.where(mask, values, x), or assign outside the fused function"
             )
         mask = Traced(trace, mask._value.held_to_shape_of(self._value))
         trace.fill(self, trace.apply("where", mask, trace.converted(value, self._dtype), self))

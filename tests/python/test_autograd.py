@@ -123,6 +123,25 @@ def test_a_change_to_a_saved_input_is_seen():
     assert a.grad.tolist() == [2, 3]
 
 
+def test_an_in_place_residual_is_refused_with_a_remedy():
+    a = torch.ones(2, requires_grad=True)
+    h = a * 2
+    h += td.sigmoid(h)
+    with pytest.raises(td.Error, match=r"sigmoid: .* x = x \+ f\(x\)"):
+        h.sum().backward()
+
+
+def test_an_inference_tensor_is_an_input_like_any_other():
+    with torch.inference_mode():
+        scale = torch.tensor([2.0, 3.0])
+    a = torch.ones(2, requires_grad=True)
+    y = td.mul(a, scale)
+    with torch.inference_mode():
+        scale += 1
+    y.sum().backward()
+    assert a.grad.tolist() == [2, 3]
+
+
 def test_a_gradient_is_never_dropped_silently():
     leaf = torch.ones(2, requires_grad=True)
     with pytest.raises(td.Error, match="requires grad"):

@@ -214,3 +214,43 @@ def test_a_copy_of_the_object_has_its_own_weights():
     second = copy.deepcopy(first)
     second.state += 1
     assert (first.scaled(X).tolist(), second.scaled(X).tolist()) == ([1, 2], [2, 4])
+
+
+@pytest.mark.parametrize("make", [np.array, torch.tensor])
+@pytest.mark.parametrize("index", [[0, 2], [True, False, True]])
+def test_an_update_through_an_index_array_is_refused_and_never_lost(make, index):
+    state, index = make([1.0, 2.0, 3.0]), make(index)
+
+    @td.fuse
+    def update(x):
+        state[index] += x
+
+    with pytest.raises(td.Error, match="outside the fused function"):
+        update(make([10.0, 20.0]))
+    assert state.tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("make", [np.array, torch.tensor])
+def test_a_weight_that_was_just_written_is_copied_with_its_new_contents(make):
+    total, history = make([1.0, 2.0]), make([0.0, 0.0, 0.0])
+
+    @td.fuse
+    def update(x):
+        total[...] += x
+        history[1:] = total
+
+    for expected in ([0, 11, 22], [0, 21, 42]):
+        update(make([10.0, 20.0]))
+        assert history.tolist() == expected
+
+
+def test_an_error_that_numpy_is_told_to_raise_is_raised_at_every_call():
+    @td.fuse
+    def scaled(x, s):
+        with np.errstate(divide="raise"):
+            return x * np.log(s)
+
+    for s in (1.0, 2.0):
+        scaled(np.ones(2), s)
+    with pytest.raises(FloatingPointError):
+        scaled(np.ones(2), 0.0)
