@@ -5,6 +5,7 @@ A framework is looked for only among the modules that the program has imported.
 
 import enum
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 from . import _core
@@ -133,3 +134,8 @@ def _fault_of_numpy(array: Any, who: str) -> str:
 
 def _plain_numpy_copy(array: Any, /) -> Any:
     return array.astype(array.dtype.newbyteorder("="), subok=False)
+
+
+def overlaps(array: object, others: Iterable[object]) -> bool:
+    """Whether it shares memory with any of them."""
+    return any(_core.shared_by(array, other) for other in others)

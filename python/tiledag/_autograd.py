@@ -98,7 +98,7 @@ class Tiledag(torch.autograd.Function):  # type: ignore[misc]
         ctx.others = [None if isinstance(x, torch.Tensor) else _copy_of(x) for x in arrays]
         saved = [x if other is None else None for x, other in zip(arrays, ctx.others, strict=True)]
         for number, x in enumerate(saved):
-            if x is not None and (x.is_inference() or (written and _is_among(x, written))):
+            if x is not None and (x.is_inference() or (written and _arrays.overlaps(x, written))):
                 saved[number] = x.clone()
         results = each_of(ctx.program.run(arrays, ctx.numbers, tracked=False))
         ctx.save_for_backward(*saved)
@@ -123,10 +123,6 @@ class Tiledag(torch.autograd.Function):  # type: ignore[misc]
             dense = [_arrays.readable(_dense(gradients[place]), "backward") for place in given]
             found = dict(zip(wanted, program.run(dense + arrays, ctx.numbers), strict=True))
         return None, *map(found.get, range(len(ctx.others)))
-
-
-def _is_among(array: Any, others: Sequence[Any]) -> bool:
-    return any(_core.shared_by(array, other) for other in others)
 
 
 def _saved_inputs(ctx: Any) -> Any:

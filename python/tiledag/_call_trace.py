@@ -459,7 +459,7 @@ class CallTrace(Trace):
 
     def is_input(self, array: KnownArray) -> bool:
         """Whether the kernel has been given any of its memory."""
-        return any(_core.shared_by(array._real, each) for each in self._arrays)
+        return _arrays.overlaps(array._real, self._arrays)
 
     def _is_preludes_own(self, array: Any) -> bool:
         return type(array) is KnownArray and array._is_new and not self.is_input(array)
@@ -482,7 +482,7 @@ class CallTrace(Trace):
     def was_written(self, known: Known) -> bool:
         """The kernel writes after the prelude has run, so the real array is then out of date."""
         written = (self._arrays[number] for number in self._written)
-        return not known._is_number and any(_core.shared_by(known._real, x) for x in written)
+        return not known._is_number and _arrays.overlaps(known._real, written)
 
     def _store(self, traced: Traced, value: _core.Value, is_hidden: bool) -> None:
         if any(traced is captured for captured in self._captured.values()):
