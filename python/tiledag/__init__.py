@@ -7,16 +7,17 @@
 Every operator is td.<name>. Called on arrays, it runs; called inside `fuse`, it joins the kernel.
 """
 
-from . import _core, _numpy_forms, _operators, _pickles, _torch_forms  # noqa: F401
+from . import _core, _operators, _pickles
+from ._arrays._tensor import asarray
 from ._core import Error, Tensor
-from ._function import Function
-from ._fuse import fuse
-from ._load import load
+from ._forms import _numpy, _torch  # noqa: F401
+from ._functions._function import Function
+from ._functions._fuse import fuse
+from ._functions._load import load
+from ._functions._vjp import vjp
 from ._operators import *  # noqa: F403
 from ._settings import get_num_threads, set_num_threads, stats
-from ._tensor import asarray
 from ._verify import check, diff
-from ._vjp import vjp
 
 __version__: str = _core.version
 __all__ = [

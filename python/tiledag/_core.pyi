@@ -2,7 +2,7 @@ import enum
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, final
 
-from ._dtypes import DType
+from ._base._dtypes import DType
 
 _Shape = tuple[int, ...]
 

@@ -1,6 +1,6 @@
 """The library's operators, by name. The build writes this module's stub from the same registry."""
 
-from ._operator import OPERATORS
+from ._functions._operator import OPERATORS
 
 globals().update(OPERATORS)
 __all__ = list(OPERATORS)

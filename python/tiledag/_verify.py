@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 from . import _core
 from ._core import Error, Tensor
-from ._function import Args, Function, Kwargs, Resolved
-from ._fuse import fuse
-from ._operator import Operator
+from ._functions._function import Args, Function, Kwargs, Resolved
+from ._functions._fuse import fuse
+from ._functions._operator import Operator
 
 
 @dataclass(frozen=True)

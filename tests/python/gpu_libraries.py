@@ -15,8 +15,9 @@ import numpy as np
 import torch
 
 import tiledag as td
-from tiledag import _core, _torch
-from tiledag._dtypes import long_name
+from tiledag import _core
+from tiledag._arrays import _torch
+from tiledag._base._dtypes import long_name
 
 LAG_CYCLES = 500_000_000  # about a quarter of a second
 

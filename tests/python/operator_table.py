@@ -4,7 +4,7 @@ import inspect
 import re
 from pathlib import Path
 
-from tiledag._operator import OPERATORS
+from tiledag._functions._operator import OPERATORS
 
 ROOT = Path(__file__).parents[2]
 PAGE = ROOT / "docs/operators.md"

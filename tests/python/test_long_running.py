@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import tiledag as td
-from tiledag import _trace, _vjp
+from tiledag._functions import _vjp
+from tiledag._tracing import _trace
 
 X = np.float32([1, 2])
 

@@ -24,7 +24,7 @@ from operator_cases import (
     to_numpy,
     to_torch,
 )
-from tiledag._operator import OPERATORS
+from tiledag._functions._operator import OPERATORS
 
 
 def is_defined(case, dtype):

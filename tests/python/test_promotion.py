@@ -12,7 +12,7 @@ from torch.nn import functional
 
 import tiledag as td
 from test_fuse import python_frames
-from tiledag._dtypes import DType
+from tiledag._base._dtypes import DType
 
 SIGNED = ["bool", "int8", "int16", "int32", "int64", "uint8", "float16", "float32", "float64"]
 NUMPYS = [np.ones(shape, x) for x in [*SIGNED, "uint16", "uint32", "uint64"] for shape in [(), 2]]

@@ -11,9 +11,10 @@ from torch.nn import functional as F  # noqa: E402
 from torch.testing import assert_close  # noqa: E402
 
 import tiledag as td  # noqa: E402
-from tiledag.torch_backend import Report, _attention  # noqa: E402
+from tiledag.torch_backend import Report  # noqa: E402
 from tiledag.torch_backend._compile import Compiler  # noqa: E402
 from tiledag.torch_backend._options import Options  # noqa: E402
+from tiledag.torch_backend._running import _attention  # noqa: E402
 
 NAME = "_scaled_dot_product_flash_attention_for_cpu"
 

@@ -152,7 +152,7 @@ def test_it_does_not_record_a_number_that_is_read_on_the_cpu(monkeypatch):
 
 @pytest.mark.parametrize(("mode", "replays"), [(None, False), ("reduce-overhead", True)])
 def test_the_mode_reaches_the_back_end(mode, replays, monkeypatch):
-    from tiledag.torch_backend._replay import Replayer
+    from tiledag.torch_backend._running._replay import Replayer
 
     kinds, replay = [], Replayer.replayed
     monkeypatch.setattr(Replayer, "replayed", lambda *args: kinds.append(args[2]) or replay(*args))

@@ -18,10 +18,11 @@ from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
 from torch.testing._internal.common_methods_invocations import op_db  # noqa: E402
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten  # noqa: E402
 
-from tiledag.torch_backend import Report, _attention  # noqa: E402
+from tiledag.torch_backend import Report  # noqa: E402
 from tiledag.torch_backend._compile import Compiler  # noqa: E402
 from tiledag.torch_backend._options import Options  # noqa: E402
-from tiledag.torch_backend._rules import RULES  # noqa: E402
+from tiledag.torch_backend._rules._table import RULES  # noqa: E402
+from tiledag.torch_backend._running import _attention  # noqa: E402
 
 CASES = int(os.environ.get("TILEDAG_TEST_CASES", "0"))
 SEED = os.environ.get("TILEDAG_TEST_SEED", "0")

@@ -7,15 +7,15 @@ from typing import Any
 import torch
 from torch._dynamo.backends.common import aot_autograd
 
-from . import _replay
 from ._eager_strides import EagerStrides
-from ._hand_written import Attention
-from ._kernel import UnfitOperators
+from ._fuser._kernel import UnfitOperators
+from ._fuser._regions import cut_into_regions
 from ._layouts import choose_layouts, takes_channels_last
 from ._lowering import lower, name_of
 from ._options import Options
-from ._regions import cut_into_regions
 from ._report import GraphReport
+from ._rules._hand_written import Attention
+from ._running import _replay
 from ._saving import partition
 from ._source import Writer
 

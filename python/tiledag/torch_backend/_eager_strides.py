@@ -13,7 +13,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
-from ._rules import aten
+from ._rules._table import aten
 from ._sizes import dense_order, dense_strides, lie_alike
 
 _NAMES = """

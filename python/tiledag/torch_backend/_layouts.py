@@ -11,8 +11,8 @@ from typing import Any
 import torch
 
 from ._lowering import Graph
-from ._rules import aten
-from ._runtime import channels_last
+from ._rules._table import aten
+from ._running._runtime import channels_last
 from ._sizes import dense_strides, symbols_of
 from ._values import Call, Computed, Given, Value, View
 

@@ -15,12 +15,12 @@ from torch.utils._pytree import tree_leaves
 from torch.utils._sympy.symbol import SymT, symbol_is_type
 
 from .._core import Error
-from .._operator import OPERATORS
-from . import _elementwise, _norms, _reductions  # noqa: F401  They fill the table.
-from ._hand_written import why_products_are_left
+from .._functions._operator import OPERATORS
 from ._options import Options
-from ._rules import RULES, Rule, aten
-from ._runtime import empty
+from ._rules import _elementwise, _norms, _reductions  # noqa: F401  They fill the table.
+from ._rules._hand_written import why_products_are_left
+from ._rules._table import RULES, Rule, aten
+from ._running._runtime import empty
 from ._sizes import size_of, symbols_of
 from ._values import (
     DTYPES,

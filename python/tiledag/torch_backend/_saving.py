@@ -7,7 +7,7 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._pytree import tree_leaves
 
-from ._rules import aten
+from ._rules._table import aten
 
 
 def partition(joint: Any, inputs: Any, *, num_fwd_outputs: int, **more: Any) -> tuple[Any, Any]:

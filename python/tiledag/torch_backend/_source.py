@@ -16,10 +16,10 @@ import sympy
 import torch
 from torch.utils._sympy.printers import PythonPrinter
 
-from . import _runtime
-from ._kernel import Kernel, Operand
+from ._fuser._kernel import Kernel, Operand
+from ._fuser._regions import Region
 from ._lowering import Graph
-from ._regions import Region
+from ._running import _runtime
 from ._sizes import dense_order, dense_strides, is_same_shape, symbols_of
 from ._values import Call, Given, Number, Value, View
 

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves
 
-from .._dtypes import is_float
-from .._operator import OPERATORS
+from .._base._dtypes import is_float
+from .._functions._operator import OPERATORS
 from ._sizes import Shape, Size, count_of, is_same, is_same_shape
 
 #: A function of traced values.

@@ -52,12 +52,16 @@ get_target_property(nanobind_library tiledag_python_core LINK_LIBRARIES)
 list(FILTER nanobind_library INCLUDE REGEX "^nanobind")
 target_compile_options(${nanobind_library} PRIVATE $<$<CONFIG:Release>:-O1>)
 
-# Links, so that a change to the Python code needs no build.
-file(GLOB files CONFIGURE_DEPENDS RELATIVE ${package_sources}
-     ${package_sources}/*.py ${package_sources}/*.pyi ${package_sources}/py.typed
-     ${package_sources}/torch_backend/*.py)
-file(MAKE_DIRECTORY ${package}/torch_backend)
+# Links, so that a change to the Python code needs no build. Those to files that are gone go too.
+file(GLOB_RECURSE links ${package}/*.py)
+if(links)
+  file(REMOVE ${links})
+endif()
+file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${package_sources}
+     ${package_sources}/*.py ${package_sources}/*.pyi ${package_sources}/py.typed)
 foreach(file IN LISTS files)
+  cmake_path(GET file PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${package}/${folder})
   file(CREATE_LINK ${package_sources}/${file} ${package}/${file} SYMBOLIC)
 endforeach()
 
@@ -72,7 +76,7 @@ set(write_stub ${PROJECT_SOURCE_DIR}/python/write_operator_stub.py)
 add_custom_command(OUTPUT ${package}/_operators.pyi
   COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_BINARY_DIR}/python
           ${Python_EXECUTABLE} -B -P ${write_stub} ${package}/_operators.pyi
-  DEPENDS tiledag_python_core tiledag ${write_stub} ${package_sources}/_operator.py)
+  DEPENDS tiledag_python_core tiledag ${write_stub} ${package_sources}/_functions/_operator.py)
 add_custom_target(tiledag_python ALL DEPENDS ${package}/_operators.pyi)
 
 if(TILEDAG_CLI)

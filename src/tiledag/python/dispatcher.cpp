@@ -35,7 +35,7 @@ struct Entry {
 using Entries = std::vector<std::shared_ptr<const Entry>>;
 
 /// The calls of an operator that the package must see, as their library has rules of its own for
-/// them. tiledag._rules.Screen has the same numbers.
+/// them. tiledag._tracing._rules.Screen has the same numbers.
 enum Screen : uint8_t {
   kMixedDTypes = 1,
   kNoAxes = 2,

@@ -1,6 +1,7 @@
 #pragma once
 
-// A snapshot of the Python state that a trace may have read. tiledag._guards decides what is in it.
+// A snapshot of the Python state that a trace may have read. tiledag._reach._guards decides what is
+// in it.
 
 #include <vector>
 

@@ -25,7 +25,7 @@ inline nb::object checked(PyObject* result) {
 /// the package's own code.
 nb::object hidden_from_dynamo(nb::object function);
 
-/// A function in one of the package's own modules, such as ("_torch", "run_tracked").
+/// A function in one of the package's own modules, such as ("_arrays._torch", "empty").
 nb::object package_function(const char* module, const char* name);
 
 nb::tuple as_tuple(const Dims& dims);

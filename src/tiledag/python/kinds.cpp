@@ -34,7 +34,7 @@ KnownType& place_of(PyTypeObject* type) {
 }
 
 [[gnu::noinline]] Kind learn_kind(PyTypeObject* type) {
-  const nb::object answer = package_function("_arrays", "kind_of_type")(nb::handle(type));
+  const nb::object answer = package_function("_arrays._kinds", "kind_of_type")(nb::handle(type));
   const auto kind = static_cast<Kind>(PyLong_AsLong(answer.ptr()));
   if (kind == Kind::numpy) load_numpy();
   if (kind == Kind::torch) load_torch();

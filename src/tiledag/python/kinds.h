@@ -9,7 +9,7 @@
 
 namespace tiledag::python {
 
-/// tiledag._arrays.Kind has the same numbers.
+/// tiledag._arrays._kinds.Kind has the same numbers.
 enum class Kind : uint8_t {
   numpy,
   torch,

@@ -44,7 +44,7 @@ PyArray_Descr* descriptor_of(DType dtype) {
   static std::array<PyObject*, std::size(detail::kDTypes)> known;
   PyObject*& descriptor = known[static_cast<size_t>(dtype)];
   if (descriptor == nullptr) {
-    descriptor = package_function("_dtypes", "numpy_dtype")(name_of(dtype)).release().ptr();
+    descriptor = package_function("_base._dtypes", "numpy_dtype")(name_of(dtype)).release().ptr();
   }
   return reinterpret_cast<PyArray_Descr*>(Py_NewRef(descriptor));
 }

@@ -26,7 +26,7 @@ DType dtype_of_object(PyObject* object) {
   for (const auto& [other, dtype] : known) {
     if (other == object) return dtype;
   }
-  const nb::str name(package_function("_dtypes", "DType")(nb::handle(object)).attr("name"));
+  const nb::str name(package_function("_base._dtypes", "DType")(nb::handle(object)).attr("name"));
   const DType dtype = detail::find_dtype(text_of(name.ptr())).value();
   Py_XDECREF(std::exchange(known[seen++ % known.size()], {Py_NewRef(object), dtype}).first);
   return dtype;

@@ -65,7 +65,7 @@ class Prelude {
   std::vector<nb::object> kept_;
 };
 
-/// tiledag._trace has the same numbers.
+/// tiledag._tracing._trace has the same numbers.
 enum class Shared : uint8_t { nothing, some, all };
 
 /// The pairs of arrays that share memory, each with how much, as one number.

@@ -103,7 +103,7 @@ class Invocation {
   nb::object run_tracked(PyObject* out) const {
     nb::list numbers;
     for (const Scalar number : numbers_) numbers.append(to_python(number));
-    return package_function("_autograd", "run_tracked")(
+    return package_function("_frameworks._autograd", "run_tracked")(
         object_, inputs_.objects(), nb::tuple(numbers), nb::handle(out != nullptr ? out : Py_None),
         given_.objects());
   }

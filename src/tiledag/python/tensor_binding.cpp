@@ -185,15 +185,16 @@ void check_exportable(const Tensor& tensor, bool is_versioned) {
 /// only enqueued, so the tensor's stream then follows the consumer's.
 Tensor lent_to_stream(PythonTensor source, intptr_t stream) {
   if (!source.is_of_library) {
-    source = nb::cast<PythonTensor>(package_function("_foreign", "safe_to_lend")(
+    source = nb::cast<PythonTensor>(package_function("_arrays._foreign", "safe_to_lend")(
         source, source.stream == nullptr ? 1 : reinterpret_cast<intptr_t>(source.stream)));
   }
   const Device device = source.tensor.device();
   void* const consumer = stream_numbered(stream);
   if (consumer == source.stream) return source.tensor;
   detail::cuda_order_streams(device, source.stream, consumer);
-  const Tensor held = outlived_by(
-      source.tensor, package_function("_foreign", "owner_of_stream")(stream, device.index()));
+  const Tensor held =
+      outlived_by(source.tensor,
+                  package_function("_arrays._foreign", "owner_of_stream")(stream, device.index()));
   return TensorAccess::with_owner(
       held,
       detail::cuda_released_after(TensorAccess::owner(held), device, consumer, source.stream));
@@ -215,7 +216,7 @@ nb::object dlpack_of(nb::pointer_and_handle<PythonTensor> self, std::optional<in
     if (copy == false) throw nb::buffer_error("a tensor reaches another device only by a copy");
     source = copied_to(source, device);
   } else if (copy == true) {
-    source = nb::cast<PythonTensor>(package_function("_tensor", "copy_of")(self.h));
+    source = nb::cast<PythonTensor>(package_function("_arrays._tensor", "copy_of")(self.h));
   }
   const bool is_versioned = max_version && max_version->first >= DLPACK_MAJOR_VERSION;
   check_exportable(source.tensor, is_versioned);
@@ -251,7 +252,7 @@ void bind_tensor(nb::module_& module) {
   type.def_prop_ro(
           "dtype",
           [](Self self) {
-            return package_function("_dtypes", "DType")(name_of(self.tensor.dtype()));
+            return package_function("_base._dtypes", "DType")(name_of(self.tensor.dtype()));
           },
           "The dtype's name, such as 'bf16'.")
       .def_prop_ro("shape", [](Self self) { return as_tuple(self.tensor.shape()); })

@@ -54,7 +54,7 @@ class Allocator {
       return constant != nullptr;
     };
     const auto ask_dtype = [&](const detail::DTypeInfo& row) {
-      const nb::object name = package_function("_dtypes", "long_name")(name_of(row.dtype));
+      const nb::object name = package_function("_base._dtypes", "long_name")(name_of(row.dtype));
       return ask("dtype_" + nb::cast<std::string>(name), dtypes_[static_cast<int>(row.dtype)]);
     };
     is_loaded_ = find("aoti_torch_empty_strided", empty_strided_) &&
@@ -113,7 +113,7 @@ uintptr_t implementation_of(PyObject* tensor) {
 // as it drops the GIL. So the bit is read where it lies. No layout is assumed: the place is found
 // from two samples that PyTorch itself describes, and if they do not fit, is_neg() is called.
 void find_negation_key() {
-  const nb::object samples = package_function("_torch", "negation_samples")();
+  const nb::object samples = package_function("_arrays._torch", "negation_samples")();
   if (samples.is_none()) return;
   uintptr_t addresses[2];
   uint64_t keys[2];
@@ -129,7 +129,8 @@ void find_negation_key() {
       continue;
     torch.keys_offset = offset;
     torch.negation_key = keys[0] ^ keys[1];
-    torch.transform_keys = nb::cast<uint64_t>(package_function("_torch", "transform_keys")());
+    torch.transform_keys =
+        nb::cast<uint64_t>(package_function("_arrays._torch", "transform_keys")());
     return;
   }
 }
@@ -205,9 +206,9 @@ Tensor view_of_torch(const DLTensor& described) {
 NewArray empty_torch(const TensorSpec& spec) {
   if (std::optional<NewArray> made = allocator.empty(spec)) return *std::move(made);
   // This also raises PyTorch's own error, if the other way failed.
-  nb::object tensor =
-      package_function("_torch", "empty")(name_of(spec.dtype), as_tuple(spec.shape),
-                                          as_tuple(spec.strides), to_string(spec.device).c_str());
+  nb::object tensor = package_function("_arrays._torch", "empty")(
+      name_of(spec.dtype), as_tuple(spec.shape), as_tuple(spec.strides),
+      to_string(spec.device).c_str());
   DLTensor described;
   if (!describe_torch(tensor.ptr(), described, /*takes_unaligned=*/false)) {
     detail::fail("PyTorch made a {} for a result, which has no plain memory",
@@ -240,11 +241,11 @@ bool may_have_tangents() {
 bool is_jit_tracing() { return is_true(PyObject_CallNoArgs(torch.is_jit_tracing.ptr())); }
 
 uint64_t torch_seed() {
-  return nb::cast<uint64_t>(nb::int_(package_function("_torch", "random_bits")("cpu")));
+  return nb::cast<uint64_t>(nb::int_(package_function("_arrays._torch", "random_bits")("cpu")));
 }
 
 nb::object torch_seed_shift(Device device) {
-  return package_function("_torch", "random_bits")(to_string(device));
+  return package_function("_arrays._torch", "random_bits")(to_string(device));
 }
 
 void increment_versions(nb::handle tensors) {

@@ -1,5 +1,5 @@
-// Builds a graph from Python. tiledag._trace keeps a builder alive for as long as its Values, and
-// lets none be used after `finish`.
+// Builds a graph from Python. tiledag._tracing._trace keeps a builder alive for as long as its
+// Values, and lets none be used after `finish`.
 
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>

@@ -1,5 +1,5 @@
 // Runs a graph as a custom call of XLA, with no Python and no GIL. A call carries all that it needs
-// as attributes, so it stays valid in JAX's persistent cache. tiledag._jax writes them:
+// as attributes, so it stays valid in JAX's persistent cache. tiledag._frameworks._jax writes them:
 //   axes     i64s: keepdim, then the call's axes
 //   graph    its text
 //   numbers  u64s: the dtype and the bits of each Var's value

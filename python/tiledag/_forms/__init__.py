@@ -1,0 +1,1 @@
+"""NumPy's and PyTorch's functions on traced values, written in our operators."""

@@ -1,0 +1,85 @@
+"""A program inside jax.jit, grad and vmap: a custom call of XLA, whose gradient is another."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from .. import _core
+from .._base._dtypes import is_float, numpy_dtype
+from .._core import Error
+from .._functions._vjp import backward_of, float_results
+
+ARRAY = jax.Array
+_TARGET = "tiledag_run"
+jax.ffi.register_ffi_target(_TARGET, _core.xla_handler(False), platform="cpu")
+jax.ffi.register_ffi_target(_TARGET, _core.xla_handler(True), platform="CUDA")
+
+
+def stand_in(tracer: Any) -> Any:
+    return np.broadcast_to(np.empty((), tracer.dtype), tracer.shape)
+
+
+def run(program: _core.Program, arrays: Sequence[Any], numbers: Sequence[Any], out: Any) -> Any:
+    graph = program.graph
+    if out is not None or max(program.writes) >= 0:
+        raise Error(f"{graph.name}: JAX's arrays cannot be written in place; return the result")
+    if len(numbers) < len(graph.vars) and graph.uses_fresh_seed:
+        raise Error(f"{graph.name}: JAX needs each call to give the same result; give it a seed=")
+    operands = [
+        jax.numpy.asarray(x, _kept_by_jax(graph, *declared))
+        for x, declared in zip(arrays, graph.inputs, strict=True)
+    ]
+    results = _differentiable(program, tuple(numbers), *operands)
+    return results if program.returns_tuple else results[0]
+
+
+def _kept_by_jax(graph: _core.Graph, name: str, dtype: str) -> Any:
+    wanted = numpy_dtype(dtype)
+    if jax.dtypes.canonicalize_dtype(wanted) != wanted:
+        raise Error(
+            f"{graph.name}: {name} is {dtype}, which JAX would narrow; set jax_enable_x64, or cast "
+            "it to 32 bits, inside a fused function if it is a result"
+        )
+    return wanted
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
+def _differentiable(program: _core.Program, numbers: tuple[Any, ...], *arrays: Any) -> Any:
+    graph = program.graph
+    shapes = program.output_shapes(x.shape for x in arrays)
+    results = [
+        jax.ShapeDtypeStruct(shape, _kept_by_jax(graph, *declared))
+        for shape, declared in zip(shapes, graph.outputs, strict=True)
+    ]
+    outputs = jax.ffi.ffi_call(_TARGET, results, vmap_method="sequential")(
+        *arrays,
+        axes=np.array([program.keepdim, *program.axes], np.int64),
+        graph=graph.text(),
+        numbers=np.array([word for x in numbers for word in _core.xla_number(x)], np.uint64),
+    )
+    return tuple(outputs[number] for number in program.results)
+
+
+def _forward(program: _core.Program, numbers: tuple[Any, ...], *primals: Any) -> Any:
+    arrays = [primal.value for primal in primals]
+    wanted = {number: None for number, primal in enumerate(primals) if primal.perturbed}
+    return _differentiable(program, numbers, *arrays), (arrays, wanted)
+
+
+def _backward(program: _core.Program, numbers: tuple[Any, ...], saved: Any, gradients: Any) -> Any:
+    arrays, wanted = saved
+    zero = jax.custom_derivatives.SymbolicZero
+    given = [place for place in float_results(program) if not isinstance(gradients[place], zero)]
+    wanted = [number for number in wanted if is_float(program.graph.inputs[number][1])]
+    found = {}
+    if given and wanted:
+        backward = backward_of(program, given, wanted)
+        results = _differentiable(backward, numbers, *(gradients[i] for i in given), *arrays)
+        found = dict(zip(wanted, results, strict=True))
+    return tuple(found.get(number) for number in range(len(arrays)))
+
+
+_differentiable.defvjp(_forward, _backward, symbolic_zeros=True)

@@ -1,0 +1,1 @@
+"""What users call: operators, fused functions, backward passes and loaded graphs."""

@@ -1,0 +1,1 @@
+"""For each of ATen's operators that we take, the Values that it becomes."""
