@@ -6,8 +6,9 @@ from numbers import Integral
 from typing import Any, Literal
 
 from . import _core
+from ._base._calls import Args, Kwargs, Resolved
 from ._core import Error, Tensor
-from ._functions._function import Args, Function, Kwargs, Resolved
+from ._functions._function import Function
 from ._functions._fuse import fuse
 from ._functions._operator import Operator
 

@@ -10,21 +10,20 @@ import numpy as np
 import pytest
 
 import tiledag as td
-from tiledag._functions import _vjp
-from tiledag._tracing import _trace
+from tiledag._base import _programs
 
 X = np.float32([1, 2])
 
 
 def test_a_function_takes_its_programs_with_it():
     gc.collect()
-    before = len(_trace._programs)
+    before = len(_programs._shared)
     functions = [td.fuse(lambda x, k=k: x * (k + 0.125)) for k in range(3)]
     assert [f(X)[0] for f in functions] == [0.125, 1.125, 2.125]
-    assert len(_trace._programs) == before + 3
+    assert len(_programs._shared) == before + 3
     del functions
     gc.collect()
-    assert len(_trace._programs) == before
+    assert len(_programs._shared) == before
 
 
 def test_a_function_keeps_only_its_last_512_constants():
@@ -44,7 +43,7 @@ def test_the_programs_of_a_graph_are_bounded(tmp_path):
     assert len(loaded._programs) <= 64
     program = loaded._program_for((), False)
     for inputs in itertools.chain(*(itertools.combinations(range(7), n) for n in (3, 4))):
-        _vjp.backward_of(program, [0], inputs)
+        _programs.backward_of(program, [0], inputs)
     assert 0 < len(program.backward) <= 64
 
 

@@ -5,6 +5,8 @@ from traceback import walk_stack
 from typing import Any
 
 from .. import _core
+from .._base._libraries import package_of
+from .._base._programs import copy_of
 from .._core import Error, Tensor
 from ._kinds import is_dask, labelled_library
 
@@ -17,7 +19,7 @@ _REMEDIES = {
 
 
 def _library_of(array: object) -> str:
-    name = type(array).__module__.partition(".")[0]
+    name = package_of(type(array).__module__)
     return "jax" if name == "jaxlib" else name
 
 
@@ -88,8 +90,6 @@ def safe_to_lend(tensor: Tensor, stream: int) -> Tensor:
     callers = (name for name in modules if not name.startswith(("tiledag.", "torch._dynamo")))
     if not next(callers, "").startswith("jax."):
         return tensor
-    from ._tensor import copy_of
-
     copy = copy_of(_allocating_from("jax", tensor, stream))
     _core.synchronize(copy)
     return copy

@@ -1,7 +1,4 @@
-"""What is an array, and how one that _core cannot read where it lies becomes one that it can.
-
-A framework is looked for only among the modules that the program has imported.
-"""
+"""What is an array, what is a number, and whose each is."""
 
 import enum
 import sys
@@ -9,8 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from .. import _core
-from .._base._dtypes import DType
-from .._core import Error
+from .._base._libraries import derives_from, package_of
 
 
 class Kind(enum.IntEnum):
@@ -27,11 +23,6 @@ class Kind(enum.IntEnum):
     CONSTANT = 8
 
 
-def derives_from(cls: type, module: str, name: str) -> bool:
-    base = getattr(sys.modules.get(module), name, None)
-    return isinstance(base, type) and issubclass(cls, base)
-
-
 def _kind_of_numpy_scalar(cls: type) -> Kind:
     if derives_from(cls, "numpy", "integer"):
         return Kind.NUMPY_INTEGER
@@ -46,9 +37,7 @@ def _is_plain_torch(cls: Any) -> bool:
 
 def labelled_library(cls: type) -> str | None:
     """Whose arrays with labels the class is of."""
-    makers = (
-        base.__module__.partition(".")[0] for base in cls.__mro__ if hasattr(base, "__array__")
-    )
+    makers = (package_of(base.__module__) for base in cls.__mro__ if hasattr(base, "__array__"))
     return next((maker for maker in makers if maker in ("pandas", "xarray")), None)
 
 
@@ -103,37 +92,33 @@ def is_foreign(value: object) -> bool:
     return is_array(value) and not own and not isinstance(value, _core.Tensor)
 
 
-def readable(array: Any, who: str, *, written: bool = False) -> Any:
-    """An array of NumPy or PyTorch as one that _core reads, which may take a copy."""
-    if _core.describe(array) is not None:
-        return array
-    if is_torch(array):
-        from . import _torch
-
-        fault, copy = _torch.fault_of(array, who), _torch.plain_copy
-    else:
-        fault, copy = _fault_of_numpy(array, who), _plain_numpy_copy
-    if written:
-        raise Error(f"{who}: an array that is {fault} cannot be written in place")
-    return copy(array)
+def is_jax_tracer(value: object) -> bool:
+    return derives_from(type(value), "jax.core", "Tracer")
 
 
-def check_dtype(dtype: object, who: str) -> None:
-    try:
-        DType(dtype)
-    except Error as error:
-        raise Error(f"{who}: cannot take an array of {dtype}: {error}") from None
+def is_deferred(value: object) -> bool:
+    """Whether it is an array whose contents come later, inside a compiler or a transform."""
+    if not is_torch(value):
+        return is_jax_tracer(value)
+    torch = sys.modules["torch"]
+    return bool(
+        derives_from(type(value), "torch._subclasses.fake_tensor", "FakeTensor")
+        or derives_from(type(value), "torch._subclasses.functional_tensor", "FunctionalTensor")
+        or torch._C._functorch.is_functorch_wrapped_tensor(value)
+    )
 
 
-def _fault_of_numpy(array: Any, who: str) -> str:
-    if derives_from(type(array), "numpy.ma", "MaskedArray"):
-        raise Error(f"{who}: a masked array would lose its mask; pass its .filled() or .data")
-    check_dtype(array.dtype.name, who)
-    return "not aligned" if array.dtype.isnative else "byte-swapped"
+def is_symbol(value: object) -> bool:
+    """Whether it is a number that PyTorch's tracer keeps dynamic."""
+    return any(derives_from(type(value), "torch", name) for name in ("SymInt", "SymFloat"))
 
 
-def _plain_numpy_copy(array: Any, /) -> Any:
-    return array.astype(array.dtype.newbyteorder("="), subok=False)
+def class_of(array: object) -> type:
+    """That of the array which it is, or will be."""
+    if not is_deferred(array):
+        return type(array)
+    cls: type = sys.modules["torch"].Tensor if is_torch(array) else sys.modules["jax"].Array
+    return cls
 
 
 def overlaps(array: object, others: Iterable[object]) -> bool:

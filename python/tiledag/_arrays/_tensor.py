@@ -5,8 +5,10 @@ from typing import Any
 
 from .. import _core, _pickles
 from .._base._dtypes import DType
+from .._base._programs import copy_program
 from .._core import Error, Tensor
 from . import _foreign, _kinds
+from ._conversion import readable
 
 
 def asarray(x: Any, *, device: object = None, view: object = None) -> Tensor:
@@ -39,23 +41,12 @@ def _tensor_of(x: Any) -> Tensor:
         import numpy
 
         x = numpy.asarray(x)
-    return _core.tensor_of_array(_kinds.readable(x, "asarray"))
-
-
-def _copy_program(dtype: str, ndim: int) -> _core.Program:
-    builder = _core.Builder("copy", False)
-    return _core.Program(builder.finish([builder.input("x", dtype, ndim)], ["copy"]), [0], False)
-
-
-def copy_of(tensor: Tensor) -> Tensor:
-    """Dense, and on the same device."""
-    result: Tensor = _copy_program(tensor.dtype.name, tensor.ndim).run([tensor])
-    return result
+    return _core.tensor_of_array(readable(x, "asarray"))
 
 
 def _reduce(tensor: Tensor) -> tuple[Any, ...]:
     row_major = _core.empty_tensor(tensor.dtype.name, tensor.shape)
-    _copy_program(tensor.dtype.name, tensor.ndim).run([tensor.to("cpu")], out=row_major)
+    copy_program(tensor.dtype.name, tensor.ndim).run([tensor.to("cpu")], out=row_major)
     contents = _core.bytes_of(row_major)
     return _pickles.reduced("tensor", tensor.dtype.name, tensor.shape, contents, tensor.device)
 

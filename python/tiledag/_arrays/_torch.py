@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch.utils._python_dispatch import _disable_current_modes
 
 from .. import _core
-from .._base._dtypes import long_name
+from .._base._dtypes import check_dtype, long_name
 from .._core import Error
 from . import _kinds
 
@@ -56,7 +57,7 @@ def fault_of(tensor: Any, who: str) -> str:
     elif tensor.layout != torch.strided:
         problem = f"a tensor of the layout {tensor.layout} cannot be read; pass its .to_dense()"
     else:
-        _kinds.check_dtype(tensor.dtype, who)
+        check_dtype(tensor.dtype, who)
         if tensor.is_neg() or tensor._is_zerotensor():
             return "negated lazily" if tensor.is_neg() else "made of zeros with no memory"
         problem = (
@@ -75,3 +76,21 @@ def detached(tensor: Any, who: str) -> Any:
     if tensor.requires_grad and torch.is_grad_enabled():
         raise Error(f"{who}: a Tensor has no gradient, but this requires one; pass its .detach()")
     return tensor.detach()
+
+
+def example_of(size: Any) -> Any:
+    """What a symbol is in the call that is being traced. Reading that adds no guard."""
+    if not isinstance(size, torch.SymInt | torch.SymFloat):
+        return size
+    # One that depends on the data has none, and is taken to be neither 0 nor 1.
+    return size.node.pytype(2 if size.node.hint is None else size.node.hint)
+
+
+def placeholder_for(tensor: Any) -> Any:
+    if not torch.is_tensor(tensor):
+        return example_of(tensor)
+    shape = tuple(map(example_of, tensor.shape))
+    with _disable_current_modes(), torch._C._DisableFuncTorch():
+        return torch.empty_strided(
+            shape, [0] * len(shape), dtype=tensor.dtype, device=tensor.device
+        )

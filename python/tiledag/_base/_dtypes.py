@@ -4,6 +4,8 @@ import sys
 from typing import Any
 
 from .. import _core, _pickles
+from .._core import Error
+from ._libraries import Library, derives_from, library_of
 
 # NumPy, ml_dtypes and PyTorch agree on these.
 _LONG_NAMES = {"bf16": "bfloat16", "f8e4m3": "float8_e4m3fn", "f8e5m2": "float8_e5m2"}
@@ -85,3 +87,20 @@ def numpy_dtype(dtype: str) -> Any:
     except ImportError:
         raise _core.Error(f"a NumPy array of {dtype} needs ml_dtypes: install it") from None
     return numpy.dtype(getattr(ml_dtypes, long_name(dtype)))
+
+
+def dtype_for(cls: type, dtype: str) -> Any:
+    """What an array of that class has as its `.dtype`."""
+    library = library_of(cls)
+    if library is Library.TORCH:
+        return getattr(sys.modules["torch"], long_name(dtype))
+    if library is Library.NUMPY or derives_from(cls, "jax", "Array"):
+        return numpy_dtype(dtype)
+    return DType(dtype)
+
+
+def check_dtype(dtype: object, who: str) -> None:
+    try:
+        DType(dtype)
+    except Error as error:
+        raise Error(f"{who}: cannot take an array of {dtype}: {error}") from None

@@ -15,15 +15,14 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from .._arrays import _kinds
 from .._base._dtypes import DType, is_float
-from .._base._libraries import Library
+from .._base._libraries import Library, derives_from
 from .._functions._operator import OPERATORS
 from .._tracing import _trace
 from .._tracing._known import real_of
 from .._tracing._rules import is_empty
 from .._tracing._stand_in import NUMPY_FUNCTIONS, NUMPY_METHODS, Form, is_array_operand
-from .._tracing._traced import Traced
+from .._tracing._trace import Traced
 
 op: Any = types.SimpleNamespace(**OPERATORS)
 
@@ -66,7 +65,7 @@ def copy_of(value: Any) -> Traced:
 
 def _of_class(made: Any, cls: type | None = None) -> Traced:
     """NumPy's results of rank 0 are scalars, but for those that go through here."""
-    if _kinds.derives_from(made._class, "numpy", "generic"):
+    if derives_from(made._class, "numpy", "generic"):
         return Traced(running(), made._value, cls or sys.modules["numpy"].ndarray)
     traced: Traced = made
     return traced

@@ -12,9 +12,8 @@ import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .._arrays import _kinds
 from .._base._dtypes import DType, is_float
-from .._base._libraries import Library
+from .._base._libraries import Library, derives_from
 from .._functions._operator import OPERATORS
 from .._tracing._rules import autocast_dtype, is_eligible
 from .._tracing._stand_in import (
@@ -24,7 +23,7 @@ from .._tracing._stand_in import (
     Form,
     is_array_operand,
 )
-from .._tracing._traced import Traced
+from .._tracing._trace import Traced
 from ._numpy import (
     array,
     array_equal,
@@ -285,7 +284,7 @@ def _to(
     for given in args[:2]:
         if is_array_operand(given):
             dtype = array(given)._dtype
-        elif _kinds.derives_from(type(given), "torch", "device") or str(given)[:3] in (
+        elif derives_from(type(given), "torch", "device") or str(given)[:3] in (
             "cpu",
             "cud",
         ):

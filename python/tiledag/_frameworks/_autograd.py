@@ -9,10 +9,10 @@ import torch
 
 from .. import _core
 from .._arrays import _kinds
-from .._arrays._conversion import each_of
-from .._arrays._tensor import copy_of
+from .._arrays._conversion import readable
+from .._base._calls import each_of
+from .._base._programs import as_returned, backward_of, copy_of, written_by
 from .._core import Error
-from .._functions._vjp import backward_of
 
 
 class InputModifiedError(Error, RuntimeError):
@@ -62,13 +62,13 @@ def run_tracked(
     if written:
         pairs = zip(program.results, results, strict=True)
         results = tuple(arrays[program.writes[i]] if x is None else x for i, x in pairs)
-    return results if program.returns_tuple else results[0]
+    return as_returned(program, results)
 
 
 def _refuse_writes_in_sight(
     program: _core.Program, arrays: Sequence[Any], out: Any, paths: Sequence[int]
 ) -> None:
-    destinations = {i: arrays[number] for i, number in enumerate(program.writes) if number >= 0}
+    destinations = written_by(program, arrays)
     for output in program.hidden_writes:
         del destinations[output]
     destinations |= {
@@ -121,7 +121,7 @@ class Tiledag(torch.autograd.Function):  # type: ignore[misc]
             reached = functools.reduce(operator.or_, [ctx.reached[place] for place in given])
             wanted = [number for number in range(len(arrays)) if reached >> number & 1]
             program = backward_of(ctx.program, given, wanted)
-            dense = [_kinds.readable(_dense(gradients[place]), "backward") for place in given]
+            dense = [readable(_dense(gradients[place]), "backward") for place in given]
             found = dict(zip(wanted, program.run(dense + arrays, ctx.numbers), strict=True))
         return None, *map(found.get, range(len(ctx.others)))
 

@@ -7,7 +7,7 @@ place are told where their block is, so random numbers are those of the whole ar
 
 import itertools
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import dask.array as da
@@ -17,14 +17,16 @@ from dask.highlevelgraph import HighLevelGraph
 
 from .. import _core
 from .._arrays import _kinds
+from .._arrays._conversion import Conversion
 from .._arrays._tensor import asarray
+from .._base._calls import Args, Kwargs, Resolved, mapped
 from .._base._dtypes import numpy_dtype
+from .._base._programs import as_returned, functional
 from .._core import Error
-from .._functions._function import Args, Function, Kwargs, mapped
-from .._functions._load import Loaded
 
 Shape = tuple[int, ...]
 Labels = list[int]
+Resolver = Callable[[Args, Kwargs], Resolved]
 
 
 class _Unwritable(np.ndarray):
@@ -171,34 +173,39 @@ class _Block:
     ) -> None:
         changes = axes.changes(cut)
         self._numbers = tuple(numbers)
+        self._stored: tuple[str, Shape, bool]
         self._added = list(dict.fromkeys(number for number, _ in changes.values()))
         #: After its blocks, the task takes their start along each of these.
         self.labels = sorted({label for number in self._added for label, _ in number.steps})
         # The graph as it was written may take shapes from inputs, which blocks would mislead.
         if cut:
             by_var = {node: (self._added.index(x), axis) for node, (x, axis) in changes.items()}
-            self._function = Loaded(program.block_graph(axes.shapes, len(self._added), by_var))
-            self._options = {}
+            graph = program.block_graph(axes.shapes, len(self._added), by_var)
+            self._stored = graph.text(), (), False
         else:
-            self._function = Loaded(program.graph)
-            self._options = {"axes": program.axes, "keepdim": program.keepdim}
+            self._stored = program.graph.text(), program.axes, program.keepdim
 
     def __call__(self, *given: Any) -> Any:
         count = len(given) - len(self.labels)
-        arrays = (x[...] if _kinds.is_numpy_scalar(x) else x for x in given[:count])
+        arrays = [x[...] if _kinds.is_numpy_scalar(x) else x for x in given[:count]]
         starts = {label: x.item() for label, x in zip(self.labels, given[count:], strict=True)}
         added = (
             constant + sum(starts[label] * step for label, step in steps)
             for constant, steps in self._added
         )
-        return self._function(*arrays, *self._numbers, *added, **self._options)
+        program, numbers = functional(*self._stored), (*self._numbers, *added)
+        if all(map(_core.describe, arrays)):
+            results = program.run(arrays, numbers)
+        else:
+            conversion = Conversion(program.graph.name)
+            results = conversion.run(program, arrays, lambda x, _: program.run(x, numbers), None)
+        return results if len(results) > 1 else results[0]
 
 
-def apply(function: Function, args: Args, kwargs: Kwargs, out: Any) -> Any:
-    name = function.__name__
+def apply(name: str, resolve: Resolver, args: Args, kwargs: Kwargs, out: Any) -> Any:
     originals = {}
 
-    def stand_in(value: Any) -> Any:
+    def placeholder_for(value: Any) -> Any:
         if not _kinds.is_dask(value):
             return value
         if not isinstance(value, da.Array):
@@ -210,8 +217,7 @@ def apply(function: Function, args: Args, kwargs: Kwargs, out: Any) -> Any:
         originals[id(empty)] = value
         return empty
 
-    args, kwargs = mapped(stand_in, args, kwargs)
-    call = function._resolve_any(args, kwargs)
+    call = resolve(*mapped(placeholder_for, args, kwargs))
     program, arrays, numbers, *_ = call
     if out is not None or max(program.writes) >= 0:
         raise Error(f"{name}: a Dask array cannot be written in place; return the result")
@@ -235,8 +241,7 @@ def apply(function: Function, args: Args, kwargs: Kwargs, out: Any) -> Any:
     # Drawn now, so that each call differs, and a task that runs again gives what it gave before.
     missing = min(program.graph.seed_count, len(program.graph.vars) - len(numbers))
     numbers = (*numbers, *(_core.fresh_seed() for _ in range(missing)))
-    results = _results(program, numbers, arrays, axes)
-    return call.packed(tuple(results)) if program.returns_tuple else results[0]
+    return call.packed(as_returned(program, _results(program, numbers, arrays, axes)))
 
 
 def _one_block(array: Any) -> Any:

@@ -12,7 +12,8 @@ import torch
 from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch._dynamo.variables.base import AttributeMutationExisting, ValueMutationExisting
 
-from .._functions._function import LIVING, Args, Function, Kwargs
+from .. import _core
+from .._base._calls import LIVING, Args, Kwargs
 
 _PLAIN = (torch.Tensor, int, float, str, type(None), torch.dtype, torch.SymInt, torch.SymFloat)
 
@@ -37,7 +38,7 @@ def _must_be_whole() -> bool:
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
-def _as_outside(function: Function, args: Args, kwargs: Kwargs) -> Any:
+def _as_outside(function: _core.Dispatcher, args: Args, kwargs: Kwargs) -> Any:
     return function(*args, **kwargs)
 
 
@@ -47,12 +48,12 @@ def _is_plain(value: Any) -> bool:
     return isinstance(value, _PLAIN)
 
 
-def call(function: Function, args: Args, kwargs: Kwargs) -> Any:
-    state = function._state
+def call(function: _core.Dispatcher, state: Any, owns_out: bool, args: Args, kwargs: Kwargs) -> Any:
+    """`state` has a `version` of what the function reads. It is None if that is nothing."""
     are_plain = _is_plain((*args, *kwargs.values()))
     if are_plain and (state is None or (state.version and not _has_pending_changes())):
         return _as_one_node(id(function), args, kwargs)
-    has_own_call = "out" not in kwargs or function._owns_out
+    has_own_call = "out" not in kwargs or owns_out
     if hasattr(function, "__wrapped__") and has_own_call and _must_be_whole():
         return function.__wrapped__(*args, **kwargs)
     return _as_outside(function, args, kwargs)

@@ -9,17 +9,12 @@ import numpy as np
 
 from .. import _core
 from .._base._dtypes import is_float, numpy_dtype
+from .._base._programs import as_returned, backward_of, float_results
 from .._core import Error
-from .._functions._vjp import backward_of, float_results
 
-ARRAY = jax.Array
 _TARGET = "tiledag_run"
 jax.ffi.register_ffi_target(_TARGET, _core.xla_handler(False), platform="cpu")
 jax.ffi.register_ffi_target(_TARGET, _core.xla_handler(True), platform="CUDA")
-
-
-def stand_in(tracer: Any) -> Any:
-    return np.broadcast_to(np.empty((), tracer.dtype), tracer.shape)
 
 
 def run(program: _core.Program, arrays: Sequence[Any], numbers: Sequence[Any], out: Any) -> Any:
@@ -32,8 +27,7 @@ def run(program: _core.Program, arrays: Sequence[Any], numbers: Sequence[Any], o
         jax.numpy.asarray(x, _kept_by_jax(graph, *declared))
         for x, declared in zip(arrays, graph.inputs, strict=True)
     ]
-    results = _differentiable(program, tuple(numbers), *operands)
-    return results if program.returns_tuple else results[0]
+    return as_returned(program, _differentiable(program, tuple(numbers), *operands))
 
 
 def _kept_by_jax(graph: _core.Graph, name: str, dtype: str) -> Any:

@@ -11,48 +11,22 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import _disable_current_modes
 
 from .. import _core
-from .._arrays import _kinds
-from .._arrays._conversion import each_of
-from .._arrays._deferred import is_deferred
+from .._arrays._conversion import readable
+from .._arrays._kinds import is_deferred
+from .._arrays._torch import example_of
+from .._base._calls import each_of
 from .._base._dtypes import is_float, long_name
+from .._base._programs import as_returned, backward_of, functional, written_by
 from .._core import Error
-from .._functions._vjp import backward_of
 
-ARRAY = torch.Tensor
 Shape = tuple[int, ...]
-
-
-def example_of(size: Any) -> Any:
-    """What a symbol is in the call that is being traced. Reading that adds no guard."""
-    if not isinstance(size, torch.SymInt | torch.SymFloat):
-        return size
-    # One that depends on the data has none, and is taken to be neither 0 nor 1.
-    return size.node.pytype(2 if size.node.hint is None else size.node.hint)
-
-
-def stand_in(tensor: Any) -> Any:
-    if not torch.is_tensor(tensor):
-        return example_of(tensor)
-    shape = tuple(map(example_of, tensor.shape))
-    with _disable_current_modes(), torch._C._DisableFuncTorch():
-        return torch.empty_strided(
-            shape, [0] * len(shape), dtype=tensor.dtype, device=tensor.device
-        )
-
-
-@functools.lru_cache(1024)
-def _functional(text: str, axes: Shape, keepdim: bool) -> _core.Program:
-    """Each of the graph's outputs is a new result."""
-    graph = _core.Graph.parse(text)
-    return _core.Program(graph, range(len(graph.outputs)), True, axes=axes, keepdim=keepdim)
 
 
 @functools.lru_cache(1024)
 def _without_writes(program: _core.Program) -> _core.Program:
-    return _functional(program.graph.text(), program.axes, program.keepdim)
+    return functional(program.graph.text(), program.axes, program.keepdim)
 
 
 @functools.lru_cache(1024)
@@ -60,7 +34,7 @@ def _for_batches(
     program: _core.Program, shapes: tuple[Shape, ...], is_batched: tuple[bool, ...]
 ) -> _core.Program | None:
     graph = program.graph_for_batches(shapes, is_batched)
-    return None if graph is None else _functional(graph.text(), (), False)
+    return None if graph is None else functional(graph.text(), (), False)
 
 
 @functools.lru_cache(1024)
@@ -119,7 +93,7 @@ def _new_results(program: _core.Program, arrays: Sequence[Any], shapes: Sequence
 @functools.lru_cache(1024)
 def _parsed(call: str) -> tuple[_core.Program, list[Any]]:
     text, axes, keepdim, numbers = json.loads(call)
-    return _functional(text, tuple(axes), keepdim), numbers
+    return functional(text, tuple(axes), keepdim), numbers
 
 
 def _merged(numbers: Sequence[Any], held: Sequence[Any]) -> list[Any]:
@@ -241,7 +215,7 @@ def _apply(program: _core.Program, *operands: Any) -> Any:
 def _run_now(program: _core.Program, operands: Sequence[Any]) -> Any:
     count = len(program.graph.inputs)
     numbers = [x.item() if torch.is_tensor(x) else x for x in operands[count:]]
-    return program.run([_kinds.readable(x, program.graph.name) for x in operands[:count]], numbers)
+    return program.run([readable(x, program.graph.name) for x in operands[:count]], numbers)
 
 
 def _as_operand(number: Any) -> Any:
@@ -289,18 +263,16 @@ def run(program: _core.Program, arrays: Sequence[Any], numbers: Sequence[Any], o
                     "which is written in place; inside a compiler or a transform, pass its .clone()"
                 )
     # The backward pass needs the old contents of what is written.
-    is_tracked = any(x.requires_grad for x in tensors)
-    changed = {id(tensors[number]) for number in program.writes if number >= 0 and is_tracked}
+    destinations = written_by(program, tensors)
+    changed = set(map(id, destinations.values())) if any(x.requires_grad for x in tensors) else ()
     kept = [x.clone() if id(x) in changed else x for x in tensors]
     outputs = list(_apply(_without_writes(program), *kept, *map(_as_operand, numbers), *seeds))
 
-    destinations = {i: tensors[number] for i, number in enumerate(program.writes) if number >= 0}
     destinations |= dict(zip(program.results, each_of(out), strict=False))
     for i, destination in destinations.items():
         if destination is not None:
             outputs[i] = _written(graph.name, destination, outputs[i], i in program.hidden_writes)
-    results = tuple(outputs[i] for i in program.results)
-    return results if program.returns_tuple else results[0] if results else None
+    return as_returned(program, [outputs[i] for i in program.results])
 
 
 def _written(who: str, destination: Any, value: Any, is_hidden: bool) -> Any:

@@ -1,87 +1,41 @@
 """What operators, fused functions and loaded graphs share: every call that is not warm."""
 
 import os
-import weakref
-from collections.abc import Callable, Mapping, Sequence, Set
-from typing import Any, Literal, NamedTuple, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 from .. import _core
-from .._arrays import _deferred, _kinds
-from .._arrays._conversion import Conversion, Runner, each_of
+from .._arrays import _kinds
+from .._arrays._conversion import Conversion, Runner
+from .._base._calls import LIVING, Args, Kwargs, Request, Resolved, each_of, mapped, values_of
 from .._base._libraries import is_in_dynamo
 from .._base._paths import Path, checked_path
+from .._base._programs import as_returned
 from .._core import Error
 from .._report import Report
 from .._tracing import _trace
 from .._tracing._stand_in import is_stand_in, stand_ins_among
 
 Stage = Literal["graph", "plan", "llvm", "assembly", "cuda", "ptx", "sass"]
-Args = tuple[Any, ...]
-Kwargs = dict[str, Any]
-
-
-class Resolved(NamedTuple):
-    """A call that is ready to run."""
-
-    program: _core.Program
-    arrays: Sequence[Any]
-    numbers: Sequence[Any]
-    #: The numbers whose values the program was made for.
-    pinned: Sequence[int] = ()
-    #: While they hold, calls like this one may run the program. With None, none may.
-    guards: _core.Guards | None = None
-    #: If the call was traced: what gives the arrays and numbers that follow its own.
-    prelude: _core.Prelude | None = None
-    #: A value that the graph has as it was in this call, though it may change.
-    frozen: str = ""
-    #: The call's numbers from which the prelude computes others.
-    computed_from: Set[int | None] = frozenset()
-    #: Each tensor whose .data is to be set after the kernel, and to what.
-    rebound: Sequence[tuple[Any, Any]] = ()
-    #: What holds several results, such as a list or a named tuple.
-    container: type = tuple
-
-    def packed(self, results: Any) -> Any:
-        if self.container is tuple:
-            return results
-        return getattr(self.container, "_make", self.container)(results)
-
-
-class Request(NamedTuple):
-    """What a trace must know of a call, beside its arguments."""
-
-    #: By the identity of each array that has been converted: the class of the original.
-    classes: Mapping[int, type] = {}
-    #: Whether the graph is wanted for its gradient or for keeps, whatever mode autograd is in.
-    assumes_grad: bool = False
-    #: Whether the program is for a framework to run later, so that no seed may be drawn now.
-    is_deferred: bool = False
-
-    def class_of(self, array: object) -> type:
-        return self.classes.get(id(array), type(array))
-
-
-def values_of(args: Args, kwargs: Kwargs) -> Args:
-    return (*args, *kwargs.values())
-
-
-def mapped(change: Callable[[Any], Any], args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
-    return tuple(map(change, args)), {name: change(value) for name, value in kwargs.items()}
 
 
 def _with_symbols(call: Resolved, values: Args) -> list[Any]:
     """The call's numbers. A symbol stays dynamic if only the kernel has seen it."""
     numbers = list(call.numbers)
-    given = (x for x in values if _kinds.is_number(x) or _deferred.is_symbol(x))
+    given = (x for x in values if _kinds.is_number(x) or _kinds.is_symbol(x))
     for i, x in enumerate(given):
-        if _deferred.is_symbol(x):
+        if _kinds.is_symbol(x):
             is_seen = call.frozen or i in call.pinned or i in call.computed_from
             numbers[i] = type(numbers[i])(x) if is_seen else x
     return numbers
 
 
-#: By identity, which is how a graph of Dynamo's names one.
-LIVING: "weakref.WeakValueDictionary[int, Function]" = weakref.WeakValueDictionary()
+def _hand_over(program: _core.Program, arrays: list[Any], numbers: list[Any], out: Any) -> Any:
+    """To the framework of the first deferred array, which runs the program as one operator."""
+    if _kinds.is_jax_tracer(next(filter(_kinds.is_deferred, arrays))):
+        from .._frameworks._jax import run
+    else:
+        from .._frameworks._torch_operator import run
+    return run(program, arrays, numbers, out)
 
 
 class Function(_core.Dispatcher):
@@ -106,7 +60,7 @@ class Function(_core.Dispatcher):
         if is_in_dynamo():
             from .._frameworks import _dynamo
 
-            return _dynamo.call(self, args, kwargs)
+            return _dynamo.call(self, self._state, self._owns_out, args, kwargs)
         return _core.Dispatcher.__call__(self, *args, **kwargs)
 
     def _resolve(self, args: Args, kwargs: Kwargs, request: Request) -> Resolved:
@@ -145,7 +99,7 @@ class Function(_core.Dispatcher):
         if any(map(_kinds.is_dask, (*values, *each_of(out)))):
             from .._frameworks import _dask
 
-            return _dask.apply(self, args, kwargs, out)
+            return _dask.apply(self.__name__, self._resolve_any, args, kwargs, out)
         if not has_array:
             args, kwargs = self._with_scalars_as_arrays(args, kwargs)
 
@@ -153,7 +107,7 @@ class Function(_core.Dispatcher):
         originals = (*args, *(kwargs.get(name) for name in names))
         args, kwargs = mapped(conversion.readable, args, kwargs)
         given_out, out = out, conversion.writable(out)
-        has_symbol = conversion.has_deferred and any(map(_deferred.is_symbol, values))
+        has_symbol = conversion.has_deferred and any(map(_kinds.is_symbol, values))
         written = (*args, *(kwargs.get(name, out) for name in names)), originals, names
         call = None if has_symbol else self._recalled(written)
         if call is None:
@@ -167,14 +121,14 @@ class Function(_core.Dispatcher):
             prelude = call.prelude or _core.Prelude()
             _core.remember(keeper, *written, call.program, call.pinned, call.guards, prelude)
         arrays = [conversion.original(array) for array in call.arrays]
-        if any(map(_deferred.is_deferred, arrays)):
+        if any(map(_kinds.is_deferred, arrays)):
             numbers = _with_symbols(call, values)
-            return call.packed(_deferred.run(call.program, arrays, numbers, given_out))
+            return call.packed(_hand_over(call.program, arrays, numbers, given_out))
         results = conversion.run(call.program, call.arrays, self._runner(call, args, kwargs), out)
         for tensor, memory in call.rebound:
             tensor.data = memory
-            each = tuple(tensor if x is memory else x for x in each_of(results))
-            results = each if call.program.returns_tuple else each[0] if each else None
+            each = [tensor if x is memory else x for x in each_of(results)]
+            results = as_returned(call.program, each)
         return call.packed(results)
 
     def _recalled(self, written: tuple[Any, ...]) -> Resolved | None:

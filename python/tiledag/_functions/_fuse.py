@@ -17,19 +17,18 @@ from collections.abc import Callable, Iterator
 from typing import Any, Literal, overload
 
 from .. import _core, _pickles
-from .._arrays._conversion import each_of
-from .._arrays._kinds import derives_from, is_array, is_number
-from .._base._libraries import is_grad_enabled, is_in_dynamo
+from .._arrays._kinds import is_array, is_number
+from .._base._calls import Args, Kwargs, Request, Resolved, each_of, values_of
+from .._base._libraries import derives_from, is_grad_enabled, is_in_dynamo, is_users
 from .._core import Error
 from .._reach._bytecode import IS_BOOL
 from .._reach._guards import Reach
 from .._reach._lifted import lifted_calls_in
-from .._reach._purity import is_users
 from .._reach._shadow import Shadow
 from .._tracing import _trace
 from .._tracing._call_trace import CallTrace
 from . import _pickled_code
-from ._function import Args, Function, Kwargs, Request, Resolved, values_of
+from ._function import Function
 
 Math = Literal["exact", "fast"]
 

@@ -6,9 +6,10 @@ from typing import Any
 
 from .. import _core, _pickles
 from .._arrays import _kinds
+from .._base._calls import Args, Kwargs, Request, Resolved
 from .._base._paths import Path, checked_path
 from .._core import Error
-from ._function import Args, Function, Kwargs, Request, Resolved
+from ._function import Function
 
 _MOST_PROGRAMS = 64
 

@@ -8,13 +8,14 @@ from typing import Any
 from .. import _core
 from .._arrays import _kinds
 from .._arrays._conversion import Runner
+from .._base._calls import Args, Kwargs, Request, Resolved, values_of
 from .._base._libraries import Library, library_of
 from .._tracing import _rules, _trace
 from .._tracing._call_trace import CallTrace, warn_of_broadcast
 from .._tracing._rules import Screen
 from .._tracing._stand_in import is_stand_in
 from . import _spellings
-from ._function import Args, Function, Kwargs, Request, Resolved, values_of
+from ._function import Function
 
 
 class _Annotation(str):

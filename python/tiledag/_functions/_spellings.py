@@ -6,11 +6,11 @@ from typing import Any
 
 from .. import _core
 from .._arrays import _foreign, _kinds
-from .._arrays._deferred import is_deferred
+from .._arrays._kinds import is_deferred
 from .._arrays._tensor import asarray
+from .._base._calls import Args, Kwargs, values_of
 from .._core import Error
 from .._tracing._stand_in import is_stand_in
-from ._function import Args, Kwargs, values_of
 
 #: Their last positional parameter is `inplace`.
 TAKE_INPLACE = {"threshold", "relu", "relu6", "hardtanh", "leaky_relu", "elu", "selu", "celu",

@@ -1,4 +1,4 @@
-"""Backward programs, and vjp."""
+"""vjp: the backward pass of a function, as a function."""
 
 import inspect
 import itertools
@@ -7,37 +7,16 @@ from typing import Any
 
 from .. import _core, _pickles
 from .._arrays import _kinds
+from .._base._calls import Args, Kwargs, Request, Resolved
 from .._base._dtypes import is_float
+from .._base._programs import backward_of, float_results
 from .._core import Error
-from ._function import Args, Function, Kwargs, Request, Resolved
+from ._function import Function
 from ._fuse import Fused
 from ._load import Loaded
 
 # The keyword that says which items of a tuple of gradients were given. No parameter has its name.
 _GIVEN = "given gradients"
-_MOST_BACKWARD_PROGRAMS = 64
-
-
-def float_results(program: _core.Program) -> list[int]:
-    """Their places among the results."""
-    outputs = program.graph.outputs
-    return [place for place, number in enumerate(program.results) if is_float(outputs[number][1])]
-
-
-def backward_of(
-    program: _core.Program, results: Sequence[int], inputs: Sequence[int]
-) -> _core.Program:
-    """It takes some results' gradients, then all the arrays, and gives some inputs' gradients."""
-    key = tuple(results), tuple(inputs)
-    backward = program.backward.get(key)
-    if backward is None:
-        if len(program.backward) >= _MOST_BACKWARD_PROGRAMS:
-            program.backward.clear()
-        graph = program.graph.gradient([program.results[place] for place in results], inputs)
-        backward = program.backward[key] = _core.Program(
-            graph, range(len(inputs)), True, axes=program.axes, keepdim=program.keepdim
-        )
-    return backward
 
 
 def _needs_respelling(args: Args) -> bool:

@@ -23,10 +23,11 @@ from typing import Any, NamedTuple
 
 from .. import _core
 from .._arrays import _kinds
+from .._base._libraries import derives_from, is_library, package_of
 from .._core import Watch
 from ._bytecode import Chain, names_in
 from ._lifted import own_code_of
-from ._purity import MAKERS, is_library, is_pure, package_of, setting_of
+from ._purity import MAKERS, is_pure, setting_of
 
 # Past this many objects, checking them would cost about as much as tracing.
 _MOST_OBJECTS = 4000
@@ -277,12 +278,12 @@ class Reach:
             self._visit_class(value, is_constructed=True)
         elif cls in _PARTS:
             self._visit_parts(value)
-        elif _kinds.derives_from(cls, "numpy", "ufunc"):
+        elif derives_from(cls, "numpy", "ufunc"):
             if value.__name__.endswith("(vectorized)"):  # it calls a function that it hides
                 self._give_up(value.__name__)
         elif cls.__name__ == "_ArrayFunctionDispatcher":  # such as numpy.sum
             self._require_pure(value)
-        elif not any(_kinds.derives_from(cls, *name) for name in _UNCHANGING_ELSEWHERE):
+        elif not any(derives_from(cls, *name) for name in _UNCHANGING_ELSEWHERE):
             self._visit_instance(value)
 
     def _require_pure(self, thing: Any) -> bool:
@@ -484,7 +485,7 @@ class Reach:
         theirs = [
             b for b in type(value).__mro__ if is_written_in_python(b) and is_library(b.__module__)
         ]
-        is_module = _kinds.derives_from(type(value), "torch.nn", "Module")
+        is_module = derives_from(type(value), "torch.nn", "Module")
         if is_module:
             self._attributes.add("forward")
             for hooks in _MODULE_HOOKS:

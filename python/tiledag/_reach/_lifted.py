@@ -14,12 +14,13 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from .._arrays import _kinds
+from .._base._libraries import derives_from, is_library
 from .._tracing import _trace
 from .._tracing._call_trace import CallTrace
 from .._tracing._known import Known, KnownArray
 from .._tracing._stand_in import NUMPY_FUNCTIONS, TORCH_FUNCTIONS, is_stand_in, stand_ins_among
 from ._bytecode import with_calls_replaced
-from ._purity import MAKERS, is_library
+from ._purity import MAKERS
 
 
 def _on_known_values(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -90,7 +91,7 @@ def _lifted(function: Any) -> Callable[..., Any] | None:
     is_maths = type(function) is types.BuiltinFunctionType and function.__module__ == "math"
     if is_maths or any(function is each for each in (float, int, complex, min, max)):
         return functools.partial(_on_known_values, function)
-    if isinstance(function, type) and _kinds.derives_from(function, "numpy", "number"):
+    if isinstance(function, type) and derives_from(function, "numpy", "number"):
         form = functools.partial(NUMPY_FUNCTIONS["astype"], dtype=function, copy=False)
         return functools.partial(_as_array, function, form, False)
     for library, forms in (("numpy", NUMPY_FUNCTIONS), ("torch", TORCH_FUNCTIONS)):

@@ -15,10 +15,10 @@ from typing import Any
 
 from .. import _core
 from .._arrays import _kinds
+from .._base._libraries import is_library
 from .._tracing._known import KnownArray
 from ._bytecode import names_in
 from ._guards import FIXED, Argument, Place, Reach, is_written_in_python
-from ._purity import is_library
 from ._stores import ABSENT, Stores, put, state_of
 
 _STATELESS = (

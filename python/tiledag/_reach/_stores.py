@@ -12,11 +12,11 @@ import types
 from collections.abc import Iterable
 from typing import Any
 
+from .._base._libraries import is_library
 from .._tracing._known import tuple_like
 from .._tracing._stand_in import is_stand_in, stand_ins_among
 from ._bytecode import line_that_stores
 from ._guards import Reach, is_written_in_python, slots_of
-from ._purity import is_library
 
 ABSENT = object()
 _DEEPEST = 6

@@ -12,18 +12,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from .. import _core
-from .._arrays import _deferred, _kinds
+from .._arrays import _kinds
 from .._arrays._conversion import Conversion
-from .._base._dtypes import is_float
-from .._base._libraries import Library, dtype_for, is_grad_enabled, library_of
+from .._base._calls import Request, Resolved
+from .._base._dtypes import dtype_for, is_float
+from .._base._libraries import Library, derives_from, is_grad_enabled, is_users, library_of
 from .._core import Error
-from .._functions._function import Request, Resolved
-from .._reach import _purity
-from . import _rules
+from . import _effects, _rules
 from ._known import Known, KnownArray, Prelude, real_of, tuple_like
-from ._stand_in import NUMPY_METHODS, Form, is_array_operand, is_stand_in, stand_ins_among
-from ._trace import Trace, described
-from ._traced import Traced, View
+from ._stand_in import Form, is_array_operand, is_stand_in, stand_ins_among
+from ._trace import Trace, Traced, View, described
 
 # A kernel takes 256 Vars. Further computed numbers are compiled in.
 _MOST_NUMBERS = 240
@@ -67,14 +65,6 @@ def _is_contiguous(array: Any) -> bool:
 def _errors_that_numpy_raises() -> set[str]:
     modes = sys.modules["numpy"].geterr() if "numpy" in sys.modules else {}
     return {error for error, mode in modes.items() if mode == "raise"}
-
-
-def _is_numpys(function: Any, form: Form | None, name: str) -> bool:
-    """Whether it is a function of NumPy's, or a method of its arrays."""
-    if function is None:
-        return form is NUMPY_METHODS.get(name)
-    owner = getattr(function, "__objclass__", function)
-    return _purity.package_of(getattr(owner, "__module__", None)) == "numpy"
 
 
 class CallTrace(Trace):
@@ -154,7 +144,7 @@ class CallTrace(Trace):
             self.library = library_of(cls)
             plain = {Library.NUMPY: ("numpy", "ndarray"), Library.TORCH: ("torch", "Tensor")}
             module, base = plain.get(self.library, ("", ""))
-            is_plain = _kinds.derives_from(cls, module, base) and _is_mutable(cls)
+            is_plain = derives_from(cls, module, base) and _is_mutable(cls)
             self._array_class = getattr(sys.modules[module], base) if is_plain else cls
             self.device_type = "cuda" if _kinds.is_torch(array) and array.is_cuda else "cpu"
         traced = self.input(name, dtype, len(shape), cls)
@@ -313,7 +303,7 @@ class CallTrace(Trace):
                 raise self.refusal("a Dask array must be passed as an argument")
             name, readable = f"captured{len(self._captured)}", Conversion(self.name).readable(array)
             self._captured[id(array)] = self._add_input(
-                name, array, _deferred.class_of(array), readable
+                name, array, _kinds.class_of(array), readable
             )
             self._fingerprints[len(self._arrays) - 1] = _fingerprint(array)
             steps = self.prelude.steps
@@ -420,7 +410,7 @@ class CallTrace(Trace):
             result = traced._call_method(name, *args, **kwargs)
             return array if result is traced else result
 
-        return form if _purity.has_form(name) else None
+        return form if _effects.has_form(name) else None
 
     def call(
         self,
@@ -432,19 +422,19 @@ class CallTrace(Trace):
         is_pure: bool = False,
     ) -> Any:
         """Where all the stand-ins are known, the function itself is called."""
-        if _is_numpys(function, form, name):
-            args, kwargs = _purity.with_out_named(name, args, kwargs)
+        if _effects.is_numpys(function, form, name):
+            args, kwargs = _effects.with_out_named(name, args, kwargs)
         stand_ins = list(stand_ins_among((*args, *kwargs.values())))
         in_kernel = functools.partial(super().call, function, name, form, args, kwargs)
         once = functools.partial(self.prelude.evaluate_once, function, name, args, kwargs)
-        reads_contents = name not in _purity.DESCRIBE_ARRAYS and name not in _LEAVE_CONTENTS
+        reads_contents = name not in _effects.DESCRIBE_ARRAYS and name not in _LEAVE_CONTENTS
         if any(type(x) is Traced or (reads_contents and self.is_rebound(x)) for x in stand_ins):
             return in_kernel()
         if self.is_finished:
             return once()
         is_stale = reads_contents and any(map(self.was_written, stand_ins))
-        is_pure = is_pure or _purity.is_pure_on_arrays(name)
-        destinations = _purity.destinations_of(name, args, kwargs)
+        is_pure = is_pure or _effects.is_pure_on_arrays(name)
+        destinations = _effects.destinations_of(name, args, kwargs)
         if (is_stale and (form or destinations or not is_pure)) or name == "dropout":
             return in_kernel()
         if _errors_that_numpy_raises() != self._raised_errors:  # a warm call would not raise them
@@ -556,7 +546,7 @@ class CallTrace(Trace):
 def warn_of_broadcast(name: str, given: tuple[int, ...], target: tuple[int, ...]) -> None:
     if given != target:
         frames = traceback.walk_stack(sys._getframe())
-        depth = next((i for i, (frame, _) in enumerate(frames) if _purity.is_users(frame)), 0)
+        depth = next((i for i, (frame, _) in enumerate(frames) if is_users(frame)), 0)
         warnings.warn(
             f"{name}: the target's shape, {list(target)}, is not the input's, {list(given)}. They "
             "are broadcast, which is likely to give a wrong loss; give them one shape",

@@ -14,7 +14,7 @@ from typing import Any
 
 from .. import _core
 from .._arrays import _kinds
-from .._reach._purity import DESCRIBE_ARRAYS, MEASURE_ARRAYS
+from ._effects import DESCRIBE_ARRAYS, MEASURE_ARRAYS
 from ._stand_in import (
     MissingAttribute,
     StandIn,

@@ -216,7 +216,7 @@ nb::object dlpack_of(nb::pointer_and_handle<PythonTensor> self, std::optional<in
     if (copy == false) throw nb::buffer_error("a tensor reaches another device only by a copy");
     source = copied_to(source, device);
   } else if (copy == true) {
-    source = nb::cast<PythonTensor>(package_function("_arrays._tensor", "copy_of")(self.h));
+    source = nb::cast<PythonTensor>(package_function("_base._programs", "copy_of")(self.h));
   }
   const bool is_versioned = max_version && max_version->first >= DLPACK_MAJOR_VERSION;
   check_exportable(source.tensor, is_versioned);

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ... import _core
-from ..._tracing._traced import Traced
+from ..._tracing._trace import Traced
 from .._values import Along, Formula, Reduce, Refusal, Value, converted, widened
 
 #: Of an f32 or f64 and its axes.

@@ -15,7 +15,6 @@ import torch
 from ... import _core
 from ... import _operators as td
 from ..._functions._fuse import FusedByOwnRules
-from .._rules._table import aten
 from .._sizes import Shape, dense_strides
 from .._values import widened
 from ._runtime import empty_on_cpu
@@ -192,7 +191,7 @@ def attend(
     query: Any, key: Any, value: Any, is_causal: bool, mask: Any, scale: float | None
 ) -> Any:
     if not _takes(query, key, value, mask):
-        whole = aten._scaled_dot_product_flash_attention_for_cpu.default
+        whole = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default
         return whole(query, key, value, 0.0, is_causal, attn_mask=mask, scale=scale)
     attention = _Attention(query, key, is_causal, mask, scale)
     out = torch.empty_like(query)
@@ -212,7 +211,7 @@ def attend(
 def attend_backward(tensors: Sequence[Any], is_causal: bool, mask: Any, scale: float | None) -> Any:
     g, query, key, value, out, logsumexp = tensors
     if not _takes(query, key, value, g, out, logsumexp, mask):
-        whole = aten._scaled_dot_product_flash_attention_for_cpu_backward.default
+        whole = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward.default
         return whole(*tensors, 0.0, is_causal, attn_mask=mask, scale=scale)
     attention = _Attention(query, key, is_causal, mask, scale)
     gradients = [_new_by_position(tuple(x.shape), x.dtype) for x in (query, key, value)]

@@ -7,7 +7,7 @@ import torch
 from torch.autograd import forward_ad
 
 from ... import _core
-from ..._arrays import _kinds
+from ..._arrays._conversion import readable
 from ..._core import Error
 from ..._frameworks._autograd import refuse_tangent
 from ..._functions._operator import OPERATORS
@@ -58,7 +58,7 @@ def launch(program: _core.Program, inputs: Any, numbers: Any, outputs: Any) -> N
     except Error:
         # No guard tells autograd's zeros, which have no memory, from a plain tensor.
         copies = (x if _core.describe(x) else x.clone() for x in inputs)
-        plain = [_kinds.readable(x, "torch.compile") for x in copies]
+        plain = [readable(x, "torch.compile") for x in copies]
         program.run(plain, numbers, outputs, tracked=False)
 
 
