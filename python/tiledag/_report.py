@@ -3,7 +3,7 @@
 import html
 
 from . import _core
-from ._base._paths import Path, checked_path
+from ._base._calls import Path, checked_path
 
 
 class Report:

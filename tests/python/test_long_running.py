@@ -40,7 +40,7 @@ def test_the_programs_of_a_graph_are_bounded(tmp_path):
     for axis in range(100):
         with pytest.raises(td.Error):
             loaded(*[X] * 7, axes=axis)
-    assert len(loaded._programs) <= 64
+    assert 0 < loaded._program_for.cache_info().currsize <= 64
     program = loaded._program_for((), False)
     for inputs in itertools.chain(*(itertools.combinations(range(7), n) for n in (3, 4))):
         _programs.backward_of(program, [0], inputs)

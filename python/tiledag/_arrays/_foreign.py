@@ -57,10 +57,10 @@ def _jax_bytes(count: int, device: int) -> Any:
     jax = sys.modules["jax"]
     place = next(d for d in jax.local_devices(backend="cuda") if d.local_hardware_id == device)
     # JAX compiles for each size, so there are only sixteen to an octave.
-    step = 1 << max(count.bit_length() - 5, 8)
+    grain = 1 << max(count.bit_length() - 5, 8)
     # A call on concrete arrays may be made while JAX is tracing.
     with jax.ensure_compile_time_eval(), jax.default_device(place):
-        return jax.numpy.empty(-(-count // step) * step, "uint8")
+        return jax.numpy.empty(-(-count // grain) * grain, "uint8")
 
 
 _NEW_BYTES = {"cupy": _cupy_bytes, "jax": _jax_bytes}

@@ -74,6 +74,15 @@ def is_number(value: object) -> bool:
     return Kind.INTEGER <= _core.kind_of(value) < Kind.INDIRECT
 
 
+def is_plain_array(value: object) -> bool:
+    """Of a type that _core reads."""
+    return _core.kind_of(value) <= Kind.TENSOR
+
+
+def is_scalar(value: object) -> bool:
+    return is_number(value) or type(value) is bool or is_numpy_scalar(value)
+
+
 def is_numpy_scalar(value: object) -> bool:
     return derives_from(type(value), "numpy", "generic")
 

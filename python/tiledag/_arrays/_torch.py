@@ -94,3 +94,7 @@ def placeholder_for(tensor: Any) -> Any:
         return torch.empty_strided(
             shape, [0] * len(shape), dtype=tensor.dtype, device=tensor.device
         )
+
+
+def no_forward_mode(who: str) -> Error:
+    return Error(f"{who}: has no forward-mode derivative; use the backward mode")

@@ -1,13 +1,16 @@
 """A call of a function: its arguments as they were written, and the program that they come to."""
 
+import os
 import weakref
 from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 from .. import _core
+from .._core import Error
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
+Path = str | os.PathLike[str]
 
 #: Each Function by its identity, which is how a graph of Dynamo's names one.
 LIVING: "weakref.WeakValueDictionary[int, _core.Dispatcher]" = weakref.WeakValueDictionary()
@@ -66,3 +69,14 @@ def each_of(one_or_tuple: Any) -> tuple[Any, ...]:
     if one_or_tuple is None:
         return ()
     return one_or_tuple if isinstance(one_or_tuple, tuple) else (one_or_tuple,)
+
+
+def checked_path(path: Path) -> bytes:
+    """As _core takes it."""
+    try:
+        encoded = os.fsencode(path)
+    except (TypeError, UnicodeError) as error:
+        raise Error(f"{path!r} is no path: {error}") from None
+    if b"\0" in encoded:
+        raise Error(f"the path {path!r} holds a null character")
+    return encoded

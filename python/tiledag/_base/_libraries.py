@@ -39,6 +39,10 @@ def is_library(module: object) -> bool:
     return path is None or path.startswith(os.path.dirname(os.__file__))
 
 
+def is_in_library(function: types.FunctionType) -> bool:
+    return is_library(function.__globals__.get("__name__"))
+
+
 def is_users(frame: types.FrameType) -> bool:
     return not is_library(frame.f_globals.get("__name__"))
 

@@ -73,10 +73,8 @@ def _of_class(made: Any, cls: type | None = None) -> Traced:
 
 def filled_like(like: Any, value: Any, dtype: Any = None) -> Traced:
     trace, like = running(), array(like)
-    filled = trace.converted(value, _dtype_of(dtype) or like._dtype)
-    return _of_class(
-        trace.made(filled._value.broadcast_with(like._value).held_to_shape_of(like._value))
-    )
+    filled = _spread(trace.converted(value, _dtype_of(dtype) or like._dtype), like)
+    return _of_class(trace.made(filled._value.held_to_shape_of(like._value)))
 
 
 def of_one_shape(a: Any, b: Any) -> tuple[Traced, Traced]:
@@ -108,9 +106,7 @@ def _with_out(form: Form) -> Form:
         if out is None:
             return result
         (to,) = out if type(out) is tuple else (out,)
-        return running().assign(
-            to, Traced(running(), result._value.broadcast_with(array(to)._value))
-        )
+        return running().assign(to, _spread(result, to))
 
     return written
 
@@ -132,9 +128,8 @@ def _ufunc(*names: str) -> Callable[[Form], Form]:
             result = form(*(array(x) if is_array_operand(x) else x for x in inputs))
             if where is not True:
                 old = refuse("where= without out=") if out is None else out[0]
-                result = op.where(
-                    _truth(where), running().assign(copy_of(old), _spread(result, old)), old
-                )
+                mask = _truth(where)
+                result = op.where(mask, running().assign(copy_of(old), _spread(result, old)), old)
             return _with_out(lambda: result)(out=out)
 
         NUMPY_FUNCTIONS.update(dict.fromkeys(names, call))
@@ -398,9 +393,8 @@ def _dot(a: Any, b: Any) -> Any:
         return a * b
     if a.ndim == b.ndim == 1 and _kind_of(a * b) != "f":
         product = operator.mul(*of_one_shape(a, b))
-        return (
-            op.sum(product, dtype=product._dtype) if _kind_of(product) != "b" else op.any(product)
-        )
+        is_boolean = _kind_of(product) == "b"
+        return op.any(product) if is_boolean else op.sum(product, dtype=product._dtype)
     return refuse("np.dot with a right operand of more than two axes") if b.ndim > 2 else a @ b
 
 
@@ -527,9 +521,10 @@ def _expand_dims(a: Any, axis: Any) -> Any:
 @_function("copyto")
 def _copyto(dst: Any, src: Any, *, where: Any = True) -> None:
     kept = src if where is True else _where(where, src, dst)
-    running().assign(dst, _spread(kept, dst)) if is_array_operand(kept) else running().fill(
-        dst, kept
-    )
+    if is_array_operand(kept):
+        running().assign(dst, _spread(kept, dst))
+    else:
+        running().fill(dst, kept)
 
 
 def _fill(a: Any, value: Any) -> None:

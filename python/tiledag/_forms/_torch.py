@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from .._base._dtypes import DType, is_float
 from .._base._libraries import Library, derives_from
 from .._functions._operator import OPERATORS
-from .._tracing._rules import autocast_dtype, is_eligible
+from .._tracing._rules import autocast_dtype, is_eligible, is_empty
 from .._tracing._stand_in import (
     NUMPY_FUNCTIONS,
     TORCH_FUNCTIONS,
@@ -117,9 +117,8 @@ def _extreme(name: str, pairwise: Form) -> Form:
         if dim is None:
             return values
         x = array(input)
-        find = functools.partial(
-            OPERATORS[f"arg{name}"], op.cast(x, "u8") if x._dtype == "boolean" else x, dim
-        )
+        ordered = op.cast(x, "u8") if x._dtype == "boolean" else x
+        find = functools.partial(OPERATORS[f"arg{name}"], ordered, dim)
         if is_float(x._dtype.name) and x.ndim:  # the element that was found has all the gradient
             chosen = op.where(op.iota(x, dim) == find(True), x, 0)
             total = op.sum(chosen, dim, keepdim, dtype=x._dtype)
@@ -144,9 +143,8 @@ def _with_mean(name: str) -> Form:
     ) -> Any:
         if type(dim) is bool:
             dim, unbiased = None, dim
-        return OPERATORS[name](input, dim, unbiased, keepdim, **options), op.mean(
-            input, dim, keepdim
-        )
+        spread = OPERATORS[name](input, dim, unbiased, keepdim, **options)
+        return spread, op.mean(input, dim, keepdim)
 
     return form
 
@@ -170,7 +168,7 @@ def _vector_norm(
     (x,) = _autocast("norm", x) if dtype is None else (op.cast(x, dtype),)
     if not is_float(x._dtype.name):
         raise running().refusal(f"a norm is of floats, but this is {x._dtype}; cast it")
-    return vector_norm(x, ord, None if type(dim) in (tuple, list) and not dim else dim, keepdim)
+    return vector_norm(x, ord, None if is_empty(dim) else dim, keepdim)
 
 
 @_function("norm")
@@ -284,10 +282,7 @@ def _to(
     for given in args[:2]:
         if is_array_operand(given):
             dtype = array(given)._dtype
-        elif derives_from(type(given), "torch", "device") or str(given)[:3] in (
-            "cpu",
-            "cud",
-        ):
+        elif derives_from(type(given), "torch", "device") or str(given).startswith(("cpu", "cud")):
             device = given
         else:
             dtype = DType(given)

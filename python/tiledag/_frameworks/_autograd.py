@@ -10,6 +10,7 @@ import torch
 from .. import _core
 from .._arrays import _kinds
 from .._arrays._conversion import readable
+from .._arrays._torch import no_forward_mode
 from .._base._calls import each_of
 from .._base._programs import as_returned, backward_of, copy_of, written_by
 from .._core import Error
@@ -85,7 +86,7 @@ def refuse_tangent(value: object, who: str) -> None:
     mode = torch.autograd.forward_ad
     is_possible = mode._current_level >= 0 and isinstance(value, torch.Tensor)
     if is_possible and mode.unpack_dual(value).tangent is not None:
-        raise Error(f"{who}: has no forward-mode derivative; use the backward mode")
+        raise no_forward_mode(who)
 
 
 class Tiledag(torch.autograd.Function):  # type: ignore[misc]

@@ -45,10 +45,10 @@ class _Placed(NamedTuple):
 
 
 class _Number(NamedTuple):
-    """A Var's value: a constant, plus the block's start along each of some labels times a step."""
+    """A Var's value: a constant, plus the block's start along some labels, each times a stride."""
 
     constant: int
-    steps: tuple[tuple[int, int], ...] = ()
+    strides: tuple[tuple[int, int], ...] = ()
 
 
 class _Axes:
@@ -71,9 +71,8 @@ class _Axes:
                 if draws:
                     self._place(node, False, values[-1], -1)
             elif primitive == "domain":
-                values.append(
-                    self._follow("a value that fills all inputs' shape", inputs, 0, shape)
-                )
+                what = "a value that fills all inputs' shape"
+                values.append(self._follow(what, inputs, 0, shape))
             elif primitive != "input":
                 values.append(self._follow(primitive, operands, immediate, shape))
                 if primitive in ("extent", "iota"):
@@ -149,14 +148,14 @@ class _Axes:
         """For each node that a cut would mislead: what sets it right, and its last cut axis."""
         changes = {}
         for node, is_extent, along in self._placed:
-            steps, count = {}, 1
+            strides, count = {}, 1
             for axis, (label, extent) in reversed(along.items()):
                 if self._root(label) in cut:
-                    steps[axis] = self._root(label), count
+                    strides[axis] = self._root(label), count
                 count *= extent
-            if steps:
-                number = _Number(count) if is_extent else _Number(0, tuple(steps.values()))
-                changes[node] = number, max(steps)
+            if strides:
+                number = _Number(count) if is_extent else _Number(0, tuple(strides.values()))
+                changes[node] = number, max(strides)
         return changes
 
     def _join(self, operand: Labels, result: Labels) -> None:
@@ -176,7 +175,7 @@ class _Block:
         self._stored: tuple[str, Shape, bool]
         self._added = list(dict.fromkeys(number for number, _ in changes.values()))
         #: After its blocks, the task takes their start along each of these.
-        self.labels = sorted({label for number in self._added for label, _ in number.steps})
+        self.labels = sorted({label for number in self._added for label, _ in number.strides})
         # The graph as it was written may take shapes from inputs, which blocks would mislead.
         if cut:
             by_var = {node: (self._added.index(x), axis) for node, (x, axis) in changes.items()}
@@ -190,8 +189,8 @@ class _Block:
         arrays = [x[...] if _kinds.is_numpy_scalar(x) else x for x in given[:count]]
         starts = {label: x.item() for label, x in zip(self.labels, given[count:], strict=True)}
         added = (
-            constant + sum(starts[label] * step for label, step in steps)
-            for constant, steps in self._added
+            constant + sum(starts[label] * stride for label, stride in strides)
+            for constant, strides in self._added
         )
         program, numbers = functional(*self._stored), (*self._numbers, *added)
         if all(map(_core.describe, arrays)):
@@ -226,17 +225,13 @@ def apply(name: str, resolve: Resolver, args: Args, kwargs: Kwargs, out: Any) ->
 
     axes = _Axes(program, [tuple(array.shape) for array in arrays])
     arrays = [originals[id(x)] if id(x) in originals else _one_block(x) for x in arrays]
-    for (input_name, _), array, labels in zip(
-        program.graph.inputs, arrays, axes.inputs, strict=True
-    ):
+    for (input, _), array, labels in zip(program.graph.inputs, arrays, axes.inputs, strict=True):
         for axis, label in enumerate(labels):
-            if array.numblocks[axis] > 1 and label in axes.needed_whole:
+            if array.numblocks[axis] > 1 and (why := axes.needed_whole.get(label)):
+                other = ", or reduce the result with Dask" if why == "a reduction" else ""
                 raise Error(
-                    f"{name}: axis {axis} of {input_name} is cut into {array.numblocks[axis]} "
-                    f"blocks, but {axes.needed_whole[label]} needs it whole; use "
-                    f".rechunk({{{axis}: -1}})"
-                    + ", or reduce the result with Dask"
-                    * (axes.needed_whole[label] == "a reduction")
+                    f"{name}: axis {axis} of {input} is cut into {array.numblocks[axis]} blocks, "
+                    f"but {why} needs it whole; use .rechunk({{{axis}: -1}}){other}"
                 )
     # Drawn now, so that each call differs, and a task that runs again gives what it gave before.
     missing = min(program.graph.seed_count, len(program.graph.vars) - len(numbers))
@@ -262,11 +257,8 @@ def _results(program: _core.Program, numbers: Args, arrays: list[Any], axes: _Ax
     ]
     if len(metas) == 1 and set(cut) <= set(axes.outputs[0]):
         new_axes = {x: axes.extents[x] for x in axes.outputs[0] if x not in chunks}
-        return [
-            da.blockwise(
-                block, axes.outputs[0], *pairs, meta=metas[0], new_axes=new_axes, **options
-            )
-        ]
+        options |= {"meta": metas[0], "new_axes": new_axes}
+        return [da.blockwise(block, axes.outputs[0], *pairs, **options)]
 
     # A block's task gives all its results, and each array picks its own.
     joint = da.blockwise(block, cut, *pairs, meta=np.empty((0,) * len(cut), object), **options)

@@ -15,7 +15,7 @@ import torch
 from .. import _core
 from .._arrays._conversion import readable
 from .._arrays._kinds import is_deferred
-from .._arrays._torch import example_of
+from .._arrays._torch import example_of, no_forward_mode
 from .._base._calls import each_of
 from .._base._dtypes import is_float, long_name
 from .._base._programs import as_returned, backward_of, functional, written_by
@@ -57,11 +57,10 @@ def _symbolic_output_shapes(program: _core.Program, shapes: Sequence[Any]) -> li
             for shape in shapes
         )
         try:
+            pairs = zip(results, outputs, _output_shapes(program, grown), strict=True)
             changes = [
                 (result, axis, old, new)
-                for result, *pair in zip(
-                    results, outputs, _output_shapes(program, grown), strict=True
-                )
+                for result, *pair in pairs
                 for axis, (old, new) in enumerate(zip(*pair, strict=True))
                 if old != new
             ]
@@ -174,9 +173,7 @@ class _Transformable(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> Any:
-        raise Error(
-            f"{ctx.program.graph.name}: has no forward-mode derivative; use the backward mode"
-        )
+        raise no_forward_mode(ctx.program.graph.name)
 
     @staticmethod
     def vmap(info: Any, dims: Sequence[int | None], program: _core.Program, *operands: Any) -> Any:
@@ -246,8 +243,8 @@ def _unwrapped(tensor: Any) -> Any:
 def _span_of(tensor: Any) -> tuple[Any, Any]:
     """In bytes of its storage."""
     start, size = tensor.storage_offset(), tensor.element_size()
-    steps = zip(tensor.shape, tensor.stride(), strict=True)
-    return start * size, (start + 1 + sum((n - 1) * stride for n, stride in steps)) * size
+    axes = zip(tensor.shape, tensor.stride(), strict=True)
+    return start * size, (start + 1 + sum((n - 1) * stride for n, stride in axes)) * size
 
 
 def run(program: _core.Program, arrays: Sequence[Any], numbers: Sequence[Any], out: Any) -> Any:

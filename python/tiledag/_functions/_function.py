@@ -6,14 +6,24 @@ from typing import Any, Literal, Self, get_args
 from .. import _core
 from .._arrays import _kinds
 from .._arrays._conversion import Conversion, Runner
-from .._base._calls import LIVING, Args, Kwargs, Request, Resolved, each_of, mapped, values_of
+from .._base._calls import (
+    LIVING,
+    Args,
+    Kwargs,
+    Path,
+    Request,
+    Resolved,
+    checked_path,
+    each_of,
+    mapped,
+    values_of,
+)
 from .._base._libraries import is_in_dynamo
-from .._base._paths import Path, checked_path
 from .._base._programs import as_returned
 from .._core import Error
 from .._report import Report
 from .._tracing import _trace
-from .._tracing._stand_in import is_stand_in, stand_ins_among
+from .._tracing._stand_in import holds_stand_in
 
 Stage = Literal["graph", "plan", "llvm", "assembly", "cuda", "ptx", "sass"]
 
@@ -92,9 +102,7 @@ class Function(_core.Dispatcher):
         out = None if self._owns_out else kwargs.pop("out", None)
         values = values_of(args, kwargs)
         has_array = any(map(_kinds.is_array, values))
-        if any(map(is_stand_in, stand_ins_among(given))) or (
-            not has_array and _trace.current() is not None
-        ):
+        if holds_stand_in(given) or (not has_array and _trace.current() is not None):
             return self._join(args, kwargs, out)
         if any(map(_kinds.is_dask, (*values, *each_of(out)))):
             from .._frameworks import _dask

@@ -27,7 +27,6 @@ from .._reach._lifted import lifted_calls_in
 from .._reach._shadow import Shadow
 from .._tracing import _trace
 from .._tracing._call_trace import CallTrace
-from . import _pickled_code
 from ._function import Function
 
 Math = Literal["exact", "fast"]
@@ -106,11 +105,8 @@ class Fused(Function):
     def _parameter_names(self, count: int) -> list[str]:
         function = self.__wrapped__
         code = getattr(function, "__code__", None)
-        names = (
-            code.co_varnames[isinstance(function, types.MethodType) : code.co_argcount]
-            if code
-            else ()
-        )
+        first = isinstance(function, types.MethodType)
+        names = code.co_varnames[first : code.co_argcount] if code else ()
         return [names[i] if i < len(names) else f"arg{i}" for i in range(count)]
 
     def _resolve(self, args: Args, kwargs: Kwargs, request: Request) -> Resolved:
@@ -181,10 +177,9 @@ class Fused(Function):
             )
 
     def _join(self, args: Args, kwargs: Kwargs, out: Any) -> Any:
-        trace = _trace.current()
-        function = (
-            trace.copy_of(self.__wrapped__) if isinstance(trace, CallTrace) else self.__wrapped__
-        )
+        trace, function = _trace.current(), self.__wrapped__
+        if isinstance(trace, CallTrace):
+            function = trace.copy_of(function)
         results = function(*args, **kwargs)
         if out is None or trace is None:
             return results
@@ -207,14 +202,14 @@ class Fused(Function):
         found: Any = sys.modules.get(self.__module__)
         for part in self.__qualname__.split("."):
             found = getattr(found, part, None)
-        is_recursive = _pickled_code.is_being_dumped(self.__wrapped__)
+        is_recursive = _pickles.is_being_dumped(self.__wrapped__)
         if found is self and (self.__module__ != "__main__" or is_recursive):
             return str(self.__qualname__)
         if is_recursive:
             raise pickle.PicklingError(
                 f"{self!r} refers to itself, or to an object that holds it; define it in a module"
             )
-        return _pickles.reduced("fused", *_pickled_code.dump(self.__wrapped__), self._math)
+        return _pickles.reduced("fused", *_pickles.dump_function(self.__wrapped__), self._math)
 
 
 class FusedByOwnRules(Fused):
@@ -298,7 +293,7 @@ def _with_users_line(name: str, function: Any) -> Iterator[None]:
 
 
 def _restore(pickled: bytes, python: str | None, math: Math) -> Fused:
-    return Fused(_pickled_code.load(pickled, python), math)
+    return Fused(_pickles.load_function(pickled, python), math)
 
 
 _pickles.RESTORERS["fused"] = _restore

@@ -1,13 +1,12 @@
 """Graphs from .tdg files."""
 
-import functools
 import operator
+from functools import lru_cache, partial
 from typing import Any
 
 from .. import _core, _pickles
 from .._arrays import _kinds
-from .._base._calls import Args, Kwargs, Request, Resolved
-from .._base._paths import Path, checked_path
+from .._base._calls import Args, Kwargs, Path, Request, Resolved, checked_path
 from .._core import Error
 from ._function import Function
 
@@ -20,7 +19,7 @@ class Loaded(Function):
 
     def __init__(self, graph: _core.Graph) -> None:
         self._graph = graph
-        self._programs: dict[tuple[tuple[int, ...], bool], _core.Program] = {}
+        self._program_for = lru_cache(_MOST_PROGRAMS)(partial(_program_of, graph))
         self.__name__ = graph.name
 
     def __repr__(self) -> str:
@@ -67,19 +66,13 @@ class Loaded(Function):
             return Resolved(program, arrays, numbers)
         return Resolved(program, arrays, numbers, (), _core.Guards())
 
-    def _program_for(self, axes: tuple[int, ...], keepdim: bool) -> _core.Program:
-        program = self._programs.get((axes, keepdim))
-        if program is None:
-            if len(self._programs) >= _MOST_PROGRAMS:
-                self._programs.clear()
-            results = range(len(self._graph.outputs))
-            program = self._programs[axes, keepdim] = _core.Program(
-                self._graph, results, len(results) > 1, axes=axes, keepdim=keepdim
-            )
-        return program
+
+def _program_of(graph: _core.Graph, axes: tuple[int, ...], keepdim: bool) -> _core.Program:
+    results = range(len(graph.outputs))
+    return _core.Program(graph, results, len(results) > 1, axes=axes, keepdim=keepdim)
 
 
-@functools.lru_cache(maxsize=64)  # a worker gets the same graph with each task
+@lru_cache(maxsize=64)  # a worker may get the same graph with each task
 def _restore(text: str) -> Loaded:
     return Loaded(_core.Graph.parse(text))
 

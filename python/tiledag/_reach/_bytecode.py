@@ -16,13 +16,8 @@ Chain = tuple[str, ...]
 IS_BOOL = "is True"
 
 _LOADS_ATTRIBUTE = {"LOAD_ATTR", "LOAD_METHOD"}
-_NAMES_ATTRIBUTE = {
-    *_LOADS_ATTRIBUTE,
-    "LOAD_SUPER_ATTR",
-    "IMPORT_FROM",
-    "STORE_ATTR",
-    "DELETE_ATTR",
-}
+_STORES_ATTRIBUTE = {"STORE_ATTR", "DELETE_ATTR"}
+_NAMES_ATTRIBUTE = {*_LOADS_ATTRIBUTE, *_STORES_ATTRIBUTE, "LOAD_SUPER_ATTR", "IMPORT_FROM"}
 _LOADS_GLOBAL = ("LOAD_GLOBAL", "LOAD_NAME")
 _LOADS_LOCAL = ("LOAD_DEREF", "LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_FAST_BORROW")
 # Python puts a NULL beside what it calls.
@@ -68,7 +63,7 @@ def names_in(code: types.CodeType) -> Names:
     instructions = _instructions_of(code)
     for i, instruction in enumerate(instructions):
         is_free = instruction.opname == "STORE_DEREF" and instruction.argval in code.co_freevars
-        if is_free or instruction.opname in ("STORE_ATTR", "DELETE_ATTR"):
+        if is_free or instruction.opname in _STORES_ATTRIBUTE:
             elsewhere.add(instruction.argval)
         if instruction.opname in ("STORE_GLOBAL", "DELETE_GLOBAL"):
             stored.add(instruction.argval)
@@ -91,6 +86,10 @@ def names_in(code: types.CodeType) -> Names:
     names = Names(*(frozenset().union(*column) for column in zip(own, *inner, strict=True)))
     shares_local = not names.identified.isdisjoint(code.co_cellvars)
     return names._replace(identified=names.identified | {""}) if shares_local else names
+
+
+def cells_of(function: types.FunctionType) -> dict[str, types.CellType]:
+    return dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
 
 
 def line_that_stores(codes: list[types.CodeType], name: str) -> tuple[str, int] | None:
@@ -183,7 +182,7 @@ def with_calls_replaced(
         return code.replace(co_code=bytes(instructions), co_consts=tuple(constants))
 
     cells = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+    for name, cell in cells_of(function).items():
         with contextlib.suppress(ValueError):  # an empty cell
             cells[name] = cell.cell_contents
     return replaced(function.__code__, cells)

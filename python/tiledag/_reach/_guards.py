@@ -18,16 +18,18 @@ import itertools
 import operator
 import sys
 import types
-from collections.abc import Callable, Iterable, Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from typing import Any, NamedTuple
 
 from .. import _core
 from .._arrays import _kinds
-from .._base._libraries import derives_from, is_library, package_of
+from .._base._libraries import derives_from, is_in_library, is_library, package_of
 from .._core import Watch
-from ._bytecode import Chain, names_in
+from ._bytecode import Chain, cells_of, names_in
 from ._lifted import own_code_of
+from ._objects import is_programs_own, is_written_in_python, members_of, slots_of
 from ._purity import MAKERS, is_pure, setting_of
+from ._torch_modules import MEMBERS, reads_of
 
 # Past this many objects, checking them would cost about as much as tracing.
 _MOST_OBJECTS = 4000
@@ -72,11 +74,7 @@ _PARTS: dict[type, tuple[str, ...]] = {
     functools.partial: ("func", "args", "keywords"),
     slice: ("start", "stop", "step"),
 }
-_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 
-# What calling a torch.nn.Module reads, and where its attributes lie.
-_MODULE_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
-_MODULE_MEMBERS = ("_parameters", "_buffers", "_modules")
 
 #: The holder of an object that must stay itself, such as a dict's key.
 FIXED = object()
@@ -101,34 +99,9 @@ class _TooMany(Exception):
     pass
 
 
-def is_written_in_python(cls: Any) -> bool:
-    return cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE and _has_no_c_method(cls)
-
-
-@functools.lru_cache(maxsize=256)
-def _has_no_c_method(cls: Any) -> bool:
-    in_c = types.BuiltinFunctionType, types.WrapperDescriptorType, types.MethodDescriptorType
-    methods = (member for _, member in _members_of(cls) if type(member) in in_c)
-    return not any(cls is getattr(x, "__objclass__", getattr(x, "__self__", None)) for x in methods)
-
-
-def slots_of(cls: type) -> list[str]:
-    members = itertools.chain.from_iterable(map(_members_of, cls.__mro__))
-    return [k for k, x in members if type(x) is types.MemberDescriptorType and k[:2] != "__"]
-
-
-def _members_of(cls: type) -> Iterable[tuple[str, Any]]:
-    """Of a copy, since another thread may add one."""
-    return vars(cls).copy().items()
-
-
-def _is_plain_array(value: object) -> bool:
-    return _core.kind_of(value) <= _kinds.Kind.TENSOR
-
-
 def _suffix_for(key: object) -> str:
     if type(key) is str and key.isidentifier():
-        return "" if key in _MODULE_MEMBERS else f".{key}"
+        return "" if key in MEMBERS else f".{key}"
     return f"[{key}]" if type(key) in (int, str) else "[...]"
 
 
@@ -203,7 +176,7 @@ class Reach:
         """Whether it may ask if two arrays are one object."""
         places = itertools.chain.from_iterable(self.places.values())
         names = {self.names.get(id(x.owner)) if x.key == "cell_contents" else x.key for x in places}
-        members = itertools.chain.from_iterable(map(_members_of, self.classes))
+        members = itertools.chain.from_iterable(map(members_of, self.classes))
         properties = {name for name, member in members if type(member) is property}
         return not self._identified.isdisjoint({"", *names, *properties})
 
@@ -229,7 +202,7 @@ class Reach:
     def _follow(self, value: Any, holder: Any, name: str = "", place: Place | None = None) -> None:
         """The guard of its place has been added."""
         self._note(value, holder, name)
-        if not _is_plain_array(value):
+        if not _kinds.is_plain_array(value):
             self._pending.append(value)
         elif place is None:
             self.holders[id(value)].append(FIXED)
@@ -264,7 +237,7 @@ class Reach:
             self._strings.add(str(value))
         if issubclass(cls, (str, *_UNCHANGING)) or _kinds.is_number(value):
             # A program's own subclass has methods and attributes too.
-            if is_written_in_python(cls) and not is_library(cls.__module__):
+            if is_programs_own(cls):
                 self._visit_instance(value)
         elif cls is types.FunctionType:
             self._visit_function(value)
@@ -290,9 +263,7 @@ class Reach:
         if (setting := setting_of(thing)) and setting not in self.settings:
             self.settings.append(setting)
         name = getattr(thing, "__name__", "")
-        self.may_draw |= name in ("dropout", "Tensor") or (
-            setting is not None and name in MAKERS["torch"]
-        )
+        self.may_draw |= name in ("dropout", "Tensor") or bool(setting and name in MAKERS["torch"])
         if not (is_known := is_pure(thing)):
             self._give_up(f"{getattr(thing, '__module__', None)}.{name}".removeprefix("None."))
         return is_known
@@ -303,7 +274,7 @@ class Reach:
             self._require_pure(function)
         else:
             self._follow(owner, FIXED)
-            if _is_plain_array(owner):
+            if _kinds.is_plain_array(owner):
                 self._give_up(f"an array's {function.__name__}")
 
     def _visit_ours(self, function: Any) -> None:
@@ -330,7 +301,7 @@ class Reach:
             self._follow(getattr(value, part), value, self.names.get(id(value), ""))
 
     def _visit_function(self, function: types.FunctionType) -> None:
-        is_theirs = is_library(function.__globals__.get("__name__"))
+        is_theirs = is_in_library(function)
         if is_theirs and not self._require_pure(function):
             return
         if is_theirs and not function.__closure__:
@@ -339,18 +310,15 @@ class Reach:
         self.guards.add(Watch.FUNCTION, function)
         if function.__closure__:
             self._watched_whole += (function, *function.__closure__)
-        for name, cell in zip(
-            function.__code__.co_freevars, function.__closure__ or (), strict=True
-        ):
+        for name, cell in cells_of(function).items():
             self.guards.add(Watch.CELL, cell)
             self._note(cell, function, name)
+            place = Place(getattr, cell, "cell_contents")
             with contextlib.suppress(ValueError):  # an empty cell
                 if name == "__class__":  # for super()
                     self._visit_class(cell.cell_contents)
                 else:
-                    self._follow(
-                        cell.cell_contents, cell, name, Place(getattr, cell, "cell_contents")
-                    )
+                    self._follow(cell.cell_contents, cell, name, place)
         if is_theirs:
             return
         self._follow(function.__defaults__, function, "defaults")
@@ -428,7 +396,7 @@ class Reach:
         for base in cls.__bases__:
             self._visit_class(base, is_constructed=is_constructed)
         self._visit_class(type(cls), is_constructed=True)
-        for name, member in _members_of(cls):
+        for name, member in members_of(cls):
             is_special = name.startswith("__") and name not in _CALLED_BY
             is_called = is_special or (is_constructed and name in _CONSTRUCTORS)
             if is_called and (callable(member) or isinstance(member, staticmethod | classmethod)):
@@ -482,32 +450,24 @@ class Reach:
         attributes = object.__getattribute__(value, "__dict__")
         self.guards.add(Watch.ATTRIBUTE, value, "__dict__")
         self._note(attributes, value, name)
-        theirs = [
-            b for b in type(value).__mro__ if is_written_in_python(b) and is_library(b.__module__)
-        ]
-        is_module = derives_from(type(value), "torch.nn", "Module")
-        if is_module:
-            self._attributes.add("forward")
-            for hooks in _MODULE_HOOKS:
-                self._watch_item(
-                    vars(sys.modules["torch.nn.modules.module"]), f"_global{hooks}", FIXED
-                )
-        if len(theirs) > is_module:  # their methods are not searched, and may read any attribute
-            self._pending.append(attributes)
+        bases, reads = type(value).__mro__, reads_of(type(value))
+        self._attributes |= reads.methods
+        for owner, each in reads.globals:
+            self._watch_item(owner, each, FIXED)
+        if sum(is_written_in_python(x) and is_library(x.__module__) for x in bases) > reads.classes:
+            self._pending.append(attributes)  # a library's methods may read any of them
             return
         self._watched_whole.append(attributes)
-        listers = _module_listers() if is_module else frozenset()
-        is_shown = isinstance(value, types.SimpleNamespace)
+        is_shown, listers = isinstance(value, types.SimpleNamespace), reads.listers
         self._namespaces.append(_Namespace(attributes, attributes, False, True, is_shown, listers))
-        if is_module:
-            for each in (*_MODULE_HOOKS, "_compiled_call_impl"):
-                self._watch_item(attributes, each, attributes)
-            for each in _MODULE_MEMBERS:
-                members = attributes[each]
-                self._watch_item(attributes, each, attributes, follows=False)
-                self._note(members, attributes, name)
-                self._watched_whole.append(members)
-                self._namespaces.append(_Namespace(members, members, False, True, False, listers))
+        for each in reads.attributes:
+            self._watch_item(attributes, each, attributes)
+        for each in reads.members:
+            members = attributes[each]
+            self._watch_item(attributes, each, attributes, follows=False)
+            self._note(members, attributes, name)
+            self._watched_whole.append(members)
+            self._namespaces.append(_Namespace(members, members, False, True, False, listers))
 
     def _follow_names(self, namespace: _Namespace) -> None:
         owner = namespace.owner
@@ -535,7 +495,7 @@ class Reach:
     def _watch_hiding(self, namespace: _Namespace) -> None:
         for holder in self.holders.get(id(namespace.owner), ()):
             for base in type(holder).__mro__ if holder is not FIXED else ():
-                if is_written_in_python(base) and not is_library(base.__module__):
+                if is_programs_own(base):
                     for name in self._attributes & vars(base).keys():
                         self._watch_item(namespace.owner, name, namespace.holder)
 
@@ -551,11 +511,3 @@ class Reach:
             prefix = holder.__name__ if isinstance(holder, type) else prefix
             place = Place(getattr if isinstance(owner, type) else operator.getitem, owner, name)
             self._follow(value, holder, f"{prefix}.{name}".lstrip("."), place)
-
-
-@functools.cache
-def _module_listers() -> frozenset[str]:
-    """The methods of torch.nn.Module, such as `parameters`, but for those of a tensor too."""
-    torch = sys.modules["torch"]
-    public = {name for name, x in vars(torch.nn.Module).items() if callable(x) and name[0] != "_"}
-    return frozenset(public - {"forward", *dir(torch.Tensor)})

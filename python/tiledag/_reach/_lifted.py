@@ -14,11 +14,17 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from .._arrays import _kinds
-from .._base._libraries import derives_from, is_library
+from .._base._libraries import derives_from, is_in_library
 from .._tracing import _trace
 from .._tracing._call_trace import CallTrace
 from .._tracing._known import Known, KnownArray
-from .._tracing._stand_in import NUMPY_FUNCTIONS, TORCH_FUNCTIONS, is_stand_in, stand_ins_among
+from .._tracing._stand_in import (
+    NUMPY_FUNCTIONS,
+    TORCH_FUNCTIONS,
+    holds_stand_in,
+    is_stand_in,
+    stand_ins_among,
+)
 from ._bytecode import with_calls_replaced
 from ._purity import MAKERS
 
@@ -70,7 +76,7 @@ def _as_array(function: Any, form: Any, is_maker: bool, /, *args: Any, **kwargs:
     """The arrays that a pure function makes are known values, so that it can write to them. Another
     may hand them to code that needs real ones."""
     trace = _trace.current()
-    has_stand_in = any(True for _ in stand_ins_among((*args, *kwargs.values())))
+    has_stand_in = holds_stand_in(*args, *kwargs.values())
     if isinstance(trace, CallTrace) and ((is_maker and trace.is_pure) or has_stand_in):
         return trace.call(function, function.__name__, form, args, kwargs, is_pure=True)
     return function(*args, **kwargs)
@@ -117,9 +123,7 @@ def lifted_calls_in(objects: Iterable[Any]) -> Iterator[None]:
     try:
         with _lock:
             for function in objects:
-                if type(function) is not types.FunctionType:
-                    continue
-                if is_library(function.__globals__.get("__name__")):
+                if type(function) is not types.FunctionType or is_in_library(function):
                     continue
                 own, count = _lent.get(function, (function.__code__, 0))
                 code = function.__code__ if count else with_calls_replaced(function, _lifted)

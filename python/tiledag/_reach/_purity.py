@@ -1,7 +1,7 @@
 """What is known to depend on its arguments alone, and to change nothing.
 
 Only a trace that can reach nothing else is remembered. A library's function that has a traced form
-is pure; the lists here add those that have none.
+is pure; the lists here and in _effects add those that have none.
 """
 
 # ruff: noqa: SIM905

@@ -15,11 +15,12 @@ from typing import Any
 
 from .. import _core
 from .._arrays import _kinds
-from .._base._libraries import is_library
+from .._base._libraries import is_in_library
 from .._tracing._known import KnownArray
 from ._bytecode import names_in
-from ._guards import FIXED, Argument, Place, Reach, is_written_in_python
-from ._stores import ABSENT, Stores, put, state_of
+from ._guards import FIXED, Argument, Place, Reach
+from ._objects import ABSENT, is_written_in_python, put, state_of
+from ._stores import Stores
 
 _STATELESS = (
     types.FunctionType,
@@ -50,7 +51,8 @@ def _module_like(real: types.ModuleType) -> types.ModuleType:
 
 def _is_instance(value: object) -> bool:
     cls = type(value)
-    return cls is types.SimpleNamespace or all(map(is_written_in_python, cls.__mro__[:-1]))
+    is_plain = cls is types.SimpleNamespace or all(map(is_written_in_python, cls.__mro__[:-1]))
+    return is_plain and not issubclass(cls, _STATELESS)
 
 
 def _can_be_copied(value: Any) -> bool:
@@ -111,11 +113,7 @@ class Shadow:
         """A class cannot be copied, but its instance can have a method or an array of its own."""
         members = {}
         for key, value in self._reach.objects.items():
-            if (
-                type(value).__dictoffset__
-                and _is_instance(value)
-                and not isinstance(value, _STATELESS)
-            ):
+            if type(value).__dictoffset__ and _is_instance(value):
                 found = collections.ChainMap(*(dict(vars(base)) for base in type(value).__mro__))
                 members[key] = {
                     name: x
@@ -144,12 +142,11 @@ class Shadow:
         wanted = [self._reach.objects[key] for key in self._wanted]
         empty = []
         for value in filter(_is_instance, wanted):
-            if not isinstance(value, _STATELESS):
-                base = type(value) if type(value) is types.SimpleNamespace else object
-                empty.append((value, self._add(value, base.__new__(type(value)))))
-                if type(value).__dictoffset__:
-                    real, made = (object.__getattribute__(x, "__dict__") for x in empty[-1])
-                    empty.append((real, self._add(real, made)))
+            base = type(value) if type(value) is types.SimpleNamespace else object
+            empty.append((value, self._add(value, base.__new__(type(value)))))
+            if type(value).__dictoffset__:
+                real, made = (object.__getattribute__(x, "__dict__") for x in empty[-1])
+                empty.append((real, self._add(real, made)))
         for value in wanted:
             if type(value) in (dict, list, types.CellType) and id(value) not in self._copies:
                 made = list(value) if type(value) is list else type(value)()
@@ -160,10 +157,8 @@ class Shadow:
         for key, members in self._own_members.items():
             instance = self._copies[key]
             for name, member in members.items():
-                is_method = type(member) is types.FunctionType
-                vars(instance)[name] = (
-                    self.of(member).__get__(instance) if is_method else self.of(member)
-                )
+                own, is_method = self.of(member), type(member) is types.FunctionType
+                vars(instance)[name] = own.__get__(instance) if is_method else own
         self._mutables += [(made, real, state_of(made)) for real, made in empty]
 
     def _add(self, real: Any, made: Any) -> Any:
@@ -205,14 +200,12 @@ class Shadow:
                 made[name] = self.of(real[name])
 
     def _function_like(self, real: types.FunctionType) -> Any:
-        is_theirs = is_library(real.__globals__.get("__name__"))
+        is_theirs = is_in_library(real)
         names = real.__globals__ if is_theirs else _Globals(real.__globals__)
         cells = real.__closure__ and tuple(map(self.of, real.__closure__))
         made = self._add(real, types.FunctionType(real.__code__, names, real.__name__, None, cells))
-        made.__defaults__, made.__kwdefaults__ = (
-            self.of(real.__defaults__),
-            self.of(real.__kwdefaults__),
-        )
+        made.__defaults__ = self.of(real.__defaults__)
+        made.__kwdefaults__ = self.of(real.__kwdefaults__)
         made.__dict__, made.__qualname__ = vars(real), real.__qualname__
         if is_theirs:
             return made
@@ -225,7 +218,7 @@ class Shadow:
     def _stand_in_for(self, array: Any) -> KnownArray:
         name = self._reach.names.get(id(array)) or "captured"
         places = self._reach.places[id(array)]
-        fetch = functools.partial(_fetch, self._trace.prelude.steps, places)
+        fetch = functools.partial(_fetch, self._trace.prelude.record, places)
         known = KnownArray(self._trace, array, name, fetch)
         if len(places) > 1:  # `self.last = self.w` changes nothing now
             self._trace.prelude.place_of(known)
@@ -245,20 +238,20 @@ def _closure(start: Iterable[int], neighbours: Callable[[int], Iterable[int]]) -
     return found
 
 
-def _fetch(steps: _core.Prelude, places: list[Place]) -> int:
+def _fetch(record: _core.Prelude, places: list[Place]) -> int:
     """An array that lay in several places must still be one array."""
-    first, *others = (_step_to(steps, place)[0] for place in places)
+    first, *others = (_way_to(record, place)[0] for place in places)
     for other in others:
-        steps.pin(steps.call(operator.is_, [first, other], (), True), True)
+        record.pin(record.call(operator.is_, [first, other], (), True), True)
     return first
 
 
-def _step_to(steps: _core.Prelude, place: Any) -> tuple[int, Any]:
+def _way_to(record: _core.Prelude, place: Any) -> tuple[int, Any]:
     """Its place in the prelude, and what is there now."""
     if type(place) is Argument:
-        return steps.constant(place.number), place.value
+        return record.constant(place.number), place.value
     if type(place) is not Place:
-        return steps.watched(place), place
-    at, owner = _step_to(steps, place.owner)
+        return record.watched(place), place
+    at, owner = _way_to(record, place.owner)
     value = place.get(owner, place.key)
-    return steps.call(place.get, [at, steps.kept(place.key)], (), value), value
+    return record.call(place.get, [at, record.kept(place.key)], (), value), value

@@ -12,46 +12,22 @@ import types
 from collections.abc import Iterable
 from typing import Any
 
-from .._base._libraries import is_library
+from .._base._libraries import is_in_library
 from .._tracing._known import tuple_like
-from .._tracing._stand_in import is_stand_in, stand_ins_among
+from .._tracing._stand_in import holds_stand_in, is_stand_in
 from ._bytecode import line_that_stores
-from ._guards import Reach, is_written_in_python, slots_of
+from ._guards import Reach
+from ._objects import ABSENT, is_programs_own, put, slots_of, state_of
 
-ABSENT = object()
 _DEEPEST = 6
 # Of a longer collection, the items before these are looked at, but not into.
 _MOST_SEARCHED = 1000
 _LEAVES = {int, float, str, bool, bytes, type(None)}
 
 
-def state_of(holder: Any) -> dict[Any, Any]:
-    """What a mutable object holds, beside an instance's __dict__."""
-    cls = type(holder)
-    if issubclass(cls, dict):
-        return dict.copy(holder) if cls is dict else dict(list(dict.items(holder)))
-    if cls is list:
-        return dict(enumerate(holder))
-    if issubclass(cls, type):
-        return dict(vars(holder).copy())
-    state = {}
-    for name in ["cell_contents"] if cls is types.CellType else slots_of(cls):
-        with contextlib.suppress(AttributeError, ValueError):
-            state[name] = object.__getattribute__(holder, name)
-    return state
-
-
-def put(holder: Any, key: Any, value: Any) -> None:
-    base = type if isinstance(holder, type) else object
-    if isinstance(holder, dict | list):
-        holder.__delitem__(key) if value is ABSENT else holder.__setitem__(key, value)
-    else:
-        base.__delattr__(holder, key) if value is ABSENT else base.__setattr__(holder, key, value)
-
-
 def _has_named_places(value: Any) -> bool:
     if issubclass(type(value), type):
-        return is_written_in_python(value) and not is_library(value.__module__)
+        return is_programs_own(value)
     return type(value) in (dict, types.CellType)
 
 
@@ -101,7 +77,7 @@ class Stores:
     def line(self) -> tuple[str, int] | None:
         """That of the refused store."""
         functions = (x for x in self._reach.objects.values() if type(x) is types.FunctionType)
-        codes = [x.__code__ for x in functions if not is_library(x.__globals__.get("__name__"))]
+        codes = [x.__code__ for x in functions if not is_in_library(x)]
         return line_that_stores(codes, self.refused.partition("[")[0].rpartition(".")[2])
 
     def _name_of(self, holder: Any, key: object = None) -> str:
@@ -157,7 +133,7 @@ class Stores:
         elif cls is functools._lru_cache_wrapper:  # whose entries cannot be changed
             parts = gc.get_referents(holder)
             parts += gc.get_referents(*(part for part in parts if type(part) is dict))
-            if any(True for _ in stand_ins_among(parts)):
+            if holds_stand_in(parts):
                 holder.cache_clear()
         elif cls is types.FunctionType:
             for cell in holder.__closure__ or ():

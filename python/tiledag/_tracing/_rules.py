@@ -51,13 +51,7 @@ _REDUCE = set("sum prod mean amax amin any all var std logsumexp".split())
 
 # What autocast runs in its own narrow dtype, and in f32, from aten/src/ATen/autocast_mode.h.
 _LOWERED = _PRODUCTS | {"prelu"}
-_LOSSES = {
-    "mse_loss",
-    "binary_cross_entropy_with_logits",
-    "l1_loss",
-    "smooth_l1_loss",
-    "huber_loss",
-}
+_LOSSES = set("mse_loss binary_cross_entropy_with_logits l1_loss smooth_l1_loss huber_loss".split())
 _RAISED = {
     "cpu": {*_LOSSES, "prod"},
     "cuda": _LOSSES.union(
@@ -116,9 +110,7 @@ class Call:
 
     @staticmethod
     def _is_number(value: Any) -> bool:
-        if is_stand_in(value):
-            return bool(value._is_number)
-        return _kinds.is_number(value) or type(value) is bool or _kinds.is_numpy_scalar(value)
+        return bool(value._is_number) if is_stand_in(value) else _kinds.is_scalar(value)
 
     def _dtypes(self) -> list[str]:
         return [self._trace.traced(self.arguments[key])._dtype.name for key in self._arrays]
@@ -151,7 +143,8 @@ class Call:
         self._take_huge_integers_as_floats()
         if not self._arrays and not is_array_operand(self.arguments.get("condition")):
             # Arithmetic on numbers alone is in 64 bits. By themselves, NumPy's scalars are arrays.
-            self._arrays = [k for k in self._numbers if _is_typed(real_of(self.arguments[k]))]
+            numbers = {key: real_of(self.arguments[key]) for key in self._numbers}
+            self._arrays = [key for key, x in numbers.items() if _kinds.is_numpy_scalar(x)]
             self._numbers = [key for key in self._numbers if key not in self._arrays]
             self.arguments |= {key: self._trace.array(self.arguments[key]) for key in self._arrays}
             if not self._arrays:
@@ -174,13 +167,13 @@ class Call:
     def _follow_numpy(self) -> None:
         self._reduce_no_axes()
         numpy, dtypes, numbers = sys.modules["numpy"], self._dtypes(), self._examples()
-        typed = [DType(x.dtype).name for x in numbers if _is_typed(x)]
+        typed = [DType(x.dtype).name for x in numbers if _kinds.is_numpy_scalar(x)]
         if self._kind is None or self.arguments.get("dtype") is not None:
             self._follow_numpys_reductions(dtypes)
             return
         if not _NUMPY_LACKS.isdisjoint(dtypes + typed):
             return
-        weak = [_as_builtin(x) for x in numbers if not _is_typed(x)]
+        weak = [_as_builtin(x) for x in numbers if not _kinds.is_numpy_scalar(x)]
         strong = [numpy_dtype(dtype) for dtype in dtypes + typed]
         common = numpy.result_type(*strong, *weak)
         if self._kind is _COMPARE and all(numpy.result_type(x).kind != "f" for x in strong + weak):
@@ -237,10 +230,6 @@ class Call:
             dtype = DType(self._trace.prelude.setting(sys.modules["torch"].get_default_dtype))
             if dtype != "f32":
                 self._convert_operands(dtype.name)
-
-
-def _is_typed(number: object) -> bool:
-    return _kinds.is_numpy_scalar(number)
 
 
 def _is_truth(number: Any) -> bool:

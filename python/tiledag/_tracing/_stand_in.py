@@ -1,7 +1,7 @@
 """What a fused function gets in place of an array or a number, while it is traced.
 
 A stand-in hands each operation to its trace, with the operation's traced form from the tables
-below. _numpy_forms and _torch_forms fill those.
+below. The modules of _forms fill those.
 """
 
 import builtins
@@ -70,6 +70,11 @@ class StandIn:
             )
         return cls if _is_testing_type(caller) else type(self)
 
+    @property
+    def _is_param(self) -> bool:
+        """How isinstance tells torch.nn.Parameter."""
+        return any(cls.__name__ == "Parameter" for cls in self._class.__mro__)
+
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
         name = ufunc.__name__
         if getattr(sys.modules["numpy"], name, None) is not ufunc:
@@ -131,6 +136,10 @@ def stand_ins_among(values: Iterable[Any]) -> Iterator[Any]:
             yield from stand_ins_among(value)
         elif cls is slice:
             yield from stand_ins_among((value.start, value.stop, value.step))
+
+
+def holds_stand_in(*values: Any) -> bool:
+    return next(stand_ins_among(values), None) is not None
 
 
 def numpy_name_of(function: Any) -> str:

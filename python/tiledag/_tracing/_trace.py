@@ -8,7 +8,7 @@ has the operators' own rules, whatever any library's settings are:
         program = trace.finish(td.gelu(x) * trace.number("scale", 1.0))
     y = program.run([array], [0.5], tracked=False)
 
-_call_trace adds what a user's function needs.
+_inputs and _call_trace add what a user's function needs.
 """
 
 import functools
@@ -151,8 +151,6 @@ class Traced(StandIn):
         return self._trace.assign(self, result) if self._trace.is_mutable(self) else result
 
     def __getattr__(self, name: str) -> Any:
-        if name == "_is_param":  # how isinstance tells torch.nn.Parameter
-            return any(cls.__name__ == "Parameter" for cls in self._class.__mro__)
         if name.startswith("_"):
             raise AttributeError(f"a Traced has no attribute '{name}'")
         if name == "real" or (name == "T" and self.ndim < 2):
@@ -519,10 +517,3 @@ class Trace:
         self.is_finished = True
         graph = self._builder.finish(values, names)
         return shared_program(graph, places, returns_tuple, writes, hidden)
-
-
-def described(array: Any) -> tuple[str, tuple[int, ...]]:
-    """The dtype and shape of an array that _core can read."""
-    description = _core.describe(array)
-    assert description is not None
-    return description

@@ -6,7 +6,7 @@ compiled = torch.compile(model, backend="tiledag", options={"report": report})
 
 from .. import _pickles
 from ._compile import backend
-from ._report import GraphReport, Report
+from ._options import GraphReport, Report
 
 __all__ = ["GraphReport", "Report", "backend"]
 _pickles.publish(globals())

@@ -12,8 +12,7 @@ from ._fuser._kernel import UnfitOperators
 from ._fuser._regions import cut_into_regions
 from ._layouts import choose_layouts, takes_channels_last
 from ._lowering import lower, name_of
-from ._options import Options
-from ._report import GraphReport
+from ._options import GraphReport, Options
 from ._rules._hand_written import Attention
 from ._running import _replay
 from ._saving import partition

@@ -52,19 +52,19 @@ def quotient(a: Size, b: Size) -> Size | None:
 def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Shape:
     """`order` lists the dimensions from the outermost."""
     strides = [1] * len(shape)
-    step = 1
+    stride = 1
     for dim in reversed(order or range(len(shape))):
-        strides[dim] = step
-        step *= shape[dim]
+        strides[dim] = stride
+        stride *= shape[dim]
     return tuple(strides)
 
 
 def dense_order(shape: Shape, strides: Shape) -> tuple[int, ...] | None:
     """The order for which dense_strides gives these, if there is one."""
     example = dict.fromkeys(symbols_of(shape + strides), 64)
-    extents, steps = (tuple(sympy.S(x).subs(example) for x in xs) for xs in (shape, strides))
-    order = tuple(sorted(range(len(shape)), key=lambda dim: (-steps[dim], extents[dim] == 1)))
-    return order if lie_alike(extents, steps, dense_strides(extents, order)) else None
+    extents, apart = (tuple(sympy.S(x).subs(example) for x in xs) for xs in (shape, strides))
+    order = tuple(sorted(range(len(shape)), key=lambda dim: (-apart[dim], extents[dim] == 1)))
+    return order if lie_alike(extents, apart, dense_strides(extents, order)) else None
 
 
 def lie_alike(shape: Sequence[int], first: Sequence[int], second: Sequence[int]) -> bool:

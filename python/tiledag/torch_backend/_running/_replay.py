@@ -64,7 +64,7 @@ def _recorded(run: Run, kind: str, module: Any, gpu: int, static: Sequence[int])
     return entry
 
 
-def _ending_step(run: Run, gpu: int) -> Run:
+def _as_backward(run: Run, gpu: int) -> Run:
     """A recorded forward pass holds its memory until the trees are told of its backward pass."""
     from torch._inductor import cudagraph_trees
 
@@ -96,7 +96,7 @@ class Replayer:
         if self._forward_gpu is None:
             return run
         if _gpu_of(module) != self._forward_gpu or not _can_record(module):
-            return _ending_step(run, self._forward_gpu)
+            return _as_backward(run, self._forward_gpu)
         from torch._inductor.utils import count_tangents
 
         # Despite its name, it counts the saved tensors, which lie in the forward recording.
