@@ -93,6 +93,20 @@ def test_results_gradients_and_strides(monkeypatch, sizes, dtype, options):
         assert_close(ours.double(), truth, rtol=0, atol=error)
 
 
+def test_a_repeated_call_traces_nothing(monkeypatch):
+    def attend_both_ways():
+        out, logsumexp = _attention.attend(query, key, value, True, mask, None)
+        _attention.attend_backward((g, query, key, value, out, logsumexp), True, mask, None)
+
+    query, key, value, g = operands(8, 4, 256, 256)
+    mask = band(256, 20).float().log()
+    attend_both_ways()
+    monkeypatch.setattr(_attention.FusedFormula, "_resolve", lambda f, *_: pytest.fail(repr(f)))
+    launches = td.stats()["launches"]
+    attend_both_ways()
+    assert td.stats()["launches"] >= launches + 32
+
+
 def test_keys_that_a_block_cannot_see_are_not_read():
     query, key, value, _ = operands(8, 8, 256, 256)
     out, _ = _attention.attend(query, key, value, False, band(256, 20).float().log(), None)

@@ -212,12 +212,15 @@ class Fused(Function):
         return _pickles.reduced("fused", *_pickles.dump_function(self.__wrapped__), self._math)
 
 
-class FusedByOwnRules(Fused):
-    """Its arrays count as td.Tensors, so PyTorch's default dtype and autocast change nothing."""
+class FusedFormula(Fused):
+    """For one of the package's own functions, which reads nothing that can change, and so needs no
+    guards. Its arrays count as td.Tensors: PyTorch's default dtype and autocast change nothing."""
 
     def _resolve(self, args: Args, kwargs: Kwargs, request: Request) -> Resolved:
-        classes = {id(x): _core.Tensor for x in values_of(args, kwargs)}
-        return super()._resolve(args, kwargs, request._replace(classes=classes))
+        classes = dict.fromkeys(map(id, args), _core.Tensor)
+        with CallTrace(self.__name__, request._replace(classes=classes)) as trace:
+            given = trace.stand_ins_for(self._parameter_names(len(args)), args)
+            return trace.resolved(self.__wrapped__(*given), _core.Guards())
 
 
 def _has_parameter_out(function: Callable[..., Any]) -> bool:

@@ -14,7 +14,7 @@ import torch
 
 from ... import _core
 from ... import _operators as td
-from ..._functions._fuse import FusedByOwnRules
+from ..._functions._fuse import FusedFormula
 from .._sizes import Shape, dense_strides
 from .._values import widened
 from ._runtime import empty_on_cpu
@@ -49,10 +49,10 @@ def _masked_product(query: Any, key: Any, scale: Any, mask: Any, rows: Any, keys
     return scores if mask is None else scores + mask
 
 
-_scores = FusedByOwnRules(_masked_product)
+_scores = FusedFormula(_masked_product)
 
 
-@FusedByOwnRules
+@FusedFormula
 def _weights(scores: Any) -> tuple[Any, Any, Any]:
     """A row that sees no key gets weights of 0, and a logsumexp of 0."""
     peak = td.amax(scores, -1, True)
@@ -63,42 +63,42 @@ def _weights(scores: Any) -> tuple[Any, Any, Any]:
     return weights, total, peak + td.log(total)
 
 
-@FusedByOwnRules
+@FusedFormula
 def _weighted_mean(weights: Any, value: Any, total: Any) -> Any:
     return td.cast(_product(weights, value) / total, value.dtype)
 
 
-@FusedByOwnRules
+@FusedFormula
 def _probabilities(logsumexp: Any, *operands: Any) -> Any:
     return td.exp(_masked_product(*operands) - logsumexp)
 
 
-@FusedByOwnRules
+@FusedFormula
 def _row_products(a: Any, b: Any, dtype: Any) -> Any:
     return td.sum(td.cast(a, dtype) * td.cast(b, dtype), -1, True)
 
 
-@FusedByOwnRules
+@FusedFormula
 def _score_gradients(g: Any, value: Any, mean: Any, probabilities: Any, scale: Any) -> Any:
     return (_product(g, value) - mean) * probabilities * scale
 
 
-@FusedByOwnRules
+@FusedFormula
 def _rounded_product(x: Any, y: Any) -> Any:
     return td.cast(_product(x, y), y.dtype)
 
 
-@FusedByOwnRules
+@FusedFormula
 def _added_product(total: Any, x: Any, y: Any) -> Any:
     return total + _product(x, y)
 
 
-@FusedByOwnRules
+@FusedFormula
 def _sum_of_sharing_heads(x: Any, dtype: Any) -> Any:
     return td.cast(td.sum(x, 2), dtype)
 
 
-@FusedByOwnRules
+@FusedFormula
 def _seen_spans(mask: Any, keys: Any, count: int) -> tuple[Any, Any]:
     is_seen = mask != -math.inf
     return (
