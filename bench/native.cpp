@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
-#include <tiledag/ops/threshold_grad_v2_d.h>
+#include <tiledag/ops/library/threshold_grad_v2_d.h>
 
 #include "roofline.h"
 

@@ -1,7 +1,7 @@
 # Lists the library's operators, so that adding one touches no other file. Static initialisers
 # cannot do this: a linker drops them from an archive.
 
-# The type of the C++ function for a schema, which ops/signature.h describes.
+# The type of the C++ function for a schema, which ops/framework/signature.h describes.
 function(tiledag_function_type schema variable)
   string(REGEX MATCH "^\\((.*)\\) -> (.*)$" schema "${schema}")
   set(parameters "${CMAKE_MATCH_1}")
@@ -37,7 +37,7 @@ function(tiledag_generate_operators folder sources_variable)
   set(names "")
   foreach(source IN LISTS sources)
     file(READ ${root}/${source} text)
-    if(NOT text MATCHES "#include <tiledag/ops/define.h>|\nTILEDAG_OPERATOR")
+    if(NOT text MATCHES "#include <tiledag/ops/framework/define.h>|\nTILEDAG_OPERATOR")
       continue()
     endif()
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${root}/${source})
@@ -67,7 +67,7 @@ function(tiledag_generate_operators folder sources_variable)
   file(CONFIGURE OUTPUT ${folder}/tiledag/ops/library.h @ONLY CONTENT "@banner@
 #pragma once
 
-#include <tiledag/ops/function.h>
+#include <tiledag/ops/framework/function.h>
 
 namespace tiledag::detail {
 
@@ -80,7 +80,7 @@ namespace tiledag::ops {
 }  // namespace tiledag::ops
 ")
   file(CONFIGURE OUTPUT ${folder}/operators.cpp @ONLY CONTENT "@banner@
-#include <tiledag/ops/registry.h>
+#include <tiledag/ops/framework/registry.h>
 
 namespace tiledag::detail {
 

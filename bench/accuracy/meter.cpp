@@ -5,7 +5,7 @@
 #include <cfloat>
 #include <cmath>
 
-#include <tiledag/dag/builder.h>
+#include <tiledag/dag/ir/builder.h>
 
 namespace tiledag::accuracy {
 namespace {

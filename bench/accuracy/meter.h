@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include <tiledag/dag/primitive.h>
+#include <tiledag/dag/ir/primitive.h>
 #include <tiledag/runtime/kernel.h>
 
 namespace tiledag::accuracy {

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-#include <tiledag/dag/primitive.h>
+#include <tiledag/dag/ir/primitive.h>
 
 namespace tiledag::accuracy {
 

@@ -21,8 +21,8 @@ endif()
 configure_file(build_config.h.in ${TILEDAG_GENERATED_DIR}/tiledag/build_config.h @ONLY)
 configure_file(version.h.in ${TILEDAG_GENERATED_DIR}/tiledag/version.h @ONLY)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS dag/*.cpp tiling/*.cpp codegen/*.cpp runtime/*.cpp ops/*.cpp
-                                            export/*.cpp report/*.cpp verify/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS base/*.cpp dag/*.cpp tiling/*.cpp codegen/*.cpp runtime/*.cpp
+                                            nodes/*.cpp ops/*.cpp export/*.cpp report/*.cpp verify/*.cpp)
 tiledag_filter_sources(sources)
 tiledag_generate_operators(${TILEDAG_GENERATED_DIR} operator_sources)
 tiledag_generate_nodes(${TILEDAG_GENERATED_DIR} node_sources)
@@ -33,7 +33,7 @@ target_sources(tiledag PRIVATE ${sources} ${operator_sources} ${node_sources})
 target_link_options(tiledag PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
                                     LINKER:--as-needed LINKER:--gc-sections LINKER:--build-id
                                     LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
-# For runtime/static_objects.cpp.
+# For runtime/process/static_objects.cpp.
 foreach(function atexit guard_acquire guard_release guard_abort)
   target_link_options(tiledag PRIVATE LINKER:--wrap=__cxa_${function})
 endforeach()

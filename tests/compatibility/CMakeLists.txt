@@ -16,7 +16,7 @@ foreach(program IN LISTS programs)
   tiledag_register_test(${release} ${release}_test)
 endforeach()
 
-# tests/cli has looked for this Python, and said if there is none.
+# tests/integration/cli has looked for this Python, and said if there is none.
 if(TILEDAG_CLI AND TILEDAG_TEST_PYTHON)
   tiledag_register_test(compatibility_files ${TILEDAG_TEST_PYTHON} -B -m pytest -q -rs -p no:cacheprovider
                         ${CMAKE_CURRENT_SOURCE_DIR} --build ${PROJECT_BINARY_DIR})

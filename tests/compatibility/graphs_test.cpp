@@ -4,9 +4,9 @@
 
 #include <set>
 
-#include <tiledag/dag/gradient.h>
-#include <tiledag/dag/graph_syntax.h>
-#include <tiledag/dag/node.h>
+#include <tiledag/dag/gradients/gradient.h>
+#include <tiledag/dag/ir/node.h>
+#include <tiledag/dag/text/graph_syntax.h>
 
 #include "releases.h"
 #include "support/devices.h"

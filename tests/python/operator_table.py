@@ -17,12 +17,12 @@ DTYPE_GROUPS = {
 
 
 def operators_by_source():
-    """The names that each file or folder of ops/ defines, in its order."""
-    folder = ROOT / "src/tiledag/ops"
+    """The names that each file of the library defines, in its order."""
+    folder = ROOT / "src/tiledag/ops/library"
     sources = {}
-    for path in sorted(folder.rglob("*.cpp")):
+    for path in sorted(folder.glob("*.cpp")):
         if names := re.findall(r"^TILEDAG_OPERATOR\(\s*(\w+)", path.read_text(), re.MULTILINE):
-            sources.setdefault(path.relative_to(folder).parts[0], []).extend(names)
+            sources[path.name] = names
     return sources
 
 
@@ -45,7 +45,7 @@ def row(name):
 def current_page():
     text = PAGE.read_text().split(MARK)[0] + MARK
     for source, names in operators_by_source().items():
-        text += f"\n### [{source.removesuffix('.cpp')}](../src/tiledag/ops/{source})\n\n"
+        text += f"\n### [{source.removesuffix('.cpp')}](../src/tiledag/ops/library/{source})\n\n"
         text += "| operator | what it gives | dtypes |\n|---|---|---|\n" + "".join(map(row, names))
     return text
 

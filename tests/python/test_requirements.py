@@ -17,7 +17,7 @@ def imported_by(script):
 
 
 def test_each_package_that_a_script_imports_is_pinned():
-    folders = ["bench", "examples", "python", "scripts", "tests"]
+    folders = ["bench", "examples", "python", "scripts", "tests", "tools"]
     scripts = [script for folder in folders for script in (ROOT / folder).rglob("*.py")]
     own = {name for script in scripts for name in (script.stem, script.parent.name)}
     pinned = re.findall(r"^(\w+)==", (ROOT / "scripts/requirements.txt").read_text(), re.MULTILINE)

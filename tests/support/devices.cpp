@@ -1,6 +1,6 @@
 #include "support/devices.h"
 
-#include <tiledag/dag/error.h>
+#include <tiledag/base/error.h>
 #include <tiledag/runtime/cuda/nvrtc.h>
 
 namespace tiledag::test {

@@ -6,8 +6,8 @@
 
 #include <vector>
 
-#include <tiledag/dag/interpreter.h>
-#include <tiledag/dag/layout.h>
+#include <tiledag/dag/interpreter/interpreter.h>
+#include <tiledag/dag/shapes/layout.h>
 #include <tiledag/runtime/kernel.h>
 
 namespace tiledag::test {

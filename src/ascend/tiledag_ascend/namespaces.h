@@ -5,10 +5,10 @@
 #include <type_traits>
 
 #include <tiledag/dag/types/bind.h>
-#include <tiledag/ops/accuracy/dag_node.h>
-#include <tiledag/ops/gumbel_softmax/dag_node.h>
-#include <tiledag/ops/matmul/dag_node.h>
-#include <tiledag/ops/max_pool/dag_node.h>
+#include <tiledag/nodes/accuracy/dag_node.h>
+#include <tiledag/nodes/gumbel_softmax/dag_node.h>
+#include <tiledag/nodes/matmul/dag_node.h>
+#include <tiledag/nodes/max_pool/dag_node.h>
 
 namespace Ops::Base::Placeholder {
 

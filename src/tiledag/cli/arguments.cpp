@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <vector>
 
+#include <tiledag/base/fail.h>
 #include <tiledag/cli/npy.h>
-#include <tiledag/dag/element.h>
-#include <tiledag/dag/fail.h>
-#include <tiledag/ops/whole_number.h>
+#include <tiledag/dag/numbers/element.h>
+#include <tiledag/ops/framework/whole_number.h>
 
 namespace tiledag::detail {
 namespace {

@@ -8,7 +8,7 @@
 #include <variant>
 #include <vector>
 
-#include <tiledag/ops/signature.h>
+#include <tiledag/ops/framework/signature.h>
 #include <tiledag/runtime/kernel.h>
 
 namespace tiledag::detail {

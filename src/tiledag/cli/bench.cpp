@@ -8,14 +8,14 @@
 #include <tiledag/cli/invocation.h>
 #include <tiledag/cli/json.h>
 #include <tiledag/cli/npy.h>
-#include <tiledag/dag/element.h>
-#include <tiledag/dag/flat_graph.h>
-#include <tiledag/dag/layout.h>
-#include <tiledag/dag/var_rules.h>
-#include <tiledag/runtime/code_cache.h>
+#include <tiledag/dag/ir/flat_graph.h>
+#include <tiledag/dag/ir/var_rules.h>
+#include <tiledag/dag/numbers/element.h>
+#include <tiledag/dag/shapes/layout.h>
+#include <tiledag/runtime/cache/code_cache.h>
 #include <tiledag/runtime/cuda/cuda_report.h>
 #include <tiledag/runtime/cuda/cuda_streams.h>
-#include <tiledag/runtime/tensor_access.h>
+#include <tiledag/runtime/tensor/tensor_access.h>
 
 namespace tiledag::detail {
 namespace {

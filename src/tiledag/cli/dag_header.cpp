@@ -9,11 +9,11 @@
 #include <cstring>
 #include <sstream>
 
+#include <tiledag/base/fail.h>
+#include <tiledag/base/file_io.h>
 #include <tiledag/cli/host_compiler.h>
 #include <tiledag/cli/installation.h>
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/file_io.h>
-#include <tiledag/dag/graph_syntax.h>
+#include <tiledag/dag/text/graph_syntax.h>
 #include <tiledag/dag/types/step.h>
 
 namespace tiledag::detail {

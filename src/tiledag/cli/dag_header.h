@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include <tiledag/dag/graph.h>
+#include <tiledag/dag/ir/graph.h>
 
 namespace tiledag::detail {
 

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <numeric>
 
+#include <tiledag/base/fail.h>
 #include <tiledag/build_config.h>
 #include <tiledag/cli/commands.h>
 #include <tiledag/cli/installation.h>
-#include <tiledag/dag/fail.h>
-#include <tiledag/ops/threshold_grad_v2_d.h>
+#include <tiledag/ops/library/threshold_grad_v2_d.h>
+#include <tiledag/runtime/cache/disk_cache.h>
 #include <tiledag/runtime/cpu/thread_pool.h>
 #include <tiledag/runtime/cuda/cuda_report.h>
-#include <tiledag/runtime/disk_cache.h>
 
 namespace tiledag::detail {
 namespace {

@@ -11,7 +11,7 @@
 #include <fstream>
 #include <sstream>
 
-#include <tiledag/dag/fail.h>
+#include <tiledag/base/fail.h>
 
 namespace tiledag::detail {
 namespace {

@@ -1,13 +1,13 @@
 // The commands that show something, and run nothing.
 
+#include <tiledag/base/file_io.h>
 #include <tiledag/cli/arguments.h>
 #include <tiledag/cli/commands.h>
 #include <tiledag/cli/invocation.h>
 #include <tiledag/cli/json.h>
-#include <tiledag/dag/file_io.h>
-#include <tiledag/dag/flat_graph.h>
+#include <tiledag/dag/ir/flat_graph.h>
 #include <tiledag/export/export.h>
-#include <tiledag/ops/registry.h>
+#include <tiledag/ops/framework/registry.h>
 #include <tiledag/report/report.h>
 
 namespace tiledag::detail {

@@ -5,7 +5,7 @@
 
 #include <filesystem>
 
-#include <tiledag/dag/fail.h>
+#include <tiledag/base/fail.h>
 
 namespace tiledag::detail {
 

@@ -4,15 +4,15 @@
 
 #include <algorithm>
 
+#include <tiledag/base/fail.h>
 #include <tiledag/cli/arguments.h>
 #include <tiledag/cli/dag_header.h>
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/flat_graph.h>
-#include <tiledag/dag/layout.h>
-#include <tiledag/dag/node_graph.h>
-#include <tiledag/ops/registry.h>
-#include <tiledag/runtime/plan_report.h>
-#include <tiledag/runtime/traced_kernel.h>
+#include <tiledag/dag/ir/flat_graph.h>
+#include <tiledag/dag/ir/node_graph.h>
+#include <tiledag/dag/shapes/layout.h>
+#include <tiledag/ops/framework/registry.h>
+#include <tiledag/runtime/call/plan_report.h>
+#include <tiledag/runtime/call/traced_kernel.h>
 
 namespace tiledag::detail {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include <tiledag/ops/settings.h>
+#include <tiledag/ops/framework/settings.h>
 #include <tiledag/runtime/kernel.h>
 #include <tiledag/verify/subject.h>
 

@@ -8,10 +8,10 @@
 #include <cstdio>
 #include <system_error>
 
+#include <tiledag/base/error.h>
 #include <tiledag/build_config.h>
 #include <tiledag/cli/arguments.h>
 #include <tiledag/cli/commands.h>
-#include <tiledag/dag/error.h>
 
 namespace tiledag::detail {
 namespace {

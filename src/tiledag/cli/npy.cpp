@@ -7,11 +7,11 @@
 #include <cerrno>
 #include <system_error>
 
+#include <tiledag/base/fail.h>
+#include <tiledag/base/file_descriptor.h>
 #include <tiledag/cli/npy_header.h>
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/file_descriptor.h>
-#include <tiledag/dag/layout.h>
-#include <tiledag/runtime/tensor_access.h>
+#include <tiledag/dag/shapes/layout.h>
+#include <tiledag/runtime/tensor/tensor_access.h>
 
 namespace tiledag::detail {
 namespace {

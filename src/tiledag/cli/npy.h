@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include <tiledag/dag/file_io.h>
-#include <tiledag/runtime/tensor.h>
+#include <tiledag/base/file_io.h>
+#include <tiledag/runtime/tensor/tensor.h>
 
 namespace tiledag::detail {
 

@@ -2,8 +2,8 @@
 
 #include <charconv>
 
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/graph_syntax.h>
+#include <tiledag/base/fail.h>
+#include <tiledag/dag/text/graph_syntax.h>
 
 namespace tiledag::detail {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include <tiledag/dag/dims.h>
-#include <tiledag/dag/dtype.h>
+#include <tiledag/dag/numbers/dtype.h>
+#include <tiledag/dag/shapes/dims.h>
 
 namespace tiledag::detail {
 

@@ -1,12 +1,12 @@
 #include <filesystem>
 #include <set>
 
+#include <tiledag/base/fail.h>
 #include <tiledag/cli/arguments.h>
 #include <tiledag/cli/commands.h>
 #include <tiledag/cli/invocation.h>
 #include <tiledag/cli/npy.h>
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/flat_graph.h>
+#include <tiledag/dag/ir/flat_graph.h>
 
 namespace tiledag::detail {
 namespace {

@@ -1,12 +1,12 @@
 // The commands check and diff.
 
+#include <tiledag/base/error.h>
 #include <tiledag/cli/arguments.h>
 #include <tiledag/cli/commands.h>
 #include <tiledag/cli/invocation.h>
 #include <tiledag/cli/json.h>
-#include <tiledag/dag/element.h>
-#include <tiledag/dag/error.h>
-#include <tiledag/dag/interpreter.h>
+#include <tiledag/dag/interpreter/interpreter.h>
+#include <tiledag/dag/numbers/element.h>
 
 namespace tiledag::detail {
 namespace {

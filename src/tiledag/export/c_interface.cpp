@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include <tiledag/base/fail.h>
 #include <tiledag/codegen/cuda/source_names.h>
-#include <tiledag/dag/fail.h>
 #include <tiledag/export/export_target.h>
 #include <tiledag/export/var_checks.h>
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include <tiledag/dag/layout.h>
+#include <tiledag/dag/shapes/layout.h>
 #include <tiledag/export/c_runtime.h>
 
 namespace tiledag::detail::exporting {

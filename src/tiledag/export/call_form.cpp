@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/layout.h>
-#include <tiledag/dag/node.h>
+#include <tiledag/base/fail.h>
+#include <tiledag/dag/ir/node.h>
+#include <tiledag/dag/shapes/layout.h>
 #include <tiledag/export/equal_axes.h>
-#include <tiledag/runtime/kernel_state.h>
-#include <tiledag/runtime/planned_call.h>
-#include <tiledag/tiling/node_analysis.h>
+#include <tiledag/runtime/call/kernel_state.h>
+#include <tiledag/runtime/call/planned_call.h>
+#include <tiledag/tiling/fusion/node_analysis.h>
 
 namespace tiledag::detail::exporting {
 namespace {

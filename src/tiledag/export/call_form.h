@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include <tiledag/dag/shapes.h>
+#include <tiledag/dag/shapes/shapes.h>
 #include <tiledag/export/export_target.h>
 #include <tiledag/export/probe.h>
 #include <tiledag/runtime/kernel.h>

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include <tiledag/dag/graph_text.h>
-#include <tiledag/dag/layout.h>
+#include <tiledag/dag/shapes/layout.h>
+#include <tiledag/dag/text/graph_text.h>
 #include <tiledag/export/c_runtime.h>
 #include <tiledag/export/export_target.h>
 #include <tiledag/export/node_step.h>

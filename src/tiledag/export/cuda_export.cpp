@@ -5,9 +5,9 @@
 #include <map>
 #include <numeric>
 
+#include <tiledag/base/fail.h>
 #include <tiledag/codegen/cuda/emit_cuda.h>
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/graph_text.h>
+#include <tiledag/dag/text/graph_text.h>
 #include <tiledag/export/c_runtime.h>
 #include <tiledag/export/export_target.h>
 #include <tiledag/tiling/gpu/plan_draft.h>

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include <tiledag/dag/error.h>
+#include <tiledag/base/error.h>
 
 namespace tiledag::detail::exporting {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include <tiledag/dag/shapes.h>
+#include <tiledag/dag/shapes/shapes.h>
 
 namespace tiledag::detail::exporting {
 

@@ -4,16 +4,16 @@
 
 #include <filesystem>
 
+#include <tiledag/base/fail.h>
+#include <tiledag/base/file_io.h>
+#include <tiledag/base/float_environment.h>
+#include <tiledag/base/out_of_memory.h>
 #include <tiledag/build_config.h>
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/file_io.h>
-#include <tiledag/dag/float_environment.h>
-#include <tiledag/dag/graph_text.h>
-#include <tiledag/dag/out_of_memory.h>
+#include <tiledag/dag/text/graph_text.h>
 #include <tiledag/export/c_interface.h>
 #include <tiledag/export/c_runtime.h>
 #include <tiledag/export/c_variants.h>
-#include <tiledag/runtime/planned_call.h>
+#include <tiledag/runtime/call/planned_call.h>
 
 namespace tiledag {
 namespace detail::exporting {

@@ -1,6 +1,6 @@
 #include <tiledag/export/export_target.h>
 
-#include <tiledag/dag/fail.h>
+#include <tiledag/base/fail.h>
 
 namespace tiledag::detail::exporting {
 

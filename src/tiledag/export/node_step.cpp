@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <tiledag/dag/graph_text.h>
+#include <tiledag/dag/text/graph_text.h>
 
 namespace tiledag::detail::exporting {
 namespace {

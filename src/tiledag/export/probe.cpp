@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/layout.h>
+#include <tiledag/base/fail.h>
+#include <tiledag/dag/shapes/layout.h>
 
 namespace tiledag::detail::exporting {
 

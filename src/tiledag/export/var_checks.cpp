@@ -4,7 +4,7 @@
 
 #include <fmt/format.h>
 
-#include <tiledag/dag/element.h>
+#include <tiledag/dag/numbers/element.h>
 
 namespace tiledag::detail::exporting {
 namespace {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include <tiledag/dag/flat_graph.h>
+#include <tiledag/dag/ir/flat_graph.h>
 
 namespace tiledag::detail::exporting {
 

@@ -4,11 +4,11 @@
 #include <bit>
 #include <set>
 
-#include <tiledag/dag/evaluate.h>
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/layout.h>
-#include <tiledag/tiling/partition.h>
-#include <tiledag/tiling/placement.h>
+#include <tiledag/base/fail.h>
+#include <tiledag/dag/interpreter/evaluate.h>
+#include <tiledag/dag/shapes/layout.h>
+#include <tiledag/tiling/fusion/partition.h>
+#include <tiledag/tiling/fusion/placement.h>
 
 namespace tiledag::detail::exporting {
 namespace {

@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstring>
 
-#include <tiledag/dag/error.h>
+#include <tiledag/base/error.h>
 
 namespace tiledag::python {
 namespace {

@@ -4,10 +4,10 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include <tiledag/dag/batching.h>
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/node_graph.h>
-#include <tiledag/dag/shapes.h>
+#include <tiledag/base/fail.h>
+#include <tiledag/dag/ir/node_graph.h>
+#include <tiledag/dag/passes/batching.h>
+#include <tiledag/dag/shapes/shapes.h>
 
 namespace tiledag::python {
 namespace {

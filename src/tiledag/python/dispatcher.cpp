@@ -9,7 +9,7 @@
 #include <algorithm>
 #include <vector>
 
-#include <tiledag/dag/float_environment.h>
+#include <tiledag/base/float_environment.h>
 #include <tiledag/python/arguments.h>
 #include <tiledag/python/gil.h>
 #include <tiledag/python/guards.h>

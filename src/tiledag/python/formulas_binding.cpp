@@ -4,8 +4,8 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
-#include <tiledag/dag/value_access.h>
-#include <tiledag/ops/statistics.h>
+#include <tiledag/dag/formulas/value_access.h>
+#include <tiledag/ops/library/statistics.h>
 #include <tiledag/python/interop.h>
 
 namespace tiledag::python {

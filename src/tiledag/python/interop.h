@@ -9,7 +9,7 @@
 #include <new>
 #include <utility>
 
-#include <tiledag/dag/dims.h>
+#include <tiledag/dag/shapes/dims.h>
 
 namespace tiledag::python {
 

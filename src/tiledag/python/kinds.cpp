@@ -3,8 +3,8 @@
 #include <array>
 #include <bit>
 
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/float_environment.h>
+#include <tiledag/base/fail.h>
+#include <tiledag/base/float_environment.h>
 #include <tiledag/python/numpy_arrays.h>
 #include <tiledag/python/torch_arrays.h>
 

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include <tiledag/dag/scalar.h>
+#include <tiledag/dag/numbers/scalar.h>
 #include <tiledag/python/interop.h>
 
 namespace tiledag::python {

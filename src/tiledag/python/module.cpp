@@ -6,17 +6,17 @@
 #include <exception>
 #include <string>
 
+#include <tiledag/base/error.h>
 #include <tiledag/build_config.h>
-#include <tiledag/dag/error.h>
 #include <tiledag/python/gil.h>
 #include <tiledag/python/interop.h>
 #include <tiledag/python/kinds.h>
 #include <tiledag/python/program.h>
 #include <tiledag/python/text.h>
 #include <tiledag/python/torch_threads.h>
-#include <tiledag/runtime/code_cache.h>
+#include <tiledag/runtime/cache/code_cache.h>
 #include <tiledag/runtime/cpu/thread_pool.h>
-#include <tiledag/runtime/interruption.h>
+#include <tiledag/runtime/process/interruption.h>
 
 namespace tiledag::python {
 namespace {

@@ -10,9 +10,9 @@
 #include <string_view>
 #include <utility>
 
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/layout.h>
-#include <tiledag/runtime/tensor_access.h>
+#include <tiledag/base/fail.h>
+#include <tiledag/dag/shapes/layout.h>
+#include <tiledag/runtime/tensor/tensor_access.h>
 
 namespace tiledag::python {
 namespace {

@@ -1,9 +1,9 @@
 #include <tiledag/python/operands.h>
 
-#include <tiledag/dag/fail.h>
+#include <tiledag/base/fail.h>
 #include <tiledag/python/numpy_arrays.h>
 #include <tiledag/python/torch_arrays.h>
-#include <tiledag/runtime/tensor_access.h>
+#include <tiledag/runtime/tensor/tensor_access.h>
 
 namespace tiledag::python {
 

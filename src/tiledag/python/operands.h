@@ -2,11 +2,11 @@
 
 // Python's arrays as a kernel's operands.
 
-#include <tiledag/dag/flat_graph.h>
+#include <tiledag/dag/ir/flat_graph.h>
 #include <tiledag/python/interop.h>
 #include <tiledag/python/kinds.h>
 #include <tiledag/runtime/kernel.h>
-#include <tiledag/runtime/tensor.h>
+#include <tiledag/runtime/tensor/tensor.h>
 
 namespace tiledag::python {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include <tiledag/dag/element.h>
-#include <tiledag/dag/fail.h>
+#include <tiledag/base/fail.h>
+#include <tiledag/dag/numbers/element.h>
 
 namespace tiledag::python {
 namespace {

@@ -5,7 +5,7 @@
 #include <array>
 #include <optional>
 
-#include <tiledag/ops/operator.h>
+#include <tiledag/ops/framework/operator.h>
 #include <tiledag/python/arguments.h>
 
 namespace tiledag::python {

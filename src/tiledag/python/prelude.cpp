@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <optional>
 
-#include <tiledag/dag/error.h>
+#include <tiledag/base/error.h>
 #include <tiledag/python/gil.h>
-#include <tiledag/runtime/overlap.h>
+#include <tiledag/runtime/tensor/overlap.h>
 
 namespace tiledag::python {
 namespace {

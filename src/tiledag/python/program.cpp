@@ -3,13 +3,13 @@
 #include <bit>
 #include <optional>
 
-#include <tiledag/dag/fail.h>
+#include <tiledag/base/fail.h>
 #include <tiledag/python/gil.h>
 #include <tiledag/python/numpy_arrays.h>
 #include <tiledag/python/torch_arrays.h>
-#include <tiledag/runtime/call_cache.h>
+#include <tiledag/runtime/call/call_cache.h>
 #include <tiledag/runtime/cuda/cuda_streams.h>
-#include <tiledag/runtime/tensor_access.h>
+#include <tiledag/runtime/tensor/tensor_access.h>
 
 namespace tiledag::python {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include <tiledag/ops/operator.h>
+#include <tiledag/ops/framework/operator.h>
 #include <tiledag/python/operands.h>
 #include <tiledag/runtime/kernel.h>
 

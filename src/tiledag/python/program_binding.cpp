@@ -6,10 +6,10 @@
 
 #include <algorithm>
 
-#include <tiledag/dag/element.h>
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/gradient.h>
-#include <tiledag/dag/graph_text.h>
+#include <tiledag/base/fail.h>
+#include <tiledag/dag/gradients/gradient.h>
+#include <tiledag/dag/numbers/element.h>
+#include <tiledag/dag/text/graph_text.h>
 #include <tiledag/python/blocks.h>
 #include <tiledag/python/gil.h>
 #include <tiledag/python/program.h>

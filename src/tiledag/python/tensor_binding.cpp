@@ -8,15 +8,15 @@
 
 #include <charconv>
 
-#include <tiledag/dag/element.h>
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/layout.h>
+#include <tiledag/base/fail.h>
+#include <tiledag/dag/numbers/element.h>
+#include <tiledag/dag/shapes/layout.h>
 #include <tiledag/python/gil.h>
 #include <tiledag/python/numpy_arrays.h>
 #include <tiledag/python/operands.h>
 #include <tiledag/runtime/cuda/cuda_streams.h>
-#include <tiledag/runtime/dlpack_view.h>
-#include <tiledag/runtime/tensor_access.h>
+#include <tiledag/runtime/tensor/dlpack_view.h>
+#include <tiledag/runtime/tensor/tensor_access.h>
 
 namespace tiledag::python {
 namespace {

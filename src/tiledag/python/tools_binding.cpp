@@ -2,7 +2,7 @@
 
 #include <nanobind/stl/string.h>
 
-#include <tiledag/dag/file_io.h>
+#include <tiledag/base/file_io.h>
 #include <tiledag/export/export.h>
 #include <tiledag/python/gil.h>
 #include <tiledag/python/program.h>

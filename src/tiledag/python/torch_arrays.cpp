@@ -8,11 +8,11 @@
 #include <cstring>
 #include <optional>
 
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/layout.h>
-#include <tiledag/runtime/dlpack_view.h>
-#include <tiledag/runtime/process.h>
-#include <tiledag/runtime/tensor_access.h>
+#include <tiledag/base/fail.h>
+#include <tiledag/dag/shapes/layout.h>
+#include <tiledag/runtime/process/process.h>
+#include <tiledag/runtime/tensor/dlpack_view.h>
+#include <tiledag/runtime/tensor/tensor_access.h>
 
 namespace tiledag::python {
 namespace {

@@ -5,7 +5,7 @@
 #include <dlpack/dlpack.h>
 
 #include <tiledag/python/interop.h>
-#include <tiledag/runtime/tensor.h>
+#include <tiledag/runtime/tensor/tensor.h>
 
 namespace tiledag::python {
 

@@ -7,15 +7,15 @@
 
 #include <utility>
 
-#include <tiledag/dag/element.h>
-#include <tiledag/dag/graph.h>
-#include <tiledag/dag/narrow_vars.h>
-#include <tiledag/dag/own_gradient.h>
-#include <tiledag/dag/value_access.h>
-#include <tiledag/ops/define.h>
+#include <tiledag/dag/formulas/own_gradient.h>
+#include <tiledag/dag/formulas/value_access.h>
+#include <tiledag/dag/ir/graph.h>
+#include <tiledag/dag/numbers/element.h>
+#include <tiledag/dag/passes/narrow_vars.h>
+#include <tiledag/ops/framework/define.h>
 #include <tiledag/python/kinds.h>
 #include <tiledag/python/text.h>
-#include <tiledag/runtime/seed.h>
+#include <tiledag/runtime/call/seed.h>
 
 namespace tiledag::python {
 namespace {

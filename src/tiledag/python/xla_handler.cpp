@@ -8,8 +8,8 @@
 #include <string_view>
 #include <unordered_map>
 
-#include <tiledag/dag/element.h>
-#include <tiledag/dag/graph_text.h>
+#include <tiledag/dag/numbers/element.h>
+#include <tiledag/dag/text/graph_text.h>
 #include <tiledag/python/interop.h>
 #include <tiledag/python/kinds.h>
 #include <tiledag/python/xla_ffi.h>

@@ -4,13 +4,13 @@
 
 #include <fmt/format.h>
 
-#include <tiledag/dag/axis_set.h>
-#include <tiledag/dag/dependence.h>
-#include <tiledag/dag/element.h>
-#include <tiledag/dag/graph_syntax.h>
-#include <tiledag/dag/layout.h>
-#include <tiledag/dag/node_graph.h>
-#include <tiledag/dag/origins.h>
+#include <tiledag/dag/ir/dependence.h>
+#include <tiledag/dag/ir/node_graph.h>
+#include <tiledag/dag/ir/origins.h>
+#include <tiledag/dag/numbers/element.h>
+#include <tiledag/dag/shapes/axis_set.h>
+#include <tiledag/dag/shapes/layout.h>
+#include <tiledag/dag/text/graph_syntax.h>
 #include <tiledag/report/graph_layout.h>
 #include <tiledag/report/markup.h>
 

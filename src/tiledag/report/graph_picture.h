@@ -4,8 +4,8 @@
 #include <set>
 #include <string>
 
-#include <tiledag/dag/dims.h>
-#include <tiledag/dag/flat_graph.h>
+#include <tiledag/dag/ir/flat_graph.h>
+#include <tiledag/dag/shapes/dims.h>
 
 namespace tiledag::detail::report {
 

@@ -6,8 +6,8 @@
 #include <map>
 #include <span>
 
-#include <tiledag/dag/error.h>
-#include <tiledag/dag/origins.h>
+#include <tiledag/base/error.h>
+#include <tiledag/dag/ir/origins.h>
 
 namespace tiledag::detail::report {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include <tiledag/dag/flat_graph.h>
+#include <tiledag/dag/ir/flat_graph.h>
 #include <tiledag/runtime/backend.h>
 
 namespace tiledag::detail::report {

@@ -4,17 +4,17 @@
 
 #include <algorithm>
 
+#include <tiledag/base/float_environment.h>
+#include <tiledag/base/out_of_memory.h>
 #include <tiledag/build_config.h>
-#include <tiledag/dag/dependence.h>
-#include <tiledag/dag/float_environment.h>
-#include <tiledag/dag/layout.h>
-#include <tiledag/dag/origins.h>
-#include <tiledag/dag/out_of_memory.h>
+#include <tiledag/dag/ir/dependence.h>
+#include <tiledag/dag/ir/origins.h>
+#include <tiledag/dag/shapes/layout.h>
 #include <tiledag/report/graph_picture.h>
 #include <tiledag/report/markup.h>
 #include <tiledag/report/page_assets.h>
 #include <tiledag/report/passes.h>
-#include <tiledag/runtime/plan_report.h>
+#include <tiledag/runtime/call/plan_report.h>
 
 namespace tiledag {
 namespace detail::report {

@@ -1,12 +1,12 @@
 #include <tiledag/report/side.h>
 
+#include <tiledag/base/error.h>
 #include <tiledag/build_config.h>
-#include <tiledag/dag/error.h>
 #include <tiledag/report/roofline.h>
 #include <tiledag/report/tile_picture.h>
+#include <tiledag/runtime/call/plan_report.h>
 #include <tiledag/runtime/cpu/cpu_backend.h>
 #include <tiledag/runtime/cpu/thread_pool.h>
-#include <tiledag/runtime/plan_report.h>
 
 namespace tiledag::detail::report {
 namespace {

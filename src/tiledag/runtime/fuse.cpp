@@ -1,9 +1,9 @@
 #include <tiledag/runtime/fuse.h>
 
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/out_of_memory.h>
-#include <tiledag/dag/value_access.h>
-#include <tiledag/runtime/traced_kernel.h>
+#include <tiledag/base/fail.h>
+#include <tiledag/base/out_of_memory.h>
+#include <tiledag/dag/formulas/value_access.h>
+#include <tiledag/runtime/call/traced_kernel.h>
 
 namespace tiledag::detail {
 namespace {

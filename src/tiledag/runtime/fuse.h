@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include <tiledag/dag/graph_options.h>
-#include <tiledag/dag/value.h>
+#include <tiledag/dag/formulas/value.h>
+#include <tiledag/dag/ir/graph_options.h>
 #include <tiledag/runtime/kernel.h>
 
 namespace tiledag {

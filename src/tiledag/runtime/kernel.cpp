@@ -1,11 +1,11 @@
 #include <tiledag/runtime/kernel.h>
 
-#include <tiledag/dag/float_environment.h>
-#include <tiledag/dag/out_of_memory.h>
-#include <tiledag/runtime/call_cache.h>
-#include <tiledag/runtime/compile_log.h>
-#include <tiledag/runtime/kernel_state.h>
-#include <tiledag/runtime/plan_report.h>
+#include <tiledag/base/float_environment.h>
+#include <tiledag/base/out_of_memory.h>
+#include <tiledag/runtime/call/call_cache.h>
+#include <tiledag/runtime/call/compile_log.h>
+#include <tiledag/runtime/call/kernel_state.h>
+#include <tiledag/runtime/call/plan_report.h>
 
 namespace tiledag {
 namespace {

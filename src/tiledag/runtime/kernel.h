@@ -5,13 +5,13 @@
 #include <string>
 #include <vector>
 
-#include <tiledag/dag/call_attribute.h>
-#include <tiledag/dag/dims.h>
-#include <tiledag/dag/graph.h>
-#include <tiledag/dag/list.h>
-#include <tiledag/dag/scalar.h>
+#include <tiledag/base/list.h>
+#include <tiledag/dag/ir/call_attribute.h>
+#include <tiledag/dag/ir/graph.h>
+#include <tiledag/dag/numbers/scalar.h>
+#include <tiledag/dag/shapes/dims.h>
 #include <tiledag/runtime/plan.h>
-#include <tiledag/runtime/tensor.h>
+#include <tiledag/runtime/tensor/tensor.h>
 
 namespace tiledag {
 

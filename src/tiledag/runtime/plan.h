@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include <tiledag/runtime/tensor.h>
+#include <tiledag/runtime/tensor/tensor.h>
 
 namespace tiledag {
 

@@ -5,7 +5,7 @@
 #include <functional>
 #include <vector>
 
-#include <tiledag/dag/flat_graph.h>
+#include <tiledag/dag/ir/flat_graph.h>
 
 namespace tiledag::detail {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include <tiledag/dag/element.h>
-#include <tiledag/dag/layout.h>
-#include <tiledag/dag/node_graph.h>
+#include <tiledag/dag/ir/node_graph.h>
+#include <tiledag/dag/numbers/element.h>
+#include <tiledag/dag/shapes/layout.h>
 
 namespace tiledag::detail {
 namespace {

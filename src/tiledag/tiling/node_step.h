@@ -7,7 +7,7 @@
 #include <variant>
 #include <vector>
 
-#include <tiledag/dag/node.h>
+#include <tiledag/dag/ir/node.h>
 #include <tiledag/tiling/region.h>
 
 namespace tiledag::detail {

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <tuple>
 
-#include <tiledag/dag/layout.h>
+#include <tiledag/dag/shapes/layout.h>
 
 namespace tiledag::detail {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <vector>
 
-#include <tiledag/dag/axis_set.h>
-#include <tiledag/dag/dims.h>
-#include <tiledag/dag/flat_graph.h>
+#include <tiledag/dag/ir/flat_graph.h>
+#include <tiledag/dag/shapes/axis_set.h>
+#include <tiledag/dag/shapes/dims.h>
 
 namespace tiledag::detail {
 

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <optional>
 
-#include <tiledag/dag/element.h>
+#include <tiledag/dag/numbers/element.h>
 
 namespace tiledag::detail {
 namespace {

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/float_environment.h>
-#include <tiledag/dag/layout.h>
-#include <tiledag/dag/out_of_memory.h>
+#include <tiledag/base/fail.h>
+#include <tiledag/base/float_environment.h>
+#include <tiledag/base/out_of_memory.h>
+#include <tiledag/dag/shapes/layout.h>
 #include <tiledag/verify/accuracy.h>
 #include <tiledag/verify/conversions.h>
 

@@ -1,7 +1,7 @@
 #include <tiledag/verify/comparison.h>
 
-#include <tiledag/dag/element.h>
-#include <tiledag/dag/fail.h>
+#include <tiledag/base/fail.h>
+#include <tiledag/dag/numbers/element.h>
 #include <tiledag/verify/shrink.h>
 #include <tiledag/verify/wording.h>
 

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <functional>
 
-#include <tiledag/dag/builder.h>
-#include <tiledag/dag/element.h>
-#include <tiledag/dag/evaluate.h>
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/written_constant.h>
+#include <tiledag/base/fail.h>
+#include <tiledag/dag/interpreter/evaluate.h>
+#include <tiledag/dag/ir/builder.h>
+#include <tiledag/dag/ir/written_constant.h>
+#include <tiledag/dag/numbers/element.h>
 #include <tiledag/verify/comparison.h>
 #include <tiledag/verify/wide.h>
 #include <tiledag/verify/wording.h>

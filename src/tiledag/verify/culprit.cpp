@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include <tiledag/dag/element.h>
-#include <tiledag/dag/fail.h>
+#include <tiledag/base/fail.h>
+#include <tiledag/dag/numbers/element.h>
 #include <tiledag/verify/runner.h>
 #include <tiledag/verify/wide.h>
 #include <tiledag/verify/wording.h>

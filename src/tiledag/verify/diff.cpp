@@ -1,10 +1,10 @@
 #include <algorithm>
 
-#include <tiledag/dag/element.h>
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/float_environment.h>
-#include <tiledag/dag/layout.h>
-#include <tiledag/dag/out_of_memory.h>
+#include <tiledag/base/fail.h>
+#include <tiledag/base/float_environment.h>
+#include <tiledag/base/out_of_memory.h>
+#include <tiledag/dag/numbers/element.h>
+#include <tiledag/dag/shapes/layout.h>
 #include <tiledag/verify/comparison.h>
 #include <tiledag/verify/proofs.h>
 

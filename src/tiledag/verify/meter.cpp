@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include <tiledag/dag/element.h>
-#include <tiledag/dag/fail.h>
+#include <tiledag/base/fail.h>
+#include <tiledag/dag/numbers/element.h>
 #include <tiledag/verify/wide.h>
 #include <tiledag/verify/wording.h>
 

@@ -4,10 +4,10 @@
 #include <numeric>
 
 #include <tiledag/build_config.h>
-#include <tiledag/dag/element.h>
-#include <tiledag/dag/functions.h>
-#include <tiledag/dag/simplify.h>
-#include <tiledag/dag/value_access.h>
+#include <tiledag/dag/formulas/functions.h>
+#include <tiledag/dag/formulas/value_access.h>
+#include <tiledag/dag/numbers/element.h>
+#include <tiledag/dag/passes/simplify.h>
 #include <tiledag/tiling/graph_analysis.h>
 
 namespace tiledag::detail::verify {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include <tiledag/dag/error.h>
-#include <tiledag/dag/out_of_memory.h>
+#include <tiledag/base/error.h>
+#include <tiledag/base/out_of_memory.h>
 
 namespace tiledag::detail::verify {
 

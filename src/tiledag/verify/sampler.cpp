@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include <tiledag/base/fail.h>
 #include <tiledag/build_config.h>
-#include <tiledag/dag/element.h>
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/layout.h>
+#include <tiledag/dag/numbers/element.h>
+#include <tiledag/dag/shapes/layout.h>
 
 namespace tiledag::detail::verify {
 namespace {

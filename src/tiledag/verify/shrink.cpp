@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include <tiledag/dag/element.h>
+#include <tiledag/dag/numbers/element.h>
 
 namespace tiledag::detail::verify {
 namespace {

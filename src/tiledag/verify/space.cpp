@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include <tiledag/dag/builder.h>
-#include <tiledag/dag/element.h>
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/layout.h>
-#include <tiledag/dag/var_rules.h>
+#include <tiledag/base/fail.h>
+#include <tiledag/dag/ir/builder.h>
+#include <tiledag/dag/ir/var_rules.h>
+#include <tiledag/dag/numbers/element.h>
+#include <tiledag/dag/shapes/layout.h>
 #include <tiledag/verify/runner.h>
 #include <tiledag/verify/wording.h>
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include <tiledag/dag/interpreter.h>
+#include <tiledag/dag/interpreter/interpreter.h>
 #include <tiledag/verify/subject.h>
 
 namespace tiledag::detail::verify {

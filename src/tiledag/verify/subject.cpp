@@ -1,7 +1,7 @@
 #include <tiledag/verify/subject.h>
 
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/flat_graph.h>
+#include <tiledag/base/fail.h>
+#include <tiledag/dag/ir/flat_graph.h>
 
 namespace tiledag::detail::verify {
 

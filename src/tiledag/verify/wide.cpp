@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include <tiledag/dag/builder.h>
-#include <tiledag/dag/element.h>
-#include <tiledag/dag/error.h>
+#include <tiledag/base/error.h>
+#include <tiledag/dag/ir/builder.h>
+#include <tiledag/dag/numbers/element.h>
 
 namespace tiledag::detail::verify {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include <tiledag/dag/element.h>
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/layout.h>
-#include <tiledag/dag/node.h>
-#include <tiledag/dag/out_of_memory.h>
+#include <tiledag/base/fail.h>
+#include <tiledag/base/out_of_memory.h>
+#include <tiledag/dag/ir/node.h>
+#include <tiledag/dag/numbers/element.h>
+#include <tiledag/dag/shapes/layout.h>
 #include <tiledag/verify/verify.h>
 
 namespace tiledag {

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include <tiledag/dag/interpreter.h>
+#include <tiledag/dag/interpreter/interpreter.h>
 
 namespace tiledag::detail::verify {
 

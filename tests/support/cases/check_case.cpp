@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include <tiledag/dag/element.h>
-#include <tiledag/dag/layout.h>
-#include <tiledag/runtime/kernel_state.h>
-#include <tiledag/runtime/planned_call.h>
+#include <tiledag/dag/numbers/element.h>
+#include <tiledag/dag/shapes/layout.h>
+#include <tiledag/runtime/call/kernel_state.h>
+#include <tiledag/runtime/call/planned_call.h>
 
 #include "support/cases/other_hosts.h"
 #include "support/cases/random_case.h"

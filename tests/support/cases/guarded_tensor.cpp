@@ -7,7 +7,7 @@
 #include <cstring>
 #include <stdexcept>
 
-#include <tiledag/dag/layout.h>
+#include <tiledag/dag/shapes/layout.h>
 #include <tiledag/runtime/cuda/cuda_memory.h>
 
 namespace tiledag::test {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include <tiledag/dag/interpreter.h>
-#include <tiledag/runtime/tensor.h>
+#include <tiledag/dag/interpreter/interpreter.h>
+#include <tiledag/runtime/tensor/tensor.h>
 
 namespace tiledag::test {
 

@@ -2,7 +2,7 @@
 
 // The next machine may have any processor, and each gets other schedules and instructions.
 
-#include <tiledag/runtime/planned_call.h>
+#include <tiledag/runtime/call/planned_call.h>
 
 namespace tiledag::test {
 

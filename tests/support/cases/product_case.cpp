@@ -6,11 +6,11 @@
 
 #include <fmt/core.h>
 
-#include <tiledag/dag/element.h>
-#include <tiledag/dag/layout.h>
-#include <tiledag/ops/matmul/matmul_node.h>
-#include <tiledag/runtime/kernel_state.h>
-#include <tiledag/runtime/plan_report.h>
+#include <tiledag/dag/numbers/element.h>
+#include <tiledag/dag/shapes/layout.h>
+#include <tiledag/nodes/matmul/matmul_node.h>
+#include <tiledag/runtime/call/kernel_state.h>
+#include <tiledag/runtime/call/plan_report.h>
 #include <tiledag/tiledag.h>
 
 #include "support/cases/guarded_tensor.h"

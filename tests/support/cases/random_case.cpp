@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include <tiledag/dag/layout.h>
+#include <tiledag/dag/shapes/layout.h>
 
 #include "support/cases/random_graph.h"
 

@@ -1,8 +1,8 @@
 #include "support/cases/random_graph.h"
 
-#include <tiledag/dag/axis_set.h>
-#include <tiledag/dag/builder.h>
-#include <tiledag/dag/element.h>
+#include <tiledag/dag/ir/builder.h>
+#include <tiledag/dag/numbers/element.h>
+#include <tiledag/dag/shapes/axis_set.h>
 
 namespace tiledag::test {
 namespace {

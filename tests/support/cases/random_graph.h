@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include <tiledag/dag/flat_graph.h>
+#include <tiledag/dag/ir/flat_graph.h>
 
 #include "support/cases/choices.h"
 

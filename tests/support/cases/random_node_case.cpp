@@ -1,4 +1,4 @@
-#include <tiledag/dag/value_access.h>
+#include <tiledag/dag/formulas/value_access.h>
 #include <tiledag/tiledag.h>
 
 #include "support/cases/random_case.h"

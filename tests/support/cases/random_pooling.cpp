@@ -1,10 +1,10 @@
 #include <algorithm>
 
-#include <tiledag/dag/functions.h>
-#include <tiledag/dag/layout.h>
-#include <tiledag/dag/node.h>
-#include <tiledag/dag/value_access.h>
-#include <tiledag/ops/max_pool/nodes.h>
+#include <tiledag/dag/formulas/functions.h>
+#include <tiledag/dag/formulas/value_access.h>
+#include <tiledag/dag/ir/node.h>
+#include <tiledag/dag/shapes/layout.h>
+#include <tiledag/nodes/max_pool/nodes.h>
 
 #include "support/cases/random_case.h"
 

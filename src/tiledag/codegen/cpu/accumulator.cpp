@@ -1,6 +1,6 @@
 #include <tiledag/codegen/cpu/accumulator.h>
 
-#include <tiledag/dag/evaluate.h>
+#include <tiledag/dag/interpreter/evaluate.h>
 
 namespace tiledag::detail {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include <tiledag/codegen/cpu/ir.h>
-#include <tiledag/dag/flat_graph.h>
+#include <tiledag/dag/ir/flat_graph.h>
 
 namespace tiledag::detail {
 

@@ -5,8 +5,8 @@
 #include <tiledag/codegen/cpu/passes.h>
 #include <tiledag/codegen/cpu/row.h>
 #include <tiledag/codegen/cpu/staging.h>
-#include <tiledag/dag/lower.h>
-#include <tiledag/dag/narrow_compare.h>
+#include <tiledag/dag/lowering/lower.h>
+#include <tiledag/dag/passes/narrow_compare.h>
 
 namespace tiledag::detail {
 namespace {

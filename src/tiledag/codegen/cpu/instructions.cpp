@@ -1,6 +1,6 @@
 #include <tiledag/codegen/cpu/instructions.h>
 
-#include <tiledag/dag/fail.h>
+#include <tiledag/base/fail.h>
 
 namespace tiledag::detail {
 namespace {

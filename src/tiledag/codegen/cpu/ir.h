@@ -11,8 +11,8 @@
 #include <string>
 #include <vector>
 
-#include <tiledag/dag/dtype.h>
-#include <tiledag/dag/origins.h>
+#include <tiledag/dag/ir/origins.h>
+#include <tiledag/dag/numbers/dtype.h>
 #include <tiledag/tiling/cpu/cpu_target.h>
 
 namespace tiledag::detail {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include <tiledag/base/fail.h>
 #include <tiledag/codegen/cpu/emit_cpu.h>
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/graph_text.h>
+#include <tiledag/dag/text/graph_text.h>
 
 namespace tiledag::detail {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include <tiledag/base/fail.h>
 #include <tiledag/codegen/cpu/random.h>
-#include <tiledag/dag/fail.h>
 
 namespace tiledag::detail {
 

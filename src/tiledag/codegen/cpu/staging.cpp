@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include <tiledag/base/fail.h>
 #include <tiledag/codegen/cpu/turning.h>
 #include <tiledag/codegen/cpu/vector_access.h>
-#include <tiledag/dag/fail.h>
 
 namespace tiledag::detail {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <tiledag/dag/origins.h>
+#include <tiledag/dag/ir/origins.h>
 
 namespace tiledag::detail::gpu {
 

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include <tiledag/dag/flat_graph.h>
+#include <tiledag/dag/ir/flat_graph.h>
 #include <tiledag/tiling/gpu/gpu_schedule.h>
 
 namespace tiledag::detail {

@@ -3,9 +3,9 @@
 #include <bit>
 #include <cmath>
 
+#include <tiledag/base/fail.h>
 #include <tiledag/codegen/cuda/code_writer.h>
-#include <tiledag/dag/element.h>
-#include <tiledag/dag/fail.h>
+#include <tiledag/dag/numbers/element.h>
 
 namespace tiledag::detail::gpu {
 namespace {

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include <tiledag/dag/flat_graph.h>
-#include <tiledag/dag/lower.h>
+#include <tiledag/dag/ir/flat_graph.h>
+#include <tiledag/dag/lowering/lower.h>
 
 namespace tiledag::detail::gpu {
 

@@ -4,8 +4,8 @@
 #include <optional>
 
 #include <tiledag/codegen/cuda/expression.h>
-#include <tiledag/dag/builder.h>
-#include <tiledag/dag/origins.h>
+#include <tiledag/dag/ir/builder.h>
+#include <tiledag/dag/ir/origins.h>
 #include <tiledag/tiling/graph_analysis.h>
 
 namespace tiledag::detail::gpu {

@@ -8,7 +8,7 @@
 
 #include <tiledag/codegen/cuda/code_writer.h>
 #include <tiledag/codegen/cuda/source_names.h>
-#include <tiledag/dag/flat_graph.h>
+#include <tiledag/dag/ir/flat_graph.h>
 
 namespace tiledag::detail::gpu {
 

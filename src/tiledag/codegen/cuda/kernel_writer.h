@@ -9,7 +9,7 @@
 #include <tiledag/codegen/cuda/code_writer.h>
 #include <tiledag/codegen/cuda/formulas.h>
 #include <tiledag/codegen/cuda/source_names.h>
-#include <tiledag/dag/origins.h>
+#include <tiledag/dag/ir/origins.h>
 #include <tiledag/tiling/gpu/gpu_schedule.h>
 #include <tiledag/tiling/running_sums.h>
 

@@ -6,7 +6,7 @@
 #include <tiledag/codegen/cuda/device_helpers.h>
 #include <tiledag/codegen/cuda/expression.h>
 #include <tiledag/codegen/cuda/slot_writer.h>
-#include <tiledag/dag/layout.h>
+#include <tiledag/dag/shapes/layout.h>
 #include <tiledag/tiling/gpu/plan_draft.h>
 
 namespace tiledag::detail {

@@ -34,7 +34,7 @@ struct CudaNodeSource {
   /// name, which takes all the inputs by value, then the outputs by reference.
   std::vector<FlatGraph> formulas;
   std::string preamble;  ///< such as the constants that the headers are written in terms of
-  /// Paths under tiledag/, such as "ops/max_pool/max_pool.cuh". Their `#include` and
+  /// Paths under tiledag/, such as "nodes/max_pool/cuda/max_pool.cuh". Their `#include` and
   /// `#pragma once` lines are dropped, so list each header after those that it needs.
   std::vector<std::string> headers;
   /// The kernel's statements. They see the slots, `numbers`, and `void* workspace`.

@@ -11,8 +11,8 @@
 #include <tiledag/codegen/cuda/expression.h>
 #include <tiledag/codegen/cuda/kernel_writer.h>
 #include <tiledag/codegen/cuda/running_sum_writer.h>
-#include <tiledag/dag/evaluate.h>
-#include <tiledag/dag/layout.h>
+#include <tiledag/dag/interpreter/evaluate.h>
+#include <tiledag/dag/shapes/layout.h>
 #include <tiledag/tiling/graph_analysis.h>
 
 namespace tiledag::detail::gpu {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/layout.h>
+#include <tiledag/base/fail.h>
+#include <tiledag/dag/shapes/layout.h>
 
 namespace tiledag::detail::gpu {
 namespace {

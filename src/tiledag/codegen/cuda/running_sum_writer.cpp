@@ -4,8 +4,8 @@
 
 #include <tiledag/codegen/cuda/expression.h>
 #include <tiledag/codegen/cuda/slot_writer.h>
-#include <tiledag/dag/element.h>
 #include <tiledag/dag/math/functions.h>
+#include <tiledag/dag/numbers/element.h>
 
 namespace tiledag::detail::gpu {
 namespace {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include <tiledag/dag/flat_graph.h>
+#include <tiledag/dag/ir/flat_graph.h>
 
 namespace tiledag::detail::gpu {
 

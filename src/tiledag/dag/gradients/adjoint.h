@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include <tiledag/dag/primitive.h>
-#include <tiledag/dag/value.h>
+#include <tiledag/dag/formulas/value.h>
+#include <tiledag/dag/ir/primitive.h>
 
 namespace tiledag::detail {
 

@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include <tiledag/dag/dependence.h>
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/float_environment.h>
-#include <tiledag/dag/gradient.h>
+#include <tiledag/base/fail.h>
+#include <tiledag/base/float_environment.h>
+#include <tiledag/base/out_of_memory.h>
+#include <tiledag/dag/formulas/value_access.h>
+#include <tiledag/dag/gradients/gradient.h>
 #include <tiledag/dag/gradients/pullback.h>
 #include <tiledag/dag/gradients/shape_classes.h>
-#include <tiledag/dag/out_of_memory.h>
-#include <tiledag/dag/value_access.h>
+#include <tiledag/dag/ir/dependence.h>
 
 namespace tiledag::detail {
 namespace {

@@ -1,9 +1,9 @@
 #include <tiledag/dag/gradients/pullback.h>
 
-#include <tiledag/dag/functions.h>
-#include <tiledag/dag/node.h>
-#include <tiledag/dag/own_gradient.h>
-#include <tiledag/dag/value_access.h>
+#include <tiledag/dag/formulas/functions.h>
+#include <tiledag/dag/formulas/own_gradient.h>
+#include <tiledag/dag/formulas/value_access.h>
+#include <tiledag/dag/ir/node.h>
 
 namespace tiledag::detail {
 namespace {

@@ -5,8 +5,8 @@
 
 #include <vector>
 
-#include <tiledag/dag/flat_graph.h>
 #include <tiledag/dag/gradients/adjoint.h>
+#include <tiledag/dag/ir/flat_graph.h>
 
 namespace tiledag::detail {
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include <tiledag/dag/flat_graph.h>
+#include <tiledag/dag/ir/flat_graph.h>
 
 namespace tiledag::detail {
 

@@ -2,9 +2,9 @@
 #include <bit>
 #include <utility>
 
-#include <tiledag/dag/element.h>
 #include <tiledag/dag/lowering/arithmetic.h>
 #include <tiledag/dag/math/series.h>
+#include <tiledag/dag/numbers/element.h>
 
 namespace tiledag::detail::numerics {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tiledag/dag/lower.h>
+#include <tiledag/dag/lowering/lower.h>
 #include <tiledag/dag/math/expr.h>
 
 namespace tiledag::detail::numerics {

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include <tiledag/dag/lower.h>
+#include <tiledag/dag/ir/origins.h>
 #include <tiledag/dag/lowering/arithmetic.h>
 #include <tiledag/dag/lowering/casts.h>
+#include <tiledag/dag/lowering/lower.h>
 #include <tiledag/dag/lowering/narrow_floats.h>
 #include <tiledag/dag/lowering/short_nans.h>
 #include <tiledag/dag/math/expand_math.h>
-#include <tiledag/dag/origins.h>
 
 namespace tiledag::detail {
 namespace numerics {

@@ -1,8 +1,8 @@
 #include <cmath>
 
-#include <tiledag/dag/element.h>
 #include <tiledag/dag/lowering/arithmetic.h>
 #include <tiledag/dag/lowering/narrow_floats.h>
+#include <tiledag/dag/numbers/element.h>
 
 namespace tiledag::detail::numerics {
 namespace {

@@ -2,7 +2,7 @@
 
 // Conversions between f32 and the floats that are narrower, in lowered primitives.
 
-#include <tiledag/dag/lower.h>
+#include <tiledag/dag/lowering/lower.h>
 #include <tiledag/dag/math/expr.h>
 
 namespace tiledag::detail::numerics {

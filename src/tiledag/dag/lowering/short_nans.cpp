@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include <tiledag/dag/element.h>
 #include <tiledag/dag/lowering/narrow_floats.h>
 #include <tiledag/dag/lowering/short_nans.h>
+#include <tiledag/dag/numbers/element.h>
 
 namespace tiledag::detail::numerics {
 namespace {

@@ -1,4 +1,4 @@
-#include <tiledag/dag/fail.h>
+#include <tiledag/base/fail.h>
 #include <tiledag/dag/math/expand_math.h>
 #include <tiledag/dag/math/functions.h>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tiledag/dag/lower.h>
+#include <tiledag/dag/lowering/lower.h>
 
 namespace tiledag::detail {
 

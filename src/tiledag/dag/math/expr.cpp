@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include <tiledag/dag/element.h>
-#include <tiledag/dag/fail.h>
+#include <tiledag/base/fail.h>
 #include <tiledag/dag/math/expr.h>
+#include <tiledag/dag/numbers/element.h>
 
 namespace tiledag::detail::numerics {
 namespace {

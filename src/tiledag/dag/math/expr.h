@@ -7,7 +7,7 @@
 #include <initializer_list>
 #include <optional>
 
-#include <tiledag/dag/builder.h>
+#include <tiledag/dag/ir/builder.h>
 
 namespace tiledag::detail::numerics {
 

@@ -3,9 +3,9 @@
 #include <cmath>
 #include <numbers>
 
-#include <tiledag/dag/element.h>
 #include <tiledag/dag/math/coefficients.h>
 #include <tiledag/dag/math/functions.h>
+#include <tiledag/dag/numbers/element.h>
 
 namespace tiledag::detail::numerics {
 namespace {

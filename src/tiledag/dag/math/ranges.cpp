@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <bit>
 
-#include <tiledag/dag/element.h>
+#include <tiledag/dag/numbers/element.h>
 
 namespace tiledag::detail::numerics {
 namespace {

@@ -5,7 +5,7 @@
 #include <array>
 #include <type_traits>
 
-#include <tiledag/dag/gradient.h>
+#include <tiledag/dag/gradients/gradient.h>
 #include <tiledag/dag/types/bind.h>
 #include <tiledag/dag/types/hand_written.h>
 

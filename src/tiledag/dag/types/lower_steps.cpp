@@ -6,14 +6,14 @@
 #include <utility>
 #include <vector>
 
-#include <tiledag/dag/builder.h>
-#include <tiledag/dag/element.h>
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/functions.h>
-#include <tiledag/dag/out_of_memory.h>
+#include <tiledag/base/fail.h>
+#include <tiledag/base/out_of_memory.h>
+#include <tiledag/dag/formulas/functions.h>
+#include <tiledag/dag/formulas/value_access.h>
+#include <tiledag/dag/ir/builder.h>
+#include <tiledag/dag/ir/written_constant.h>
+#include <tiledag/dag/numbers/element.h>
 #include <tiledag/dag/types/step.h>
-#include <tiledag/dag/value_access.h>
-#include <tiledag/dag/written_constant.h>
 
 namespace tiledag::detail {
 namespace {

@@ -1,6 +1,6 @@
 #include <tiledag/dag/types/nodes.h>
 
-#include <tiledag/dag/value_access.h>
+#include <tiledag/dag/formulas/value_access.h>
 
 namespace tiledag::detail {
 

@@ -5,8 +5,8 @@
 #include <type_traits>
 #include <utility>
 
-#include <tiledag/dag/functions.h>
-#include <tiledag/dag/own_gradient.h>
+#include <tiledag/dag/formulas/functions.h>
+#include <tiledag/dag/formulas/own_gradient.h>
 #include <tiledag/dag/types/placeholder.h>
 #include <tiledag/dag/types/type_rules.h>
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include <tiledag/dag/scalar.h>
+#include <tiledag/dag/numbers/scalar.h>
 
 namespace tiledag {
 

@@ -8,10 +8,10 @@
 #include <string_view>
 #include <vector>
 
-#include <tiledag/dag/graph.h>
-#include <tiledag/dag/graph_options.h>
-#include <tiledag/dag/primitive.h>
-#include <tiledag/dag/value.h>
+#include <tiledag/dag/formulas/value.h>
+#include <tiledag/dag/ir/graph.h>
+#include <tiledag/dag/ir/graph_options.h>
+#include <tiledag/dag/ir/primitive.h>
 
 namespace tiledag::detail {
 

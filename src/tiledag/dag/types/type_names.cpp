@@ -1,8 +1,8 @@
 // What the graph of a DAG type is called.
 
-#include <tiledag/dag/gradient.h>
-#include <tiledag/dag/graph_names.h>
-#include <tiledag/dag/out_of_memory.h>
+#include <tiledag/base/out_of_memory.h>
+#include <tiledag/dag/gradients/gradient.h>
+#include <tiledag/dag/ir/graph_names.h>
 #include <tiledag/dag/types/step.h>
 
 namespace tiledag::detail {

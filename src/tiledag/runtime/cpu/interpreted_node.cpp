@@ -1,9 +1,9 @@
 #include <tiledag/runtime/cpu/interpreted_node.h>
 
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/float_environment.h>
-#include <tiledag/dag/layout.h>
-#include <tiledag/dag/node_graph.h>
+#include <tiledag/base/fail.h>
+#include <tiledag/base/float_environment.h>
+#include <tiledag/dag/ir/node_graph.h>
+#include <tiledag/dag/shapes/layout.h>
 
 namespace tiledag::detail {
 namespace {

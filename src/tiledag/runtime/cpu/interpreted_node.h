@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include <tiledag/dag/interpreter.h>
+#include <tiledag/dag/interpreter/interpreter.h>
 #include <tiledag/runtime/backend.h>
 
 namespace tiledag::detail {

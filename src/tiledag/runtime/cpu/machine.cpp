@@ -11,9 +11,9 @@
 #include <thread>
 #include <vector>
 
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/layout.h>
-#include <tiledag/runtime/process.h>
+#include <tiledag/base/fail.h>
+#include <tiledag/dag/shapes/layout.h>
+#include <tiledag/runtime/process/process.h>
 
 namespace tiledag::detail {
 namespace {

@@ -13,11 +13,11 @@
 #include <utility>
 #include <vector>
 
-#include <tiledag/dag/blocked_signals.h>
-#include <tiledag/dag/fail.h>
+#include <tiledag/base/blocked_signals.h>
+#include <tiledag/base/fail.h>
 #include <tiledag/runtime/cpu/machine.h>
-#include <tiledag/runtime/fork.h>
-#include <tiledag/runtime/futex.h>
+#include <tiledag/runtime/process/fork.h>
+#include <tiledag/runtime/process/futex.h>
 
 namespace tiledag::detail {
 namespace {

@@ -1,9 +1,9 @@
 // The CPU back end of a build with no LLVM: it interprets each region.
 
-#include <tiledag/dag/builder.h>
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/interpreter.h>
-#include <tiledag/dag/layout.h>
+#include <tiledag/base/fail.h>
+#include <tiledag/dag/interpreter/interpreter.h>
+#include <tiledag/dag/ir/builder.h>
+#include <tiledag/dag/shapes/layout.h>
 #include <tiledag/runtime/cpu/cpu_backend.h>
 #include <tiledag/runtime/cpu/interpreted_node.h>
 

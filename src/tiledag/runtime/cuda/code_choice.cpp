@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <tiledag/dag/fail.h>
+#include <tiledag/base/fail.h>
 
 namespace tiledag::detail {
 

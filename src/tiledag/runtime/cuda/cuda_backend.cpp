@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <map>
 
+#include <tiledag/base/fail.h>
 #include <tiledag/codegen/cuda/emit_cuda.h>
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/graph_text.h>
+#include <tiledag/dag/text/graph_text.h>
 #include <tiledag/runtime/cuda/cuda_node.h>
 #include <tiledag/tiling/gpu/gpu_planner.h>
 

@@ -1,7 +1,7 @@
 #include <tiledag/runtime/cuda/cuda_code.h>
 
-#include <tiledag/dag/fail.h>
-#include <tiledag/runtime/code_cache.h>
+#include <tiledag/base/fail.h>
+#include <tiledag/runtime/cache/code_cache.h>
 #include <tiledag/runtime/cuda/nvdisasm.h>
 #include <tiledag/tiling/gpu/gpu_planner.h>
 

@@ -3,8 +3,8 @@
 #include <deque>
 #include <map>
 
+#include <tiledag/base/fail.h>
 #include <tiledag/codegen/cuda/device_helpers.h>
-#include <tiledag/dag/fail.h>
 #include <tiledag/runtime/cuda/loaded_kernel.h>
 
 namespace tiledag::detail {

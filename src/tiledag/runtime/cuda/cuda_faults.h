@@ -15,7 +15,7 @@
 #include <functional>
 #include <string>
 
-#include <tiledag/runtime/device.h>
+#include <tiledag/runtime/tensor/device.h>
 
 namespace tiledag::detail {
 

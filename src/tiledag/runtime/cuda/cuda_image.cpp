@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <string_view>
 
-#include <tiledag/dag/fail.h>
+#include <tiledag/base/fail.h>
 
 namespace tiledag::detail {
 namespace {

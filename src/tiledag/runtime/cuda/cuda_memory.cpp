@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <list>
 
-#include <tiledag/dag/fail.h>
+#include <tiledag/base/fail.h>
 #include <tiledag/runtime/cuda/cuda_faults.h>
 #include <tiledag/runtime/cuda/cuda_streams.h>
 #include <tiledag/runtime/cuda/gpu.h>

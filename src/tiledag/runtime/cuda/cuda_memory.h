@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <memory>
 
-#include <tiledag/runtime/device.h>
+#include <tiledag/runtime/tensor/device.h>
 
 namespace tiledag::detail {
 

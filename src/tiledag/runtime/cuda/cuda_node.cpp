@@ -1,8 +1,8 @@
 #include <tiledag/runtime/cuda/cuda_node.h>
 
-#include <tiledag/dag/fail.h>
-#include <tiledag/runtime/node_launcher.h>
-#include <tiledag/runtime/node_report.h>
+#include <tiledag/base/fail.h>
+#include <tiledag/runtime/node/node_launcher.h>
+#include <tiledag/runtime/node/node_report.h>
 #include <tiledag/tiling/gpu/gpu_planner.h>
 
 namespace tiledag::detail {

@@ -1,6 +1,6 @@
 #include <tiledag/runtime/cuda/cuda_report.h>
 
-#include <tiledag/dag/fail.h>
+#include <tiledag/base/fail.h>
 #include <tiledag/runtime/cuda/gpu.h>
 #include <tiledag/runtime/cuda/nvdisasm.h>
 #include <tiledag/runtime/cuda/nvrtc.h>

@@ -7,7 +7,7 @@
 #include <memory>
 #include <optional>
 
-#include <tiledag/runtime/device.h>
+#include <tiledag/runtime/tensor/device.h>
 
 namespace tiledag::detail {
 

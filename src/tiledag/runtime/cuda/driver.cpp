@@ -2,8 +2,8 @@
 
 #include <string_view>
 
-#include <tiledag/dag/fail.h>
-#include <tiledag/runtime/process.h>
+#include <tiledag/base/fail.h>
+#include <tiledag/runtime/process/process.h>
 
 namespace tiledag::detail {
 namespace {

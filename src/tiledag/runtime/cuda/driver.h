@@ -7,7 +7,7 @@
 
 #include <tiledag/runtime/cuda/cuda_version.h>
 #include <tiledag/runtime/cuda/driver_api.h>
-#include <tiledag/runtime/fork.h>
+#include <tiledag/runtime/process/fork.h>
 
 namespace tiledag::detail {
 

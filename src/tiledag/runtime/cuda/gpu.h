@@ -7,8 +7,8 @@
 #include <vector>
 
 #include <tiledag/runtime/cuda/driver.h>
-#include <tiledag/runtime/device.h>
-#include <tiledag/runtime/fork.h>
+#include <tiledag/runtime/process/fork.h>
+#include <tiledag/runtime/tensor/device.h>
 
 namespace tiledag::detail {
 

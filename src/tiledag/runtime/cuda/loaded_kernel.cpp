@@ -1,6 +1,6 @@
 #include <tiledag/runtime/cuda/loaded_kernel.h>
 
-#include <tiledag/dag/fail.h>
+#include <tiledag/base/fail.h>
 
 namespace tiledag::detail {
 namespace {

@@ -11,11 +11,11 @@
 #include <string_view>
 #include <vector>
 
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/file_io.h>
-#include <tiledag/dag/origins.h>
+#include <tiledag/base/fail.h>
+#include <tiledag/base/file_io.h>
+#include <tiledag/dag/ir/origins.h>
 #include <tiledag/runtime/cuda/toolkit_search.h>
-#include <tiledag/runtime/process.h>
+#include <tiledag/runtime/process/process.h>
 
 namespace tiledag::detail {
 namespace {

@@ -7,15 +7,15 @@
 #include <cstring>
 #include <map>
 
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/origins.h>
-#include <tiledag/runtime/code_cache.h>
+#include <tiledag/base/fail.h>
+#include <tiledag/dag/ir/origins.h>
+#include <tiledag/runtime/cache/code_cache.h>
+#include <tiledag/runtime/cache/disk_cache.h>
 #include <tiledag/runtime/cuda/nvrtc_use.h>
 #include <tiledag/runtime/cuda/toolkit_search.h>
-#include <tiledag/runtime/disk_cache.h>
-#include <tiledag/runtime/interruption.h>
-#include <tiledag/runtime/large_stack.h>
-#include <tiledag/runtime/process.h>
+#include <tiledag/runtime/process/interruption.h>
+#include <tiledag/runtime/process/large_stack.h>
+#include <tiledag/runtime/process/process.h>
 
 namespace tiledag::detail {
 namespace {

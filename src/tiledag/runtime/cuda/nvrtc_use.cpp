@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <thread>
 
-#include <tiledag/dag/fail.h>
-#include <tiledag/runtime/futex.h>
+#include <tiledag/base/fail.h>
+#include <tiledag/runtime/process/futex.h>
 
 namespace tiledag::detail {
 namespace {

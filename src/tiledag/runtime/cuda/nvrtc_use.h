@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tiledag/dag/float_environment.h>
-#include <tiledag/runtime/fork.h>
+#include <tiledag/base/float_environment.h>
+#include <tiledag/runtime/process/fork.h>
 
 namespace tiledag::detail {
 

@@ -5,7 +5,7 @@
 
 #include <fmt/core.h>
 
-#include <tiledag/runtime/process.h>
+#include <tiledag/runtime/process/process.h>
 
 namespace tiledag::detail {
 namespace {

@@ -1,6 +1,6 @@
 #include <tiledag/tiling/cpu/cpu_schedule.h>
 
-#include <tiledag/dag/fail.h>
+#include <tiledag/base/fail.h>
 
 namespace tiledag::detail {
 namespace {

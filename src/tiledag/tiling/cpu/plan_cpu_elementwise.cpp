@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <optional>
 
-#include <tiledag/dag/layout.h>
+#include <tiledag/dag/shapes/layout.h>
 #include <tiledag/tiling/cpu/walk.h>
 
 namespace tiledag::detail {

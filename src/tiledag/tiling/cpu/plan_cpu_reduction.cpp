@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include <tiledag/dag/layout.h>
+#include <tiledag/dag/shapes/layout.h>
 #include <tiledag/tiling/cpu/walk.h>
 #include <tiledag/tiling/graph_analysis.h>
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <tiledag/dag/layout.h>
+#include <tiledag/dag/shapes/layout.h>
 #include <tiledag/tiling/graph_analysis.h>
 
 namespace tiledag::detail {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include <tiledag/dag/layout.h>
+#include <tiledag/dag/shapes/layout.h>
 #include <tiledag/tiling/cpu/cpu_planner.h>
 
 namespace tiledag::detail {

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include <tiledag/dag/axis_set.h>
+#include <tiledag/dag/shapes/axis_set.h>
 #include <tiledag/tiling/schedule_kind.h>
 
 namespace tiledag::detail {

@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstdlib>
 
-#include <tiledag/dag/fail.h>
+#include <tiledag/base/fail.h>
 #include <tiledag/tiling/graph_analysis.h>
 
 namespace tiledag::detail::gpu {

@@ -9,7 +9,7 @@
 
 #include <fmt/core.h>
 
-#include <tiledag/dag/layout.h>
+#include <tiledag/dag/shapes/layout.h>
 #include <tiledag/tiling/gpu/plan_draft.h>
 #include <tiledag/tiling/running_sums.h>
 

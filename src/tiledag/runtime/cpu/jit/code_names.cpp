@@ -9,9 +9,9 @@
 
 #include <fmt/core.h>
 
-#include <tiledag/dag/file_io.h>
-#include <tiledag/runtime/fork.h>
-#include <tiledag/runtime/process.h>
+#include <tiledag/base/file_io.h>
+#include <tiledag/runtime/process/fork.h>
+#include <tiledag/runtime/process/process.h>
 
 namespace tiledag::detail {
 

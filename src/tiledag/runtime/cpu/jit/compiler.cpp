@@ -9,7 +9,7 @@
 
 #include <tiledag/runtime/cpu/jit/llvm_support.h>
 #include <tiledag/runtime/cpu/jit/optimiser.h>
-#include <tiledag/runtime/fork.h>
+#include <tiledag/runtime/process/fork.h>
 
 namespace tiledag::detail {
 namespace {

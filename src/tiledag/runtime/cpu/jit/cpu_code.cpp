@@ -6,8 +6,8 @@
 
 #include <fmt/core.h>
 
-#include <tiledag/runtime/code_cache.h>
-#include <tiledag/runtime/disk_cache.h>
+#include <tiledag/runtime/cache/code_cache.h>
+#include <tiledag/runtime/cache/disk_cache.h>
 
 namespace tiledag::detail {
 

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include <tiledag/dag/float_environment.h>
+#include <tiledag/base/float_environment.h>
 #include <tiledag/runtime/cpu/machine.h>
 #include <tiledag/runtime/cpu/thread_pool.h>
-#include <tiledag/runtime/per_thread.h>
-#include <tiledag/runtime/tensor_access.h>
+#include <tiledag/runtime/process/per_thread.h>
+#include <tiledag/runtime/tensor/tensor_access.h>
 
 namespace tiledag::detail {
 namespace {

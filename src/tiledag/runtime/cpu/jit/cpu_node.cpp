@@ -10,8 +10,8 @@
 #include <tiledag/runtime/cpu/jit/cpu_code.h>
 #include <tiledag/runtime/cpu/jit/cpu_launcher.h>
 #include <tiledag/runtime/cpu/thread_pool.h>
-#include <tiledag/runtime/node_launcher.h>
-#include <tiledag/runtime/node_report.h>
+#include <tiledag/runtime/node/node_launcher.h>
+#include <tiledag/runtime/node/node_report.h>
 
 namespace tiledag::detail {
 namespace {

@@ -3,16 +3,16 @@
 #include <algorithm>
 #include <map>
 
+#include <tiledag/base/fail.h>
 #include <tiledag/codegen/cpu/emit_cpu.h>
-#include <tiledag/dag/fail.h>
-#include <tiledag/dag/graph_text.h>
+#include <tiledag/dag/text/graph_text.h>
 #include <tiledag/runtime/cpu/cpu_backend.h>
 #include <tiledag/runtime/cpu/jit/cpu_code.h>
 #include <tiledag/runtime/cpu/jit/cpu_launcher.h>
 #include <tiledag/runtime/cpu/jit/cpu_node.h>
 #include <tiledag/runtime/cpu/jit/processors.h>
 #include <tiledag/runtime/cpu/thread_pool.h>
-#include <tiledag/runtime/fork.h>
+#include <tiledag/runtime/process/fork.h>
 
 namespace tiledag::detail {
 namespace {

@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <memory>
 
-#include <tiledag/dag/out_of_memory.h>
+#include <tiledag/base/out_of_memory.h>
 
 namespace tiledag::detail {
 namespace {

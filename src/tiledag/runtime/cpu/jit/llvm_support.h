@@ -10,7 +10,7 @@
 #include <string>
 #include <string_view>
 
-#include <tiledag/dag/fail.h>
+#include <tiledag/base/fail.h>
 
 namespace tiledag::detail {
 

@@ -19,10 +19,10 @@
 #include <optional>
 #include <system_error>
 
-#include <tiledag/dag/out_of_memory.h>
+#include <tiledag/base/out_of_memory.h>
 #include <tiledag/runtime/cpu/jit/code_names.h>
 #include <tiledag/runtime/cpu/jit/llvm_support.h>
-#include <tiledag/runtime/fork.h>
+#include <tiledag/runtime/process/fork.h>
 
 namespace tiledag::detail {
 namespace {

@@ -8,11 +8,11 @@
 #include <llvm/TargetParser/X86TargetParser.h>
 #include <sys/auxv.h>
 
-#include <tiledag/dag/fail.h>
+#include <tiledag/base/fail.h>
 #include <tiledag/runtime/cpu/cpu_backend.h>
 #include <tiledag/runtime/cpu/jit/llvm_support.h>
 #include <tiledag/runtime/cpu/machine.h>
-#include <tiledag/runtime/process.h>
+#include <tiledag/runtime/process/process.h>
 
 namespace tiledag::detail {
 namespace {

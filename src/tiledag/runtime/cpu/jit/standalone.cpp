@@ -2,12 +2,12 @@
 #include <llvm-c/BitWriter.h>
 #include <llvm-c/Linker.h>
 
+#include <tiledag/base/fail.h>
 #include <tiledag/codegen/cpu/emit_cpu.h>
 #include <tiledag/codegen/cpu/node_frame.h>
-#include <tiledag/dag/fail.h>
 #include <tiledag/runtime/cpu/cpu_backend.h>
 #include <tiledag/runtime/cpu/jit/compiler.h>
-#include <tiledag/runtime/node_plan.h>
+#include <tiledag/runtime/node/node_plan.h>
 
 namespace tiledag::detail {
 namespace {

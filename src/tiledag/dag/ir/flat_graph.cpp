@@ -1,0 +1,43 @@
+#include <tiledag/dag/ir/flat_graph.h>
+
+#include <tiledag/base/fail.h>
+#include <tiledag/dag/ir/dependence.h>
+#include <tiledag/dag/text/graph_syntax.h>
+
+namespace tiledag::detail {
+
+FlatGraph prune(FlatGraph graph) {
+  const std::vector<bool> needed = needed_nodes(graph);
+  std::vector<NodeId> moved(graph.nodes.size());
+  NodeId kept = 0;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (!needed[id]) continue;
+    Node node = graph[id];
+    for (NodeId& arg : node.args) arg = moved[arg];
+    moved[id] = kept;
+    graph.nodes[kept++] = node;
+  }
+  graph.nodes.resize(kept);
+  for (GraphOutput& output : graph.outputs) output.value = moved[output.value];
+  for (ValueRule& rule : graph.rules) rule.value = moved[rule.value];
+  return graph;
+}
+
+void check_limits(const FlatGraph& graph) {
+  const auto check = [&](size_t count, size_t limit, std::string_view what) {
+    if (count > limit) {
+      fail("{}: a graph has at most {} {}, but this one has {}", graph.name, limit, what, count);
+    }
+  };
+  check_name_length(graph.name);
+  for (const GraphInput& input : graph.inputs) check_name_length(input.name);
+  for (const GraphVar& var : graph.vars) check_name_length(var.name);
+  for (const GraphOutput& output : graph.outputs) check_name_length(output.name);
+  if (graph.outputs.empty()) fail("{}: a graph needs at least one output", graph.name);
+  check(graph.inputs.size() + graph.outputs.size(), kMaxOperands, "tensor operands");
+  check(graph.vars.size(), kMaxVars, "Vars");
+  check(graph.rules.size(), kMaxNodes, "rules");
+  check(graph.nodes.size(), kMaxNodes, "nodes");
+}
+
+}  // namespace tiledag::detail

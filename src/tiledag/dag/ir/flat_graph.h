@@ -1,0 +1,150 @@
+#pragma once
+
+// The flat form of a DAG: typed, value-numbered nodes, each after its operands.
+
+#include <array>
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <tiledag/dag/ir/primitive.h>
+#include <tiledag/dag/numbers/dtype.h>
+#include <tiledag/dag/numbers/number_set.h>
+#include <tiledag/dag/numbers/scalar.h>
+
+namespace tiledag::detail {
+
+inline constexpr size_t kMaxOperands = 64;
+inline constexpr size_t kMaxVars = 256;
+inline constexpr size_t kMaxNodes = 20'000;
+
+using NodeId = int32_t;
+
+/// A node's operands.
+class Args {
+ public:
+  static constexpr size_t kCapacity = 6;
+
+  Args() = default;
+  Args(std::initializer_list<NodeId> ids) {
+    for (const NodeId id : ids) push_back(id);
+  }
+
+  void push_back(NodeId id) { ids_.at(size_++) = id; }
+  size_t size() const { return size_; }
+  NodeId& operator[](size_t i) { return ids_[i]; }
+  NodeId operator[](size_t i) const { return ids_[i]; }
+  NodeId* begin() { return ids_.data(); }
+  NodeId* end() { return ids_.data() + size_; }
+  const NodeId* begin() const { return ids_.data(); }
+  const NodeId* end() const { return ids_.data() + size_; }
+  bool operator==(const Args&) const = default;
+
+ private:
+  std::array<NodeId, kCapacity> ids_ = {};
+  uint32_t size_ = 0;
+};
+
+/// What an Op::node or an Op::attribute has that no number can hold; see node_graph.h.
+struct NodeDetail {
+  std::string text;  ///< which tells it from every other
+};
+
+struct Node {
+  Op op = Op::constant;
+  DType dtype = DType::f32;
+  Args args = {};
+  uint8_t mode = 0;
+  uint64_t immediate = 0;
+  /// From infer_shapes on, the written node that this one stands for; see origins.h.
+  NodeId origin = -1;
+  /// Where there is one, the immediate is a hash of it.
+  std::shared_ptr<const NodeDetail> detail = {};
+
+  bool operator==(const Node& other) const {
+    return op == other.op && dtype == other.dtype && args == other.args && mode == other.mode &&
+           immediate == other.immediate &&
+           (detail == other.detail || detail->text == other.detail->text);
+  }
+};
+
+enum class InputKind : uint8_t {
+  tensor,
+  scalar,   ///< one element, of any rank; the graph sees rank 0
+  packed,   ///< a boolean of the call's domain, passed as u8[ceil(n/8)], lowest bit first
+  ignored,  ///< a gap in the numbering: the caller passes any tensor
+};
+
+struct GraphInput {
+  std::string name;
+  DType dtype = DType::f32;
+  InputKind kind = InputKind::tensor;
+};
+
+/// What a Var's value must meet at each call.
+struct VarRule {
+  NumberSet holds;
+  std::string text;
+  std::string owner = {};  ///< the operator that asks, if it is not the graph's own
+};
+
+struct GraphVar {
+  std::string name;
+  DType dtype = DType::f64;
+  /// Such Vars come last. A call may leave them out, and each is then a new random seed.
+  bool is_seed = false;
+  /// A backward graph's seed, which must be the forward call's. So one that is read must be given.
+  bool is_repeated = false;
+  std::vector<VarRule> rules = {};
+};
+
+/// A rule on a number that comes in a tensor, or is computed from one. Each element must meet it.
+struct ValueRule {
+  NodeId value = 0;
+  VarRule rule;
+};
+
+struct GraphOutput {
+  std::string name;
+  NodeId value = 0;
+  /// A boolean that is stored as InputKind::packed describes.
+  bool packed = false;
+  NodeId origin = -1;  ///< of its stores
+};
+
+/// Names are the user's text: they may hold any character.
+struct FlatGraph {
+  std::string name;
+  std::vector<GraphInput> inputs;
+  std::vector<GraphVar> vars;
+  std::vector<GraphOutput> outputs;
+  std::vector<Node> nodes;
+  /// As in DAG types: outputs, and what is reduced, fill the shape that all inputs broadcast to.
+  /// Otherwise each value has the shape of its own operands, as in NumPy.
+  bool common_shape = false;
+  /// Math may leave the documented error bounds.
+  bool fast_math = false;
+  /// A call checks these before it writes. infer_shapes drops them, so no later pass meets one.
+  std::vector<ValueRule> rules = {};
+
+  const Node& operator[](NodeId id) const { return nodes[id]; }
+  NodeId size() const { return static_cast<NodeId>(nodes.size()); }
+};
+
+/// The dtype of the tensor that a caller passes for an operand.
+inline DType stored_dtype(const GraphInput& input) {
+  return input.kind == InputKind::packed ? DType::u8 : input.dtype;
+}
+inline DType stored_dtype(const FlatGraph& graph, const GraphOutput& output) {
+  return output.packed ? DType::u8 : graph[output.value].dtype;
+}
+
+/// Drops the nodes that no output or rule needs. Inputs and Vars keep their numbers.
+FlatGraph prune(FlatGraph graph);
+
+/// Throws Error if the graph has no output, or passes kMaxOperands, kMaxVars or kMaxNodes.
+void check_limits(const FlatGraph& graph);
+
+}  // namespace tiledag::detail

@@ -1,0 +1,91 @@
+#include <tiledag/dag/passes/batching.h>
+
+#include <algorithm>
+
+#include <tiledag/dag/ir/builder.h>
+
+namespace tiledag::detail {
+namespace {
+
+class Batcher {
+ public:
+  Batcher(const ShapedGraph& item, const std::vector<bool>& is_batched)
+      : item_(item), graph_(item.graph), builder_(graph_.name) {
+    for (const Node& node : graph_.nodes) {
+      const auto varies = [&](NodeId arg) { return varies_[arg]; };
+      varies_.push_back(node.op == Op::input
+                            ? is_batched[node.immediate]
+                            : node.op != Op::extent && std::ranges::any_of(node.args, varies));
+    }
+  }
+
+  bool is_possible() const {
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      if (item_.shapes[id].size() == kMaxRank || (varies_[id] && graph_[id].op == Op::node))
+        return false;
+    }
+    const auto is_special = [](const GraphInput& input) {
+      return input.kind == InputKind::packed || input.kind == InputKind::scalar;
+    };
+    return std::ranges::none_of(graph_.inputs, is_special) &&
+           std::ranges::none_of(graph_.outputs, &GraphOutput::packed);
+  }
+
+  FlatGraph run() && {
+    FlatGraph& batched = builder_.graph();
+    batched = graph_;
+    batched.nodes.clear();
+    for (NodeId id = 0; id < graph_.size(); ++id) copies_.push_back(copy(id));
+    for (GraphOutput& output : batched.outputs) output.value = copies_[output.value];
+    for (ValueRule& rule : batched.rules) rule.value = copies_[rule.value];
+    return std::move(builder_).finish();
+  }
+
+ private:
+  size_t rank_of(NodeId id) const { return item_.shapes[id].size(); }
+
+  /// A batched value, with axes of extent 1 after the batch until an item has `rank`.
+  NodeId widened(NodeId copy, size_t from, size_t rank) {
+    if (from == rank) return copy;
+    return builder_.apply(Op::unsqueeze, {copy}, 0, uint64_t{all_axes(rank - from)} << 1);
+  }
+
+  /// In the new graph, no axes would mean all, and so the batch.
+  NodeId along_no_axis(const Node& node) {
+    if (node.op == Op::extent) return builder_.constant(DType::i64, 1);
+    const NodeId operand = copies_[node.args[0]];
+    if (node.op != Op::iota) return operand;
+    return builder_.apply(Op::broadcast, {builder_.constant(DType::i64, 0), operand});
+  }
+
+  NodeId copy(NodeId id) {
+    Node node = graph_[id];
+    const ShapeRule rule = primitive(node.op).shape_rule;
+    const bool aligns = rule == ShapeRule::elementwise || rule == ShapeRule::broadcast;
+    if (!aligns && node.args.size() == 1 && varies_[node.args[0]]) {
+      if (node.immediate == 0) return along_no_axis(node);
+      node.immediate <<= 1;
+    }
+    for (NodeId& arg : node.args) {
+      arg =
+          aligns && varies_[arg] ? widened(copies_[arg], rank_of(arg), rank_of(id)) : copies_[arg];
+    }
+    return builder_.add(node);
+  }
+
+  const ShapedGraph& item_;
+  const FlatGraph& graph_;
+  Builder builder_;
+  std::vector<bool> varies_;  ///< for each node, whether it has the batch
+  std::vector<NodeId> copies_;
+};
+
+}  // namespace
+
+std::optional<FlatGraph> batched_graph(const ShapedGraph& item,
+                                       const std::vector<bool>& is_batched) {
+  Batcher batcher(item, is_batched);
+  return batcher.is_possible() ? std::optional(std::move(batcher).run()) : std::nullopt;
+}
+
+}  // namespace tiledag::detail

@@ -1,0 +1,42 @@
+#pragma once
+
+// Gives a graph the shapes of one call.
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include <tiledag/dag/ir/call_attribute.h>
+#include <tiledag/dag/ir/flat_graph.h>
+#include <tiledag/dag/shapes/axis_set.h>
+
+namespace tiledag::detail {
+
+struct CallShapes {
+  std::vector<Dims> inputs;
+  /// The axes and keepdim of reductions that take the call's.
+  Dims axes = {};
+  bool keepdim = false;
+  /// The first given output's shape, which is the domain of a graph that reads no tensor.
+  std::optional<Dims> output = {};
+  CallAttributes attributes = {};
+};
+
+/// A graph in which every value has NumPy's shape for its operands: common_shape is spelled out,
+/// and every AxisSet is an AxisMask, in which none means none. Reductions keep or drop their own
+/// axes, and are of f32, f64, or integers of 32 or 64 bits.
+struct ShapedGraph {
+  FlatGraph graph;
+  std::vector<Dims> shapes;  ///< of each node
+
+  /// The shape of the tensor that holds an output, which differs for a packed one.
+  Dims stored_shape(const GraphOutput& output) const;
+};
+
+/// Throws Error, naming the operands, for shapes or axes that do not fit.
+ShapedGraph infer_shapes(const FlatGraph& graph, const CallShapes& call);
+
+/// For trying other sizes than the caller's. The result is not to be differentiated.
+FlatGraph without_extent_checks(FlatGraph graph);
+
+}  // namespace tiledag::detail

@@ -1,0 +1,153 @@
+#include <tiledag/nodes/accuracy/node.h>
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+#include <tiledag/base/fail.h>
+#include <tiledag/dag/math/expr.h>
+#include <tiledag/dag/numbers/element.h>
+
+namespace tiledag::detail {
+namespace ranking {
+namespace {
+
+class AccuracyNode : public NodeDefinition {
+ public:
+  AccuracyNode(Signature signature, bool has_scores)
+      : NodeDefinition(std::move(signature)), has_scores_(has_scores) {}
+
+  std::vector<DType> result_dtypes(std::string_view who, const NodeAttributes& /*attributes*/,
+                                   std::span<const DType> operands) const override {
+    const DType rows = operands[kRows];
+    const bool fits = has_scores_ ? rows == DType::f32 || rows == DType::f64 : rows == DType::i64;
+    if (!fits || operands[kLabel] != DType::i64) {
+      fail("{}: the node takes {} and labels of i64, but was given {} and {}", who,
+           has_scores_ ? "scores of f32 or f64" : "indices", name_of(rows),
+           name_of(operands[kLabel]));
+    }
+    return {DType::i32, DType::i32};
+  }
+
+  Dims result_shape(const NodeSite& site) const override {
+    const std::string_view name = signature.operands[kRows].name;
+    const Dims& shape = site.shapes[kRows];
+    if (shape.size() != 2) {
+      fail("{}: {} must be [N,{}], but is {}", site.who, name, has_scores_ ? "C" : "k",
+           site.describe(kRows));
+    }
+    if (site.shapes[kLabel] != Dims{shape[0]} && site.shapes[kLabel] != Dims{shape[0], 1}) {
+      fail("{}: label must be [{}] or [{},1] for {} {}, but is {}", site.who, shape[0], shape[0],
+           name, site.describe(kRows), site.describe(kLabel));
+    }
+    if (shape[0] > INT32_MAX)
+      fail("{}: the rows are counted in i32, but {} is {}", site.who, name, site.describe(kRows));
+    const int64_t k = Rules(site).k;
+    if (has_scores_ && (k < 1 || k > shape[1])) {
+      fail("{}: k must be inside [1, {}] for scores {}, but is {}", site.who, shape[1],
+           site.describe(kRows), k);
+    }
+    if (shape[1] == 0)
+      fail("{}: k must be at least 1, but indices is {}", site.who, site.describe(kRows));
+    return {};
+  }
+
+  void reference(const NodeSite& site, std::span<const Elements> operands,
+                 std::span<Elements> results) const override {
+    const Rules rules(site);
+    for (int64_t row = 0; row < rules.rows; ++row) {
+      const auto label = static_cast<int64_t>(operands[kLabel].bits[row]);
+      if (label < 0 || label > rules.largest_label) {
+        if (rules.checks) rules.refuse(row, label);
+        continue;
+      }
+      const auto bits = std::span(operands[kRows].bits).subspan(row * rules.length, rules.length);
+      const bool is_correct = has_scores_
+                                  ? rank_of(label, bits, site.dtypes[kRows]) < rules.k
+                                  : std::ranges::count(bits, operands[kLabel].bits[row]) > 0;
+      results[0].bits[0] += is_correct ? 1 : 0;
+    }
+    results[1].bits[0] = rules.rows;
+  }
+
+ private:
+  static int64_t rank_of(int64_t label, std::span<const uint64_t> scores, DType dtype) {
+    const auto order = [&](int64_t place) {
+      const double score = to_double(scores[place], dtype);
+      return std::tuple(std::isnan(score), std::isnan(score) ? 0 : score, -place);
+    };
+    int64_t rank = 0;
+    for (int64_t place = 0; place < std::ssize(scores); ++place)
+      rank += order(place) > order(label) ? 1 : 0;
+    return rank;
+  }
+
+  bool has_scores_;
+};
+
+}  // namespace
+
+Rules::Rules(const NodeSite& site)
+    : who(site.who),
+      rows_text(site.describe(kRows)),
+      has_scores(is_float(site.dtypes[kRows])),
+      checks(site.attributes[kCheck][0] != 0),
+      rows(site.shapes[kRows][0]),
+      length(site.shapes[kRows][1]),
+      k(has_scores ? site.attributes[kK][0] : length),
+      largest_label(has_scores ? length - 1 : INT64_MAX) {}
+
+void Rules::refuse(int64_t row, int64_t label) const {
+  if (!has_scores) fail("{}: a label must be 0 or more, but that of row {} is {}", who, row, label);
+  fail("{}: a label must be inside [0, {}) for scores {}, but that of row {} is {}", who, length,
+       rows_text, row, label);
+}
+
+FaultCheck Rules::fault_check() const {
+  if (!checks) return {};
+  return [rules = *this](const FaultWords& words) {
+    if (words[0] >= 0) rules.refuse(words[0], words[1]);
+  };
+}
+
+FlatGraph counting_formula(DType dtype, DType place_dtype) {
+  using numerics::Expr;
+  Builder builder("count_element");
+  const Expr element(builder, builder.input(dtype, "element"));
+  const Expr target(builder, builder.input(dtype, "target"));
+  const Expr place(builder, builder.input(place_dtype, "place"));
+  const Expr label(builder, builder.input(place_dtype, "label"));
+  const auto beats = [&] {
+    // NaN is the largest, and the lower place wins a tie.
+    const Expr is_before = place < label;
+    const Expr beats_number = ~(element <= target) | ((element == target) & is_before);
+    return select_rare(is_nan(target), is_nan(element) & is_before, beats_number);
+  };
+  builder.output(select(is_float(dtype) ? beats() : element == target, place.like(1), 0).id(),
+                 "counts");
+  return std::move(builder).finish();
+}
+
+}  // namespace ranking
+
+const NodeDefinition& accuracy_node() {
+  static const auto* const node =
+      new ranking::AccuracyNode({.name = "accuracy",
+                                 .operands = {{"scores"}, {"label"}},
+                                 .results = {"correct", "total"},
+                                 .attributes = {{"check", Dims{1}, true}, {"k", Dims{1}, true}}},
+                                true);
+  return *node;
+}
+
+const NodeDefinition& accuracy_from_topk_node() {
+  static const auto* const node =
+      new ranking::AccuracyNode({.name = "accuracy_from_topk",
+                                 .operands = {{"indices"}, {"label"}},
+                                 .results = {"correct", "total"},
+                                 .attributes = {{"check", Dims{1}, true}}},
+                                false);
+  return *node;
+}
+
+}  // namespace tiledag::detail

@@ -1,0 +1,352 @@
+#include <tiledag/nodes/matmul/cpu/cpu_plan.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include <tiledag/base/fail.h>
+#include <tiledag/dag/shapes/layout.h>
+#include <tiledag/tiling/graph_analysis.h>
+
+namespace tiledag::detail::gemm {
+namespace {
+
+/// The most scratch memory for the packed x of a unit, and for its sums.
+constexpr int64_t kMostPackedBytes = 2 << 20;
+constexpr int64_t kMostSumBytes = 4 << 20;
+/// Blocks are whole cache lines and whole vectors of any dtype.
+constexpr int64_t kDepthGrain = 64;
+constexpr int64_t kFewRows = 16;
+
+/// Whether a slot is better read along the first of its own two axes than along the second.
+bool lies_along_first(const Slot& slot) {
+  const size_t first = slot.rank() - 2;
+  if (slot.shape[first] == 1 || slot.shape[first + 1] == 1) return slot.shape[first] > 1;
+  const std::optional<size_t> main = main_tensor(slot);
+  if (!main) return false;
+  const auto distance = [&](size_t axis) {
+    const int64_t stride = slot.operands[*main].strides[axis];
+    return stride == 0 ? 1.5 : std::fabs(static_cast<double>(stride));
+  };
+  return distance(first) < distance(first + 1);
+}
+
+/// A pitch that is an odd count of cache lines, so that rows fall in different sets of the cache.
+int64_t staggered(int64_t bytes) {
+  return (ceil_div(bytes, kCacheLineBytes) | 1) * kCacheLineBytes;
+}
+
+/// The least multiple of `grain` that cuts `extent` into no more than `parts`.
+int64_t part_of(int64_t extent, int64_t parts, int64_t grain) {
+  return round_up(std::max<int64_t>(ceil_div(extent, parts), 1), grain);
+}
+
+/// Parts of even size, of about `most` at most.
+int64_t even_part(int64_t extent, int64_t most, int64_t grain) {
+  return part_of(extent, std::max<int64_t>(ceil_div(extent, most), 1), grain);
+}
+
+class ProductPlanner {
+ public:
+  ProductPlanner(const Product& product, const CpuTarget& target, int threads, bool as_if_huge)
+      : target_(target), threads_(threads), as_if_huge_(as_if_huge), size_(size_of(product.dtype)) {
+    schedule_.dtype = product.dtype;
+    schedule_.lanes = target.vector_bytes() / size_;
+    schedule_.batch_axes = static_cast<int>(product.batch.size());
+    schedule_.summed_axes = static_cast<int>(product.summed.size());
+    // Sums fill three quarters of the registers. NEON's are narrow, so its tile is more of them
+    // wide.
+    const int vectors = target.is_x86() ? 2 : 4;
+    schedule_.tile_rows = target.vector_registers() * 3 / 4 / vectors;
+    schedule_.tile_columns = vectors * schedule_.lanes;
+    // More registers hide the latency of a long formula, but the longest take too long to compile.
+    const int64_t cost = instruction_cost(product.out.graph);
+    schedule_.store_lanes = schedule_.lanes * (cost > 400 ? 1 : cost > 20 ? 4 : 2);
+    plan_.is_transposed = runs_transposed(product);
+    plan_.product = plan_.is_transposed ? product.transposed() : product;
+  }
+
+  CpuProductPlan plan(bool is_open) && {
+    is_open_ = is_open;
+    plan_[Word::m] = product_.m;
+    plan_[Word::n] = product_.n;
+    plan_[Word::k] = product_.k;
+    plan_[Word::products] = element_count(product_.batch);
+    choose_path();
+    cut_depth();
+    cut_result();
+    lay_out_memory();
+    return std::move(plan_);
+  }
+
+ private:
+  bool is_blocked() const { return schedule_.path == ProductPath::blocked; }
+  bool has_one_step() const { return plan_[Word::steps] == 1 && !is_open_; }
+  bool is_streamed() const { return schedule_.path == ProductPath::streamed; }
+  /// So few that reading y takes a good part of the time.
+  bool has_modest_rows() const { return product_.m <= 32 * schedule_.lanes; }
+  int most_dot_rows() const { return target_.vector_registers() * 3 / 16; }
+
+  /// Vectors run along N. That should be how the result lies, unless they would be half empty.
+  bool runs_transposed(const Product& product) const {
+    const int64_t shorter = std::min(product.m, product.n);
+    const bool is_thin = 2 * shorter <= schedule_.tile_columns || shorter <= 4;
+    if (is_thin && std::max(product.m, product.n) > kFewRows) return product.n < product.m;
+    return lies_along_first(product.out);
+  }
+
+  void choose_path() {
+    schedule_.x_along = lies_along_first(product_.x) ? Axis::m : Axis::k;
+    schedule_.y_along = lies_along_first(product_.y) ? Axis::k : Axis::n;
+    if (product_.k < schedule_.lanes) schedule_.y_along = Axis::n;
+    const bool is_small = product_.m <= 2 * kFewRows && product_.n * product_.k <= 256 &&
+                          schedule_.y_along == Axis::n;
+    const int64_t few = schedule_.y_along == Axis::k ? 4 * most_dot_rows() : kFewRows;
+    if (product_.m > few && !is_small && product_.k > 0) {
+      plan_.name = "blocked";
+      plan_.reason = "both factors are packed, in blocks that fit the caches";
+    } else if (schedule_.y_along == Axis::k) {
+      choose_dots();
+    } else {
+      choose_streamed(is_small);
+    }
+    // Arm's instruction rounds to odd, which only a sum that is made in blocks has the room for.
+    const bool rounds_well =
+        target_.is_x86() || (product_.k >= 4 * deepest_block() && !is_open_) || as_if_huge_;
+    schedule_.pairs = has_bf16_dot(target_) && rounds_well && product_.dtype == DType::f32 &&
+                      schedule_.path != ProductPath::streamed &&
+                      product_.x.exact_dtype() == DType::bf16 &&
+                      product_.y.exact_dtype() == DType::bf16;
+  }
+
+  void choose_dots() {
+    schedule_.path = ProductPath::dots;
+    schedule_.x_along = Axis::k;
+    schedule_.tile_columns = 4;
+    schedule_.tile_rows = static_cast<int>(even_part(product_.m, most_dot_rows(), 1));
+    plan_.name = product_.m == 1 ? "one row, by dot products" : "few rows, by dot products";
+    plan_.reason = "y is read once, where it lies, along K";
+  }
+
+  void choose_streamed(bool is_small) {
+    schedule_.path = ProductPath::streamed;
+    schedule_.x_along = Axis::k;
+    schedule_.tile_rows = 1;
+    schedule_.tile_columns = schedule_.step_lanes();
+    schedule_.one_row = product_.m == 1;
+    schedule_.streamed_depth = schedule_.one_row ? 8 : target_.vector_registers() / 4;
+    plan_.name = is_small ? "small" : product_.m == 1 ? "one row" : "few rows";
+    plan_.reason = "y is read once, where it lies, row by row";
+  }
+
+  /// In words.
+  int64_t deepest_block() const {
+    if (as_if_huge_) return kDepthGrain;
+    if (is_streamed()) return 128;
+    if (!is_blocked()) return target_.l1_bytes / 2 / size_;
+    // A panel of x stays in L1 while the panels of y pass through it. But where the reading of y
+    // counts for more, its blocks are long in the direction of its memory.
+    const int64_t usual = std::max<int64_t>(target_.l1_bytes / 32 / size_, 2 * kDepthGrain);
+    if (schedule_.y_along == Axis::k) return has_modest_rows() ? 4 * usual : usual;
+    return product_.m <= 8 * schedule_.lanes ? usual / 2 : usual;
+  }
+
+  /// Decides the order of each sum, from the shapes and the target alone.
+  void cut_depth() {
+    plan_[Word::block_depth] =
+        even_part(product_.k, deepest_block() * schedule_.word_depth(), kDepthGrain);
+    plan_[Word::depth_blocks] = ceil_div(product_.k, plan_[Word::block_depth]);
+    const int64_t steps = plan_[Word::depth_blocks] * element_count(product_.summed);
+    plan_[Word::steps] = steps;
+    if (is_blocked() && steps == 1) {
+      plan_.name = "short K";
+      plan_.reason = "K is one block, so each strip of sums goes straight to the store slot";
+    }
+
+    // A result that has too few parts for a large machine gets more from K.
+    constexpr int64_t kPartsWanted = 64;
+    const int64_t part_columns = is_blocked() ? 128 : is_streamed() ? 2048 : 8;
+    const int64_t parts =
+        plan_[Word::products] * ceil_div(product_.m, 96) * ceil_div(product_.n, part_columns);
+    const int64_t least_steps = as_if_huge_ ? 2 : is_blocked() ? 4 : 1;
+    const auto affordable =
+        static_cast<int64_t>(std::min(cycles() / (as_if_huge_ ? 1 : 100'000), 1e9));
+    const int64_t pieces = std::min({kPartsWanted / parts, steps / least_steps, affordable});
+    schedule_.has_pieces = !is_open_ && pieces >= (as_if_huge_ ? 2 : 4);
+    plan_[Word::pieces] = schedule_.has_pieces ? pieces : 1;
+  }
+
+  double depth() const {
+    return static_cast<double>(product_.k) * static_cast<double>(element_count(product_.summed));
+  }
+
+  /// A rough time for a rectangle of one product: two FMAs a cycle, and the reading of its factors.
+  double cycles(int64_t rows, int64_t columns) const {
+    constexpr double kCyclesToReadAByte = 0.125;
+    const auto m = static_cast<double>(rows);
+    const auto n = static_cast<double>(round_up(columns, schedule_.tile_columns));
+    const double k = depth();
+    // Each run of y begins with a wait, until the processor sees where it leads.
+    constexpr double kCyclesToBeginARun = 100;
+    const double waits = is_streamed() && columns < product_.n ? k * kCyclesToBeginARun : 0;
+    return m * n * k / (2 * schedule_.lanes) + ((m + n) * k + m * n) * size_ * kCyclesToReadAByte +
+           waits;
+  }
+  double cycles() const {
+    return cycles(product_.m, product_.n) * static_cast<double>(plan_[Word::products]);
+  }
+
+  int64_t depth_bytes() const {
+    const int64_t block = round_up(std::min(plan_[Word::block_depth], product_.k), kDepthGrain);
+    return block / schedule_.word_depth() * size_;
+  }
+
+  /// Packing costs more than reading does, as each short run of a factor begins a new page.
+  double unit_cycles(int64_t rows, int64_t columns) const {
+    constexpr double kCyclesToPackAByte = 0.275;
+    const double packed = is_blocked() ? static_cast<double>(rows + columns) * depth() * size_ : 0;
+    return cycles(rows, columns) + packed * kCyclesToPackAByte;
+  }
+
+  /// Picks the grid of units that the threads would finish first.
+  void cut_result() {
+    constexpr double kCyclesWorthAThread = 12'000;
+    plan_.useful_threads = static_cast<int64_t>(
+        std::clamp(as_if_huge_ ? 1e9 : cycles() / kCyclesWorthAThread, 1.0, 1.0 * threads_));
+    const int64_t row_grain = is_blocked() ? schedule_.group_rows() : product_.m;
+    const int64_t column_grain = std::max(schedule_.tile_columns, schedule_.step_lanes());
+    const int64_t others = plan_[Word::products] * plan_[Word::pieces];
+
+    double least = INFINITY;
+    const int64_t first = ceil_div(product_.m, most_rows());
+    const int64_t last =
+        std::min(first + 4 * plan_.useful_threads, ceil_div(product_.m, row_grain));
+    for (int64_t row_parts = first; row_parts <= std::max(first, last); ++row_parts) {
+      const int64_t rows = part_of(product_.m, row_parts, row_grain);
+      const int64_t row_units = ceil_div(product_.m, rows);
+      const int64_t fewest = ceil_div(product_.n, most_columns(rows));
+      const int64_t fewest_waves = ceil_div(others * row_units * fewest, plan_.useful_threads);
+      for (int64_t waves = fewest_waves; waves < fewest_waves + 4; ++waves) {
+        const int64_t column_parts =
+            std::max(fewest, waves * plan_.useful_threads / (others * row_units));
+        const int64_t columns = part_of(product_.n, column_parts, column_grain);
+        const int64_t units = others * row_units * ceil_div(product_.n, columns);
+        // Threads never run evenly, and at the end the others wait for part of a unit.
+        const double wait = plan_.useful_threads > 1 ? 0.05 : 0;
+        const double time = (static_cast<double>(ceil_div(units, plan_.useful_threads)) + wait) *
+                            unit_cycles(std::min(rows, product_.m), columns);
+        if (time >= least) continue;
+        least = time;
+        plan_[Word::unit_rows] = rows;
+        plan_[Word::unit_columns] = columns;
+      }
+    }
+    plan_[Word::row_units] = ceil_div(product_.m, plan_[Word::unit_rows]);
+    plan_[Word::column_units] = ceil_div(product_.n, plan_[Word::unit_columns]);
+    plan_.useful_threads = std::min(plan_.useful_threads, plan_.units());
+  }
+
+  int64_t most_rows() const {
+    if (!is_blocked()) return product_.m;
+    return as_if_huge_ ? 96 : std::min<int64_t>(kMostPackedBytes / depth_bytes(), 1536);
+  }
+
+  int64_t most_columns(int64_t rows) const {
+    if (as_if_huge_) return 6 * schedule_.step_lanes();
+    if (schedule_.path == ProductPath::dots) return 256;
+    // These sums are read and written for every few rows of y.
+    if (!is_blocked()) return std::min(target_.l2_bytes / 4 / rows, target_.l1_bytes / 2) / size_;
+    return has_one_step() ? product_.n : kMostSumBytes / size_ / rows;
+  }
+
+  void lay_out_memory() {
+    const int64_t rows = round_up(plan_[Word::unit_rows], schedule_.tile_rows);
+    int64_t x_bytes = 0;
+    int64_t y_bytes = 0;
+    int64_t sum_bytes = 0;
+    if (is_blocked()) {
+      // A block of y and the source of the next stay in L2, and a strip of sums in L1.
+      const int64_t fitting =
+          std::min(target_.l2_bytes / (has_modest_rows() ? 8 : 4) / depth_bytes(),
+                   target_.l1_bytes / 4 / size_ / schedule_.tile_rows);
+      const int64_t tiles =
+          as_if_huge_ ? 2 : std::max<int64_t>(fitting / schedule_.tile_columns, 2);
+      const int64_t width = even_part(plan_[Word::unit_columns], tiles * schedule_.tile_columns,
+                                      schedule_.tile_columns);
+      const int64_t blocks = ceil_div(plan_[Word::unit_columns], width);
+      plan_[Word::block_columns] = width;
+      plan_[Word::x_pitch] = staggered(depth_bytes() * schedule_.tile_rows + kCacheLineBytes);
+      plan_[Word::y_pitch] = staggered(depth_bytes() * schedule_.tile_columns);
+      plan_[Word::sums_pitch] = staggered(width * size_);
+      const int64_t group = plan_[Word::x_pitch] * (schedule_.group_rows() / schedule_.tile_rows);
+      const int64_t strip = plan_[Word::sums_pitch] * schedule_.tile_rows;
+      plan_[Word::group_advance] = blocks > 1 ? group : 0;
+      plan_[Word::strip_advance] = has_one_step() ? 0 : strip;
+      x_bytes = group + plan_[Word::group_advance] * (ceil_div(rows, schedule_.group_rows()) - 1);
+      y_bytes = plan_[Word::y_pitch] * (width / schedule_.tile_columns);
+      sum_bytes = strip + plan_[Word::strip_advance] * (rows / schedule_.tile_rows * blocks - 1);
+    } else {
+      plan_[Word::x_pitch] = staggered(depth_bytes());
+      plan_[Word::sums_pitch] = staggered(plan_[Word::unit_columns] * size_);
+      x_bytes = rows * plan_[Word::x_pitch];
+      sum_bytes = rows * plan_[Word::sums_pitch];
+    }
+    plan_[Word::y_buffer] = x_bytes;
+    plan_[Word::sums_buffer] = x_bytes + y_bytes;
+    plan_.scratch_bytes = x_bytes + y_bytes + sum_bytes;
+    if (!schedule_.has_pieces) return;
+    plan_[Word::piece_pitch] = round_up(product_.n, schedule_.step_lanes()) * size_;
+    plan_.workspace_bytes =
+        plan_[Word::products] * plan_[Word::pieces] * product_.m * plan_[Word::piece_pitch];
+  }
+
+  const CpuTarget& target_;
+  int threads_;
+  bool as_if_huge_;
+  bool is_open_ = false;
+  int size_;
+  CpuProductPlan plan_;
+  CpuProductSchedule& schedule_ = plan_.schedule;
+  const Product& product_ = plan_.product;
+};
+
+}  // namespace
+
+std::string CpuProductSchedule::key() const {
+  return fmt::format(
+      "path {} pairs {} lanes {} {} tile {}x{}x{} one {} along {} {} axes {} {} pieces {}",
+      static_cast<int>(path), pairs, lanes, store_lanes, tile_rows, tile_columns, streamed_depth,
+      one_row, static_cast<int>(x_along), static_cast<int>(y_along), batch_axes, summed_axes,
+      has_pieces);
+}
+
+CpuProductPlan plan_cpu_product(const Product& product, const CpuTarget& target, int threads,
+                                bool as_if_huge) {
+  return ProductPlanner(product, target, threads, as_if_huge).plan(/*is_open=*/false);
+}
+
+CpuProductPlan plan_open_cpu_product(const Product& product, const CpuTarget& target) {
+  // The caller's threads are not known. Units for so many cost one thread little.
+  constexpr int kThreads = 8;
+  return ProductPlanner(product, target, kThreads, /*as_if_huge=*/false).plan(/*is_open=*/true);
+}
+
+bool has_bf16_dot(const CpuTarget& target) {
+  return target.instructions >= InstructionSet::avx512 &&
+         target.has_feature(target.is_x86() ? "avx512bf16" : "bf16");
+}
+
+std::optional<size_t> main_tensor(const Slot& slot) {
+  std::optional<size_t> main;
+  double most = 0;
+  for (size_t i = slot.is_store() ? slot.input_count : 0; i < slot.operands.size(); ++i) {
+    const Operand& operand = slot.operands[i];
+    double bytes = operand.storage == Storage::index ? 0 : size_of(operand.dtype);
+    for (size_t axis = slot.rank() - 2; axis < slot.rank(); ++axis)
+      bytes *= operand.strides[axis] == 0 ? 1 : static_cast<double>(slot.shape[axis]);
+    if (bytes > most) main = i;
+    most = std::max(most, bytes);
+  }
+  return main;
+}
+
+}  // namespace tiledag::detail::gemm

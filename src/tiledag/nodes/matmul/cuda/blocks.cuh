@@ -1,0 +1,206 @@
+#pragma once
+
+// How a batch of products is cut into blocks, and what all kinds of tile share. The planner defines
+// kThreads, kTileRows, kTileColumns, kTileDepth, kBandRows and kResultMultiple.
+
+#include <tiledag/nodes/matmul/cuda/batches.cuh>
+
+namespace matmul {
+
+// A slot is read or written in vectors along kAxis, whose extent is a multiple of kMultiple. So a
+// vector of that many lanes is wholly inside or wholly outside.
+template <int kAxisOfLanes, int kLanesMultiple, int kBytesOfCopy = 0>
+struct Access {
+  static constexpr int kAxis = kAxisOfLanes, kMultiple = kLanesMultiple;
+  static constexpr int kCopyBytes = kBytesOfCopy;  // of a cp.async, or 0 to go through registers
+  static constexpr bool kAlongDepth = kAxis == 1;
+};
+
+// How much of a block's tile is inside the matrices.
+struct Extents {
+  int rows, columns, depth;
+};
+
+extern __shared__ __align__(128) u8 block_memory[];
+
+__device__ __forceinline__ int part_inside(Index extent, Index first, Index most) {
+  return int(extent - first < most ? extent - first : most);
+}
+
+__device__ __forceinline__ u32 shared_address(u32 offset) {
+  return u32(__cvta_generic_to_shared(block_memory)) + offset;
+}
+
+// 16 bytes at once. Left to itself, the compiler may split them, and the parts meet in a bank.
+template <class T, int kLanes>
+__device__ __forceinline__ void store_shared(u32 offset, const T (&lanes)[kLanes]) {
+  u32 words[4];
+  if constexpr (sizeof(T) == 2) {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) words[i] = lanes[2 * i] | u32(lanes[2 * i + 1]) << 16;
+  } else {
+    memcpy(words, lanes, sizeof words);
+  }
+  asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};"
+               :
+               : "r"(shared_address(offset)), "r"(words[0]), "r"(words[1]), "r"(words[2]),
+                 "r"(words[3])
+               : "memory");
+}
+
+// kLanes neighbours of a factor, of which the first `inside` exist. The others are 0.
+template <class Slot, class Access, int kLanes>
+struct Run {
+  using Type = typename Slot::Type;
+  static constexpr int kAxis = Access::kAxis, kPart = least(kLanes, Access::kMultiple);
+  typename Slot::template Raw<kPart> parts[kLanes / kPart];
+
+  __device__ __forceinline__ void fetch(const Slot& slot, int inside) {
+#pragma unroll
+    for (int at = 0; at < kLanes; at += kPart) {
+      parts[at / kPart] = slot.template moved<kAxis>(at).template fetch<kAxis, kPart>(at < inside);
+    }
+  }
+
+  __device__ __forceinline__ void compute(const Slot& slot, int inside,
+                                          Type (&lanes)[kLanes]) const {
+#pragma unroll
+    for (int at = 0; at < kLanes; at += kPart) {
+      Type values[kPart];
+      slot.compute(parts[at / kPart], values);
+#pragma unroll
+      for (int i = 0; i < kPart; ++i) {
+        lanes[at + i] = Slot::kIsPlain || at < inside ? values[i] : Type();
+      }
+    }
+  }
+};
+
+template <class Access, class Result, int kLanes>
+__device__ __forceinline__ void store_run(const Result& result, const Sum (&sums)[kLanes],
+                                          int inside) {
+  constexpr int kPart = least(kLanes, Access::kMultiple);
+#pragma unroll
+  for (int at = 0; at < kLanes; at += kPart) {
+    Sum part[kPart];
+#pragma unroll
+    for (int i = 0; i < kPart; ++i) part[i] = sums[at + i];
+    if (at < inside) result.at(0, at).template store<1>(part);
+  }
+}
+
+// A block's threads, laid over the lines of a factor's tile. Each has kLanes elements of one line
+// in each pass. A line runs along the axis of the factor's vectors.
+template <class Access, int kSide, int kLanes>
+struct Sweep {
+  static constexpr bool kAlongDepth = Access::kAlongDepth;
+  static constexpr int kAbreast = (kAlongDepth ? kTileDepth : kSide) / kLanes;
+  static constexpr int kLinesInPass = kThreads / kAbreast;
+  static constexpr int kPasses = (kAlongDepth ? kSide : kTileDepth) / kLinesInPass;
+  static_assert(kLinesInPass > 0 && kPasses > 0);
+
+  int side_left, depth_left;  // from the thread's first element
+
+  __device__ __forceinline__ Sweep(int side, int depth)
+      : side_left(side - first_on_side()), depth_left(depth - first_in_depth()) {}
+
+  __device__ static int line() { return threadIdx.x / kAbreast; }
+  __device__ static int lane() { return threadIdx.x % kAbreast * kLanes; }
+  __device__ static int first_on_side() { return kAlongDepth ? line() : lane(); }
+  __device__ static int first_in_depth() { return kAlongDepth ? lane() : line(); }
+
+  __device__ int lines_left() const { return kAlongDepth ? side_left : depth_left; }
+  __device__ int lanes_left() const { return kAlongDepth ? depth_left : side_left; }
+  __device__ int lanes_inside(int pass) const {
+    return pass * kLinesInPass < lines_left() ? lanes_left() : 0;
+  }
+};
+
+// Brings a factor's tiles through registers, where its formula is applied. It always has the loads
+// of the next tile in flight.
+template <class Slot, class Access, int kSide, int kLanes>
+struct RegisterFeed : Sweep<Access, kSide, kLanes> {
+  using Base = Sweep<Access, kSide, kLanes>;
+  Slot slot;
+  Run<Slot, Access, kLanes> runs[Base::kPasses];
+
+  __device__ __forceinline__ RegisterFeed(const Slot& factor, int side, int depth)
+      : Base(side, depth), slot(factor.at(Base::first_on_side(), Base::first_in_depth())) {
+    fetch();
+  }
+
+  __device__ __forceinline__ void fetch() {
+#pragma unroll
+    for (int pass = 0; pass < Base::kPasses; ++pass) {
+      runs[pass].fetch(slot.template moved<1 - Access::kAxis>(pass * Base::kLinesInPass),
+                       this->lanes_inside(pass));
+    }
+  }
+
+  // Calls put(lines, lanes) for each run, which is so many lines past the thread's first.
+  template <class Put>
+  __device__ __forceinline__ void deliver(Put put) {
+#pragma unroll
+    for (int pass = 0; pass < Base::kPasses; ++pass) {
+      typename Slot::Type lanes[kLanes];
+      runs[pass].compute(slot, this->lanes_inside(pass), lanes);
+      put(pass * Base::kLinesInPass, lanes);
+    }
+    slot.template move<1>(kTileDepth);
+    this->depth_left -= kTileDepth;
+    fetch();
+  }
+};
+
+// Tiles go down bands of kBandRows, so that the blocks that run together cover a patch of the
+// result, and find each other's rows and columns in L2.
+struct Share {
+  Index row, column, batch, piece;
+
+  template <class Numbers>
+  __device__ __forceinline__ Share(Index block, const Numbers& numbers) {
+    Index band = take_remainder(block, numbers.tiles);
+    batch = take_remainder(block, numbers.batches);
+    piece = block;
+    Index tile = take_remainder(band, numbers.tiles_in_band);
+    const Index row_in_band =
+        take_remainder(tile, band < numbers.whole_bands ? numbers.band_rows : numbers.rows_after);
+    row = (band * kBandRows + row_in_band) * kTileRows;
+    column = tile * kTileColumns;
+  }
+};
+
+// A Tile has add(left, right, extents) and store(result, extents).
+template <class Tile, bool kInPieces, class Left, class Right, class Result, class Numbers>
+__device__ __forceinline__ void multiply(Left left, Right right, Result result,
+                                         const Numbers& numbers, void* workspace) {
+  if (block_number() >= numbers.blocks) return;
+  const Share share(block_number(), numbers);
+  Index summed_piece = share.piece;
+  const Index first =
+      kInPieces ? take_remainder(summed_piece, numbers.depth_pieces) * numbers.depth_in_piece : 0;
+  const Extents extents = {part_inside(numbers.rows.value, share.row, kTileRows),
+                           part_inside(numbers.columns.value, share.column, kTileColumns),
+                           part_inside(numbers.depth, first, numbers.depth_in_piece)};
+  move_to<2, kBatchAxes>(share.batch, numbers.batch_extents, left, right, result);
+
+  Tile tile;
+  const Index first_summed = summed_piece * numbers.summed_in_piece;
+  const int summed_count =
+      kSummedAxes == 0 ? 1 : part_inside(numbers.summed, first_summed, numbers.summed_in_piece);
+#pragma unroll 1
+  for (int i = 0; i < summed_count; ++i) {
+    Left rows = left.at(share.row, first);
+    Right columns = right.at(share.column, first);
+    move_to<2 + kBatchAxes, kSummedAxes>(first_summed + i, numbers.summed_extents, rows, columns);
+    tile.add(rows, columns, extents);
+  }
+  if constexpr (kInPieces) {
+    const Partials partials = partials_of(workspace, numbers, share.piece, share.batch);
+    tile.template store<Access<1, 16 / sizeof(Sum)>>(partials.at(share.row, share.column), extents);
+  } else {
+    tile.template store<Access<1, kResultMultiple>>(result.at(share.row, share.column), extents);
+  }
+}
+
+}  // namespace matmul

@@ -1,0 +1,128 @@
+#include <tiledag/nodes/matmul/product.h>
+
+#include <algorithm>
+
+#include <tiledag/nodes/matmul/contraction.h>
+
+namespace tiledag::detail::gemm {
+namespace {
+
+/// A loop, with the stride of each tensor of x's slot, y's and the result's.
+struct StridedLoop {
+  int64_t extent = 1;
+  std::array<std::vector<int64_t>, 3> strides;
+};
+
+StridedLoop with_strides(const Loop& loop, const std::array<const Slot*, 3>& slots) {
+  StridedLoop strided = {loop.extent, {}};
+  for (int i = 0; i < 3; ++i) {
+    for (const Operand& operand : slots[i]->operands)
+      strided.strides[i].push_back(loop.axes[i] < 0 ? 0 : operand.strides[loop.axes[i]]);
+  }
+  return strided;
+}
+
+/// Makes `inner` walk `outer` too, if one stride serves both. The slot `fixed` may not move.
+bool absorb(StridedLoop& inner, const StridedLoop& outer, int fixed) {
+  for (int i = 0; i < 3; ++i) {
+    for (size_t t = 0; t < outer.strides[i].size(); ++t) {
+      const bool is_free = inner.extent == 1 && i != fixed;
+      int64_t span = 0;
+      const bool overflows = __builtin_mul_overflow(inner.strides[i][t], inner.extent, &span);
+      if (!is_free && (overflows || outer.strides[i][t] != span)) return false;
+    }
+  }
+  int64_t extent = 0;
+  if (__builtin_mul_overflow(inner.extent, outer.extent, &extent)) return false;
+  if (inner.extent == 1) inner.strides = outer.strides;
+  inner.extent = extent;
+  return true;
+}
+
+/// Drops each of the loops that `merges(loop)` merges into another, until none is left.
+template <class Merge>
+void merge_loops(std::vector<StridedLoop>& loops, Merge merges) {
+  const auto joins_another = [&](const StridedLoop& loop) {
+    return std::ranges::any_of(
+        loops, [&](StridedLoop& other) { return &other != &loop && absorb(other, loop, -1); });
+  };
+  for (size_t i = loops.size(); i-- > 0;) {
+    if (!merges(loops[i]) && !joins_another(loops[i])) continue;
+    loops.erase(loops.begin() + static_cast<ptrdiff_t>(i));
+    i = loops.size();
+  }
+}
+
+Slot laid_along(Slot slot, int which, const std::vector<StridedLoop>& loops) {
+  slot.shape = {};
+  for (Operand& operand : slot.operands) operand.strides = {};
+  for (const StridedLoop& loop : loops) {
+    slot.shape.push_back(loop.extent);
+    for (size_t t = 0; t < slot.operands.size(); ++t)
+      slot.operands[t].strides.push_back(loop.extent == 1 ? 0 : loop.strides[which][t]);
+  }
+  return slot;
+}
+
+Slot with_last_axes_swapped(Slot slot) {
+  const size_t last = slot.rank() - 1;
+  std::swap(slot.shape[last - 1], slot.shape[last]);
+  for (Operand& operand : slot.operands)
+    std::swap(operand.strides[last - 1], operand.strides[last]);
+  return slot;
+}
+
+}  // namespace
+
+Product Product::transposed() const {
+  return {batch,
+          summed,
+          n,
+          m,
+          k,
+          dtype,
+          with_last_axes_swapped(y),
+          with_last_axes_swapped(x),
+          with_last_axes_swapped(out)};
+}
+
+Product product_of(const NodeStep& step) {
+  const Contraction contraction = contraction_of(step.site);
+  const std::array<const Slot*, 3> slots = {&step.loads[0], &step.loads[1], &step.store};
+  StridedLoop m = with_strides(contraction.m, slots);
+  StridedLoop n = with_strides(contraction.n, slots);
+  StridedLoop k = with_strides(contraction.k, slots);
+  std::vector<StridedLoop> batch;
+  std::vector<StridedLoop> summed;
+  for (const Loop& loop : contraction.outer) {
+    (loop.axes[2] < 0 ? summed : batch).push_back(with_strides(loop, slots));
+    if (loop.extent == 0) k.extent = 0;
+  }
+  if (k.extent == 0) summed.clear();
+  merge_loops(batch,
+              [&](const StridedLoop& loop) { return absorb(m, loop, 1) || absorb(n, loop, 0); });
+  merge_loops(summed, [&](const StridedLoop& loop) { return absorb(k, loop, 2); });
+
+  Product product;
+  for (const StridedLoop& loop : batch) product.batch.push_back(loop.extent);
+  for (const StridedLoop& loop : summed) product.summed.push_back(loop.extent);
+  product.m = m.extent;
+  product.n = n.extent;
+  product.k = k.extent;
+  product.dtype = step.site.dtypes[0];
+  const auto slot = [&](int which, const StridedLoop& rows, const StridedLoop& columns) {
+    std::vector<StridedLoop> loops = batch;
+    for (const StridedLoop& loop : summed) {
+      loops.push_back(loop);
+      if (which == 2) loops.back().extent = 1;
+    }
+    loops.insert(loops.end(), {rows, columns});
+    return laid_along(*slots[which], which, loops);
+  };
+  product.x = slot(0, m, k);
+  product.y = slot(1, k, n);
+  product.out = slot(2, m, n);
+  return product;
+}
+
+}  // namespace tiledag::detail::gemm

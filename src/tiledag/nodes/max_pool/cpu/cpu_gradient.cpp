@@ -1,0 +1,203 @@
+// max_pool_grad and max_pool_take on the CPU.
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include <tiledag/dag/shapes/layout.h>
+#include <tiledag/nodes/max_pool/cpu/cpu_gradient.h>
+
+namespace tiledag::detail {
+namespace pool {
+namespace {
+
+struct GatherSchedule {
+  int lanes;
+  Strays strays;
+  bool overlaps;  ///< the last vector of planes may go back over the one before it
+  bool streams;
+  std::array<bool, 3> has_few;  ///< no place of the axis lies under more than two windows
+};
+
+using WindowCursors = std::array<SlotCursor, 2>;  ///< dout and index
+
+/// Visits so many windows along each axis from `axis` on, in order.
+void for_each_window_over(const PoolLoops& loops, const GatherSchedule& schedule, size_t axis,
+                          const Place& counts, const WindowCursors& first,
+                          const std::function<void(const WindowCursors&)>& body) {
+  if (axis == counts.size()) return body(first);
+  const Ir& ir = loops.ir;
+  const auto visit = [&](IrValue window) {
+    const auto along = static_cast<int>(kDepth + axis);
+    for_each_window_over(loops, schedule, axis + 1, counts,
+                         {first[0].moved(along, window), first[1].moved(along, window)}, body);
+  };
+  if (!schedule.has_few[axis] || counts[axis] == ir.i64(1))
+    return loops.for_each("window", {ir.i64(0), counts[axis]}, visit);
+  ir.when(
+      ir.compare(LLVMIntSGT, counts[axis], ir.i64(0)),
+      [&] {
+        visit(ir.i64(0));
+        ir.when(ir.compare(LLVMIntSGT, counts[axis], ir.i64(1)), [&] { visit(ir.i64(1)); });
+      },
+      {}, Ir::Likelihood::usual);
+}
+
+/// Each lane has the same element of another plane, and adds up the windows over it.
+void emit_gather(const PoolLoops& loops, GatherSchedule schedule) {
+  const Ir& ir = loops.ir;
+  const Lanes lanes = {kPlanes, schedule.lanes};
+  IrValue zeros = ir.constant(loops.dtype, 0, lanes.count);
+  loops.frame.for_each_unit([&](IrValue number) {
+    const Unit unit = loops.unit(number);
+    const Ir::Variable counts = ir.variable(ir.constant(DType::i32, 0, lanes.count), "counts");
+    const Range slices = loops.covering(0, unit.depth);
+    const Range rows = loops.covering(1, unit.rows.first);
+    const auto line_of = [&](GradientSlot slot, IrValue depth, IrValue row) {
+      return at_plane(loops, slot, unit.group, unit.planes.first)
+          .moved(kDepth, depth)
+          .moved(kHeight, row);
+    };
+    const SlotCursor lines[] = {line_of(kValues, slices.first, rows.first),
+                                line_of(kIndex, slices.first, rows.first),
+                                line_of(kStore, unit.depth, unit.rows.first)};
+    loops.for_each("column", unit.columns, [&](IrValue column) {
+      const Range columns = loops.covering(2, column);
+      const Place windows = {slices.count, rows.count, columns.count};
+      IrValue place = loops.flat({unit.depth, unit.rows.first, column});
+      IrValue wide_places = ir.splat(place, lanes.count);
+      IrValue narrow_places = ir.splat(ir.resize(place, 32, true), lanes.count);
+      const SlotCursor dout = lines[kValues].moved(kWidth, columns.first);
+      const SlotCursor indices = lines[kIndex].moved(kWidth, columns.first);
+      const SlotCursor dx = lines[kStore].moved(kWidth, column);
+      ir.step_over("plane", unit.planes.count, lanes.count, [&](IrValue plane, IrValue due) {
+        const WindowCursors firsts = {dout.moved(kPlanes, plane), indices.moved(kPlanes, plane)};
+        IrValue is_new = ir.compare(LLVMIntSGE, ir.lane_numbers(32, lanes.count),
+                                    ir.splat(ir.resize(ir.sub(due, plane), 32, true), lanes.count));
+        const Ir::Variable sum = ir.variable(zeros, "sum");
+        for_each_window_over(loops, schedule, 0, windows, firsts, [&](const WindowCursors& at) {
+          IrValue index = at[kIndex].load(lanes);
+          IrValue is_here = ir.compare(LLVMIntEQ, index,
+                                       Ir::element_bits(index) == 32 ? narrow_places : wide_places);
+          ir.set(sum, ir.binary(LLVMFAdd, ir.get(sum),
+                                ir.select(is_here, at[kValues].load(lanes), zeros)));
+          count_lanes(ir, counts,
+                      schedule.overlaps ? ir.binary(LLVMAnd, is_here, is_new) : is_here);
+        });
+        (schedule.streams ? dx.streaming() : dx)
+            .moved(kPlanes, plane)
+            .store(lanes, std::array{ir.get(sum)});
+      });
+    });
+    if (schedule.strays == Strays::counted) store_count(loops, number, ir.get(counts));
+  });
+  if (schedule.streams) loops.frame.end_streaming();
+}
+
+CpuNodeKernel gather_kernel(const PoolLayout& layout, Strays strays, const CpuTarget& target,
+                            const Overrides& overrides) {
+  constexpr int64_t kBlockColumns = 1024;
+  // Several registers share the cost of the loops over windows.
+  const int lanes = lanes_for(4 * target.vector_bytes() / size_of(layout.dtype), layout.planes,
+                              layout.slots[kStore]);
+  CpuNodeKernel kernel =
+      new_kernel(layout, layout.window_count() * layout.geometry.window_size() / 8, overrides);
+  cut_into_units(kernel, overrides.as_if_huge ? UnitBlocks{lanes, 1, 2}
+                                              : UnitBlocks{16 * lanes, 1, kBlockColumns});
+  GatherSchedule schedule = {
+      lanes,
+      strays,
+      layout.planes % lanes != 0,
+      should_stream(layout, layout.slots[kStore], kPlanes, target, overrides),
+      {}};
+  std::ranges::transform(layout.geometry.axes, schedule.has_few.begin(), [](const PoolAxis& axis) {
+    return !axis.is_adaptive && axis.reach() < 2 * axis.stride;
+  });
+  kernel.key += fmt::format(" gather {} {} {} {}", lanes, static_cast<int>(strays),
+                            schedule.overlaps, schedule.streams);
+  kernel.emit = [=](const NodeFrame& frame) { emit_gather({frame, layout}, schedule); };
+  return kernel;
+}
+
+void emit_take(const PoolLoops& loops) {
+  const Ir& ir = loops.ir;
+  IrValue plane_size = ir.mul(ir.mul(loops.input(0), loops.input(1)), loops.input(2));
+  loops.frame.for_each_unit([&](IrValue number) {
+    const Unit unit = loops.unit(number);
+    loops.for_each("column", unit.columns, [&](IrValue column) {
+      loops.for_each("plane", unit.planes, [&](IrValue plane) {
+        const auto at = [&](GradientSlot slot, IrValue depth, IrValue row, IrValue across) {
+          return at_plane(loops, slot, unit.group, plane)
+              .moved(kDepth, depth)
+              .moved(kHeight, row)
+              .moved(kWidth, across);
+        };
+        IrValue index = ir.resize(at(kIndex, unit.depth, unit.rows.first, column).load(), 64, true);
+        IrValue is_inside = ir.compare(LLVMIntULT, index, plane_size);
+        IrValue place = ir.select(is_inside, index, ir.i64(0));
+        IrValue line = loops.quotient(place, loops.input(2));
+        IrValue value =
+            at(kValues, loops.quotient(line, loops.input(1)), loops.remainder(line, loops.input(1)),
+               loops.remainder(place, loops.input(2)))
+                .load();
+        at(kStore, unit.depth, unit.rows.first, column)
+            .store({}, std::array{ir.select(is_inside, value, ir.constant(loops.dtype, 0))});
+      });
+    });
+  });
+}
+
+}  // namespace
+}  // namespace pool
+
+CpuNodePlan plan_max_pool_grad_on_cpu(const NodeStep& step, const CpuTarget& target,
+                                      const Overrides& overrides) {
+  using pool::Strays;
+  constexpr int64_t kFewestChannels = 4;
+  const pool::PoolLayout layout(step, pool::gradient_geometry(step.site), pool::kStore);
+  const int64_t plane = layout.geometry.input_plane();
+  const int64_t tile =
+      std::min(plane, overrides.as_if_huge ? 37 : target.l2_bytes / 4 / size_of(layout.dtype));
+  // What is stored in place cannot be stored again.
+  const bool can_repair = !step.store.is_in_place();
+  const bool is_trusted = pool::is_in_window(step.site);
+  const bool gathers =
+      layout.is_channels_last && layout.planes >= kFewestChannels && (can_repair || is_trusted);
+  const bool counts = gathers ? !is_trusted : tile < plane && (can_repair || is_trusted);
+  const Strays strays = counts ? Strays::counted : Strays::impossible;
+
+  CpuNodePlan plan =
+      gathers ? CpuNodePlan{"channels",
+                            "the channels are adjacent, so each lane adds up the windows over its "
+                            "element",
+                            {},
+                            {pool::gather_kernel(layout, strays, target, overrides)}}
+              : CpuNodePlan{"scatter",
+                            "each dout is added to a tile of sums that stays in the cache",
+                            {{"tile", std::to_string(tile)}},
+                            {pool::scatter_kernel(layout, tile, strays, target, overrides)}};
+  plan.details.emplace_back("windows", layout.describe_windows());
+  if (counts) plan.workspace_bytes = plan.kernels[0].units * static_cast<int64_t>(sizeof(int64_t));
+  if (counts && !is_trusted) {
+    CpuNodeKernel repair = pool::scatter_kernel(layout, tile, Strays::repaired, target, overrides);
+    repair.units = 1;
+    repair.numbers.emplace_back("counts", plan.kernels[0].units);
+    repair.numbers.emplace_back("indices", element_count(step.site.shapes[pool::kIndex]));
+    plan.kernels.push_back(std::move(repair));
+  }
+  return plan;
+}
+
+CpuNodePlan plan_max_pool_take_on_cpu(const NodeStep& step, const CpuTarget& /*target*/,
+                                      const Overrides& overrides) {
+  constexpr double kCyclesOfAnIndex = 20;
+  const pool::PoolLayout layout(step, pool::forward_geometry(step.site), pool::kStore);
+  CpuNodeKernel kernel =
+      pool::new_kernel(layout, kCyclesOfAnIndex * layout.window_count(), overrides);
+  pool::cut_into_units(kernel, {.planes = layout.is_channels_last ? layout.planes : 1,
+                                .columns = layout.width().output});
+  kernel.emit = [layout](const NodeFrame& frame) { pool::emit_take({frame, layout}); };
+  return {"elements", "each index is followed by itself", {}, {kernel}};
+}
+
+}  // namespace tiledag::detail

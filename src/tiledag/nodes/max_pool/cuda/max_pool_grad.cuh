@@ -1,0 +1,114 @@
+#pragma once
+
+#include <tiledag/codegen/cuda/arithmetic.cuh>
+#include <tiledag/nodes/max_pool/cuda/windows.cuh>
+
+// Each element of dx adds up the windows over it, so no two threads write one place. That finds
+// every index that lies in its own window. `find_strays` runs first; if it sees one that does not,
+// each element looks at all the windows of its plane.
+
+template <class Place>
+__device__ __forceinline__ bool is_in_plane(Place index, const Numbers& numbers) {
+  return index >= 0 &&
+         u64(index) < u64(numbers.depth.value) * numbers.height.value * numbers.width.value;
+}
+
+template <class Depth, class Height, class Width, int kLaneAxis, int kLanes, class Places>
+__device__ __forceinline__ void find_strays(const Places& index, u32* has_strays,
+                                            const Numbers& numbers) {
+  if (thread_number() >= numbers.items) return;
+  const Item item = item_at<kLaneAxis, kLanes>(thread_number(), numbers);
+  typename Places::Type places[kLanes];
+  item.place_of(index).template load<kLaneAxis>(places);
+#pragma unroll
+  for (int lane = 0; lane < kLanes; ++lane) {
+    Index rest = places[lane];
+    const Index column = take_remainder(rest, numbers.width);
+    const Index row = take_remainder(rest, numbers.height);
+    const auto has = [](Range windows, Index window) {
+      return window - windows.first < windows.count;
+    };
+    const bool is_found =
+        has(Depth::covering(rest, rest, numbers.depth, numbers.pooled_depth), item.depth) &&
+        has(Height::covering(row, row, numbers.height, numbers.pooled_height), item.row) &&
+        has(Width::covering(column, column, numbers.width, numbers.pooled_width),
+            item.column + (kLaneAxis == kWidth ? lane : 0));
+    if (!is_found && is_in_plane(places[lane], numbers)) *has_strays = 1;
+  }
+}
+
+template <class Depth, class Height, class Width, int kLaneAxis, int kLanes, class Dout,
+          class Places, class Store>
+__device__ __forceinline__ void gather_gradient(const Dout& dout, const Places& index,
+                                                const Store& store, bool has_strays,
+                                                const Numbers& numbers) {
+  using Place = typename Places::Type;
+  constexpr int kLoaded = kLaneAxis == kPlanes ? kLanes : 1;
+  if (thread_number() >= numbers.items) return;
+  const Item item = item_at<kLaneAxis, kLanes>(thread_number(), numbers);
+  Range slices = Depth::covering(item.depth, item.depth, numbers.depth, numbers.pooled_depth);
+  Range rows = Height::covering(item.row, item.row, numbers.height, numbers.pooled_height);
+  Range columns = Width::covering(item.column, item.column + kLanes - kLoaded, numbers.width,
+                                  numbers.pooled_width);
+
+  const Index first_place = flat_place(item.depth, item.row, item.column, numbers);
+  typename Dout::Type sums[kLanes] = {};
+  const auto add_window = [&](Index depth, Index row, Index column, bool is_real) {
+    Place places[kLoaded];
+    typename Dout::Type shares[kLoaded];
+    index.at(item.group, item.plane, depth, row, column).template load<kPlanes>(places, is_real);
+    dout.at(item.group, item.plane, depth, row, column).template load<kPlanes>(shares, is_real);
+#pragma unroll
+    for (int lane = 0; lane < kLanes; ++lane) {
+      if (is_real &&
+          places[lane % kLoaded] == Place(first_place + (kLaneAxis == kWidth ? lane : 0)))
+        sums[lane] = plus(sums[lane], shares[lane % kLoaded]);
+    }
+  };
+
+  // A few windows are spelled out, so that their loads are in flight together.
+  constexpr Index kSlices = Depth::most_covering(1), kRows = Height::most_covering(1);
+  constexpr Index kColumns = Width::most_covering(kLanes - kLoaded + 1);
+  constexpr f64 kLoads = f64(kSlices) * kRows * kColumns * kLoaded;
+  if constexpr (kLoads >= 1 && kLoads <= 32) {
+    if (!has_strays) {
+#pragma unroll
+      for (Index i = 0; i < kSlices * kRows * kColumns; ++i) {
+        const Index slice = i / kColumns / kRows, row = i / kColumns % kRows, column = i % kColumns;
+        add_window(slices.first + slice, rows.first + row, columns.first + column,
+                   slice < slices.count && row < rows.count && column < columns.count);
+      }
+      return item.place_of(store).template store<kLaneAxis>(sums);
+    }
+  }
+
+  if (has_strays) {
+    slices = {0, numbers.pooled_depth.value};
+    rows = {0, numbers.pooled_height.value};
+    columns = {0, numbers.pooled_width.value};
+  }
+#pragma unroll 1
+  for (Index depth = slices.first; depth < slices.first + slices.count; ++depth) {
+#pragma unroll 1
+    for (Index row = rows.first; row < rows.first + rows.count; ++row) {
+#pragma unroll 2
+      for (Index column = columns.first; column < columns.first + columns.count; ++column)
+        add_window(depth, row, column, true);
+    }
+  }
+  item.place_of(store).template store<kLaneAxis>(sums);
+}
+
+template <int kLaneAxis, class X, class Places, class Store>
+__device__ __forceinline__ void take_at_index(const X& x, const Places& index, const Store& store,
+                                              const Numbers& numbers) {
+  if (thread_number() >= numbers.items) return;
+  const Item item = item_at<kLaneAxis, 1>(thread_number(), numbers);
+  const auto place = item.place_of(index).get();
+  const bool is_inside = is_in_plane(place, numbers);
+  Index rest = place;
+  const Index column = take_remainder(rest, numbers.width);
+  const Index row = take_remainder(rest, numbers.height);
+  const auto value = x.at(item.group, item.plane, rest, row, column).get(is_inside);
+  item.place_of(store).put(is_inside ? value : 0);
+}

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include <tiledag/ops/framework/operator.h>
+
+namespace tiledag::detail {
+
+/// The library, in the order of its names.
+std::span<const Operator* const> library_operators();
+
+/// Null if the library has none of that name.
+const Operator* find_operator(std::string_view name);
+
+struct RegistryRow {
+  std::string_view name;
+  const Operator& (*get)();
+};
+
+/// In the order of their names. The build generates this.
+std::span<const RegistryRow> registry_rows();
+
+}  // namespace tiledag::detail

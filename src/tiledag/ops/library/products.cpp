@@ -1,0 +1,117 @@
+// addmm, its gradient, matmul and linear: the bare product, and elementwise work for its store
+// slot.
+
+#include <tiledag/dag/gradients/adjoint.h>
+#include <tiledag/nodes/matmul/dag_node.h>
+#include <tiledag/nodes/matmul/matmul_node.h>
+#include <tiledag/ops/framework/define.h>
+
+namespace tiledag::detail {
+namespace gemm {
+namespace {
+
+/// `alpha`, unless it is the number 1 from the source.
+std::optional<Value> unless_one(Builder& builder, const Value& alpha, DType dtype) {
+  return known_number(alpha) == 1.0 ? std::nullopt
+                                    : std::optional(computed_as(builder, alpha, dtype));
+}
+
+Value addmm_of(const Value& input, const Value& x, const Value& y, const Value& beta,
+               const Value& alpha) {
+  Builder& builder = builder_of({input, x, y});
+  const DType dtype = promoted_dtype({input, x, y});
+  const auto wide = [&](const Value& value) { return computed_as(builder, value, dtype); };
+  const Value term = scaled_or_ignored(wide(beta), wide(input));
+  return shown_as(multiply({Rule::addmm}, wide(x), wide(y), wide(input),
+                           unless_one(builder, alpha, dtype), term),
+                  dtype);
+}
+
+std::vector<Value> addmm_gradients(const Value& dout, const Value& input, const Value& x,
+                                   const Value& y, const Value& beta, const Value& alpha) {
+  Builder& builder = builder_of({dout, input, x, y});
+  const DType dtype = promoted_dtype({dout, input, x, y});
+  const auto wide = [&](const Value& value) { return computed_as(builder, value, dtype); };
+  // The forward product only lends its shape, and its checks.
+  const Value checked = shaped_by(Op::check_shape, wide(dout),
+                                  multiply({Rule::addmm}, wide(x), wide(y), wide(input)));
+  const std::optional<Value> scale = unless_one(builder, alpha, dtype);
+  return {
+      shown_as(scaled_or_ignored(wide(beta), shaped_by(Op::sum_to, checked, wide(input))), dtype),
+      shown_as(multiply({Rule::addmm, Role::x}, checked, wide(y), wide(x), scale), dtype),
+      shown_as(multiply({Rule::addmm, Role::y}, wide(x), checked, wide(y), scale), dtype)};
+}
+
+Value product_of_values(Rule rule, const Value& x, const Value& y,
+                        const std::optional<Value>& bias) {
+  Builder& builder = builder_of({x, y});
+  const DType dtype = promoted_dtype({x, y});
+  const auto wide = [&](const Value& value) { return computed_as(builder, value, dtype); };
+  if (!bias) return shown_as(multiply({rule}, wide(x), wide(y)), dtype);
+  return shown_as(multiply({rule}, wide(x), wide(y), wide(*bias)) + wide(*bias), dtype);
+}
+
+}  // namespace
+}  // namespace gemm
+
+std::vector<Value> addmm_formula(std::span<const Value> operands) {
+  return {gemm::addmm_of(operands[0], operands[1], operands[2], operands[3], operands[4])};
+}
+std::vector<Value> matmul_formula(std::span<const Value> operands) {
+  return {gemm::product_of_values(gemm::Rule::matmul, operands[0], operands[1], {})};
+}
+std::vector<Value> linear_formula(std::span<const Value> operands) {
+  return {gemm::product_of_values(gemm::Rule::linear, operands[0], operands[1], {})};
+}
+
+TILEDAG_OPERATOR(addmm,
+                 "(Tensor input, Tensor x, Tensor y, Real beta=1.0, Real alpha=1.0) -> Tensor") {
+  return {.summary =
+              "`beta * input + alpha * (x @ y)`, for matrices x and y.\n"
+              "input is broadcast to the product's shape. `beta=0` ignores input, and `alpha=0` "
+              "ignores x and y, NaN included.",
+          .dtypes = kWideFloats,
+          .share_dtype = true,
+          .formula = gemm::addmm_of,
+          .example = "input=7 x=5x9 y=9x7"};
+}
+
+TILEDAG_OPERATOR(addmm_grad,
+                 "(Tensor dout, Tensor input, Tensor x, Tensor y, Real beta=1.0, Real alpha=1.0) "
+                 "-> (Tensor dinput, Tensor dx, Tensor dy)") {
+  return {.summary =
+              "The gradients of addmm.\n"
+              "They are `beta * dout` summed to input's shape, `alpha * dout @ y.T` and "
+              "`alpha * x.T @ dout`.",
+          .dtypes = kWideFloats,
+          .share_dtype = true,
+          .formula = gemm::addmm_gradients,
+          .example = "dout=5x7 input=7 x=5x9 y=9x7"};
+}
+
+TILEDAG_OPERATOR(matmul, "(Tensor input, Tensor other) -> Tensor") {
+  return {.summary =
+              "`input @ other`.\n"
+              "Leading axes are batches, and broadcast. An operand of rank 1 is a row or a column, "
+              "whose axis the result does not have.",
+          .dtypes = kWideFloats,
+          .share_dtype = true,
+          .formula =
+              [](const Value& input, const Value& other) {
+                return gemm::product_of_values(gemm::Rule::matmul, input, other, {});
+              },
+          .example = "input=2x5x9 other=9x7"};
+}
+
+TILEDAG_OPERATOR(linear, "(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor") {
+  return {.summary = "`input @ weight.T + bias`, with any leading axes in input.",
+          .dtypes = kWideFloats,
+          .share_dtype = true,
+          .formula =
+              [](const Value& input, const Value& weight, const std::optional<Value>& bias) {
+                return gemm::product_of_values(gemm::Rule::linear, input, weight, bias);
+              },
+          .example = "input=2x5x9 weight=7x9 bias=7"};
+}
+
+}  // namespace tiledag::detail

@@ -1,0 +1,202 @@
+#include <tiledag/runtime/call/compiled_call.h>
+
+#include <algorithm>
+#include <utility>
+
+#include <tiledag/base/fail.h>
+#include <tiledag/dag/numbers/element.h>
+#include <tiledag/runtime/call/compile_log.h>
+#include <tiledag/runtime/call/seed.h>
+#include <tiledag/runtime/tensor/overlap.h>
+#include <tiledag/runtime/tensor/tensor_access.h>
+
+namespace tiledag::detail {
+namespace {
+
+/// An array on the stack. Only the kernels of a graph that was split can outgrow it.
+template <class T>
+class LocalArray {
+ public:
+  explicit LocalArray(size_t size) {
+    if (size > kMaxVars) heap_ = std::make_unique<T[]>(size);
+  }
+  T* data() { return heap_ ? heap_.get() : stack_; }
+
+ private:
+  T stack_[kMaxVars];
+  std::unique_ptr<T[]> heap_;
+};
+
+FlatGraph without_nodes(const FlatGraph& graph) {
+  return {graph.name, graph.inputs, graph.vars, graph.outputs, {}};
+}
+
+uintptr_t address_of(const Tensor& tensor) {
+  return reinterpret_cast<uintptr_t>(TensorAccess::address(tensor));
+}
+
+bool ranges_meet(const Tensor& a, Footprint of_a, const Tensor& b, Footprint of_b) {
+  return of_a.end != 0 && of_b.end != 0 && address_of(a) + of_a.begin < address_of(b) + of_b.end &&
+         address_of(b) + of_b.begin < address_of(a) + of_a.end;
+}
+
+}  // namespace
+
+CompiledCall::CompiledCall(const KernelState& kernel, const CallSpec& call)
+    : CompiledCall(plan_call(kernel, call, backend_for({}, device_of(call))), call) {}
+
+CompiledCall::CompiledCall(const PlannedCall& planned, const CallSpec& call)
+    : graph_(without_nodes(planned.graph.flat())),
+      device_(device_of(call)),
+      outputs_(planned.outputs) {
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    const TensorSpec& input = call.inputs[i];
+    const bool is_read = graph_.inputs[i].kind != InputKind::ignored;
+    input_footprints_.push_back(is_read ? footprint(input.shape, input.strides, input.dtype)
+                                        : Footprint());
+  }
+  for (const TensorSpec& output : outputs_)
+    output_footprints_.push_back(footprint(output.shape, output.strides, output.dtype));
+
+  constexpr int64_t kTemporaryAlignment = 256;
+  const auto reserve = [&](int64_t bytes) {
+    if (bytes > INT64_MAX - 2 * kTemporaryAlignment - temporary_bytes_) {
+      fail("{}: the size of its temporaries overflows 64 bits", graph_.name);
+    }
+    return std::exchange(temporary_bytes_, temporary_bytes_ + round_up(bytes, kTemporaryAlignment));
+  };
+  std::vector<int64_t> temporary_offsets;
+  std::ranges::transform(planned.partition.temporary_bytes, std::back_inserter(temporary_offsets),
+                         reserve);
+  // Steps run one after another, so one workspace serves all.
+  int64_t workspace_bytes = 0;
+  for (const auto& step : planned.steps)
+    workspace_bytes = std::max(workspace_bytes, step->workspace_bytes());
+  const int64_t workspace = reserve(workspace_bytes);
+
+  if (planned.rule_check) {
+    RuleCheck& check = rule_check_.emplace(
+        RuleCheck{std::unique_ptr<CompiledCall>(new CompiledCall(*planned.rule_check, call)),
+                  BrokenRules(planned.graph.flat())});
+    check.temporaries_offset = reserve(check.call->temporary_bytes_);
+    if (device_.is_cuda()) {
+      check.words_offset = reserve(sizeof(FaultWords));
+      check.site.emplace(
+          device_, check.rules.key(),
+          [rules = check.rules](const FaultWords& words) { rules.refuse(words[0], words[1]); });
+    }
+  }
+
+  for (size_t i = 0; i < planned.steps.size(); ++i) {
+    const CallStep& work = planned.partition.steps[i];
+    Step step = {compile_step(call, planned, i),
+                 {},
+                 std::visit([](const auto& of) { return of.scalars; }, work)};
+    for (const Operand& operand : operands_of(work)) {
+      int64_t offset =
+          operand.offset * (operand.storage == Storage::index ? 1 : size_of(operand.dtype));
+      if (operand.storage == Storage::temporary) offset += temporary_offsets[operand.number];
+      step.addresses.push_back({operand.storage, operand.number, offset});
+    }
+    if (std::holds_alternative<NodeStep>(work))
+      step.addresses.push_back({Storage::temporary, 0, workspace});
+    steps_.push_back(std::move(step));
+  }
+}
+
+std::vector<Tensor> CompiledCall::new_outputs(void* stream) const {
+  std::vector<Tensor> tensors;
+  tensors.reserve(outputs_.size());
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    tensors.push_back(TensorAccess::allocate(outputs_[i], output_footprints_[i].end, stream));
+  }
+  return tensors;
+}
+
+void CompiledCall::check_overlap(List<Tensor> outputs, List<Tensor> inputs) const {
+  for (size_t o = 0; o < outputs.size(); ++o) {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (ranges_meet(outputs[o], output_footprints_[o], inputs[i], input_footprints_[i]) &&
+          !is_same_view(outputs[o], inputs[i])) {
+        check_pair(o, outputs[o], graph_.inputs[i].name, inputs[i]);
+      }
+    }
+    for (size_t other = 0; other < o; ++other) {
+      if (ranges_meet(outputs[o], output_footprints_[o], outputs[other],
+                      output_footprints_[other])) {
+        check_pair(o, outputs[o], graph_.outputs[other].name, outputs[other]);
+      }
+    }
+  }
+}
+
+void CompiledCall::check_pair(size_t output, const Tensor& written, const std::string& name,
+                              const Tensor& other) const {
+  const Overlap found = find_overlap(written, other);
+  if (found == Overlap::none) return;
+  fail("{}: the output {} {} {} {} {}; an output may only be exactly an input", graph_.name,
+       graph_.outputs[output].name, describe_tensor(written.dtype(), written.shape()),
+       found == Overlap::some ? "overlaps" : "may overlap", name,
+       describe_tensor(other.dtype(), other.shape()));
+}
+
+void CompiledCall::run(List<Tensor> outputs, List<Tensor> inputs, List<Scalar> vars, void* stream,
+                       void* temporaries) const {
+  if (device_.is_cuda()) raise_recorded_fault(device_);
+  check_var_rules(graph_, vars);
+  uint64_t values[kMaxVars];
+  for (size_t i = 0; i < vars.size(); ++i) values[i] = var_bits(graph_, graph_.vars[i], vars[i]);
+  for (size_t i = vars.size(); i < graph_.vars.size(); ++i) values[i] = fresh_seed();
+  std::shared_ptr<void> allocated;
+  if (temporary_bytes_ > 0 && temporaries == nullptr) {
+    allocated = allocate(device_, temporary_bytes_, stream);
+    temporaries = allocated.get();
+  }
+  char* const memory = static_cast<char*>(temporaries);
+  Gate gate;
+  if (rule_check_) gate = check_rules(inputs, values, memory, stream);
+  launch_steps(outputs, inputs, values, memory, rule_check_ ? &gate : nullptr, stream);
+}
+
+Gate CompiledCall::check_rules(List<Tensor> inputs, const uint64_t* values, char* temporaries,
+                               void* stream) const {
+  const RuleCheck& check = *rule_check_;
+  alignas(16) FaultWords on_host = {};
+  int64_t* const words =
+      check.site ? reinterpret_cast<int64_t*>(temporaries + check.words_offset) : on_host.data();
+  const auto word = [&](int i) {
+    return TensorAccess::trusted_view(words + i, DType::i64, 0, nullptr, nullptr, device_, false);
+  };
+  check.call->launch_steps({word(0), word(1)}, inputs, values,
+                           temporaries + check.temporaries_offset, nullptr, stream);
+  if (!check.site) {
+    if (on_host[0] >= 0) check.rules.refuse(on_host[0], on_host[1]);
+    return {};
+  }
+  if (steps_.empty()) check.site->record_if_faulty(words, stream);
+  return check.site->gate(words);
+}
+
+void CompiledCall::launch_steps(List<Tensor> outputs, List<Tensor> inputs, const uint64_t* values,
+                                char* temporaries, const Gate* gate, void* stream) const {
+  const Tensor* const tensors[] = {inputs.data(), outputs.data()};
+  const auto base_of = [&](const Address& address) -> uintptr_t {
+    if (address.storage == Storage::index) return 0;
+    if (address.storage == Storage::temporary) return reinterpret_cast<uintptr_t>(temporaries);
+    return address_of(tensors[address.storage == Storage::output ? 1 : 0][address.number]);
+  };
+  for (const Step& step : steps_) {
+    LocalArray<void*> addresses(step.addresses.size());
+    LocalArray<uint64_t> scalars(step.scalars.size() + std::tuple_size_v<Gate>);
+    void** next_address = addresses.data();
+    for (const Address& address : step.addresses)
+      *next_address++ = reinterpret_cast<void*>(base_of(address) + address.offset);
+    uint64_t* next_scalar = scalars.data();
+    for (const RegionScalar& scalar : step.scalars)
+      *next_scalar++ = scalar.var >= 0 ? values[scalar.var] : scalar.bits;
+    if (gate != nullptr) std::ranges::copy(*gate, next_scalar);
+    step.launcher->launch(addresses.data(), scalars.data(), stream);
+  }
+}
+
+}  // namespace tiledag::detail

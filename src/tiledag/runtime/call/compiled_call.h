@@ -1,0 +1,75 @@
+#pragma once
+
+// All that a call needs but its addresses and values.
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include <tiledag/dag/ir/var_rules.h>
+#include <tiledag/dag/shapes/layout.h>
+#include <tiledag/runtime/call/planned_call.h>
+#include <tiledag/runtime/cuda/cuda_faults.h>
+
+namespace tiledag::detail {
+
+class CompiledCall : public std::enable_shared_from_this<CompiledCall> {
+ public:
+  CompiledCall(const KernelState& kernel, const CallSpec& call);
+
+  const std::vector<TensorSpec>& outputs() const { return outputs_; }
+  size_t step_count() const { return steps_.size(); }
+  size_t var_count() const { return graph_.vars.size(); }
+  Device device() const { return device_; }
+  int64_t temporary_bytes() const { return temporary_bytes_; }
+
+  std::vector<Tensor> new_outputs(void* stream) const;
+  /// Throws Error if an output shares memory with another operand, and is not exactly an input.
+  void check_overlap(List<Tensor> outputs, List<Tensor> inputs) const;
+  /// `temporaries` is memory of temporary_bytes(), aligned to 256. With null, the call allocates
+  /// it.
+  void run(List<Tensor> outputs, List<Tensor> inputs, List<Scalar> vars, void* stream,
+           void* temporaries = nullptr) const;
+
+ private:
+  struct Address {
+    Storage storage;
+    int number;
+    int64_t offset;  ///< in bytes, but for an index
+  };
+  struct Step {
+    std::unique_ptr<Launcher> launcher;
+    std::vector<Address> addresses;
+    std::vector<RegionScalar> scalars;
+  };
+  /// What checks the graph's ValueRules.
+  struct RuleCheck {
+    std::unique_ptr<CompiledCall> call;
+    BrokenRules rules;
+    /// On a GPU, where its FaultWords stay among the temporaries, and close the steps' gates.
+    std::optional<FaultSite> site = {};
+    int64_t words_offset = 0;
+    int64_t temporaries_offset = 0;
+  };
+
+  CompiledCall(const PlannedCall& planned, const CallSpec& call);
+  /// On the CPU it throws Error for a broken rule. On a GPU it gives the gate of the steps.
+  Gate check_rules(List<Tensor> inputs, const uint64_t* values, char* temporaries,
+                   void* stream) const;
+  [[gnu::always_inline]] inline void launch_steps(List<Tensor> outputs, List<Tensor> inputs,
+                                                  const uint64_t* values, char* temporaries,
+                                                  const Gate* gate, void* stream) const;
+  void check_pair(size_t output, const Tensor& written, const std::string& name,
+                  const Tensor& other) const;
+
+  FlatGraph graph_;  ///< without its nodes, which should not outlive their Kernel in a cache
+  Device device_;
+  std::vector<TensorSpec> outputs_;
+  std::vector<Footprint> input_footprints_;
+  std::vector<Footprint> output_footprints_;
+  std::vector<Step> steps_;
+  std::optional<RuleCheck> rule_check_;
+  int64_t temporary_bytes_ = 0;
+};
+
+}  // namespace tiledag::detail

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include <tiledag/runtime/call/traced_kernel.h>
+#include <tiledag/runtime/process/fork.h>
+#include <tiledag/tiling/schedule_kind.h>
+
+namespace tiledag::detail {
+
+/// What the copies of a Kernel share: where its graphs come from.
+class KernelState {
+ public:
+  explicit KernelState(RankedTracer tracer, Overrides overrides = {});
+
+  /// No other kernel ever has it, unlike an address.
+  uint64_t id() const { return id_; }
+  const Overrides& overrides() const { return overrides_; }
+  Graph graph_for(std::span<const DType> inputs, std::span<const DType> vars,
+                  std::span<const int> ranks = {}) const;
+
+ private:
+  using DTypes = std::pair<std::vector<DType>, std::vector<DType>>;
+  struct Known {
+    std::vector<int> ranks;
+    Traced traced;
+  };
+
+  /// These two need mutex_.
+  const Graph* find_traced(const DTypes& dtypes, std::span<const int> ranks) const;
+  std::shared_ptr<std::recursive_mutex> tracing_mutex() const;
+
+  uint64_t id_;
+  RankedTracer tracer_;
+  Overrides overrides_;
+  mutable ForkSafeMutex mutex_;
+  mutable std::map<DTypes, std::vector<Known>> traced_;
+  mutable std::shared_ptr<std::recursive_mutex> tracing_;
+  mutable uint32_t fork_depth_of_tracing_ = 0;
+};
+
+/// The same operator, with its planner steered.
+Kernel with_overrides(const Kernel& kernel, const Overrides& overrides);
+
+}  // namespace tiledag::detail

@@ -1,0 +1,285 @@
+#include <tiledag/tiling/fusion/fusion.h>
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+#include <tiledag/dag/ir/node_graph.h>
+#include <tiledag/dag/shapes/layout.h>
+#include <tiledag/tiling/fusion/node_analysis.h>
+#include <tiledag/tiling/fusion/node_step_builder.h>
+#include <tiledag/tiling/fusion/placed_values.h>
+#include <tiledag/tiling/graph_analysis.h>
+
+namespace tiledag::detail {
+namespace {
+
+/// A value that is written to memory.
+struct Sink {
+  NodeId node;
+  Operand operand;
+  std::string name;
+  Placement placement = {};
+  /// The hand-written node whose store slot writes it, if any.
+  NodeId host = -1;
+};
+
+/// The sinks of one step.
+struct Group {
+  LoopSpace space;
+  NodeId host;
+  std::vector<const Sink*> sinks = {};
+};
+
+std::vector<Dims> strides_of_operands(const std::vector<Operand>& operands) {
+  std::vector<Dims> strides;
+  strides.reserve(operands.size());
+  for (const Operand& operand : operands) strides.push_back(operand.strides);
+  return strides;
+}
+
+class Fusion {
+ public:
+  Fusion(const ShapedGraph& shaped, const std::vector<int>& slices,
+         const std::vector<Operand>& inputs, Temporaries& temporaries, bool on_gpu)
+      : shaped_(shaped),
+        graph_(shaped.graph),
+        inputs_(inputs),
+        temporaries_(temporaries),
+        on_gpu_(on_gpu),
+        last_nodes_(last_nodes(shaped)),
+        orders_(shaped, strides_of_operands(inputs)),
+        slices_(slices) {}
+
+  std::vector<CallStep> run(const std::vector<Operand>& outputs) {
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const GraphOutput& output = graph_.outputs[i];
+      if (element_count(shaped_.shapes[output.value]) == 0) continue;
+      sinks_.push_back({output.value, outputs[i], output.name});
+    }
+    place_all();
+    find_hosts();
+    // A node runs after all that does not depend on it, and before all else that does.
+    std::ranges::sort(sinks_, {}, [&](const Sink& sink) {
+      return std::tuple(last_nodes_[sink.node], sink.host < 0, sink.node, sink.operand.storage,
+                        sink.operand.number);
+    });
+
+    std::vector<CallStep> steps;
+    for (const Group& group : grouped()) steps.push_back(build(group));
+    return steps;
+  }
+
+ private:
+  bool is_result(NodeId id) const { return graph_[id].op == Op::node; }
+
+  /// Whether `id` comes from outside the loops in which `root` is used.
+  bool is_outside(NodeId id, NodeId root) const {
+    return is_result(id) || misfits_.contains(id) ||
+           (slices_[id] != slices_[root] && data_operand_count(shaped_, id) > 0);
+  }
+  bool is_loaded(NodeId id, const Sink& sink) const {
+    return id != sink.node && is_outside(id, sink.node) &&
+           !(is_result(id) && last_nodes_[id] == sink.host);
+  }
+
+  /// Places each sink and each load slot, and adds a sink for each value that they need stored.
+  void place_all() {
+    // A new misfit changes the placements that were made before it was found.
+    for (size_t misfits = SIZE_MAX; misfits != misfits_.size();) {
+      misfits = misfits_.size();
+      for (const auto& [node, placements] : loads_) unplaced_loads_.insert(node);
+      for (size_t next = 0; next < sinks_.size();) {
+        while (next < sinks_.size()) place_sink(next++);
+        // Backwards, since a node's loads add only earlier nodes.
+        while (!unplaced_loads_.empty())
+          place_loads(unplaced_loads_.extract(std::prev(unplaced_loads_.end())).value());
+      }
+    }
+  }
+
+  void place_sink(size_t i) {
+    const NodeId root = sinks_[i].node;
+    const auto is_stored = [&](NodeId id) { return id != root && is_outside(id, root); };
+    Placement placement = place(shaped_, root, is_stored);
+    note_needs(placement, is_stored);
+    sinks_[i].placement = std::move(placement);
+  }
+
+  void note_needs(const Placement& placement, const std::function<bool(NodeId)>& is_stored) {
+    misfits_.insert(placement.misfits.begin(), placement.misfits.end());
+    for (const auto& [id, maps] : placement.uses) {
+      if (is_result(id)) {
+        if (loads_.try_emplace(last_nodes_[id], graph_[id].args.size()).second)
+          unplaced_loads_.insert(last_nodes_[id]);
+      } else if (is_stored(id)) {
+        need_temporary(id);
+      }
+    }
+  }
+
+  void place_loads(NodeId node) {
+    for (size_t i = 0; i < graph_[node].args.size(); ++i) {
+      if (!is_read_by_node(shaped_, node, i)) continue;
+      const NodeId root = graph_[node].args[i];
+      const auto is_stored = [&](NodeId id) { return is_outside(id, root); };
+      Placement& placement = loads_.at(node)[i];
+      placement = place_elementwise(shaped_, root, is_stored);
+      const NodeId narrow = before_widening(graph_, root);
+      if (!is_stored(narrow) && data_operand_count(shaped_, narrow) > 0 &&
+          !is_worth_fusing(node, i, placement)) {
+        misfits_.insert(narrow);
+        placement = place_elementwise(shaped_, root, is_stored);
+      }
+      note_needs(placement, is_stored);
+    }
+  }
+
+  /// Work between two nodes is better done in the stores of the first, which never repeat.
+  bool is_worth_fusing(NodeId node, size_t operand, const Placement& placement) const {
+    const NodeId root = graph_[node].args[operand];
+    int64_t cost = 0;
+    for (const auto& [id, maps] : placement.uses) {
+      if (is_result(id) && shaped_.shapes[id] == shaped_.shapes[root]) return false;
+      if (!is_outside(id, root) && graph_[id].op != Op::input) cost += instruction_cost(graph_[id]);
+    }
+    NodeSite site = node_site(graph_, shaped_.shapes, graph_[node]);
+    site.on_gpu = on_gpu_;
+    return node_use(graph_[node]).definition->fuses_load(site, operand, cost);
+  }
+
+  void need_temporary(NodeId id) {
+    if (stored_.contains(id)) return;
+    Operand operand = temporaries_.add(graph_[id].dtype, shaped_.shapes[id]);
+    operand.strides = orders_.strides_of(id);
+    stored_[id] = operand;
+    sinks_.push_back({id, operand, temporary_name(operand)});
+    if (is_result(id)) sinks_.back().placement = place(shaped_, id, [](NodeId) { return false; });
+  }
+
+  /// Puts sinks in store slots, and adds one for each result that is used anywhere else.
+  void find_hosts() {
+    const auto store_results = [&](const Placement& placement, NodeId host) {
+      for (const auto& [id, maps] : placement.uses) {
+        if (is_result(id) && last_nodes_[id] != host) need_temporary(id);
+      }
+    };
+    for (const auto& [node, placements] : loads_) {
+      for (const Placement& placement : placements) store_results(placement, -1);
+    }
+    for (size_t i = 0; i < sinks_.size(); ++i) {
+      if (fits_store_slot(sinks_[i])) sinks_[i].host = last_nodes_[sinks_[i].node];
+      store_results(Placement(sinks_[i].placement), sinks_[i].host);
+    }
+  }
+
+  bool fits_store_slot(const Sink& sink) const {
+    const NodeId node = last_nodes_[sink.node];
+    const LoopSpace& space = sink.placement.space;
+    if (node < 0 || space.reduced != 0 || space.extents != loops_over(shaped_.shapes[node]).extents)
+      return false;
+    if (!is_result(sink.node) && slices_[sink.node] != slices_[node]) return false;
+    return std::ranges::none_of(sink.placement.uses, [&](const auto& use) {
+      return !is_result(use.first) && last_nodes_[use.first] == node && is_loaded(use.first, sink);
+    });
+  }
+
+  std::vector<Group> grouped() const {
+    std::vector<Group> groups;
+    std::map<NodeId, size_t> written_by;
+    std::map<std::pair<NodeId, int>, std::vector<size_t>> by_host_or_slice;
+    for (const Sink& sink : sinks_) {
+      size_t earliest = 0;
+      for (const auto& [id, maps] : sink.placement.uses) {
+        if (is_loaded(id, sink) && sink.host < 0)
+          earliest = std::max(earliest, written_by.at(id) + 1);
+      }
+      const LoopSpace& space = sink.placement.space;
+      const auto joins = [&](size_t index) {
+        const LoopSpace& own = groups[index].space;
+        return sink.host >= 0 ||
+               (index >= earliest && own.extents == space.extents &&
+                (own.reduced == space.reduced || own.reduced == 0 || space.reduced == 0));
+      };
+      std::vector<size_t>& candidates =
+          by_host_or_slice[{sink.host, sink.host < 0 ? slices_[sink.node] : -1}];
+      const auto joined = std::ranges::find_if(candidates, joins);
+      const size_t index = joined != candidates.end() ? *joined : groups.size();
+      if (index == groups.size()) {
+        candidates.push_back(index);
+        groups.push_back({space, sink.host});
+      }
+      groups[index].space.reduced |= space.reduced;
+      groups[index].sinks.push_back(&sink);
+      if (sink.operand.storage == Storage::temporary)
+        written_by[sink.node] = std::max(written_by[sink.node], index);
+    }
+    return groups;
+  }
+
+  CallStep build(const Group& group) const {
+    PlacedValues values(shaped_, inputs_, stored_, group.space);
+    if (group.host < 0) {
+      store_sinks(group, values);
+      return std::move(values.region).finish();
+    }
+    NodeStepBuilder step(shaped_, group.host, on_gpu_);
+    for (size_t i = 0; i < graph_[group.host].args.size(); ++i) add_load(step, group.host, i);
+    values.region.graph().set_origin(graph_[group.host].origin);
+    const std::vector<NodeId> results = step.add_results(values.region);
+    for (const Sink* sink : group.sinks) {
+      for (const auto& [id, maps] : sink->placement.uses) {
+        if (is_result(id) && last_nodes_[id] == group.host)
+          values.give(id, results[graph_[id].mode]);
+      }
+    }
+    store_sinks(group, values);
+    return std::move(step).finish(std::move(values.region));
+  }
+
+  void store_sinks(const Group& group, PlacedValues& values) const {
+    for (const Sink* sink : group.sinks) {
+      const NodeId value =
+          values.add(sink->node, sink->placement, [&](NodeId id) { return is_loaded(id, *sink); });
+      values.store(value, sink->operand, sink->placement.root, sink->name);
+    }
+  }
+
+  void add_load(NodeStepBuilder& step, NodeId node, size_t operand) const {
+    const NodeId root = graph_[node].args[operand];
+    const Placement& placement = loads_.at(node)[operand];
+    PlacedValues values(shaped_, inputs_, stored_, placement.space);
+    const NodeId value =
+        is_read_by_node(shaped_, node, operand)
+            ? values.add(root, placement, [&](NodeId id) { return is_outside(id, root); })
+            : values.region.graph().constant_bits(graph_[root].dtype, 0);
+    step.add_load(std::move(values.region), value);
+  }
+
+  const ShapedGraph& shaped_;
+  const FlatGraph& graph_;
+  const std::vector<Operand>& inputs_;
+  Temporaries& temporaries_;
+  bool on_gpu_;
+  std::vector<NodeId> last_nodes_;
+  MemoryOrders orders_;
+  const std::vector<int>& slices_;
+  std::vector<Sink> sinks_;
+  /// Reductions that fit no user's loops, and operands that a node's loads should not compute.
+  std::set<NodeId> misfits_;
+  std::map<NodeId, Operand> stored_;
+  /// For each hand-written node that is needed, the placement of each operand that it reads.
+  std::map<NodeId, std::vector<Placement>> loads_;
+  std::set<NodeId> unplaced_loads_;
+};
+
+}  // namespace
+
+std::vector<CallStep> fuse_steps(const ShapedGraph& shaped, const std::vector<int>& slices,
+                                 const std::vector<Operand>& inputs,
+                                 const std::vector<Operand>& outputs, Temporaries& temporaries,
+                                 bool on_gpu) {
+  return Fusion(shaped, slices, inputs, temporaries, on_gpu).run(outputs);
+}
+
+}  // namespace tiledag::detail

@@ -1,0 +1,90 @@
+#include <tiledag/tiling/fusion/node_analysis.h>
+
+#include <algorithm>
+#include <map>
+#include <string_view>
+
+#include <tiledag/dag/ir/node.h>
+#include <tiledag/dag/shapes/layout.h>
+#include <tiledag/tiling/fusion/placement.h>
+
+namespace tiledag::detail {
+namespace {
+
+bool has_own_elements(const Dims& shape, const Dims& strides) {
+  if (strides.size() != shape.size()) return false;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] > 1 && strides[axis] == 0) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+bool is_read_by_node(const ShapedGraph& shaped, NodeId result, size_t i) {
+  const Node& node = shaped.graph[result];
+  return node_use(node).definition->signature.operands[i].kind != NodeOperandKind::shape &&
+         element_count(shaped.shapes[node.args[i]]) > 0;
+}
+
+std::vector<NodeId> last_nodes(const ShapedGraph& shaped) {
+  std::vector<NodeId> last(shaped.graph.nodes.size(), -1);
+  std::map<std::pair<std::vector<NodeId>, std::string_view>, NodeId> firsts;
+  for (NodeId id = 0; id < shaped.graph.size(); ++id) {
+    const Node& node = shaped.graph[id];
+    if (node.op != Op::node) {
+      for (size_t i = 0; i < data_operand_count(shaped, id); ++i)
+        last[id] = std::max(last[id], last[node.args[i]]);
+      continue;
+    }
+    const std::vector<NodeId> args(node.args.begin(), node.args.end());
+    last[id] = firsts.try_emplace({args, node.detail->text}, id).first->second;
+  }
+  return last;
+}
+
+std::vector<NodeId> reading_nodes(const ShapedGraph& shaped) {
+  std::vector<NodeId> readers(shaped.graph.nodes.size(), -1);
+  std::vector<NodeId> of_inputs(shaped.graph.inputs.size(), -1);
+  for (NodeId id = shaped.graph.size(); id-- > 0;) {
+    const Node& node = shaped.graph[id];
+    if (node.op == Op::node) {
+      for (size_t i = 0; i < node.args.size(); ++i) {
+        if (is_read_by_node(shaped, id, i)) readers[node.args[i]] = id;
+      }
+    } else if (readers[id] >= 0) {
+      if (node.op == Op::input) of_inputs[node.immediate] = readers[id];
+      for (size_t i = 0; i < data_operand_count(shaped, id); ++i)
+        readers[node.args[i]] = readers[id];
+    }
+  }
+  return of_inputs;
+}
+
+MemoryOrders::MemoryOrders(const ShapedGraph& shaped, const std::vector<Dims>& input_strides)
+    : shaped_(shaped) {
+  const FlatGraph& graph = shaped.graph;
+  if (std::ranges::find(graph.nodes, Op::node, &Node::op) == graph.nodes.end()) return;
+  likes_.resize(graph.nodes.size());
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    const Dims& shape = shaped.shapes[id];
+    if (node.op == Op::input && has_own_elements(shape, input_strides[node.immediate]))
+      likes_[id] = input_strides[node.immediate];
+    const bool keeps_order =
+        node.op == Op::node && node_use(node).definition->signature.keeps_memory_order;
+    for (const NodeId arg : node.args) {
+      const bool passes_on = keeps_order ? shaped.shapes[arg].size() == shape.size()
+                                         : node.op != Op::node && shaped.shapes[arg] == shape;
+      if (passes_on && !likes_[id]) likes_[id] = likes_[arg];
+    }
+  }
+}
+
+Dims MemoryOrders::strides_of(NodeId id) const {
+  const Dims& shape = shaped_.shapes[id];
+  return likes_.empty() || !likes_[id] ? row_major_strides(shape)
+                                       : dense_strides_like(shape, *likes_[id]);
+}
+
+}  // namespace tiledag::detail

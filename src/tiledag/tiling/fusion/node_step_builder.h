@@ -1,0 +1,31 @@
+#pragma once
+
+#include <vector>
+
+#include <tiledag/dag/shapes/shapes.h>
+#include <tiledag/tiling/fusion/region_builder.h>
+#include <tiledag/tiling/node_step.h>
+
+namespace tiledag::detail {
+
+/// Gathers a node's slots, each of which is built as a region over the axes that are not 1.
+class NodeStepBuilder {
+ public:
+  NodeStepBuilder(const ShapedGraph& shaped, NodeId result, bool on_gpu);
+
+  /// The load slot of the next operand, which gives `value`.
+  void add_load(RegionBuilder region, NodeId value);
+  /// Declares the node's results, in a store slot that has no inputs yet.
+  std::vector<NodeId> add_results(RegionBuilder& store) const;
+  NodeStep finish(RegionBuilder store) &&;
+
+ private:
+  Slot slot_of(Region region, const Dims& shape, size_t input_count);
+
+  NodeStep step_;
+  Dims result_shape_;
+  std::vector<GraphVar> vars_;
+  size_t operand_count_ = 0;
+};
+
+}  // namespace tiledag::detail

@@ -1,0 +1,202 @@
+#include <tiledag/tiling/fusion/partition.h>
+
+#include <algorithm>
+
+#include <tiledag/dag/shapes/layout.h>
+#include <tiledag/tiling/fusion/fusion.h>
+#include <tiledag/tiling/fusion/node_analysis.h>
+#include <tiledag/tiling/fusion/recompute.h>
+#include <tiledag/tiling/fusion/sections.h>
+#include <tiledag/tiling/fusion/share_temporaries.h>
+#include <tiledag/tiling/fusion/split_reduction.h>
+#include <tiledag/tiling/step_operands.h>
+
+namespace tiledag::detail {
+namespace {
+
+/// The operands that reach the graph by way of a temporary and a copy; a bit for each.
+struct Detours {
+  uint64_t inputs = 0;
+  uint64_t outputs = 0;
+
+  bool operator==(const Detours&) const = default;
+  void add(const Operand& operand) {
+    (operand.storage == Storage::input ? inputs : outputs) |= uint64_t{1} << operand.number;
+  }
+};
+
+bool has_bit(uint64_t bits, size_t i) { return (bits >> i & 1) != 0; }
+
+class Partitioner {
+ public:
+  Partitioner(const ShapedGraph& shaped, const std::vector<int>& slices,
+              const std::vector<TensorLayout>& inputs, const std::vector<TensorLayout>& outputs,
+              const PartitionTarget& target)
+      : shaped_(shaped),
+        graph_(shaped.graph),
+        slices_(slices),
+        inputs_(inputs),
+        outputs_(outputs),
+        target_(target) {}
+
+  Partition run() const {
+    for (Detours detours = overwritten_operands();;) {
+      Partition result = attempt(detours);
+      const Detours before = detours;
+      add_unfit_masks(result.steps, detours);
+      add_early_writes(result.steps, detours);
+      if (detours != before) continue;
+      for (CallStep& step : result.steps)
+        for_each_operand(step, [&](Operand& operand, const std::string&) { mark(operand); });
+      share_temporaries(result);
+      return result;
+    }
+  }
+
+ private:
+  Partition attempt(Detours detours) const {
+    Temporaries temporaries;
+    std::vector<CallStep> steps;
+    std::vector<Region> copies_out;
+    const auto temporary_for = [&](const Operand& operand, const Dims& shape) {
+      Operand temporary = temporaries.add(operand.dtype, shape);
+      temporary.strides = dense_strides_like(shape, operand.strides);
+      return temporary;
+    };
+
+    std::vector<Operand> inputs(inputs_.size());
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      if (graph_[id].op != Op::input) continue;
+      const size_t i = graph_[id].immediate;
+      inputs[i] = operand_for(Storage::input, i, id, graph_.inputs[i].kind == InputKind::packed);
+      if (!has_bit(detours.inputs, i)) continue;
+      const Operand temporary = temporary_for(inputs[i], shaped_.shapes[id]);
+      steps.emplace_back(copy(inputs[i], temporary, shaped_.shapes[id]));
+      inputs[i] = temporary;
+    }
+    std::vector<Operand> outputs;
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      const NodeId id = graph_.outputs[i].value;
+      outputs.push_back(operand_for(Storage::output, i, id, graph_.outputs[i].packed));
+      if (!has_bit(detours.outputs, i)) continue;
+      const Operand temporary = temporary_for(outputs[i], shaped_.shapes[id]);
+      copies_out.push_back(copy(temporary, outputs[i], shaped_.shapes[id]));
+      outputs[i] = temporary;
+    }
+
+    for (CallStep& step :
+         fuse_steps(shaped_, slices_, inputs, outputs, temporaries, target_.is_gpu)) {
+      const Region* region = std::get_if<Region>(&step);
+      const int64_t pieces =
+          region != nullptr && region->reduced != 0 ? target_.pieces_for(*region) : 1;
+      if (pieces > 1) {
+        const auto running = target_.is_gpu ? running_sums(*region) : std::vector<RunningSum>();
+        for (Region& part : split_reduction(*region, pieces, running, temporaries))
+          steps.emplace_back(std::move(part));
+      } else {
+        steps.push_back(std::move(step));
+      }
+    }
+    for (Region& region : copies_out) steps.emplace_back(std::move(region));
+    return {std::move(steps), temporaries.bytes()};
+  }
+
+  /// A hand-written node reads other elements than the one being written, as the product does in
+  /// w -= x @ w. So it reads a copy of an input that is also an output.
+  Detours overwritten_operands() const {
+    const std::vector<NodeId> readers = reading_nodes(shaped_);
+    Detours detours;
+    for (const TensorLayout& output : outputs_) {
+      for (size_t input = 0; input < readers.size(); ++input) {
+        if (readers[input] >= 0 && has_bit(output.aliases, input)) {
+          detours.inputs |= uint64_t{1} << input;
+        }
+      }
+    }
+    return detours;
+  }
+
+  const TensorLayout& layout_of(Storage storage, size_t number) const {
+    return storage == Storage::input ? inputs_[number] : outputs_[number];
+  }
+
+  Operand operand_for(Storage storage, size_t number, NodeId id, bool packed) const {
+    const Dims& shape = shaped_.shapes[id];
+    Operand operand = {storage, static_cast<int>(number), graph_[id].dtype, packed};
+    if (!shape.empty())
+      operand.strides = packed ? row_major_strides(shape) : layout_of(storage, number).strides;
+    return operand;
+  }
+
+  Region copy(const Operand& from, const Operand& to, const Dims& shape) const {
+    RegionBuilder region(graph_, shape, 0);
+    region.store(region.load(from, "source"), to, "copy");
+    return std::move(region).finish();
+  }
+
+  /// Bits can only be read and written in their own order, by one flat loop.
+  static void add_unfit_masks(const std::vector<CallStep>& steps, Detours& detours) {
+    for (const CallStep& step : steps) {
+      const Region* region = std::get_if<Region>(&step);
+      for (const Operand& operand : operands_of(step)) {
+        const bool fits = region != nullptr && region->rank() == 1 && region->reduced == 0 &&
+                          operand.strides[0] == 1 && operand.offset == 0;
+        if (operand.packed && !fits) detours.add(operand);
+      }
+    }
+  }
+
+  /// An output may overwrite an input only where nothing reads that element afterwards.
+  void add_early_writes(const std::vector<CallStep>& steps, Detours& detours) const {
+    for (auto writer = steps.begin(); writer != steps.end(); ++writer) {
+      for (const Operand& output : operands_of(*writer)) {
+        if (output.storage != Storage::output || outputs_[output.number].aliases == 0) continue;
+        for (auto reader = writer; reader != steps.end(); ++reader) {
+          for (const Operand& input : operands_of(*reader)) {
+            if (input.storage != Storage::input ||
+                !has_bit(outputs_[output.number].aliases, input.number))
+              continue;
+            const bool is_same_element = reader == writer && input.strides == output.strides &&
+                                         input.offset == output.offset &&
+                                         input.packed == output.packed;
+            if (!is_same_element) detours.add(output);
+          }
+        }
+      }
+    }
+  }
+
+  void mark(Operand& operand) const {
+    constexpr int kAlignment = 16;
+    if (operand.storage == Storage::index) return;
+    int64_t address = operand.offset * size_of(operand.dtype);
+    if (operand.storage != Storage::temporary) {
+      const TensorLayout& layout = layout_of(operand.storage, operand.number);
+      address += layout.misalignment;
+      operand.in_place = layout.aliases != 0;
+    }
+    operand.misalignment = static_cast<int>(address & (kAlignment - 1));
+  }
+
+  const ShapedGraph& shaped_;
+  const FlatGraph& graph_;
+  const std::vector<int>& slices_;
+  const std::vector<TensorLayout>& inputs_;
+  const std::vector<TensorLayout>& outputs_;
+  const PartitionTarget& target_;
+};
+
+}  // namespace
+
+Partition partition(const ShapedGraph& shaped, const std::vector<TensorLayout>& inputs,
+                    const std::vector<TensorLayout>& outputs, const PartitionTarget& target) {
+  const std::optional<ShapedGraph> thriftier = in_thriftier_order(shaped);
+  const ShapedGraph& ordered = thriftier ? *thriftier : shaped;
+  const std::vector<int> slices = slices_of(ordered);
+  if (slices.empty() || slices.back() == 0)
+    return Partitioner(ordered, slices, inputs, outputs, target).run();
+  const SlicedGraph sliced = with_recomputed_values(ordered, slices);
+  return Partitioner(sliced.shaped, sliced.slices, inputs, outputs, target).run();
+}
+
+}  // namespace tiledag::detail

@@ -1,0 +1,83 @@
+#include <tiledag/tiling/fusion/placed_values.h>
+
+#include <tiledag/dag/interpreter/evaluate.h>
+#include <tiledag/dag/shapes/layout.h>
+
+namespace tiledag::detail {
+
+PlacedValues::PlacedValues(const ShapedGraph& shaped, const std::vector<Operand>& inputs,
+                           const std::map<NodeId, Operand>& stored, const LoopSpace& space)
+    : region(shaped.graph, space.extents, space.reduced),
+      shaped_(shaped),
+      graph_(shaped.graph),
+      inputs_(inputs),
+      stored_(stored),
+      space_(space) {}
+
+NodeId PlacedValues::add(NodeId root, const Placement& placement,
+                         const std::function<bool(NodeId)>& is_loaded) {
+  for (const auto& [id, maps] : placement.uses) {
+    for (const AxisMap& map : maps) {
+      if (built_.contains({id, map})) continue;
+      region.graph().set_origin(shaped_.graph[id].origin);
+      built_[{id, map}] = given_.contains(id) ? given_.at(id)
+                          : is_loaded(id)     ? region.load(along_loops(stored_.at(id), map),
+                                                            temporary_name(stored_.at(id)))
+                                              : compute(id, map);
+    }
+  }
+  return built_.at({root, placement.root});
+}
+
+void PlacedValues::store(NodeId value, const Operand& operand, const AxisMap& map,
+                         std::string name) {
+  region.store(value, along_loops(operand, map), std::move(name));
+}
+
+Operand PlacedValues::along_loops(Operand operand, const AxisMap& map) const {
+  Dims strides = filled_dims(space_.extents.size(), 0);
+  for (size_t axis = 0; axis < operand.strides.size(); ++axis) {
+    if (map[axis] >= 0) strides[map[axis]] = operand.strides[axis];
+  }
+  operand.strides = strides;
+  return operand;
+}
+
+NodeId PlacedValues::compute(NodeId id, const AxisMap& map) {
+  Node node = graph_[id];
+  for (size_t i = 0; i < data_operand_count(shaped_, id); ++i) {
+    node.args[i] = built_.at({node.args[i], operand_map(shaped_, id, i, map, space_)});
+  }
+  switch (node.op) {
+    case Op::input:
+      return region.load(along_loops(inputs_[node.immediate], map),
+                         graph_.inputs[node.immediate].name);
+    case Op::var:
+      return region.scalar({.var = static_cast<int>(node.immediate)}, node.dtype,
+                           graph_.vars[node.immediate].name);
+    case Op::domain: return region.graph().constant(DType::boolean, false);
+    case Op::extent:
+      return region.scalar(
+          {.bits = static_cast<uint64_t>(group_size(shaped_, id)), .is_extent = true}, node.dtype,
+          "count");
+    case Op::given: return region.scalar({.bits = node.immediate}, node.dtype, "attribute");
+    case Op::iota: {
+      const Operand index = {.storage = Storage::index,
+                             .dtype = DType::i64,
+                             .strides = strides_along(shaped_.shapes[id], node.immediate)};
+      return region.load(along_loops(index, map), "index");
+    }
+    case Op::unsqueeze:
+    case Op::broadcast: return node.args[0];
+    default: break;
+  }
+  if (!is_reduction(node.op)) return region.graph().add(node);
+  switch (group_size(shaped_, id)) {
+    case 0:
+      return region.graph().constant_bits(node.dtype, reduction_identity(node.op, node.dtype));
+    case 1: return node.args[0];
+    default: return region.reduce(node.op, node.args[0]);
+  }
+}
+
+}  // namespace tiledag::detail

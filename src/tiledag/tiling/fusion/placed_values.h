@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include <tiledag/tiling/fusion/placement.h>
+#include <tiledag/tiling/fusion/region_builder.h>
+
+namespace tiledag::detail {
+
+/// Adds a graph's values to one region, as placements lay them along its loops.
+class PlacedValues {
+ public:
+  /// `stored` has the temporary of each value that an earlier step writes.
+  PlacedValues(const ShapedGraph& shaped, const std::vector<Operand>& inputs,
+               const std::map<NodeId, Operand>& stored, const LoopSpace& space);
+
+  RegionBuilder region;
+
+  /// Makes a value of the region stand for one of the graph.
+  void give(NodeId id, NodeId value) { given_[id] = value; }
+  /// The region's value of a placement's root.
+  NodeId add(NodeId root, const Placement& placement, const std::function<bool(NodeId)>& is_loaded);
+  void store(NodeId value, const Operand& operand, const AxisMap& map, std::string name);
+
+ private:
+  NodeId compute(NodeId id, const AxisMap& map);
+  Operand along_loops(Operand operand, const AxisMap& map) const;
+
+  const ShapedGraph& shaped_;
+  const FlatGraph& graph_;
+  const std::vector<Operand>& inputs_;
+  const std::map<NodeId, Operand>& stored_;
+  LoopSpace space_;
+  std::map<NodeId, NodeId> given_;
+  std::map<std::pair<NodeId, AxisMap>, NodeId> built_;
+};
+
+}  // namespace tiledag::detail

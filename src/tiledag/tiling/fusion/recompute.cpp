@@ -1,0 +1,102 @@
+#include <tiledag/tiling/fusion/recompute.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include <tiledag/tiling/fusion/placement.h>
+#include <tiledag/tiling/fusion/sections.h>
+#include <tiledag/tiling/graph_analysis.h>
+
+namespace tiledag::detail {
+namespace {
+
+/// A slice that needs no more earlier values than this loads them all.
+constexpr size_t kFewLoads = 8;
+/// A store to memory and a load from it take about as long as this many vector instructions.
+constexpr int64_t kMostCostOfAValue = 64;
+
+class Recomputer {
+ public:
+  Recomputer(const ShapedGraph& shaped, const std::vector<int>& slices)
+      : shaped_(shaped), graph_(shaped.graph), slices_(slices), result_{{graph_, {}}, {}} {
+    result_.shaped.graph.nodes.clear();
+  }
+
+  SlicedGraph run() && {
+    for (NodeId begin = 0, end = 0; begin < graph_.size(); begin = end) {
+      while (end < graph_.size() && slices_[end] == slices_[begin]) ++end;
+      at_hand_.clear();
+      bring_earlier_values(begin, end);
+      for (NodeId id = begin; id < end; ++id) moved_.push_back(copy(id, slices_[begin]));
+    }
+    for (GraphOutput& output : result_.shaped.graph.outputs) output.value = moved_[output.value];
+    return std::move(result_);
+  }
+
+ private:
+  void bring_earlier_values(NodeId begin, NodeId end) {
+    std::set<NodeId> needed;
+    for (NodeId id = begin; id < end; ++id) {
+      for (size_t i = 0; i < data_operand_count(shaped_, id); ++i) {
+        const NodeId arg = graph_[id].args[i];
+        if (arg < begin && is_stored_across(shaped_, arg)) needed.insert(arg);
+      }
+    }
+    if (needed.size() <= kFewLoads) return;
+
+    int64_t left_for_slice = kSliceCost;
+    for (const NodeId id : needed) {
+      std::set<NodeId> recipe;
+      const int64_t allowed = std::min(kMostCostOfAValue, left_for_slice);
+      if (int64_t left = allowed; find_recipe(id, recipe, left)) {
+        for (const NodeId step : recipe) at_hand_[step] = copy(step, slices_[begin]);
+        left_for_slice -= allowed - left;
+      } else {
+        at_hand_[id] = moved_[id];
+      }
+    }
+  }
+
+  /// Adds the nodes that make `id` of what is at hand. False if they cost more than is left.
+  bool find_recipe(NodeId id, std::set<NodeId>& recipe, int64_t& left) const {
+    if (!is_stored_across(shaped_, id) || at_hand_.contains(id) || !recipe.insert(id).second)
+      return true;
+    const Node& node = graph_[id];
+    left -= std::max<int64_t>(1, instruction_cost(node));
+    if (left < 0 || node.op == Op::node || is_reduction(node.op)) return false;
+    for (size_t i = 0; i < data_operand_count(shaped_, id); ++i) {
+      if (!find_recipe(node.args[i], recipe, left)) return false;
+    }
+    return true;
+  }
+
+  NodeId copy(NodeId id, int slice) {
+    FlatGraph& graph = result_.shaped.graph;
+    size_t i = 0;
+    for (NodeId& arg : graph.nodes.emplace_back(graph_[id]).args) {
+      const bool is_at_hand = i++ < data_operand_count(shaped_, id) && at_hand_.contains(arg);
+      arg = is_at_hand ? at_hand_.at(arg) : moved_[arg];
+    }
+    result_.shaped.shapes.push_back(shaped_.shapes[id]);
+    result_.slices.push_back(slice);
+    return graph.size() - 1;
+  }
+
+  const ShapedGraph& shaped_;
+  const FlatGraph& graph_;
+  const std::vector<int>& slices_;
+  SlicedGraph result_;
+  /// Where each node is in the result.
+  std::vector<NodeId> moved_;
+  /// The same for those of earlier slices that the current one loads, or has computed again.
+  std::map<NodeId, NodeId> at_hand_;
+};
+
+}  // namespace
+
+SlicedGraph with_recomputed_values(const ShapedGraph& shaped, const std::vector<int>& slices) {
+  return Recomputer(shaped, slices).run();
+}
+
+}  // namespace tiledag::detail

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <tiledag/tiling/fusion/partition.h>
+
+namespace tiledag::detail {
+
+/// Renumbers the temporaries, so that each takes the memory of one that no later step uses. Only
+/// those of the same size share, which stays true when an exported function is given other sizes.
+/// They are renamed too, so steps that repeat have the same code.
+void share_temporaries(Partition& partition);
+
+}  // namespace tiledag::detail

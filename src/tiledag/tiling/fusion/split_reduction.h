@@ -1,0 +1,17 @@
+#pragma once
+
+#include <vector>
+
+#include <tiledag/tiling/fusion/region_builder.h>
+#include <tiledag/tiling/running_sums.h>
+
+namespace tiledag::detail {
+
+/// Spreads a reduction that has few groups over the machine. Each pass becomes a region that
+/// reduces `pieces` pieces of each group, and a small one that reduces their results. The `running`
+/// sums have no pass of their own: a piece takes them beside its own maximum.
+std::vector<Region> split_reduction(const Region& region, int64_t pieces,
+                                    const std::vector<RunningSum>& running,
+                                    Temporaries& temporaries);
+
+}  // namespace tiledag::detail

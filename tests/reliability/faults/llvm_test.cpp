@@ -1,0 +1,102 @@
+// What would make LLVM end the process is an Error.
+
+#include <cstring>
+
+#include <tiledag/build_config.h>
+#include <tiledag/runtime/cache/code_cache.h>
+#include <tiledag/runtime/cache/disk_cache.h>
+#include <tiledag/runtime/cpu/cpu_backend.h>
+
+#include "child.h"
+#include "folders.h"
+#include "numbered_kernel.h"
+
+namespace tiledag::test {
+namespace {
+
+using testing::HasSubstr;
+
+class Llvm : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (!detail::kHasLlvm) GTEST_SKIP() << "needs LLVM";
+  }
+
+  /// An export reads the host's description each time, and so can be given a false one.
+  void expect_export_to_fail(void (*falsify)(detail::CpuTarget&), const std::string& reason) {
+    if (!detail::cpu_target("").is_x86()) GTEST_SKIP() << "needs x86-64";
+    in_child([&] {
+      const auto export_exp = [&] {
+        export_kernel(fuse([](const Value& x) { return exp(x); }), {{DType::f64, {8}}},
+                      folder_.path());
+      };
+      detail::cpu_backend();
+      detail::adjust_host_target(falsify);
+      EXPECT_THAT(error_of(export_exp), HasSubstr(reason));
+      EXPECT_EQ(folder_.count(), 0);
+      detail::adjust_host_target(nullptr);
+      export_exp();
+      EXPECT_EQ(folder_.count(), 2);
+      EXPECT_TRUE(runs_kernel(7000));
+    });
+  }
+
+  ScratchFolder folder_;
+};
+
+TEST_F(Llvm, AFatalErrorIsThrown) {
+  expect_export_to_fail([](detail::CpuTarget& target) { target = {"i386", ""}; },
+                        "64-bit code requested");
+}
+
+TEST_F(Llvm, ADiagnosticDoesNotExit) {
+  expect_export_to_fail([](detail::CpuTarget& target) { target.features += ",-sse2"; },
+                        "SSE2 disabled");
+}
+
+TEST_F(Llvm, AProcessorThatItCannotCompileForIsRefused) {
+  const Kernel kernel = fuse([](const Value& x) { return x + x; });
+  for (const std::string name : {"i386", "pentium4", "athlon-xp", "cortex-m4", "cortex-a9", "help",
+                                 "native", "", "znver4,+sse"}) {
+    EXPECT_THAT(error_of([&] { kernel.prepare({{DType::f32, {8}}}, "cpu:" + name); }),
+                HasSubstr("unknown processor '" + name + "'"));
+  }
+}
+
+TEST_F(Llvm, AnObjectFromTheCacheThatDoesNotLinkIsCompiledAgain) {
+  const auto expect_compiles = [&](int count) {
+    in_child([&] {
+      setenv("TILEDAG_CACHE_DIR", folder_.path().c_str(), 1);
+      unsetenv("TILEDAG_CACHE");
+      const int64_t before = detail::compile_count();
+      const Kernel kernel =
+          fuse([](const Value& x) { return ops::fmod(x, 5.5); }, {.name = "wrapped"});
+      EXPECT_EQ(*kernel({tensor_of<double>({7}, {1})})[0].data<double>(), 1.5);
+      EXPECT_EQ(detail::compile_count() - before, count);
+    });
+  };
+  expect_compiles(1);
+
+  // After the checksum come the key's length, the key, and the object.
+  FolderContents files = contents_of(folder_.path());
+  files.erase("tiledag-tally");
+  const std::string entry = files.begin()->second;
+  uint64_t key_size = 0;
+  std::memcpy(&key_size, entry.data() + 8, sizeof key_size);
+  const std::string object = entry.substr(16 + key_size);
+  const auto misspelt = [&](const std::string& symbol) {
+    std::string changed = object;
+    for (size_t at; (at = changed.find(symbol)) != std::string::npos;) changed[at] = 'q';
+    return changed;
+  };
+  for (const std::string& bad :
+       {std::string(), std::string(999, 'x'), object.substr(0, 40),
+        object.substr(0, object.size() / 2), misspelt("wrapped"), misspelt("fmod")}) {
+    detail::DiskCache(folder_.path()).store(entry.substr(16, key_size), bad);
+    expect_compiles(1);
+    expect_compiles(0);
+  }
+}
+
+}  // namespace
+}  // namespace tiledag::test
