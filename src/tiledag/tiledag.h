@@ -8,15 +8,11 @@
 #include <tiledag/dag/ir/graph.h>
 #include <tiledag/dag/types/dag.h>
 #include <tiledag/export/export.h>
-#include <tiledag/nodes/accuracy/dag_node.h>
-#include <tiledag/nodes/gumbel_softmax/dag_node.h>
-#include <tiledag/nodes/matmul/dag_node.h>
-#include <tiledag/nodes/max_pool/dag_node.h>
+#include <tiledag/nodes/dag_nodes.h>
 #include <tiledag/ops/library.h>
 #include <tiledag/ops/library/threshold_grad_v2_d.h>
 #include <tiledag/report/report.h>
 #include <tiledag/runtime/compile.h>
-#include <tiledag/runtime/fuse.h>
 #include <tiledag/runtime/kernel.h>
 #include <tiledag/runtime/tensor/tensor.h>
 #include <tiledag/verify/verify.h>

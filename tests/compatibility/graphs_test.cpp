@@ -6,7 +6,7 @@
 
 #include <tiledag/dag/gradients/gradient.h>
 #include <tiledag/dag/ir/node.h>
-#include <tiledag/dag/text/graph_syntax.h>
+#include <tiledag/dag/text/graph_text.h>
 
 #include "releases.h"
 #include "support/devices.h"

@@ -5,10 +5,7 @@
 #include <type_traits>
 
 #include <tiledag/dag/types/bind.h>
-#include <tiledag/nodes/accuracy/dag_node.h>
-#include <tiledag/nodes/gumbel_softmax/dag_node.h>
-#include <tiledag/nodes/matmul/dag_node.h>
-#include <tiledag/nodes/max_pool/dag_node.h>
+#include <tiledag/nodes/dag_nodes.h>
 
 namespace Ops::Base::Placeholder {
 

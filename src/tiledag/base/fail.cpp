@@ -15,4 +15,18 @@ void fail_with(fmt::string_view message, fmt::format_args args) {
   throw Error(text);
 }
 
+namespace {
+
+/// Its copies share its message.
+const OutOfMemory& ready_made_error() {
+  static const OutOfMemory error("out of memory: the host has no room left");
+  return error;
+}
+
+[[gnu::constructor]] void make_error_while_there_is_memory() { ready_made_error(); }
+
+}  // namespace
+
+void fail_out_of_memory() { throw OutOfMemory(ready_made_error()); }
+
 }  // namespace tiledag::detail

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <new>
+
 #include <tiledag/base/error.h>
 
 namespace tiledag::detail {
@@ -18,5 +20,14 @@ template <class... Args>
 [[noreturn]] inline void internal_error(std::string_view what) {
   throw std::logic_error(fmt::format("tiledag: internal error: {}", what));
 }
+
+/// The host's memory ran out. Code that reads an Error as "such input is refused" lets this pass.
+class OutOfMemory : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Throws that, and allocates nothing. The public functions answer std::bad_alloc with this.
+[[noreturn]] void fail_out_of_memory();
 
 }  // namespace tiledag::detail

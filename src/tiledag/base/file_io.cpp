@@ -15,8 +15,8 @@
 #include <system_error>
 #include <utility>
 
-#include <tiledag/base/blocked_signals.h>
 #include <tiledag/base/fail.h>
+#include <tiledag/base/threads.h>
 
 namespace tiledag::detail {
 namespace {

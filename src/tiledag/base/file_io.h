@@ -4,17 +4,37 @@
 // gives the path and the cause.
 
 #include <sys/types.h>
+#include <unistd.h>
 
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
-#include <tiledag/base/file_descriptor.h>
-
 namespace tiledag::detail {
+
+/// Owns what `open` returned, be it a descriptor or a failure.
+class FileDescriptor {
+ public:
+  explicit FileDescriptor(int number = -1) : number_(number) {}
+  FileDescriptor(FileDescriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  FileDescriptor& operator=(FileDescriptor other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  ~FileDescriptor() {
+    if (number_ >= 0) close(number_);
+  }
+
+  explicit operator bool() const { return number_ >= 0; }
+  int get() const { return number_; }
+
+ private:
+  int number_;
+};
 
 /// All of a file or pipe. One longer than `limit` bytes is refused without reading the rest.
 std::string read_file(const std::string& path, size_t limit);

@@ -8,7 +8,7 @@
 #include <tiledag/base/fail.h>
 #include <tiledag/cli/npy.h>
 #include <tiledag/dag/numbers/element.h>
-#include <tiledag/ops/framework/whole_number.h>
+#include <tiledag/ops/framework/literal.h>
 
 namespace tiledag::detail {
 namespace {

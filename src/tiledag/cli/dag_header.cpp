@@ -12,8 +12,7 @@
 #include <tiledag/base/fail.h>
 #include <tiledag/base/file_io.h>
 #include <tiledag/cli/host_compiler.h>
-#include <tiledag/cli/installation.h>
-#include <tiledag/dag/text/graph_syntax.h>
+#include <tiledag/dag/text/graph_text.h>
 #include <tiledag/dag/types/step.h>
 
 namespace tiledag::detail {

@@ -6,7 +6,7 @@
 #include <tiledag/base/fail.h>
 #include <tiledag/build_config.h>
 #include <tiledag/cli/commands.h>
-#include <tiledag/cli/installation.h>
+#include <tiledag/cli/host_compiler.h>
 #include <tiledag/ops/library/threshold_grad_v2_d.h>
 #include <tiledag/runtime/cache/disk_cache.h>
 #include <tiledag/runtime/cpu/thread_pool.h>

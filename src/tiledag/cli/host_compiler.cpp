@@ -1,6 +1,8 @@
 #include <tiledag/cli/host_compiler.h>
 
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -8,6 +10,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
 #include <fstream>
 #include <sstream>
 
@@ -100,6 +103,26 @@ std::optional<std::string> HostCompiler::run(const std::vector<std::string>& arg
   std::string printed(kMostRead, '\0');
   printed.resize(std::ifstream(log).read(printed.data(), kMostRead).gcount());
   return printed.empty() ? fmt::format("'{}' failed, and printed nothing", words[0]) : printed;
+}
+
+std::string library_file() {
+  void* library = dlopen(TILEDAG_SONAME, RTLD_LAZY | RTLD_NOLOAD);
+  link_map* entry = nullptr;
+  if (library == nullptr || dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&entry)) != 0) {
+    internal_error(TILEDAG_SONAME " is not loaded");
+  }
+  dlclose(library);
+  return std::filesystem::canonical(entry->l_name);
+}
+
+std::vector<std::string> include_folders() {
+  const std::filesystem::path folder = std::filesystem::path(library_file()).parent_path();
+  if (exists(folder / "generated/tiledag/build_config.h")) {
+    const std::filesystem::path sources = TILEDAG_SOURCE_DIR;
+    return {sources / "src", folder / "generated", sources / "src/ascend"};
+  }
+  const std::filesystem::path include = (folder / TILEDAG_LIB_TO_INCLUDE).lexically_normal();
+  return {include, include / "tiledag-ascend"};
 }
 
 }  // namespace tiledag::detail

@@ -27,4 +27,12 @@ class HostCompiler {
   sigset_t earlier_mask_ = {};
 };
 
+// Where the running program's library and headers are, in a build folder or after installation.
+
+/// The path of the libtiledag.so that is loaded.
+std::string library_file();
+
+/// The include path of a user's file: tiledag's headers and Ascend's.
+std::vector<std::string> include_folders();
+
 }  // namespace tiledag::detail

@@ -11,8 +11,8 @@
 #include <tiledag/dag/ir/node_graph.h>
 #include <tiledag/dag/shapes/layout.h>
 #include <tiledag/ops/framework/registry.h>
+#include <tiledag/runtime/call/kernel_state.h>
 #include <tiledag/runtime/call/plan_report.h>
-#include <tiledag/runtime/call/traced_kernel.h>
 
 namespace tiledag::detail {
 namespace {

@@ -7,7 +7,7 @@
 
 #include <tiledag/ops/framework/settings.h>
 #include <tiledag/runtime/kernel.h>
-#include <tiledag/verify/subject.h>
+#include <tiledag/verify/space.h>
 
 namespace tiledag::detail {
 

@@ -8,7 +8,7 @@
 #include <system_error>
 
 #include <tiledag/base/fail.h>
-#include <tiledag/base/file_descriptor.h>
+#include <tiledag/base/file_io.h>
 #include <tiledag/cli/npy_header.h>
 #include <tiledag/dag/shapes/layout.h>
 #include <tiledag/runtime/tensor/tensor_access.h>

@@ -3,7 +3,7 @@
 #include <charconv>
 
 #include <tiledag/base/fail.h>
-#include <tiledag/dag/text/graph_syntax.h>
+#include <tiledag/dag/text/graph_text.h>
 
 namespace tiledag::detail {
 namespace {

@@ -7,7 +7,6 @@
 #include <tiledag/base/fail.h>
 #include <tiledag/base/file_io.h>
 #include <tiledag/base/float_environment.h>
-#include <tiledag/base/out_of_memory.h>
 #include <tiledag/build_config.h>
 #include <tiledag/dag/text/graph_text.h>
 #include <tiledag/export/c_interface.h>

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include <tiledag/export/c_text.h>
-#include <tiledag/runtime/node/open_node.h>
+#include <tiledag/runtime/node_plan.h>
 #include <tiledag/tiling/region.h>
 
 namespace tiledag::detail::exporting {

@@ -15,7 +15,7 @@
 #include <tiledag/python/numpy_arrays.h>
 #include <tiledag/python/operands.h>
 #include <tiledag/runtime/cuda/cuda_streams.h>
-#include <tiledag/runtime/tensor/dlpack_view.h>
+#include <tiledag/runtime/tensor/dlpack.h>
 #include <tiledag/runtime/tensor/tensor_access.h>
 
 namespace tiledag::python {

@@ -11,7 +11,7 @@
 #include <tiledag/base/fail.h>
 #include <tiledag/dag/shapes/layout.h>
 #include <tiledag/runtime/process/process.h>
-#include <tiledag/runtime/tensor/dlpack_view.h>
+#include <tiledag/runtime/tensor/dlpack.h>
 #include <tiledag/runtime/tensor/tensor_access.h>
 
 namespace tiledag::python {

@@ -8,7 +8,7 @@
 #include <tiledag/python/gil.h>
 #include <tiledag/python/program.h>
 #include <tiledag/python/text.h>
-#include <tiledag/verify/subject.h>
+#include <tiledag/verify/space.h>
 
 namespace tiledag::python {
 namespace {

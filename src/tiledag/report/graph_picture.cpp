@@ -4,13 +4,13 @@
 
 #include <fmt/format.h>
 
-#include <tiledag/dag/ir/dependence.h>
+#include <tiledag/dag/ir/flat_graph.h>
 #include <tiledag/dag/ir/node_graph.h>
 #include <tiledag/dag/ir/origins.h>
 #include <tiledag/dag/numbers/element.h>
 #include <tiledag/dag/shapes/axis_set.h>
 #include <tiledag/dag/shapes/layout.h>
-#include <tiledag/dag/text/graph_syntax.h>
+#include <tiledag/dag/text/graph_text.h>
 #include <tiledag/report/graph_layout.h>
 #include <tiledag/report/markup.h>
 

@@ -16,4 +16,7 @@ std::string counted(int64_t number, std::string_view noun);
 /// Three digits and an SI prefix, such as "16.8 MB" or "5.01 µs".
 std::string with_prefix(double value, std::string_view unit);
 
+extern const std::string_view kPageStyle;
+extern const std::string_view kPageScript;
+
 }  // namespace tiledag::detail::report

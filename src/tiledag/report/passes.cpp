@@ -5,7 +5,7 @@
 
 #include <fmt/format.h>
 
-#include <tiledag/dag/ir/dependence.h>
+#include <tiledag/dag/ir/flat_graph.h>
 #include <tiledag/report/graph_picture.h>
 #include <tiledag/report/markup.h>
 

@@ -4,15 +4,14 @@
 
 #include <algorithm>
 
+#include <tiledag/base/fail.h>
 #include <tiledag/base/float_environment.h>
-#include <tiledag/base/out_of_memory.h>
 #include <tiledag/build_config.h>
-#include <tiledag/dag/ir/dependence.h>
+#include <tiledag/dag/ir/flat_graph.h>
 #include <tiledag/dag/ir/origins.h>
 #include <tiledag/dag/shapes/layout.h>
 #include <tiledag/report/graph_picture.h>
 #include <tiledag/report/markup.h>
-#include <tiledag/report/page_assets.h>
 #include <tiledag/report/passes.h>
 #include <tiledag/runtime/call/plan_report.h>
 

@@ -6,7 +6,7 @@
 
 #include <tiledag/dag/shapes/layout.h>
 #include <tiledag/report/markup.h>
-#include <tiledag/runtime/node/node_plan.h>
+#include <tiledag/runtime/node_plan.h>
 #include <tiledag/tiling/cpu/cpu_planner.h>
 #include <tiledag/tiling/gpu/gpu_planner.h>
 

@@ -1,7 +1,7 @@
 #include <tiledag/runtime/kernel.h>
 
+#include <tiledag/base/fail.h>
 #include <tiledag/base/float_environment.h>
-#include <tiledag/base/out_of_memory.h>
 #include <tiledag/runtime/call/call_cache.h>
 #include <tiledag/runtime/call/compile_log.h>
 #include <tiledag/runtime/call/kernel_state.h>

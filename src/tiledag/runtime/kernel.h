@@ -6,7 +6,6 @@
 #include <vector>
 
 #include <tiledag/base/list.h>
-#include <tiledag/dag/ir/call_attribute.h>
 #include <tiledag/dag/ir/graph.h>
 #include <tiledag/dag/numbers/scalar.h>
 #include <tiledag/dag/shapes/dims.h>

@@ -3,7 +3,6 @@
 
 #include <tiledag/base/fail.h>
 #include <tiledag/base/float_environment.h>
-#include <tiledag/base/out_of_memory.h>
 #include <tiledag/dag/shapes/layout.h>
 #include <tiledag/verify/accuracy.h>
 #include <tiledag/verify/conversions.h>

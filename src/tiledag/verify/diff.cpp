@@ -2,7 +2,6 @@
 
 #include <tiledag/base/fail.h>
 #include <tiledag/base/float_environment.h>
-#include <tiledag/base/out_of_memory.h>
 #include <tiledag/dag/numbers/element.h>
 #include <tiledag/dag/shapes/layout.h>
 #include <tiledag/verify/comparison.h>

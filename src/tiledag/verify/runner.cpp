@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include <tiledag/base/error.h>
-#include <tiledag/base/out_of_memory.h>
+#include <tiledag/base/fail.h>
 
 namespace tiledag::detail::verify {
 

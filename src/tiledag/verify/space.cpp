@@ -4,6 +4,7 @@
 
 #include <tiledag/base/fail.h>
 #include <tiledag/dag/ir/builder.h>
+#include <tiledag/dag/ir/flat_graph.h>
 #include <tiledag/dag/ir/var_rules.h>
 #include <tiledag/dag/numbers/element.h>
 #include <tiledag/dag/shapes/layout.h>
@@ -11,6 +12,17 @@
 #include <tiledag/verify/wording.h>
 
 namespace tiledag::detail::verify {
+
+Subject subject_of(const Kernel& kernel, const SpecList& inputs, const VerifyOptions& options) {
+  return {kernel.graph(inputs), options.call, options.vars};
+}
+
+void check_var_count(const Subject& subject) {
+  const FlatGraph& graph = subject.graph.flat();
+  if (subject.vars.size() <= graph.vars.size()) return;
+  fail("{}: has {} Vars, but was given {}", graph.name, graph.vars.size(), subject.vars.size());
+}
+
 namespace {
 
 bool sees_one_element(const Node& node) {

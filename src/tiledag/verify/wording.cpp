@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include <tiledag/base/fail.h>
-#include <tiledag/base/out_of_memory.h>
 #include <tiledag/dag/ir/node.h>
 #include <tiledag/dag/numbers/element.h>
 #include <tiledag/dag/shapes/layout.h>

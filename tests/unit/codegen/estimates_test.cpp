@@ -3,7 +3,7 @@
 #include <regex>
 
 #include <tiledag/dag/shapes/shapes.h>
-#include <tiledag/runtime/cuda/nvdisasm.h>
+#include <tiledag/runtime/cuda/toolkit.h>
 #include <tiledag/tiledag.h>
 
 #include "test_region.h"

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include <tiledag/dag/formulas/functions.h>
-#include <tiledag/runtime/fuse.h>
+#include <tiledag/runtime/compile.h>
 #include "support/devices.h"
 #include "support/philox.h"
 

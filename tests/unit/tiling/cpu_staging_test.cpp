@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include <tiledag/dag/formulas/functions.h>
-#include <tiledag/runtime/fuse.h>
+#include <tiledag/runtime/compile.h>
 
 #include "support/cases/random_case.h"
 #include "support/devices.h"

@@ -6,7 +6,7 @@
 
 #include <tiledag/ops/framework/registry.h>
 #include <tiledag/ops/framework/settings.h>
-#include <tiledag/verify/subject.h>
+#include <tiledag/verify/space.h>
 
 namespace tiledag::test {
 namespace {

@@ -4,12 +4,11 @@
 
 #include <tiledag/base/fail.h>
 #include <tiledag/base/float_environment.h>
-#include <tiledag/base/out_of_memory.h>
 #include <tiledag/dag/formulas/value_access.h>
 #include <tiledag/dag/gradients/gradient.h>
 #include <tiledag/dag/gradients/pullback.h>
 #include <tiledag/dag/gradients/shape_classes.h>
-#include <tiledag/dag/ir/dependence.h>
+#include <tiledag/dag/ir/flat_graph.h>
 
 namespace tiledag::detail {
 namespace {

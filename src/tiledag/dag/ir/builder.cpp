@@ -8,7 +8,7 @@
 #include <tiledag/dag/ir/node_graph.h>
 #include <tiledag/dag/numbers/element.h>
 #include <tiledag/dag/shapes/dims.h>
-#include <tiledag/dag/text/graph_syntax.h>
+#include <tiledag/dag/text/graph_text.h>
 
 namespace tiledag::detail {
 namespace {

@@ -1,8 +1,7 @@
 #include <tiledag/dag/ir/flat_graph.h>
 
 #include <tiledag/base/fail.h>
-#include <tiledag/dag/ir/dependence.h>
-#include <tiledag/dag/text/graph_syntax.h>
+#include <tiledag/dag/text/graph_text.h>
 
 namespace tiledag::detail {
 
@@ -38,6 +37,27 @@ void check_limits(const FlatGraph& graph) {
   check(graph.vars.size(), kMaxVars, "Vars");
   check(graph.rules.size(), kMaxNodes, "rules");
   check(graph.nodes.size(), kMaxNodes, "nodes");
+}
+
+std::vector<bool> needed_nodes(const FlatGraph& graph) {
+  std::vector<bool> needed(graph.nodes.size());
+  for (const GraphOutput& output : graph.outputs) needed[output.value] = true;
+  for (const ValueRule& rule : graph.rules) needed[rule.value] = true;
+  for (NodeId id = graph.size(); id-- > 0;) {
+    if (!needed[id]) continue;
+    for (const NodeId arg : graph[id].args) needed[arg] = true;
+  }
+  return needed;
+}
+
+std::vector<bool> nodes_past_common_shape(const FlatGraph& graph) {
+  std::vector<bool> past;
+  for (const Node& node : graph.nodes) {
+    bool is_past = leaves_common_shape(node.op);
+    for (const NodeId arg : node.args) is_past = is_past || past[arg];
+    past.push_back(is_past);
+  }
+  return past;
 }
 
 }  // namespace tiledag::detail

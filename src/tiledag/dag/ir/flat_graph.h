@@ -147,4 +147,12 @@ FlatGraph prune(FlatGraph graph);
 /// Throws Error if the graph has no output, or passes kMaxOperands, kMaxVars or kMaxNodes.
 void check_limits(const FlatGraph& graph);
 
+// Which nodes of a graph depend on which.
+
+/// For each node, whether an output or a rule depends on it.
+std::vector<bool> needed_nodes(const FlatGraph& graph);
+
+/// For each node, whether it follows a primitive that leaves_common_shape.
+std::vector<bool> nodes_past_common_shape(const FlatGraph& graph);
+
 }  // namespace tiledag::detail

@@ -6,7 +6,6 @@
 #include <tiledag/dag/lowering/arithmetic.h>
 #include <tiledag/dag/lowering/casts.h>
 #include <tiledag/dag/lowering/lower.h>
-#include <tiledag/dag/lowering/narrow_floats.h>
 #include <tiledag/dag/lowering/short_nans.h>
 #include <tiledag/dag/math/expand_math.h>
 

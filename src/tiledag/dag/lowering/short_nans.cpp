@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include <tiledag/dag/lowering/narrow_floats.h>
+#include <tiledag/dag/lowering/casts.h>
 #include <tiledag/dag/lowering/short_nans.h>
 #include <tiledag/dag/numbers/element.h>
 

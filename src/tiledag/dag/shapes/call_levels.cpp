@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <tiledag/dag/ir/dependence.h>
+#include <tiledag/dag/ir/flat_graph.h>
 #include <tiledag/dag/shapes/layout.h>
 
 namespace tiledag::detail {

@@ -4,7 +4,7 @@
 
 #include <tiledag/base/fail.h>
 #include <tiledag/dag/ir/builder.h>
-#include <tiledag/dag/ir/dependence.h>
+#include <tiledag/dag/ir/flat_graph.h>
 #include <tiledag/dag/ir/node_graph.h>
 #include <tiledag/dag/shapes/call_levels.h>
 #include <tiledag/dag/shapes/layout.h>

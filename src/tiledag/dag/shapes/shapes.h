@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
-#include <tiledag/dag/ir/call_attribute.h>
 #include <tiledag/dag/ir/flat_graph.h>
+#include <tiledag/dag/ir/graph.h>
 #include <tiledag/dag/shapes/axis_set.h>
 
 namespace tiledag::detail {

@@ -7,7 +7,6 @@
 #include <tiledag/dag/ir/node_graph.h>
 #include <tiledag/dag/numbers/element.h>
 #include <tiledag/dag/shapes/axis_set.h>
-#include <tiledag/dag/text/graph_syntax.h>
 #include <tiledag/dag/text/graph_text.h>
 
 namespace tiledag::detail {

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include <tiledag/base/fail.h>
-#include <tiledag/base/out_of_memory.h>
 #include <tiledag/dag/formulas/functions.h>
 #include <tiledag/dag/formulas/value_access.h>
 #include <tiledag/dag/ir/builder.h>

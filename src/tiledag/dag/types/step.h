@@ -10,7 +10,6 @@
 
 #include <tiledag/dag/formulas/value.h>
 #include <tiledag/dag/ir/graph.h>
-#include <tiledag/dag/ir/graph_options.h>
 #include <tiledag/dag/ir/primitive.h>
 
 namespace tiledag::detail {

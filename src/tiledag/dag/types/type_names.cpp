@@ -1,8 +1,8 @@
 // What the graph of a DAG type is called.
 
-#include <tiledag/base/out_of_memory.h>
+#include <tiledag/base/fail.h>
 #include <tiledag/dag/gradients/gradient.h>
-#include <tiledag/dag/ir/graph_names.h>
+#include <tiledag/dag/ir/graph.h>
 #include <tiledag/dag/types/step.h>
 
 namespace tiledag::detail {

@@ -3,7 +3,7 @@
 // The nodes accuracy and accuracy_from_topk. Each counts, in every row, the elements that pass a
 // test, judges the row by that count, and gives the rank-0 results correct and total.
 
-#include <tiledag/runtime/node/node_plan.h>
+#include <tiledag/runtime/node_plan.h>
 
 namespace tiledag::detail {
 

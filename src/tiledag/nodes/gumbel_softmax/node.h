@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include <tiledag/runtime/node/node_plan.h>
+#include <tiledag/runtime/node_plan.h>
 
 namespace tiledag::detail {
 

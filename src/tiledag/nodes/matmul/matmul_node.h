@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tiledag/nodes/matmul/contraction.h>
-#include <tiledag/runtime/node/node_plan.h>
+#include <tiledag/runtime/node_plan.h>
 
 namespace tiledag::detail {
 

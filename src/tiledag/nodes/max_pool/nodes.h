@@ -3,7 +3,7 @@
 // The three nodes of max pooling. Each is the gradient of the one before, and the last two are
 // each other's.
 
-#include <tiledag/runtime/node/node_plan.h>
+#include <tiledag/runtime/node_plan.h>
 
 namespace tiledag::detail {
 

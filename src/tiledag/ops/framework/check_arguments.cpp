@@ -1,4 +1,4 @@
-#include <tiledag/ops/framework/check_arguments.h>
+#include <tiledag/ops/framework/operator.h>
 
 #include <algorithm>
 

@@ -1,7 +1,6 @@
 #include <tiledag/ops/framework/function.h>
 
 #include <tiledag/base/fail.h>
-#include <tiledag/base/out_of_memory.h>
 #include <tiledag/ops/framework/operator.h>
 
 namespace tiledag::detail {

@@ -5,7 +5,6 @@
 
 #include <tiledag/base/fail.h>
 #include <tiledag/dag/numbers/element.h>
-#include <tiledag/ops/framework/whole_number.h>
 
 namespace tiledag::detail {
 namespace {

@@ -3,11 +3,14 @@
 // Arguments as text: in a schema's defaults, on the command line, and in messages.
 
 #include <array>
+#include <charconv>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include <tiledag/base/float_environment.h>
 #include <tiledag/ops/framework/argument.h>
 
 namespace tiledag::detail {
@@ -42,5 +45,15 @@ DType parse_dtype(std::string_view text);
 /// Such as "grad, x".
 std::string comma_list(std::span<const std::string_view> names);
 std::string comma_list(std::span<const DType> dtypes);
+
+/// Nothing, unless the whole text is a number in the type's range.
+template <class Number>
+std::optional<Number> whole_number(std::string_view text) {
+  const DefaultFloatEnvironment environment;
+  Number value = {};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return value;
+}
 
 }  // namespace tiledag::detail

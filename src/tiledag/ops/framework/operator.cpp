@@ -6,13 +6,12 @@
 
 #include <tiledag/base/fail.h>
 #include <tiledag/base/float_environment.h>
+#include <tiledag/base/threads.h>
 #include <tiledag/dag/formulas/value_access.h>
 #include <tiledag/dag/ir/var_rules.h>
 #include <tiledag/dag/numbers/element.h>
 #include <tiledag/dag/passes/narrow_vars.h>
-#include <tiledag/ops/framework/check_arguments.h>
 #include <tiledag/runtime/call/call_cache.h>
-#include <tiledag/runtime/process/per_thread.h>
 
 namespace tiledag::detail {
 namespace {

@@ -1,5 +1,5 @@
-#include <tiledag/nodes/accuracy/dag_node.h>
 #include <tiledag/nodes/accuracy/node.h>
+#include <tiledag/nodes/dag_nodes.h>
 #include <tiledag/ops/framework/define.h>
 
 namespace tiledag::detail {

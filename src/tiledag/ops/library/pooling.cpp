@@ -1,4 +1,4 @@
-#include <tiledag/nodes/max_pool/dag_node.h>
+#include <tiledag/nodes/dag_nodes.h>
 #include <tiledag/nodes/max_pool/geometry.h>
 #include <tiledag/nodes/max_pool/nodes.h>
 #include <tiledag/ops/framework/define.h>

@@ -2,7 +2,7 @@
 // slot.
 
 #include <tiledag/dag/gradients/adjoint.h>
-#include <tiledag/nodes/matmul/dag_node.h>
+#include <tiledag/nodes/dag_nodes.h>
 #include <tiledag/nodes/matmul/matmul_node.h>
 #include <tiledag/ops/framework/define.h>
 

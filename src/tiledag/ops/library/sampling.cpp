@@ -1,4 +1,4 @@
-#include <tiledag/nodes/gumbel_softmax/dag_node.h>
+#include <tiledag/nodes/dag_nodes.h>
 #include <tiledag/nodes/gumbel_softmax/node.h>
 #include <tiledag/ops/framework/define.h>
 

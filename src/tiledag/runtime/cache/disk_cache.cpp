@@ -14,7 +14,6 @@
 
 #include <tiledag/base/fail.h>
 #include <tiledag/base/file_io.h>
-#include <tiledag/base/out_of_memory.h>
 #include <tiledag/dag/shapes/layout.h>
 #include <tiledag/runtime/cache/code_cache.h>
 #include <tiledag/runtime/process/process.h>

@@ -5,10 +5,10 @@
 #include <utility>
 
 #include <tiledag/base/float_environment.h>
+#include <tiledag/base/threads.h>
 #include <tiledag/runtime/cache/code_cache.h>
 #include <tiledag/runtime/call/kernel_state.h>
 #include <tiledag/runtime/cuda/cuda_streams.h>
-#include <tiledag/runtime/process/per_thread.h>
 #include <tiledag/runtime/tensor/tensor_access.h>
 
 namespace tiledag::detail {

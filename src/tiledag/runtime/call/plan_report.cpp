@@ -3,9 +3,8 @@
 #include <algorithm>
 
 #include <tiledag/base/fail.h>
-#include <tiledag/base/out_of_memory.h>
 #include <tiledag/dag/shapes/layout.h>
-#include <tiledag/runtime/node/node_report.h>
+#include <tiledag/runtime/node_plan.h>
 #include <tiledag/runtime/process/interruption.h>
 
 namespace tiledag {

@@ -4,7 +4,7 @@
 #include <charconv>
 
 #include <tiledag/base/fail.h>
-#include <tiledag/dag/ir/dependence.h>
+#include <tiledag/dag/ir/flat_graph.h>
 #include <tiledag/dag/ir/var_rules.h>
 #include <tiledag/dag/shapes/layout.h>
 #include <tiledag/runtime/call/kernel_state.h>

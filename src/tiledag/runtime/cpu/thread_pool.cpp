@@ -13,11 +13,10 @@
 #include <utility>
 #include <vector>
 
-#include <tiledag/base/blocked_signals.h>
 #include <tiledag/base/fail.h>
+#include <tiledag/base/threads.h>
 #include <tiledag/runtime/cpu/machine.h>
 #include <tiledag/runtime/process/fork.h>
-#include <tiledag/runtime/process/futex.h>
 
 namespace tiledag::detail {
 namespace {

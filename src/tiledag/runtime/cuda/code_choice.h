@@ -2,12 +2,25 @@
 
 // Which code suits a GPU, its driver and an NVRTC.
 
+#include <compare>
+#include <string>
 #include <string_view>
 #include <vector>
 
-#include <tiledag/runtime/cuda/cuda_version.h>
-
 namespace tiledag::detail {
+
+/// A release of CUDA: that of NVRTC, or the latest that a driver supports.
+struct CudaVersion {
+  int major = 0;
+  int minor = 0;
+
+  friend auto operator<=>(CudaVersion, CudaVersion) = default;
+  std::string text() const { return std::to_string(major) + "." + std::to_string(minor); }
+};
+
+inline constexpr CudaVersion kOldestCuda = {12, 0};
+inline constexpr int kNewestCudaMajor = 13;
+inline constexpr int kOldestArchitecture = 75;
 
 /// What to compile for.
 struct CodeChoice {

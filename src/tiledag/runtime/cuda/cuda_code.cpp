@@ -2,7 +2,7 @@
 
 #include <tiledag/base/fail.h>
 #include <tiledag/runtime/cache/code_cache.h>
-#include <tiledag/runtime/cuda/nvdisasm.h>
+#include <tiledag/runtime/cuda/toolkit.h>
 #include <tiledag/tiling/gpu/gpu_planner.h>
 
 namespace tiledag::detail {

@@ -15,7 +15,7 @@
 #include <functional>
 #include <string>
 
-#include <tiledag/runtime/tensor/device.h>
+#include <tiledag/runtime/tensor/tensor.h>
 
 namespace tiledag::detail {
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <memory>
 
-#include <tiledag/runtime/tensor/device.h>
+#include <tiledag/runtime/tensor/tensor.h>
 
 namespace tiledag::detail {
 

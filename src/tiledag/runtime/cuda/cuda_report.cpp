@@ -2,8 +2,8 @@
 
 #include <tiledag/base/fail.h>
 #include <tiledag/runtime/cuda/gpu.h>
-#include <tiledag/runtime/cuda/nvdisasm.h>
 #include <tiledag/runtime/cuda/nvrtc.h>
+#include <tiledag/runtime/cuda/toolkit.h>
 
 namespace tiledag::detail {
 namespace {

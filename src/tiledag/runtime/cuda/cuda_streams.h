@@ -7,7 +7,7 @@
 #include <memory>
 #include <optional>
 
-#include <tiledag/runtime/tensor/device.h>
+#include <tiledag/runtime/tensor/tensor.h>
 
 namespace tiledag::detail {
 

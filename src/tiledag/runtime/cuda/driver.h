@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include <tiledag/runtime/cuda/cuda_version.h>
+#include <tiledag/runtime/cuda/code_choice.h>
 #include <tiledag/runtime/cuda/driver_api.h>
 #include <tiledag/runtime/process/fork.h>
 

@@ -8,7 +8,7 @@
 
 #include <tiledag/runtime/cuda/driver.h>
 #include <tiledag/runtime/process/fork.h>
-#include <tiledag/runtime/tensor/device.h>
+#include <tiledag/runtime/tensor/tensor.h>
 
 namespace tiledag::detail {
 

@@ -6,10 +6,29 @@
 #include <vector>
 
 #include <tiledag/runtime/cuda/code_choice.h>
-#include <tiledag/runtime/cuda/cuda_image.h>
 #include <tiledag/runtime/cuda/nvrtc_api.h>
 
 namespace tiledag::detail {
+
+/// What NVRTC made of a source.
+struct CudaImage {
+  std::string ptx;
+  std::string cubin;  ///< empty if only PTX was asked for
+  std::string log;
+};
+
+/// As the disk cache holds it.
+std::string pack_image(const CudaImage& image);
+/// Throws Error for bytes that pack_image did not make.
+CudaImage unpack_image(const std::string& bytes);
+
+/// What ptxas gave a kernel, for each thread.
+struct KernelResources {
+  int registers = 0;
+  int stack_bytes = 0;
+  int spilled_bytes = 0;
+};
+KernelResources resources_of(const CudaImage& image);
 
 class Nvrtc {
  public:

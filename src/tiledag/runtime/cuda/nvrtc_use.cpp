@@ -5,7 +5,7 @@
 #include <thread>
 
 #include <tiledag/base/fail.h>
-#include <tiledag/runtime/process/futex.h>
+#include <tiledag/base/threads.h>
 
 namespace tiledag::detail {
 namespace {

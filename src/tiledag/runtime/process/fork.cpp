@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include <tiledag/runtime/process/futex.h>
+#include <tiledag/base/threads.h>
 
 namespace tiledag::detail {
 namespace {

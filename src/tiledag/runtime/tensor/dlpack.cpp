@@ -6,8 +6,7 @@
 #include <span>
 
 #include <tiledag/base/fail.h>
-#include <tiledag/base/out_of_memory.h>
-#include <tiledag/runtime/tensor/dlpack_view.h>
+#include <tiledag/runtime/tensor/dlpack.h>
 #include <tiledag/runtime/tensor/tensor.h>
 #include <tiledag/runtime/tensor/tensor_access.h>
 

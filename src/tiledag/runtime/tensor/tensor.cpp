@@ -1,7 +1,6 @@
 #include <tiledag/runtime/tensor/tensor.h>
 
 #include <tiledag/base/fail.h>
-#include <tiledag/base/out_of_memory.h>
 #include <tiledag/dag/shapes/layout.h>
 #include <tiledag/runtime/tensor/tensor_access.h>
 

@@ -9,7 +9,7 @@
 #include <tiledag/tiling/fusion/sections.h>
 #include <tiledag/tiling/fusion/share_temporaries.h>
 #include <tiledag/tiling/fusion/split_reduction.h>
-#include <tiledag/tiling/step_operands.h>
+#include <tiledag/tiling/node_step.h>
 
 namespace tiledag::detail {
 namespace {

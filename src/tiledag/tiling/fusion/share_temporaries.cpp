@@ -3,7 +3,7 @@
 #include <map>
 
 #include <tiledag/tiling/fusion/region_builder.h>
-#include <tiledag/tiling/step_operands.h>
+#include <tiledag/tiling/node_step.h>
 
 namespace tiledag::detail {
 

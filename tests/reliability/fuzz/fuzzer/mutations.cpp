@@ -5,7 +5,7 @@
 #include <cctype>
 #include <random>
 
-#include <tiledag/dag/text/graph_syntax.h>
+#include <tiledag/dag/text/graph_text.h>
 
 namespace tiledag::fuzz {
 namespace {

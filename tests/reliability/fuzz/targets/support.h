@@ -5,7 +5,7 @@
 #include <vector>
 
 #include <tiledag/base/error.h>
-#include <tiledag/base/file_descriptor.h>
+#include <tiledag/base/file_io.h>
 #include <tiledag/cli/invocation.h>
 
 namespace tiledag::fuzz {

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <vector>
 
-#include <tiledag/runtime/fuse.h>
+#include <tiledag/runtime/compile.h>
 
 /// Whether a call that is large enough for the thread pool is right.
 extern "C" [[gnu::visibility("default")]] bool adds_rightly(int number) {

@@ -5,7 +5,6 @@
 #include <tiledag/base/file_io.h>
 #include <tiledag/dag/ir/builder.h>
 #include <tiledag/dag/numbers/element.h>
-#include <tiledag/dag/text/graph_syntax.h>
 #include <tiledag/dag/text/graph_text.h>
 
 #include "run.h"

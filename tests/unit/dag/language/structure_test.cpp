@@ -1,7 +1,7 @@
 // Placeholders, scalars, constants, users' nodes, and a DAG's way to a graph.
 
 #include <tiledag/dag/ir/flat_graph.h>
-#include <tiledag/dag/ir/graph_names.h>
+#include <tiledag/dag/ir/graph.h>
 
 #include "run.h"
 

@@ -1,9 +1,9 @@
 // The general path. A block of y is packed to stay in L2, and a panel of x in L1; a tile of
 // registers sweeps along the block, and leaves a strip of sums for the store slot.
 
+#include <tiledag/nodes/matmul/cpu/cpu_frame.h>
 #include <tiledag/nodes/matmul/cpu/cpu_lookahead.h>
 #include <tiledag/nodes/matmul/cpu/cpu_packing.h>
-#include <tiledag/nodes/matmul/cpu/cpu_paths.h>
 
 namespace tiledag::detail::gemm {
 namespace {

@@ -1,8 +1,8 @@
 // With few rows, packing y would cost as much as multiplying by it. These two paths read it once,
 // where it lies, in the order of its memory, which the processor foresees unaided.
 
+#include <tiledag/nodes/matmul/cpu/cpu_frame.h>
 #include <tiledag/nodes/matmul/cpu/cpu_packing.h>
-#include <tiledag/nodes/matmul/cpu/cpu_paths.h>
 
 namespace tiledag::detail::gemm {
 namespace {

@@ -92,4 +92,10 @@ class ProductFrame {
   Place out_;
 };
 
+// The loops of each ProductPath, over all the units of a call.
+
+void emit_blocked(const ProductFrame& frame);
+void emit_streamed(const ProductFrame& frame);
+void emit_dots(const ProductFrame& frame);
+
 }  // namespace tiledag::detail::gemm

@@ -4,10 +4,10 @@
 
 #include <tiledag/base/fail.h>
 #include <tiledag/dag/shapes/layout.h>
-#include <tiledag/nodes/matmul/cpu/cpu_paths.h>
+#include <tiledag/nodes/matmul/cpu/cpu_frame.h>
 #include <tiledag/nodes/matmul/matmul_node.h>
 #include <tiledag/runtime/cpu/thread_pool.h>
-#include <tiledag/runtime/node/open_node.h>
+#include <tiledag/runtime/node_plan.h>
 
 namespace tiledag::detail {
 namespace gemm {

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include <tiledag/nodes/max_pool/layout.h>
-#include <tiledag/runtime/node/node_plan.h>
+#include <tiledag/runtime/node_plan.h>
 
 namespace tiledag::detail::pool {
 

@@ -4,9 +4,11 @@
 #include <memory>
 #include <string>
 
+#include <tiledag/runtime/backend.h>
 #include <tiledag/runtime/cpu/jit/compiler.h>
 #include <tiledag/runtime/cpu/jit/loader.h>
 #include <tiledag/runtime/plan.h>
+#include <tiledag/tiling/cpu/cpu_planner.h>
 
 namespace tiledag::detail {
 
@@ -25,5 +27,8 @@ struct CpuCode {
   /// only fills the disk cache, and gives null.
   std::shared_ptr<const LoadedCode> load(std::string_view key, bool can_launch) const;
 };
+
+std::unique_ptr<Launcher> make_cpu_launcher(std::shared_ptr<const LoadedCode> code,
+                                            const CpuPlan& plan);
 
 }  // namespace tiledag::detail

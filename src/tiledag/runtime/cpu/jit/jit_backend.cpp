@@ -1,20 +1,112 @@
 // The CPU back end: plans a region, and compiles it with LLVM.
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <map>
 
 #include <tiledag/base/fail.h>
 #include <tiledag/codegen/cpu/emit_cpu.h>
+#include <tiledag/codegen/cpu/node_frame.h>
 #include <tiledag/dag/text/graph_text.h>
 #include <tiledag/runtime/cpu/cpu_backend.h>
+#include <tiledag/runtime/cpu/interpreted_node.h>
 #include <tiledag/runtime/cpu/jit/cpu_code.h>
-#include <tiledag/runtime/cpu/jit/cpu_launcher.h>
-#include <tiledag/runtime/cpu/jit/cpu_node.h>
 #include <tiledag/runtime/cpu/jit/processors.h>
 #include <tiledag/runtime/cpu/thread_pool.h>
+#include <tiledag/runtime/node_plan.h>
 #include <tiledag/runtime/process/fork.h>
 
 namespace tiledag::detail {
+namespace {
+
+class CpuNode : public PlannedRegion {
+ public:
+  CpuNode(NodeStep step, const CpuTarget& target, bool can_launch, const Overrides& overrides)
+      : step_(std::move(step)),
+        target_(target),
+        can_launch_(can_launch),
+        plan_(planners_of(*step_.definition).cpu(step_, target, overrides)) {}
+
+  Plan::Step describe() const override {
+    int64_t threads = 1;
+    for (const CpuNodeKernel& kernel : plan_.kernels)
+      threads = std::max(threads, std::min(kernel.useful_threads, kernel.units));
+    Plan::Step step = describe_node_plan(plan_);
+    step.details.emplace_back("threads",
+                              std::to_string(std::min<int64_t>(threads, thread_count())));
+    return step;
+  }
+
+  int64_t workspace_bytes() const override { return plan_.all_workspace_bytes(); }
+
+  std::string inspect(Stage stage) const override {
+    const std::string heading =
+        fmt::format("(the node {}): {} schedule", step_.definition->signature.name, plan_.schedule);
+    std::string text;
+    for (const CpuNodeKernel& kernel : plan_.kernels)
+      text += (text.empty() ? "" : "\n") + code_of(kernel).inspect(stage, heading);
+    return text;
+  }
+
+  std::unique_ptr<Launcher> compile() const override {
+    std::vector<std::unique_ptr<Launcher>> launchers;
+    for (const CpuNodeKernel& kernel : plan_.kernels) {
+      const auto code = code_of(kernel).load(key_of(kernel), can_launch_);
+      if (!can_launch_ || kernel.units == 0) continue;
+      CpuPlan work;
+      work.tiling = node_tiling(kernel.slots, kernel.numbers);
+      work.units = kernel.units;
+      work.scratch_bytes = kernel.scratch_bytes;
+      work.useful_threads = std::clamp<int64_t>(kernel.useful_threads, 1, kernel.units);
+      launchers.push_back(make_cpu_launcher(code, work));
+    }
+    if (!can_launch_) return nullptr;
+    return make_node_launcher(std::move(launchers), plan_.check_faults, step_.workspace_operand(),
+                              Device::cpu());
+  }
+
+ private:
+  static MathLibrary math_of(const CpuNodeKernel& kernel) {
+    MathLibrary math = MathLibrary::libm;
+    for (const Slot& slot : kernel.slots) math = std::max(math, math_library_for(slot.graph));
+    return kernel.has_f64_math ? available_math_library() : math;
+  }
+
+  std::string key_of(const CpuNodeKernel& kernel) const {
+    return fmt::format("math {} node {} in {}, workspace {}\n{}\n{}",
+                       static_cast<int>(math_of(kernel)), step_.definition->signature.name,
+                       cpu_entry_name(step_.store.graph), step_.workspace_operand(), kernel.key,
+                       node_frame_key(kernel.slots, kernel.numbers));
+  }
+
+  CpuCode code_of(const CpuNodeKernel& kernel) const {
+    const std::string entry = cpu_entry_name(step_.store.graph);
+    return {target_, entry, [this, &kernel, entry] {
+              IrModule module(entry);
+              Ir ir(module, entry, target_);
+              kernel.emit(NodeFrame(ir, kernel.slots, kernel.numbers, step_.workspace_operand(),
+                                    math_of(kernel)));
+              ir.finish();
+              return module;
+            }};
+  }
+
+  NodeStep step_;
+  const CpuTarget& target_;
+  bool can_launch_;
+  CpuNodePlan plan_;
+};
+
+}  // namespace
+
+std::unique_ptr<PlannedRegion> plan_cpu_node(NodeStep step, const CpuTarget& target,
+                                             bool can_launch, const Overrides& overrides) {
+  if (planners_of(*step.definition).cpu == nullptr)
+    return interpreted_node(std::move(step), "the node has only its reference");
+  return std::make_unique<CpuNode>(std::move(step), target, can_launch, overrides);
+}
+
 namespace {
 
 class CpuRegion : public PlannedRegion {

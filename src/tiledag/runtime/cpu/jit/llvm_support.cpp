@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <memory>
 
-#include <tiledag/base/out_of_memory.h>
+#include <tiledag/base/fail.h>
 
 namespace tiledag::detail {
 namespace {

@@ -19,7 +19,7 @@
 #include <optional>
 #include <system_error>
 
-#include <tiledag/base/out_of_memory.h>
+#include <tiledag/base/fail.h>
 #include <tiledag/runtime/cpu/jit/code_names.h>
 #include <tiledag/runtime/cpu/jit/llvm_support.h>
 #include <tiledag/runtime/process/fork.h>

@@ -7,7 +7,7 @@
 #include <tiledag/codegen/cpu/node_frame.h>
 #include <tiledag/runtime/cpu/cpu_backend.h>
 #include <tiledag/runtime/cpu/jit/compiler.h>
-#include <tiledag/runtime/node/node_plan.h>
+#include <tiledag/runtime/node_plan.h>
 
 namespace tiledag::detail {
 namespace {

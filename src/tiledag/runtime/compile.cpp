@@ -1,9 +1,8 @@
-#include <tiledag/runtime/fuse.h>
+#include <tiledag/runtime/compile.h>
 
 #include <tiledag/base/fail.h>
-#include <tiledag/base/out_of_memory.h>
 #include <tiledag/dag/formulas/value_access.h>
-#include <tiledag/runtime/call/traced_kernel.h>
+#include <tiledag/runtime/call/kernel_state.h>
 
 namespace tiledag::detail {
 namespace {

@@ -1,9 +1,8 @@
-#include <tiledag/runtime/process/large_stack.h>
+#include <tiledag/base/threads.h>
 
 #include <cstdint>
 #include <cstring>
 
-#include <tiledag/base/blocked_signals.h>
 #include <tiledag/base/fail.h>
 
 namespace tiledag::detail {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -12,7 +13,10 @@
 #include <vector>
 
 #include <tiledag/codegen/cuda/node_source.h>
+#include <tiledag/runtime/backend.h>
 #include <tiledag/runtime/cuda/cuda_faults.h>
+#include <tiledag/runtime/plan.h>
+#include <tiledag/runtime/tensor/tensor.h>
 #include <tiledag/tiling/cpu/cpu_target.h>
 #include <tiledag/tiling/gpu/gpu_target.h>
 #include <tiledag/tiling/node_step.h>
@@ -95,5 +99,48 @@ struct NodePlanners {
 ///   CudaNodePlanner plan_NAME_on_cuda;
 ///   CpuNodeOpener open_NAME_on_cpu;
 NodePlanners planners_of(const NodeDefinition& definition);
+
+/// Launches the kernels of a node's plan in order, and then checks for faults.
+std::unique_ptr<Launcher> make_node_launcher(std::vector<std::unique_ptr<Launcher>> kernels,
+                                             FaultCheck check_faults, size_t workspace_operand,
+                                             Device device);
+
+/// Names the node, and says what is fused into each of its slots.
+std::vector<std::pair<std::string, std::string>> describe_slots(const NodeStep& step);
+
+template <class NodeKernel>
+Plan::Step describe_node_plan(const NodePlan<NodeKernel>& plan) {
+  Plan::Step step = {plan.schedule, plan.reason, plan.details};
+  if (plan.kernels.size() > 1)
+    step.details.emplace_back("launches", std::to_string(plan.kernels.size()));
+  if (plan.workspace_bytes > 0)
+    step.details.emplace_back("workspace bytes", std::to_string(plan.workspace_bytes));
+  return step;
+}
+
+// What a hand-written node tells `export`: one kernel for any sizes, and the C that fills its
+// numbers. The node is shown a probe, whose extents stand for the sizes (export/call_form.h).
+
+struct ProbeReader {
+  /// The kernel must run any sizes, and the example says only which strides are 0.
+  bool is_general = false;
+  /// An extent of the probe, or a product of some: as C, and in the example.
+  std::function<std::string(int64_t)> text;
+  std::function<int64_t(int64_t)> example;
+  /// A slot of the probe, with the example's extents and strides.
+  std::function<Slot(const Slot&)> example_slot;
+};
+
+/// Each text is an expression of C, in which `$_divide_up(a, b)` is known.
+struct OpenCpuKernel {
+  std::string schedule;
+  CpuNodeKernel kernel;           ///< planned for the example. It has no workspace
+  std::vector<Slot> probe_slots;  ///< the kernel's slots, as they are in the probe
+  /// It cannot run a call for which one of these holds.
+  std::vector<std::string> refusals = {};
+  std::vector<std::string> numbers = {};  ///< one for each of the kernel's
+  std::string units = {};
+  std::string useful_tasks = {};
+};
 
 }  // namespace tiledag::detail

@@ -1,0 +1,90 @@
+#pragma once
+
+// The hand-written nodes, as DAG types spell them.
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include <tiledag/dag/types/hand_written.h>
+
+namespace tiledag::detail {
+
+// Each matrix product sums in f32 (f64 for double), and rounds once, to T.
+
+std::vector<Value> addmm_formula(std::span<const Value> operands);
+std::vector<Value> matmul_formula(std::span<const Value> operands);
+std::vector<Value> linear_formula(std::span<const Value> operands);
+
+namespace vec {
+
+/// (input, x, y, beta, alpha) gives beta * input + alpha * (x @ y). beta and alpha are scalars.
+template <class T>
+struct Addmm {
+  static constexpr NodeSpec kNode = hand_written_node<T>(addmm_formula, 5, 3, {dtype_of<T>});
+};
+
+/// (x, y) gives x @ y, with batch axes that broadcast.
+template <class T>
+struct Matmul {
+  static constexpr NodeSpec kNode = hand_written_node<T>(matmul_formula, 2, 2, {dtype_of<T>});
+};
+
+/// (x, weight) gives x @ weight.T.
+template <class T>
+struct Linear {
+  static constexpr NodeSpec kNode = hand_written_node<T>(linear_formula, 2, 2, {dtype_of<T>});
+};
+
+}  // namespace vec
+
+// Max pooling in DAG types. The window's attributes are given by name with the call.
+
+std::vector<Value> max_pool_in_dag(const Value& x, int spatial_rank, DType index_dtype);
+
+template <class T, class Index, int kSpatialRank>
+struct MaxPoolNode {
+  static std::vector<Value> results(std::span<const Value> operands) {
+    return max_pool_in_dag(operands[0], kSpatialRank, element_dtype<Index>());
+  }
+  static constexpr NodeSpec kNode = requiring(
+      std::is_same_v<Index, int32_t> || std::is_same_v<Index, int64_t>, Problem::element_type,
+      hand_written_node<T>(&results, 1, 1, {element_dtype<T>(), element_dtype<Index>()}));
+};
+
+namespace vec {
+
+/// Of x. Its results are the maxima and their indices.
+template <class T, class Index = int32_t>
+struct MaxPool2d : MaxPoolNode<T, Index, 2> {};
+template <class T, class Index = int32_t>
+struct MaxPool3d : MaxPoolNode<T, Index, 3> {};
+
+}  // namespace vec
+
+std::vector<Value> gumbel_softmax_of_dag(std::span<const Value> operands);
+
+namespace vec {
+
+/// Of x. Its results are y and the soft y. The call may give tau, hard, axis, seed and offset.
+template <class T>
+struct GumbelSoftmax {
+  static constexpr NodeSpec kNode =
+      hand_written_node<T>(gumbel_softmax_of_dag, 1, 1, {element_dtype<T>(), element_dtype<T>()});
+};
+
+}  // namespace vec
+
+std::vector<Value> accuracy_of_dag(std::span<const Value> operands);
+
+namespace vec {
+
+/// Of scores and labels. Its results are ratio, correct and total. The call may give k and check.
+template <class T>
+struct Accuracy {
+  static constexpr NodeSpec kNode =
+      hand_written_node<T>(accuracy_of_dag, 2, 1, {element_dtype<T>(), DType::i32, DType::i32});
+};
+
+}  // namespace vec
+}  // namespace tiledag::detail
