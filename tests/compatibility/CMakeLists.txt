@@ -13,6 +13,7 @@ foreach(program IN LISTS programs)
     target_include_directories(${release}_test SYSTEM PRIVATE ${TILEDAG_CUDA_INCLUDE_DIR}
                                                               ${TILEDAG_CUDA_INCLUDE_DIR}/cccl)
   endif()
+  set_target_properties(${release}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   tiledag_register_test(${release} ${release}_test)
 endforeach()
 

@@ -17,8 +17,8 @@ void pretend_avx512(tiledag::detail::CpuTarget& target) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  // Test programs are two folders below the top of the build.
-  const auto build = std::filesystem::read_symlink("/proc/self/exe").parent_path() / ".." / "..";
+  // Test programs are one folder below the top of the build.
+  const auto build = std::filesystem::read_symlink("/proc/self/exe").parent_path() / "..";
   setenv("TILEDAG_CACHE_DIR", (build / "test-cache").c_str(), /*overwrite=*/0);
   setenv("TILEDAG_CUDA_DRIVER", (build / "libtiledag_cuda_sim.so").c_str(), /*overwrite=*/0);
   if (std::getenv("TILEDAG_TEST_AVX512") != nullptr)

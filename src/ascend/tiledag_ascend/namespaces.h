@@ -15,7 +15,7 @@ using namespace ::tiledag::detail::placeholder;
 template <class T>
 struct IsInHolder {
   static constexpr bool Value =
-      ::tiledag::detail::DefinitionOf<T>::kStep.node.form == ::tiledag::detail::Form::input;
+      ::tiledag::detail::DefinitionOf<T>::kBinding.node.form == ::tiledag::detail::Form::input;
 };
 
 }  // namespace Ops::Base::Placeholder

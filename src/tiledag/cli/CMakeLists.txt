@@ -7,7 +7,7 @@ target_link_libraries(tiledag_cli_parts
   PUBLIC tiledag::tiledag fmt::fmt ${CMAKE_DL_LIBS} PRIVATE nlohmann_json::nlohmann_json)
 
 file(RELATIVE_PATH lib_to_include ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-set_property(SOURCE installation.cpp PROPERTY COMPILE_DEFINITIONS
+set_property(SOURCE host_compiler.cpp PROPERTY COMPILE_DEFINITIONS
   TILEDAG_SOURCE_DIR="${PROJECT_SOURCE_DIR}" TILEDAG_LIB_TO_INCLUDE="${lib_to_include}"
   TILEDAG_SONAME="$<TARGET_SONAME_FILE_NAME:tiledag>")
 

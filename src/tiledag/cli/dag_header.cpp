@@ -13,7 +13,7 @@
 #include <tiledag/base/file_io.h>
 #include <tiledag/cli/host_compiler.h>
 #include <tiledag/dag/text/graph_text.h>
-#include <tiledag/dag/types/step.h>
+#include <tiledag/dag/types/binding.h>
 
 namespace tiledag::detail {
 namespace {

@@ -100,7 +100,7 @@ static inline uintptr_t $_reserve($_call* call, int64_t bytes) {
 )c";
 
 const std::string_view kCpuSupport = R"c(
-typedef void $_kernel(void* const* operands, const uint64_t* scalars, const int64_t* tiling,
+typedef void $_kernel(void* const* operands, const uint64_t* scalars, const int64_t* params,
                       int64_t first_unit, int64_t end_unit, void* scratch);
 
 typedef struct {
@@ -128,7 +128,7 @@ typedef struct {
   $_kernel* kernel;
   void* const* operands;
   const uint64_t* scalars;
-  const int64_t* tiling;
+  const int64_t* params;
   int64_t units, tasks;
   uintptr_t scratch;
   int64_t scratch_bytes;
@@ -148,7 +148,7 @@ static inline void $_run_task(void* argument, int task) {
   __asm__ volatile("mrs %0, fpcr" : "=r"(saved));
   if (saved != 0) __asm__ volatile("msr fpcr, xzr" : : : "memory");
 #endif
-  work->kernel(work->operands, work->scalars, work->tiling, first, first + each + (task < longer),
+  work->kernel(work->operands, work->scalars, work->params, first, first + each + (task < longer),
                (void*)(work->scratch + (uintptr_t)(work->scratch_bytes * task)));
 #ifdef __x86_64__
   if (differs) __builtin_ia32_ldmxcsr(saved);
@@ -158,9 +158,9 @@ static inline void $_run_task(void* argument, int task) {
 }
 
 static inline int $_launch($_call* call, $_kernel* kernel, void* const* operands,
-                           const uint64_t* scalars, const int64_t* tiling, int64_t units,
+                           const uint64_t* scalars, const int64_t* params, int64_t units,
                            int64_t useful_tasks, int64_t scratch_bytes) {
-  $_work work = {kernel, operands, scalars, tiling, units, 1, 0, scratch_bytes};
+  $_work work = {kernel, operands, scalars, params, units, 1, 0, scratch_bytes};
   if (call->options.parallel_for) work.tasks = call->options.threads;
   if (work.tasks > units) work.tasks = units;
   if (work.tasks > useful_tasks) work.tasks = useful_tasks;

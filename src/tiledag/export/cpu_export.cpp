@@ -1,4 +1,4 @@
-// A CPU kernel's conditions and Tiling, as C. Both follow from what cpu_schedule.h says of a
+// A CPU kernel's conditions and Params, as C. Both follow from what cpu_schedule.h says of a
 // schedule; of the planner's choices, only the wanted size of each block is kept.
 
 #include <algorithm>
@@ -63,10 +63,10 @@ class CpuStepWriter {
       code_.line("if ({} != 1) return 0;", count(schedule_.unit_axes, schedule_.axes));
     code_.line("const int64_t pitch = {};", pitch());
     const std::string scratch = write_buffers();
-    write_tiling();
+    write_params();
     write_arguments(open_, code_);
     constexpr int64_t kWorkWorthATask = 400'000;
-    code_.line("return $_launch(call, $_kernel{}, operands, scalars, tiling, {}, {} / {}, {});",
+    code_.line("return $_launch(call, $_kernel{}, operands, scalars, params, {}, {} / {}, {});",
                kernel, count(0, schedule_.unit_axes), product_of(open_.extents),
                ceil_div(kWorkWorthATask, instruction_cost(region_.graph) + 8), scratch);
   }
@@ -113,7 +113,7 @@ class CpuStepWriter {
     if (std::ranges::any_of(schedule_.operands, &CpuOperand::streams))
       guards.at_least(product_of(open_.extents), element_count(region_.extents) / 2);
 
-    // A stride must be the example's, unless the access is known to read it from the Tiling.
+    // A stride must be the example's, unless the access is known to read it from the Params.
     for (size_t i = 0; i < schedule_.operands.size(); ++i) {
       const CpuAccess access = schedule_.operands[i].access;
       const auto is_any_of = [&](std::initializer_list<CpuAccess> kinds) {
@@ -137,7 +137,7 @@ class CpuStepWriter {
   }
 
   std::string pitch() const {
-    if (schedule_.row_length > 0) return std::to_string(plan_.tiling[CpuTiling::pitch]);
+    if (schedule_.row_length > 0) return std::to_string(plan_.params[CpuParams::pitch]);
     return fmt::format("$_pitch(axis{}.{})", schedule_.column_axis,
                        schedule_.memo_bytes > 0 && !has_memo_rows() ? "extent" : "largest");
   }
@@ -147,11 +147,11 @@ class CpuStepWriter {
     int64_t of_reduction = plan_.scratch_bytes;
     for (size_t i = 0; i < schedule_.operands.size(); ++i) {
       if (is_staged(schedule_.operands[i].access))
-        of_reduction = std::min(of_reduction, plan_.tiling[layout_.buffer_word(i)]);
+        of_reduction = std::min(of_reduction, plan_.params[layout_.buffer_word(i)]);
     }
     std::string end = "0";
     if (of_reduction > 0) {
-      const int64_t column = ceil_div(of_reduction, plan_.tiling[CpuTiling::pitch]);
+      const int64_t column = ceil_div(of_reduction, plan_.params[CpuParams::pitch]);
       end = has_memo_rows() ? fmt::format("$_lines(pitch * ({} + {} * axis{}.extent))",
                                           column - schedule_.memo_bytes * example_height(),
                                           schedule_.memo_bytes, schedule_.row_axis)
@@ -170,30 +170,30 @@ class CpuStepWriter {
     return end;
   }
 
-  void write_tiling() const {
+  void write_params() const {
     std::vector<std::string> words;
-    words.reserve(plan_.tiling.size());
-    for (const int64_t word : plan_.tiling) words.push_back(std::to_string(word));
-    words[CpuTiling::pitch] = "pitch";
-    words[CpuTiling::segments] = count(schedule_.unit_axes, schedule_.axes);
-    std::vector<size_t> line_ends = {CpuTiling::kHeaderWords};
+    words.reserve(plan_.params.size());
+    for (const int64_t word : plan_.params) words.push_back(std::to_string(word));
+    words[CpuParams::pitch] = "pitch";
+    words[CpuParams::segments] = count(schedule_.unit_axes, schedule_.axes);
+    std::vector<size_t> line_ends = {CpuParams::kHeaderWords};
     for (int place = 0; place < schedule_.axes; ++place) {
-      words[layout_.axis_word(place, CpuTiling::extent)] = fmt::format("axis{}.extent", place);
-      words[layout_.axis_word(place, CpuTiling::block)] = fmt::format("axis{}.block", place);
-      words[layout_.axis_word(place, CpuTiling::count)] = fmt::format("axis{}.count", place);
-      line_ends.push_back(layout_.axis_word(place + 1, CpuTiling::extent));
+      words[layout_.axis_word(place, CpuParams::extent)] = fmt::format("axis{}.extent", place);
+      words[layout_.axis_word(place, CpuParams::block)] = fmt::format("axis{}.block", place);
+      words[layout_.axis_word(place, CpuParams::count)] = fmt::format("axis{}.count", place);
+      line_ends.push_back(layout_.axis_word(place + 1, CpuParams::extent));
     }
     for (size_t i = 0; i < schedule_.operands.size(); ++i) {
       const Operand& operand = region_.operands[i];
       const int scale = operand.packed                      ? 0
                         : operand.storage == Storage::index ? 1
                                                             : size_of(operand.dtype);
-      const int64_t distance = plan_.tiling[layout_.prefetch_word(i)];
+      const int64_t distance = plan_.params[layout_.prefetch_word(i)];
       for (int place = 0; place < schedule_.axes; ++place) {
         const size_t word = layout_.stride_word(i, place);
         words[word] = product_of({stride(i, place), std::to_string(scale)});
         // A prefetch that looks a row or two ahead goes on doing so.
-        const int64_t bytes = plan_.tiling[word];
+        const int64_t bytes = plan_.params[word];
         if (bytes != 0 && (distance == bytes || distance == 2 * bytes))
           words[layout_.prefetch_word(i)] =
               product_of({words[word], std::to_string(distance / bytes)});
@@ -206,7 +206,7 @@ class CpuStepWriter {
 
     code_.line(
         "/* A line for each axis, then for each operand: its buffer, prefetch and strides. */");
-    code_.open("const int64_t tiling[] =");
+    code_.open("const int64_t params[] =");
     auto next = words.begin();
     for (const size_t end : line_ends) {
       const auto last = words.begin() + static_cast<ptrdiff_t>(end);
@@ -220,7 +220,7 @@ class CpuStepWriter {
   const Region& region_;
   const CpuPlan& plan_;
   const CpuSchedule& schedule_;
-  CpuTiling layout_;
+  CpuParams layout_;
   CodeWriter& code_;
 };
 

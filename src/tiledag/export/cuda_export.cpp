@@ -1,5 +1,5 @@
-// A CUDA kernel's conditions, Tiling and launch, as host code. They follow from what gpu_schedule.h
-// says of a schedule, and from the names of its Tiling's fields.
+// A CUDA kernel's conditions, Params and launch, as host code. They follow from what gpu_schedule.h
+// says of a schedule, and from the names of its Params's fields.
 
 #include <algorithm>
 #include <map>
@@ -57,8 +57,8 @@ class CudaStepWriter {
     for (const auto& [name, value] : numbers_) code_.line("const int64_t {} = {};", name, value);
 
     code_.line("namespace kernel = $_kernel{};", kernel);
-    code_.open("kernel::Tiling tiling =");
-    for (const TilingField& field : schedule_.fields) {
+    code_.open("kernel::Params params =");
+    for (const ParamField& field : schedule_.fields) {
       code_.line("{}({}),  // {}",
                  field.is_divisor ? "$_divisor<kernel::Divisor>" : "kernel::Index", value_of(field),
                  field.name);
@@ -71,7 +71,7 @@ class CudaStepWriter {
       parameters.push_back(fmt::format("&operands[{}]", i));
     for (size_t i = 0; i < open_.scalars.size(); ++i)
       parameters.push_back(fmt::format("&scalars[{}]", i));
-    code_.line("void* parameters[] = {{{}, &tiling}};", joined(parameters));
+    code_.line("void* parameters[] = {{{}, &params}};", joined(parameters));
     code_.line("return $_launch(call, (const void*)kernel::entry, parameters, blocks, {});",
                plan_.threads);
   }
@@ -85,7 +85,7 @@ class CudaStepWriter {
     numbers_.emplace_back(std::move(name), std::move(value));
   }
 
-  std::string value_of(const TilingField& field) const {
+  std::string value_of(const ParamField& field) const {
     const auto axis_after = [&](std::string_view stem) {
       return std::stoi(field.name.substr(stem.size()));
     };
@@ -93,7 +93,7 @@ class CudaStepWriter {
     if (field.name.starts_with("stride")) return stride(field.operand, axis_after("stride"));
     if (field.name.starts_with("extent")) return extents_[axis_after("extent")];
     if (std::ranges::count(numbers_, field.name, &Number::first) == 0)
-      internal_error("an export cannot fill the Tiling's " + field.name);
+      internal_error("an export cannot fill the Params's " + field.name);
     return field.name;
   }
 

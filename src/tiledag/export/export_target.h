@@ -1,6 +1,6 @@
 #pragma once
 
-// What an export needs of a back end: a kernel for a region, and the C that fills its Tiling.
+// What an export needs of a back end: a kernel for a region, and the C that fills its Params.
 
 #include <algorithm>
 #include <functional>

@@ -7,7 +7,7 @@
 namespace tiledag::detail::exporting {
 namespace {
 
-/// A node's kernel is compiled for such a stride, and reads any other from its Tiling.
+/// A node's kernel is compiled for such a stride, and reads any other from its Params.
 bool is_compiled_in(int64_t stride) { return stride == 0 || stride == 1; }
 
 }  // namespace
@@ -48,13 +48,13 @@ void write_node_step(const OpenNode& open, const OpenCpuKernel& kernel, size_t n
   }
   guards.write(code);
 
-  code.open("const int64_t tiling[] =");
+  code.open("const int64_t params[] =");
   for (size_t i = 0; i < kernel.numbers.size(); ++i)
     code.line("{}, /* {} */", kernel.numbers[i], kernel.kernel.numbers[i].first);
   if (!strides.empty()) code.line("{}, /* strides */", joined(strides));
   code.close(";");
   write_arguments(open, code);
-  code.line("return $_launch(call, $_kernel{}, operands, scalars, tiling, {}, {}, {});", number,
+  code.line("return $_launch(call, $_kernel{}, operands, scalars, params, {}, {}, {});", number,
             kernel.units, kernel.useful_tasks, kernel.kernel.scratch_bytes);
 }
 

@@ -122,14 +122,14 @@ std::string tile_picture(const NodeStep& step, const GpuTarget& target) {
 std::string tile_picture(const Region& region, const CpuTarget& target) {
   const CpuPlan plan = plan_for_cpu(region, target, {});
   const CpuSchedule& schedule = plan.schedule;
-  const CpuTiling layout(schedule.axes, schedule.operands.size());
-  const auto plane = [&](CpuTiling::AxisWord word) {
+  const CpuParams layout(schedule.axes, schedule.operands.size());
+  const auto plane = [&](CpuParams::AxisWord word) {
     const auto along = [&](int axis) {
-      return axis < 0 ? 1 : plan.tiling[layout.axis_word(axis, word)];
+      return axis < 0 ? 1 : plan.params[layout.axis_word(axis, word)];
     };
     return Plane{along(schedule.row_axis), along(schedule.column_axis)};
   };
-  Tiles tiles = {plane(CpuTiling::extent), plane(CpuTiling::block), plane(CpuTiling::count),
+  Tiles tiles = {plane(CpuParams::extent), plane(CpuParams::block), plane(CpuParams::count),
                  schedule.lanes,
                  "Threads share out the tiles. A step of the inner loop takes one vector."};
   if (schedule.kind == ScheduleKind::inner_reduce) {
@@ -165,7 +165,7 @@ std::string tile_picture(const Region& region, const GpuTarget& target) {
     tiles.nest = {region.extents[plan.axes[plan.axes.size() - 2]],
                   region.extents[plan.axes.back()]};
     tiles.tile = {schedule.tile_rows, schedule.tile_columns};
-    tiles.caption += "Operands that run down its columns are turned in shared memory.";
+    tiles.caption += "Operands that run down its columns are transposed in shared memory.";
   } else {
     const int64_t run = int64_t{plan.threads} * schedule.width;
     const int64_t row = region.extents.back();

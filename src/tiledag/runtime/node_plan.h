@@ -31,7 +31,7 @@ struct ProbeReader;
 struct CpuNodeKernel {
   /// The slots that `emit` uses: the step's own, or regrouped ones.
   std::vector<Slot> slots;
-  /// The first words of the Tiling, which `emit` asks for by name or by place.
+  /// The first words of the Params, which `emit` asks for by name or by place.
   std::vector<std::pair<std::string, int64_t>> numbers;
   /// Writes the body of a CpuKernelFunction. It runs only if the code is in no cache, and then
   /// after the planner has returned.

@@ -130,7 +130,7 @@ TEST_F(GpuLayouts, MasksArePackedLowestBitFirst) {
 }
 
 TEST_F(GpuLayouts, SixtyFourOperandsWorkAtRankSixteen) {
-  // Every axis has its strides in the Tiling, though few have more than one element.
+  // Every axis has its strides in the Params, though few have more than one element.
   Dims extents = filled_dims(16, 1);
   extents[3] = 3;
   extents[15] = 2;
@@ -141,7 +141,7 @@ TEST_F(GpuLayouts, SixtyFourOperandsWorkAtRankSixteen) {
   }
   const Region region =
       make_region(weighted_sum, extents, inputs, {{i32, row_major_strides(extents)}});
-  EXPECT_GT(plan_of(region, {.as_if_huge = true}).tiling.size(), 8000);
+  EXPECT_GT(plan_of(region, {.as_if_huge = true}).params.size(), 8000);
   expect_exact(region, {.as_if_huge = true});
 }
 

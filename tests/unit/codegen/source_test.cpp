@@ -50,7 +50,7 @@ TEST(CudaSource, UsersNamesStayText) {
   const std::vector<std::string> names = {
       "int",          "NULL",      "t20",   "x y",     "x_y",   "",      "9 lives",
       "*/ ;\n#error", "f32",       "load",  "exp",     "fabsf", "größe", "__device__",
-      "tiling",       "threadIdx", "linux", "formula", "back\\"};
+      "params",       "threadIdx", "linux", "formula", "back\\"};
   const auto formula = [](const Values& in) -> Values {
     Value total = abs(in[0]);
     for (const Value& term : in) total += term;

@@ -82,8 +82,8 @@ Accumulator::Total Accumulator::absorb(const Total& total, IrValue partial) cons
 Accumulator::Total Accumulator::folded(Total total) const {
   const AtOrigin here(origin_);
   for (int half = Ir::lanes_of(total[0]) / 2; half > 0; half /= 2) {
-    const auto low = [&](size_t i) { return ir_.slice(total[i], 0, half); };
-    const auto high = [&](size_t i) { return ir_.slice(total[i], half, half); };
+    const auto low = [&](size_t i) { return ir_.subvector(total[i], 0, half); };
+    const auto high = [&](size_t i) { return ir_.subvector(total[i], half, half); };
     total = compensates_ ? add_exactly({low(0), join(low(1), high(1))}, high(0))
                          : Total{join(low(0), high(0))};
   }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <tiledag/codegen/cpu/passes.h>
+#include <tiledag/codegen/cpu/group_passes.h>
 #include <tiledag/codegen/cpu/row.h>
 #include <tiledag/codegen/cpu/staging.h>
 #include <tiledag/dag/lowering/lower.h>

@@ -21,7 +21,7 @@ Frame::Frame(const Ir& ir, const FlatGraph& graph, const CpuSchedule& schedule, 
   // All are read before the loops, where LLVM sees that they stay the same, and drops the unused.
   for (size_t i = 0; i < layout_.word_count(); ++i) {
     IrValue address =
-        ir.offset(ir.parameter(Ir::tiling), static_cast<int64_t>(i * sizeof(int64_t)));
+        ir.offset(ir.parameter(Ir::params), static_cast<int64_t>(i * sizeof(int64_t)));
     words_.push_back(ir.load(ir.integer_type(64), address));
   }
 }
@@ -39,7 +39,7 @@ IrValue Frame::word(size_t index, std::string_view name) const {
   return Ir::named(words_[index], name);
 }
 
-IrValue Frame::axis_word(int axis, CpuTiling::AxisWord which) const {
+IrValue Frame::axis_word(int axis, CpuParams::AxisWord which) const {
   constexpr const char* kNames[] = {"extent", "block", "count"};
   return word(layout_.axis_word(axis, which), kNames[which]);
 }
@@ -64,7 +64,7 @@ std::vector<IrValue> Frame::row_addresses(const Tile& tile, IrValue row) const {
   for (size_t i = 0; i < operand_count(); ++i) {
     if (is_staged(access(i))) {
       addresses[i] = ir.offset(
-          buffer(i), ir.mul(ir.mul(ir.add(tile.rows_before, row), word(CpuTiling::pitch, "pitch")),
+          buffer(i), ir.mul(ir.mul(ir.add(tile.rows_before, row), word(CpuParams::pitch, "pitch")),
                             size_of(dtype_of(i))));
     } else if (row != ir.i64(0)) {
       addresses[i] = Ir::named(ir.offset(addresses[i], ir.mul(row, stride(i, schedule.row_axis))),
@@ -103,11 +103,11 @@ void Frame::provide_scalars(Scope& scope, CpuAccess kind,
 Tile Frame::enter(Tile tile, int axis, IrValue coordinate) const {
   IrValue first = coordinate;
   if (axis == schedule.row_axis || axis == schedule.column_axis) {
-    IrValue block = axis_word(axis, CpuTiling::block);
+    IrValue block = axis_word(axis, CpuParams::block);
     first = ir.mul(coordinate, block);
     IrValue is_last =
-        ir.compare(LLVMIntEQ, ir.add(coordinate, ir.i64(1)), axis_word(axis, CpuTiling::count));
-    IrValue length = ir.select(is_last, ir.sub(axis_word(axis, CpuTiling::extent), first), block);
+        ir.compare(LLVMIntEQ, ir.add(coordinate, ir.i64(1)), axis_word(axis, CpuParams::count));
+    IrValue length = ir.select(is_last, ir.sub(axis_word(axis, CpuParams::extent), first), block);
     if (axis == schedule.row_axis) {
       tile.rows = Ir::named(length, "rows");
       if (axis >= schedule.unit_axes) tile.rows_before = first;
@@ -131,7 +131,7 @@ void Frame::walk(const Tile& outer, int first_axis, int end_axis, IrValue begin,
   IrValue rest = begin;
   for (int axis = end_axis; axis-- > first_axis;) {
     const bool divides = axis > first_axis && rest != ir.i64(0);
-    IrValue count = divides ? axis_word(axis, CpuTiling::count) : nullptr;
+    IrValue count = divides ? axis_word(axis, CpuParams::count) : nullptr;
     coordinates[axis] =
         ir.variable(divides ? ir.binary(LLVMURem, rest, count) : rest, "coordinate");
     if (divides) rest = ir.binary(LLVMUDiv, rest, count);
@@ -145,7 +145,7 @@ void Frame::walk(const Tile& outer, int first_axis, int end_axis, IrValue begin,
     IrValue carry = ir.i64(1);
     for (int axis = end_axis; axis-- > first_axis;) {
       IrValue next = ir.add(ir.get(coordinates[axis]), carry);
-      IrValue wraps = ir.compare(LLVMIntEQ, next, axis_word(axis, CpuTiling::count));
+      IrValue wraps = ir.compare(LLVMIntEQ, next, axis_word(axis, CpuParams::count));
       ir.set(coordinates[axis], axis == first_axis ? next : ir.select(wraps, ir.i64(0), next));
       carry = ir.resize(wraps, 64, false);
     }
@@ -160,13 +160,13 @@ void Frame::for_each_segment(const Tile& unit, const std::function<void(const Ti
   const auto walk_range = [&](IrValue begin, IrValue end) {
     walk(unit, schedule.unit_axes, schedule.axes, begin, end, body);
   };
-  IrValue segments = schedule.has_segments ? word(CpuTiling::segments, "segments") : ir.i64(1);
+  IrValue segments = schedule.has_segments ? word(CpuParams::segments, "segments") : ir.i64(1);
   if (!schedule.has_pieces) {
     walk_range(ir.i64(0), segments);
     return;
   }
   const auto start_of = [&](IrValue piece) {
-    return ir.binary(LLVMUDiv, ir.mul(piece, segments), axis_word(0, CpuTiling::extent));
+    return ir.binary(LLVMUDiv, ir.mul(piece, segments), axis_word(0, CpuParams::extent));
   };
   IrValue begin = start_of(unit.piece);
   IrValue end = start_of(ir.add(unit.piece, ir.i64(1)));

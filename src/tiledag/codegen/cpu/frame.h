@@ -39,7 +39,7 @@ class Frame {
   const std::string& name_of(size_t operand) const;
 
   IrValue word(size_t index, std::string_view name) const;
-  IrValue axis_word(int axis, CpuTiling::AxisWord which) const;
+  IrValue axis_word(int axis, CpuParams::AxisWord which) const;
   IrValue stride(size_t operand, int axis) const;
   IrValue buffer(size_t operand) const;
   IrValue prefetch_distance(size_t operand) const;
@@ -63,7 +63,7 @@ class Frame {
   Tile enter(Tile tile, int axis, IrValue coordinate) const;
 
   MathLibrary math_;
-  CpuTiling layout_;
+  CpuParams layout_;
   std::vector<NodeId> nodes_;
   std::vector<IrValue> words_;
   Tile origin_;

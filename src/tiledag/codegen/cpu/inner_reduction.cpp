@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include <tiledag/codegen/cpu/accumulator.h>
-#include <tiledag/codegen/cpu/passes.h>
+#include <tiledag/codegen/cpu/group_passes.h>
 #include <tiledag/codegen/cpu/row.h>
 
 namespace tiledag::detail {
@@ -74,7 +74,7 @@ class InnerReduction {
     const Pass& pass = passes_.in_order[number];
     frame_.provide_scalars(scope, CpuAccess::per_row, segment.addresses);
     scope.compute_ready_part_of(pass.wanted);
-    IrValue pitch = frame_.word(CpuTiling::pitch, "pitch");
+    IrValue pitch = frame_.word(CpuParams::pitch, "pitch");
 
     const Row row(frame_, segment.addresses);
     const auto step = [&](Scope& values, IrValue at, IrValue due) {

@@ -62,7 +62,7 @@ IrValue emit_library_call(const Ir& ir, Op op, std::span<const IrValue> operands
     }
     results.push_back(ir.call(name, args));
   }
-  return ir.slice(ir.concatenate(results), 0, lanes);
+  return ir.subvector(ir.concatenate(results), 0, lanes);
 }
 
 std::string_view rounding_intrinsic(uint8_t mode) {
@@ -135,14 +135,14 @@ IrValue bytes_of_mask(const Ir& ir, IrValue mask) {
 IrValue any_lane(const Ir& ir, IrValue mask) {
   while (Ir::lanes_of(mask) * Ir::element_bits(mask) > ir.target().vector_bytes() * 8) {
     const int half = Ir::lanes_of(mask) / 2;
-    mask = ir.binary(LLVMOr, ir.slice(mask, 0, half), ir.slice(mask, half, half));
+    mask = ir.binary(LLVMOr, ir.subvector(mask, 0, half), ir.subvector(mask, half, half));
   }
   IrValue bits = ir.bitcast(condition_of(ir, mask), ir.integer_type(Ir::lanes_of(mask)));
   return ir.compare(LLVMIntNE, bits, ir.constant_like(bits, 0));
 }
 
 // Each round zips every vector with the one half-way down.
-std::vector<IrValue> turn_in_squares(const Ir& ir, std::vector<IrValue> vectors, int item) {
+std::vector<IrValue> transpose_in_squares(const Ir& ir, std::vector<IrValue> vectors, int item) {
   const auto side = static_cast<int>(vectors.size());
   const int lanes = Ir::lanes_of(vectors[0]);
   for (int round = 1; round < side; round *= 2) {

@@ -29,6 +29,6 @@ IrValue any_lane(const Ir& ir, IrValue mask);
 
 /// Transposes squares whose side is the count of vectors, and whose items have `item` lanes. A
 /// vector may hold a row of several squares. It is cheapest where each row has 16 bytes.
-std::vector<IrValue> turn_in_squares(const Ir& ir, std::vector<IrValue> vectors, int item = 1);
+std::vector<IrValue> transpose_in_squares(const Ir& ir, std::vector<IrValue> vectors, int item = 1);
 
 }  // namespace tiledag::detail

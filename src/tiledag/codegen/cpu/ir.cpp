@@ -26,7 +26,7 @@ Ir::Ir(const IrModule& module, const std::string& name, const CpuTarget& target)
       module_, name.c_str(),
       LLVMFunctionType(LLVMVoidTypeInContext(context()), parameters, std::size(parameters), 0));
   int number = 0;
-  for (const char* parameter : {"operands", "scalars", "tiling", "begin", "end", "scratch"})
+  for (const char* parameter : {"operands", "scalars", "params", "begin", "end", "scratch"})
     named(LLVMGetParam(function_, number++), parameter);
 
   const std::string_view no_unwind = "nounwind";
@@ -170,7 +170,7 @@ IrValue Ir::shuffle(IrValue a, IrValue b, int lanes, const std::function<int(int
                                 LLVMConstVector(indices.data(), lanes), "");
 }
 
-IrValue Ir::slice(IrValue vector, int first, int lanes) const {
+IrValue Ir::subvector(IrValue vector, int first, int lanes) const {
   return lanes == lanes_of(vector)
              ? vector
              : shuffle(vector, nullptr, lanes, [&](int i) { return first + i; });
@@ -193,7 +193,7 @@ IrValue Ir::concatenate(std::vector<IrValue> parts) const {
                          [](int lane) { return lane; });
     }
   }
-  return slice(parts[0], 0, count * width);
+  return subvector(parts[0], 0, count * width);
 }
 
 IrValue Ir::offset(IrValue pointer, IrValue bytes) const {

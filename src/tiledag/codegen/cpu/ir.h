@@ -44,7 +44,7 @@ class Ir {
     return builder_.get();
   }
   const CpuTarget& target() const { return target_; }
-  enum Parameter : uint8_t { operands, scalars, tiling, begin, end, scratch };
+  enum Parameter : uint8_t { operands, scalars, params, begin, end, scratch };
   IrValue parameter(Parameter which) const { return LLVMGetParam(function_, which); }
 
   // Types. Narrow floats are integers of their width, and a boolean in memory is a byte.
@@ -91,7 +91,7 @@ class Ir {
   IrValue lane(IrValue vector, int index) const;
   /// Lane i of the result is lane `source(i)` of a and b together. b may be null.
   IrValue shuffle(IrValue a, IrValue b, int lanes, const std::function<int(int)>& source) const;
-  IrValue slice(IrValue vector, int first, int lanes) const;
+  IrValue subvector(IrValue vector, int first, int lanes) const;
   /// Joins scalars, or vectors of one type.
   IrValue concatenate(std::vector<IrValue> parts) const;
 

@@ -238,7 +238,7 @@ NodeFrame::NodeFrame(const Ir& ir, std::span<const Slot> slots, const NamedNumbe
 IrValue NodeFrame::number(size_t place) const {
   IrValue value =
       ir.load(ir.integer_type(64),
-              ir.offset(ir.parameter(Ir::tiling), static_cast<int64_t>(place * sizeof(int64_t))));
+              ir.offset(ir.parameter(Ir::params), static_cast<int64_t>(place * sizeof(int64_t))));
   return Ir::named(value, place < numbers_.size() ? numbers_[place].first : "stride");
 }
 
@@ -268,7 +268,7 @@ std::vector<IrValue> NodeFrame::compute(const FlatGraph& graph, int lanes,
   return outputs;
 }
 
-std::vector<int64_t> node_tiling(std::span<const Slot> slots, const NamedNumbers& numbers) {
+std::vector<int64_t> node_params(std::span<const Slot> slots, const NamedNumbers& numbers) {
   std::vector<int64_t> words;
   for (const auto& [name, value] : numbers) words.push_back(value);
   for (const Slot& slot : slots) {

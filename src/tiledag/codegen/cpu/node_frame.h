@@ -109,8 +109,8 @@ class NodeFrame {
   std::vector<SlotCursor> cursors_;
 };
 
-/// The Tiling that a NodeFrame reads, and all that it takes from the slots and numbers as fixed.
-std::vector<int64_t> node_tiling(std::span<const Slot> slots, const NamedNumbers& numbers);
+/// The Params that a NodeFrame reads, and all that it takes from the slots and numbers as fixed.
+std::vector<int64_t> node_params(std::span<const Slot> slots, const NamedNumbers& numbers);
 std::string node_frame_key(std::span<const Slot> slots, const NamedNumbers& numbers);
 
 }  // namespace tiledag::detail

@@ -4,7 +4,7 @@
 #include <map>
 
 #include <tiledag/codegen/cpu/accumulator.h>
-#include <tiledag/codegen/cpu/passes.h>
+#include <tiledag/codegen/cpu/group_passes.h>
 #include <tiledag/codegen/cpu/row.h>
 #include <tiledag/codegen/cpu/staging.h>
 
@@ -141,8 +141,8 @@ class OuterReduction {
   int lanes_;
   Passes passes_;
   std::map<NodeId, int> slots_;
-  IrValue pitch_ = frame_.word(CpuTiling::pitch, "pitch");
-  IrValue rows_ = frame_.axis_word(frame_.schedule.row_axis, CpuTiling::extent);
+  IrValue pitch_ = frame_.word(CpuParams::pitch, "pitch");
+  IrValue rows_ = frame_.axis_word(frame_.schedule.row_axis, CpuParams::extent);
 };
 
 }  // namespace

@@ -31,8 +31,8 @@ IrValue whole_blocks(const Ir& ir, IrValue seed, IrValue first, int blocks) {
   for (int lane = 0; lane < blocks; lane += width) {
     std::vector<IrValue> registers;
     registers.reserve(words.size());
-    for (IrValue word : words) registers.push_back(ir.slice(word, lane, width));
-    for (IrValue turned : turn_in_squares(ir, registers)) parts.push_back(turned);
+    for (IrValue word : words) registers.push_back(ir.subvector(word, lane, width));
+    for (IrValue transposed : transpose_in_squares(ir, registers)) parts.push_back(transposed);
   }
   return ir.concatenate(parts);
 }
@@ -48,7 +48,7 @@ IrValue random_run(const Ir& ir, IrValue seed, IrValue first, int lanes) {
     return ir.compare(LLVMIntNE, ir.binary(LLVMAnd, first, ir.i64(bits)), ir.i64(0));
   };
 
-  const Ir::Variable run = ir.variable(ir.slice(aligned, 0, lanes), "random");
+  const Ir::Variable run = ir.variable(ir.subvector(aligned, 0, lanes), "random");
   ir.when(has_bit(kBlockWords - 1), [&] {
     IrValue after = aligned;
     if (lanes == made) {

@@ -15,8 +15,8 @@ IrValue in_column_order(const Frame& frame, IrValue step) {
     return ir.shuffle(step, nullptr, 2 * half,
                       [&](int lane) { return lane % 2 * half + lane / 2; });
   IrValue wide = ir.resize(step, 32, false);
-  IrValue odd = ir.slice(wide, half, half);
-  IrValue pairs = ir.binary(LLVMOr, ir.slice(wide, 0, half),
+  IrValue odd = ir.subvector(wide, half, half);
+  IrValue pairs = ir.binary(LLVMOr, ir.subvector(wide, 0, half),
                             ir.binary(LLVMShl, odd, ir.constant_like(odd, 16)));
   return ir.bitcast(pairs, LLVMTypeOf(step));
 }
@@ -150,7 +150,7 @@ IrValue Row::first_due(const std::vector<size_t>& outputs) const {
 }
 
 void Row::loop(const Scope& outer, IrValue columns, const std::vector<size_t>& outputs,
-               bool may_align, const Step& step) const {
+               bool may_align, const Body& step) const {
   IrValue last = ir_.sub(columns, ir_.i64(lanes_));
   const bool has_tail = frame_.schedule.has_tail && lanes_ > 1;
   IrValue start = may_align ? first_due(outputs) : ir_.i64(0);

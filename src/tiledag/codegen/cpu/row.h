@@ -27,11 +27,11 @@ class Row {
 
   /// `at` is the step's first column. Its first `due - at` lanes repeat the step before, but for a
   /// loop that aligns its stores, whose steps may overlap in other ways.
-  using Step = std::function<void(Scope& scope, IrValue at, IrValue due)>;
+  using Body = std::function<void(Scope& scope, IrValue at, IrValue due)>;
   /// Steps over `columns`: reads the inputs, calls `step`, and writes the outputs. The last step
   /// ends with the row, so nothing outside is touched and there is no second copy of the formula.
   void loop(const Scope& outer, IrValue columns, const std::vector<size_t>& outputs, bool may_align,
-            const Step& step) const;
+            const Body& step) const;
 
  private:
   std::vector<size_t> unread_inputs(const Scope& scope) const;

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include <tiledag/base/fail.h>
-#include <tiledag/codegen/cpu/turning.h>
+#include <tiledag/codegen/cpu/transposes.h>
 #include <tiledag/codegen/cpu/vector_access.h>
 
 namespace tiledag::detail {
@@ -36,7 +36,7 @@ class Mover {
       case CpuAccess::interleaved: interleave(); break;
       case CpuAccess::padded: copy_rows(); break;
       case CpuAccess::scattered: copy_elements(tile_.rows); break;
-      case CpuAccess::transposed: turn(); break;
+      case CpuAccess::transposed: transpose(); break;
       case CpuAccess::separated: separate(); break;
       case CpuAccess::packed: is_output_ ? pack_bits() : unpack_bits(); break;
       default: internal_error("an operand that is not staged was moved");
@@ -118,7 +118,7 @@ class Mover {
     });
   }
 
-  IrValue buffer_pitch() const { return ir_.mul(frame_.word(CpuTiling::pitch, "pitch"), size_); }
+  IrValue buffer_pitch() const { return ir_.mul(frame_.word(CpuParams::pitch, "pitch"), size_); }
 
   void interleave() const {
     const Weave rows = {dtype_, buffer_, {tensor_, column_stride_}, tile_.rows, length_, how_.step};
@@ -131,20 +131,20 @@ class Mover {
     is_output_ ? weave(ir_, groups) : unweave(ir_, groups);
   }
 
-  void turn() const {
+  void transpose() const {
     // A tile of short rows has all the columns, so what comes next lies further down them.
     IrValue ahead = length_ > 0 ? ir_.mul(tile_.rows, size_) : ir_.mul(column_stride_, how_.across);
 
-    turn_blocks(ir_,
-                {dtype_,
-                 {tensor_, column_stride_},
-                 {buffer_, buffer_pitch()},
-                 tile_.rows,
-                 tile_.columns,
-                 how_.step,
-                 how_.across,
-                 ahead},
-                is_output_ ? Toward::tensor : Toward::buffer);
+    transpose_blocks(ir_,
+                     {dtype_,
+                      {tensor_, column_stride_},
+                      {buffer_, buffer_pitch()},
+                      tile_.rows,
+                      tile_.columns,
+                      how_.step,
+                      how_.across,
+                      ahead},
+                     is_output_ ? Toward::tensor : Toward::buffer);
   }
 
   void for_each_byte(const std::function<void(IrValue bits, IrValue flags)>& body) const {

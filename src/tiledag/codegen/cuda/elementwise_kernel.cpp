@@ -26,9 +26,9 @@ class ElementwiseWriter {
     kernel_.open_kernel();
     code_.line("const Index item = Index(blockIdx.x) * blockDim.x + threadIdx.x;");
     if (any([](const GpuOperand& operand) { return operand.paired; })) {
-      code_.line("const u32 active = __ballot_sync(0xffffffffu, item < tiling.items);");
+      code_.line("const u32 active = __ballot_sync(0xffffffffu, item < params.items);");
     }
-    if (!schedule_.has_edges()) code_.line("if (item >= tiling.items) return;");
+    if (!schedule_.has_edges()) code_.line("if (item >= params.items) return;");
     if (schedule_.same_row) find_row();
     formula_.compute_invariants("start");
     if (schedule_.has_edges()) write_edges();
@@ -48,11 +48,11 @@ class ElementwiseWriter {
 
   void find_row() {
     code_.line("// All of this thread's vectors lie in one row, `step` elements apart.");
-    code_.line("const Index step = tiling.row_items.value * kWidth;");
+    code_.line("const Index step = params.row_items.value * kWidth;");
     code_.line("Index row = item;");
-    code_.line("const Index column = take_remainder(row, tiling.row_items) * kWidth;");
+    code_.line("const Index column = take_remainder(row, params.row_items) * kWidth;");
     code_.line("const Index first = row * kUnroll * step + column;");
-    code_.line("const Place start = locate(first, tiling);");
+    code_.line("const Place start = locate(first, params);");
   }
 
   void write_edges() {
@@ -61,12 +61,12 @@ class ElementwiseWriter {
       if (is_packed_output(index)) masks.push_back(index);
     }
     code_.blank();
-    code_.open("if (item >= tiling.items)");
+    code_.open("if (item >= params.items)");
     if (masks.empty()) {
       code_.line("// The last threads each take one of the elements that the vectors leave out.");
-      code_.line("Index element = item - tiling.items;");
-      code_.line("{}element += tiling.body;", inner_ == 0 ? "if (element >= tiling.head) " : "");
-      code_.line("if (element >= tiling.elements) return;");
+      code_.line("Index element = item - params.items;");
+      code_.line("{}element += params.body;", inner_ == 0 ? "if (element >= params.head) " : "");
+      code_.line("if (element >= params.elements) return;");
       write_single();
     } else {
       write_mask_byte(masks);
@@ -77,11 +77,11 @@ class ElementwiseWriter {
 
   void write_mask_byte(const std::vector<size_t>& masks) {
     code_.line("// The last threads each take a byte's worth of what the vectors leave out.");
-    code_.line("const Index first = tiling.body + (item - tiling.items) * 8;");
-    code_.line("if (first >= tiling.elements) return;");
+    code_.line("const Index first = params.body + (item - params.items) * 8;");
+    code_.line("if (first >= params.elements) return;");
     for (const size_t mask : masks) code_.line("u8 {0}_bit, {0}_byte = 0;", kernel_.name(mask));
     code_.line("#pragma unroll 1");
-    code_.open("for (Index element = first; element < min(first + 8, tiling.elements); ++element)");
+    code_.open("for (Index element = first; element < min(first + 8, params.elements); ++element)");
     write_single();
     for (const size_t mask : masks) {
       code_.line("{0}_byte |= {0}_bit << element % 8;", kernel_.name(mask));
@@ -92,7 +92,7 @@ class ElementwiseWriter {
   }
 
   void write_single() {
-    if (has_places_) code_.line("const Place at = locate(element, tiling);");
+    if (has_places_) code_.line("const Place at = locate(element, params);");
     formula_.apply([&](size_t index) {
       if (is_packed_output(index)) return kernel_.name(index) + "_bit";
       return kernel_.element(
@@ -107,7 +107,7 @@ class ElementwiseWriter {
       code_.line("constexpr Index row_length = {};", schedule_.row_length);
       code_.line("const Index column = item * kWidth % row_length;");
     } else if (spans_rows_) {
-      code_.line("const Index row_length = tiling.extent{}.value;", inner_);
+      code_.line("const Index row_length = params.extent{}.value;", inner_);
     }
     formula_.declare_lanes();
     code_.open_unrolled("k", "kUnroll");
@@ -136,10 +136,10 @@ class ElementwiseWriter {
       code_.line("const Index element = {};",
                  schedule_.same_row ? "first + k * step"
                  : inner_ == 0 && schedule_.has_edges()
-                     ? "tiling.head + (item + k * tiling.items) * kWidth"
-                     : "(item + k * tiling.items) * kWidth");
+                     ? "params.head + (item + k * params.items) * kWidth"
+                     : "(item + k * params.items) * kWidth");
     }
-    if (needs_place && !spans_rows_) code_.line("const Place at = locate(element, tiling);");
+    if (needs_place && !spans_rows_) code_.line("const Place at = locate(element, params);");
     for (const size_t index : whole) {
       const std::string lanes = kernel_.name(index) + "_lanes[k]";
       if (index < kernel_.input_count()) {
@@ -169,9 +169,9 @@ class ElementwiseWriter {
     });
     if (!is_tiny) {
       code_.line("Index row = element;");
-      code_.line("const Index column = take_remainder(row, tiling.extent{});", inner_);
+      code_.line("const Index column = take_remainder(row, params.extent{});", inner_);
     } else if (needs_rows) {
-      code_.line("const Index row = item * kWidth / row_length + k * tiling.row_step;");
+      code_.line("const Index row = item * kWidth / row_length + k * params.row_step;");
     }
     if (needs_rows) {
       code_.line("constexpr int kRows = {};", is_tiny ? "(kWidth - 1) / row_length + 2" : "2");
@@ -182,7 +182,7 @@ class ElementwiseWriter {
         }
       }
       code_.open_unrolled("r", "kRows");
-      code_.line("rows[r] = locate_row(min(row + r, tiling.last_row), tiling);");
+      code_.line("rows[r] = locate_row(min(row + r, params.last_row), params);");
       for (const size_t index : operands) {
         if (!is_per_row(index)) continue;
         const AtOrigin here = at_operand(kernel_.graph, index);

@@ -83,7 +83,7 @@ std::string Formulas::name(NodeId id) const {
 
 Formula Formulas::define(std::string name, std::vector<FormulaResult> results,
                          const std::set<NodeId>& given) {
-  return define_slice(std::move(name), std::move(results), -1, given);
+  return define_part(std::move(name), std::move(results), -1, given);
 }
 
 std::vector<Formula> Formulas::define_hoisted() {
@@ -99,22 +99,22 @@ std::vector<Formula> Formulas::define_hoisted() {
     }
     if (results.empty()) continue;
     formulas[phase] =
-        define_slice(phase == 0 ? "invariants" : fmt::format("after_pass{}", phase - 1),
-                     std::move(results), phase, {});
+        define_part(phase == 0 ? "invariants" : fmt::format("after_pass{}", phase - 1),
+                    std::move(results), phase, {});
   }
   return formulas;
 }
 
-Formula Formulas::define_slice(std::string function, std::vector<FormulaResult> results,
-                               int hoisted_phase, const std::set<NodeId>& given) {
-  // The slice keeps the graph's numbering. What it does not compute becomes a leaf.
-  FlatGraph slice;
-  slice.nodes.resize(graph_.size());
+Formula Formulas::define_part(std::string function, std::vector<FormulaResult> results,
+                              int hoisted_phase, const std::set<NodeId>& given) {
+  // The part keeps the graph's numbering. What it does not compute becomes a leaf.
+  FlatGraph part;
+  part.nodes.resize(graph_.size());
   std::vector<std::string> texts(graph_.size());
   std::vector<bool> used(graph_.size());
   for (const FormulaResult& result : results) {
     used[result.value] = true;
-    slice.outputs.push_back({result.name, result.value});
+    part.outputs.push_back({result.name, result.value});
   }
   std::vector<NodeId> parameters;
   for (NodeId id = graph_.size() - 1; id >= 0; --id) {
@@ -122,12 +122,12 @@ Formula Formulas::define_slice(std::string function, std::vector<FormulaResult> 
     texts[id] = name(id);
     if (is_given(graph_[id]) || given.contains(id) ||
         (is_hoisted(id) && phases_[id] != hoisted_phase)) {
-      slice.nodes[id] = {.op = Op::input, .dtype = graph_[id].dtype};
+      part.nodes[id] = {.op = Op::input, .dtype = graph_[id].dtype};
       parameters.push_back(id);
       need(id);
       continue;
     }
-    slice.nodes[id] = graph_[id];
+    part.nodes[id] = graph_[id];
     for (const NodeId arg : graph_[id].args) used[arg] = true;
   }
   std::ranges::reverse(parameters);
@@ -142,13 +142,13 @@ Formula Formulas::define_slice(std::string function, std::vector<FormulaResult> 
         fmt::format("{}& {}", stored_type(graph_[result.value].dtype), result.name));
   }
   code_.blank();
-  const bool has_rare_branches = std::ranges::max(rare_owners(slice)) >= 0;
+  const bool has_rare_branches = std::ranges::max(rare_owners(part)) >= 0;
   // No template: there NVRTC follows each use of each constant back, which takes exponential time.
   if (has_rare_branches) declarations.emplace_back("bool is_whole = true");
   code_.open("__device__ __forceinline__ {} {}({})", has_rare_branches ? "bool" : "void", function,
              joined(declarations));
   if (has_rare_branches) code_.line("bool is_rare = false;");
-  const BodyWriter body(slice, std::move(texts), code_);
+  const BodyWriter body(part, std::move(texts), code_);
   for (const FormulaResult& result : results) {
     code_.line("{} = {};", result.name, body.text(result.value));
   }

@@ -47,8 +47,8 @@ class Formulas {
   std::string name(NodeId id) const;
 
  private:
-  Formula define_slice(std::string name, std::vector<FormulaResult> results, int hoisted_phase,
-                       const std::set<NodeId>& given);
+  Formula define_part(std::string name, std::vector<FormulaResult> results, int hoisted_phase,
+                      const std::set<NodeId>& given);
 
   const FlatGraph& graph_;
   const SourceNames& names_;

@@ -37,8 +37,8 @@ void KernelWriter::define_types() {
   code.line("constexpr int kUnroll = {};  // vectors that a thread has in flight", schedule.unroll);
   code.blank();
   code.line("// One call's sizes, and its strides in elements.");
-  code.open("struct Tiling");
-  for (const TilingField& field : schedule.fields) {
+  code.open("struct Params");
+  for (const ParamField& field : schedule.fields) {
     code.line("{} {}{};", field.is_divisor ? "Divisor" : "Index",
               field.operand < 0 ? "" : name(field.operand) + "_", field.name);
   }
@@ -63,14 +63,14 @@ void KernelWriter::define_locator(std::string_view function, int begin, int end)
   }
   moving &= all_axes(end) & ~all_axes(begin);
   code.blank();
-  code.open("__device__ __forceinline__ Place {}(Index number, const Tiling& tiling)", function);
+  code.open("__device__ __forceinline__ Place {}(Index number, const Params& params)", function);
   for (int axis = end - 1; axis >= begin && (moving & all_axes(axis + 1)) != 0; --axis) {
     if (axis == begin) {
       code.line("const Index index{} = number;", axis);
     } else if (has_axis(moving, axis)) {
-      code.line("const Index index{0} = take_remainder(number, tiling.extent{0});", axis);
+      code.line("const Index index{0} = take_remainder(number, params.extent{0});", axis);
     } else {
-      code.line("number = quotient(number, tiling.extent{});", axis);
+      code.line("number = quotient(number, params.extent{});", axis);
     }
   }
   std::vector<std::string> offsets;
@@ -101,7 +101,7 @@ void KernelWriter::open_kernel() {
     code.line("    {} {}_arg,", stored_type(graph.vars[var].dtype), names.vars[var]);
   }
   if (is_gated) code.line("    {},", kGateDeclarations);
-  code.open("    const Tiling tiling)");
+  code.open("    const Params params)");
   if (is_gated) code.line("if ({}) return;", kGateIsClosed);
 }
 
@@ -112,7 +112,7 @@ std::string KernelWriter::offset(size_t index, std::string_view place) const {
 std::string KernelWriter::stride(size_t index, int axis) const {
   if (!has_axis(operand(index).axes, axis)) return "0";
   if (has_axis(operand(index).unit_axes, axis)) return "1";
-  return fmt::format("tiling.{}_stride{}", name(operand(index).layout), axis);
+  return fmt::format("params.{}_stride{}", name(operand(index).layout), axis);
 }
 
 std::string KernelWriter::advance(size_t index, std::string offset, std::string_view coordinate,

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the kernels of all schedules share: the signature, the Tiling, offsets, loads and stores.
+// What the kernels of all schedules share: the signature, the Params, offsets, loads and stores.
 
 #include <functional>
 #include <string>
@@ -29,7 +29,7 @@ class KernelWriter {
   DType dtype(size_t index) const;
   std::string_view type(size_t index) const;
 
-  /// The structs Tiling and Place, and the constants that all schedules have.
+  /// The structs Params and Place, and the constants that all schedules have.
   void define_types();
   /// Defines a function from an element's number along the axes [begin, end) to its Place.
   void define_locator(std::string_view function, int begin, int end);

@@ -109,7 +109,7 @@ class NodeSourceWriter {
     }
     if (source_.numbers.empty()) code.line("Index none;");
     code.close(";");
-    code.open("struct Tiling");
+    code.open("struct Params");
     code.line("Numbers numbers;");
     for (const auto& [name, slot] : source_.slots) {
       if (const size_t count = gpu::open_strides(slot).size(); count > 0)
@@ -135,9 +135,9 @@ class NodeSourceWriter {
     for (size_t i = 0; i < parameters_.vars.size(); ++i)
       code.line("    {} {}_arg,", gpu::stored_type(parameters_.vars[i].dtype), names_.vars[i]);
     if (step_.is_gated) code.line("    {},", gpu::kGateDeclarations);
-    code.open("    const __grid_constant__ Tiling tiling)");
+    code.open("    const __grid_constant__ Params params)");
     if (step_.is_gated) code.line("if ({}) return;", gpu::kGateIsClosed);
-    code.line("[[maybe_unused]] const Numbers& numbers = tiling.numbers;");
+    code.line("[[maybe_unused]] const Numbers& numbers = params.numbers;");
     for (const auto& [name, slot] : source_.slots) gpu::declare_slot(name, slot, names_, code);
     for (std::string_view body = source_.body; !body.empty();) {
       const size_t length = std::min(body.find('\n'), body.size());
@@ -171,7 +171,7 @@ CudaSource emit_cuda_node(const NodeStep& step, const CudaNodeSource& source, in
   return NodeSourceWriter(step, source, architecture).run();
 }
 
-std::vector<uint8_t> node_tiling_bytes(const CudaNodeSource& source) {
+std::vector<uint8_t> node_params_bytes(const CudaNodeSource& source) {
   const int bits = node_index_bits(source);
   std::vector<uint8_t> bytes;
   const auto append = [&](uint64_t value) {

@@ -60,9 +60,9 @@ struct CudaNodeSource {
 int row_alignment(const Operand& operand, size_t axis);
 
 /// The kernel's parameters are the step's addresses, the workspace's, the step's scalars, and then
-/// the bytes that node_tiling_bytes gives.
+/// the bytes that node_params_bytes gives.
 CudaSource emit_cuda_node(const NodeStep& step, const CudaNodeSource& source, int architecture);
-std::vector<uint8_t> node_tiling_bytes(const CudaNodeSource& source);
+std::vector<uint8_t> node_params_bytes(const CudaNodeSource& source);
 
 /// The text of a .cuh file of the library. CMake writes this function.
 std::string_view embedded_header(std::string_view path);

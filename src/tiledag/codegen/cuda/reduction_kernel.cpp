@@ -133,15 +133,15 @@ class ReductionWriter {
     if (spans_warps_) code_.line("__shared__ u64 scratch[kThreads];");
     if (schedule_.in_pieces) {
       code_.line("Index piece = blockIdx.x;");
-      code_.line("const Index block = take_remainder(piece, tiling.piece_blocks);");
+      code_.line("const Index block = take_remainder(piece, params.piece_blocks);");
     } else {
       code_.line("const Index block = blockIdx.x;");
     }
     code_.line("const Index member = threadIdx.x / kAbreast % kTeam;");
     code_.line("const Index strip = (block * kThreads + threadIdx.x) / (kAbreast * kTeam);");
     code_.line("const Index group = (strip * kAbreast + threadIdx.x % kAbreast) * kGroups;");
-    code_.line("const bool live = group < tiling.groups;");
-    code_.line("const Place start = locate_group(group, tiling);");
+    code_.line("const bool live = group < params.groups;");
+    code_.line("const Place start = locate_group(group, params);");
     find_share_of_group();
     for (size_t input = 0; input < kernel_.input_count(); ++input) {
       if (is_full(input)) continue;
@@ -154,23 +154,23 @@ class ReductionWriter {
   /// The vectors lie in [begin, end).
   void find_share_of_group() {
     std::string begin = "0";
-    std::string end = "tiling.elements";
+    std::string end = "params.elements";
     if (schedule_.ragged) {
       // Only the offset counts, so that the order of a sum does not depend on addresses.
       code_.line("const Index head = {};",
                  schedule_.peeled_for < 0
                      ? "0"
-                     : fmt::format("min(-{} % kWidth, tiling.elements)",
+                     : fmt::format("min(-{} % kWidth, params.elements)",
                                    kernel_.offset(schedule_.peeled_for, "start")));
-      code_.line("const Index body = (tiling.elements - head) / kWidth * kWidth;");
-      code_.line("const Index edges = live{} ? tiling.elements - body : 0;",
+      code_.line("const Index body = (params.elements - head) / kWidth * kWidth;");
+      code_.line("const Index edges = live{} ? params.elements - body : 0;",
                  schedule_.in_pieces ? " && piece == 0" : "");
       begin = "head";
       end = "head + body";
     }
     if (schedule_.in_pieces) {
-      begin = fmt::format("{}piece * tiling.piece_elements", schedule_.ragged ? "head + " : "");
-      end = fmt::format("min(begin + tiling.piece_elements, {})", end);
+      begin = fmt::format("{}piece * params.piece_elements", schedule_.ragged ? "head + " : "");
+      end = fmt::format("min(begin + params.piece_elements, {})", end);
     }
     code_.line("const Index begin = {};", begin);
     code_.line("const Index end = live ? {} : 0;", end);
@@ -282,7 +282,7 @@ class ReductionWriter {
     std::erase_if(inputs, [&](size_t input) { return is_interleaved(input); });
     if (inputs.empty()) return;
     const std::string_view inside = open_vector(round);
-    code_.line("const Place at = locate_in_group(element, tiling);");
+    code_.line("const Place at = locate_in_group(element, params);");
     for (const size_t input : inputs) {
       kernel_.load(input, kernel_.name(input) + "_lanes[k]", vector_offset(input), vector_axis_,
                    inside);
@@ -436,7 +436,7 @@ class ReductionWriter {
         fmt::format("const int g = lane / kDepth{};",
                     pass.reductions.empty() ? "" : ", term = k * kDepth + lane % kDepth"));
     if (!std::ranges::all_of(pass.outputs, [&](size_t index) { return is_interleaved(index); })) {
-      code_.line("const Place at = locate_in_group(element, tiling);");
+      code_.line("const Place at = locate_in_group(element, params);");
     }
     for (const size_t output : pass.outputs) {
       if (is_interleaved(output)) continue;
@@ -484,7 +484,7 @@ class ReductionWriter {
     for (const size_t output : group_outputs_) {
       std::string offset = kernel_.offset(output, "start");
       if (schedule_.in_pieces) {
-        offset += fmt::format(" + piece * tiling.{}_piece_stride", kernel_.name(output));
+        offset += fmt::format(" + piece * params.{}_piece_stride", kernel_.name(output));
       }
       kernel_.store(output, kernel_.name(output) + "_lanes", offset, vector_axis_);
     }

@@ -210,7 +210,7 @@ void declare_slot(std::string_view name, const Slot& slot, const SourceNames& pa
     for (const int64_t stride : slot.operands[i].strides) {
       strides.push_back(stride == 0 || stride == 1
                             ? std::to_string(stride)
-                            : fmt::format("tiling.{}_strides[{}]", name, open++));
+                            : fmt::format("params.{}_strides[{}]", name, open++));
     }
     const std::string tensor = fmt::format(
         "{{{}_ptr, {{{}}}, 0}}", parameters.operands[slot.first_operand + i], joined(strides));

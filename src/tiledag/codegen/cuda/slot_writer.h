@@ -17,7 +17,7 @@ void define_slot(std::string_view name, const Slot& slot, int architecture, Code
 void declare_slot(std::string_view name, const Slot& slot, const SourceNames& parameters,
                   CodeWriter& code);
 
-/// The strides that a slot reads from the Tiling: those that are neither 0 nor 1.
+/// The strides that a slot reads from the Params: those that are neither 0 nor 1.
 std::vector<int64_t> open_strides(const Slot& slot);
 
 /// A device function of the graph's name, which takes all its inputs, then its outputs.

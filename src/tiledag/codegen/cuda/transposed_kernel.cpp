@@ -85,9 +85,9 @@ class TransposedWriter {
                  kernel_.type(index), kernel_.name(index), kernel_.operand(index).padding);
     }
     code_.line("Index block = blockIdx.x;");
-    code_.line("const Index left = take_remainder(block, tiling.tiles_across) * kColumns;");
-    code_.line("const Index top = take_remainder(block, tiling.tiles_down) * kRows;");
-    if (down_ > 0) code_.line("const Place plane = locate_plane(block, tiling);");
+    code_.line("const Index left = take_remainder(block, params.tiles_across) * kColumns;");
+    code_.line("const Index top = take_remainder(block, params.tiles_down) * kRows;");
+    if (down_ > 0) code_.line("const Place plane = locate_plane(block, params);");
   }
 
   void read_inputs() {
@@ -162,7 +162,7 @@ class TransposedWriter {
 
   void find_cell() {
     code_.line("const Index row = top + cell.row, column = left + cell.column;");
-    code_.line("const bool inside = row < tiling.rows && column < tiling.columns;");
+    code_.line("const bool inside = row < params.rows && column < params.columns;");
   }
 
   int staged_vectors(size_t index) const {

@@ -77,7 +77,8 @@ struct Leaf {
       mix_hash(mix_hash(0, uint64_t(kForm) | uint64_t(kRole) << 8 | uint64_t(kDType) << 16 |
                                uint64_t(kWritten) << 24),
                kImmediate);
-  static constexpr Step kStep = {{kForm, 0, kWritten}, {kRole, kDType}, kDType, {}, kImmediate};
+  static constexpr Binding kBinding = {
+      {kForm, 0, kWritten}, {kRole, kDType}, kDType, {}, kImmediate};
 };
 
 template <class T, Role kRole>
@@ -157,10 +158,10 @@ constexpr NodeSpec spec_of(std::index_sequence<kIndex...> /*operands*/) {
 template <class Node, class... Operands>
 struct Definition {
   static constexpr NodeSpec kSpec = spec_of<Node>(std::index_sequence_for<Operands...>());
-  static constexpr std::array<const Step*, sizeof...(Operands)> kOperands = {
-      &DefinitionOf<Operands>::kStep...};
+  static constexpr std::array<const Binding*, sizeof...(Operands)> kOperands = {
+      &DefinitionOf<Operands>::kBinding...};
   static constexpr Typing kTyping = type_of_bind(kSpec, kOperands);
-  static constexpr Step kStep = {kSpec, kTyping.type, kTyping.working, kOperands};
+  static constexpr Binding kBinding = {kSpec, kTyping.type, kTyping.working, kOperands};
   static constexpr uint64_t kHash = [] {
     uint64_t hash = kNameHash<Node>;
     ((hash = mix_hash(hash, DefinitionOf<Operands>::kHash)), ...);
@@ -173,17 +174,17 @@ struct Definition {
   /// The first IllTyped that this value depends on, not yet instantiated; or void.
   using Fault = typename FirstFault<
       typename DefinitionOf<Operands>::Fault...,
-      std::conditional_t<kStep.type.role != Role::invalid, void,
+      std::conditional_t<kBinding.type.role != Role::invalid, void,
                          IllTyped<kTyping.problem, Node,
-                                  OperandShown<DefinitionOf<Operands>::kStep.type.role,
-                                               DefinitionOf<Operands>::kStep.type.dtype>...>>>::
+                                  OperandShown<DefinitionOf<Operands>::kBinding.type.role,
+                                               DefinitionOf<Operands>::kBinding.type.dtype>...>>>::
       Type;
 
   friend constexpr auto definition_of(const Name*) { return static_cast<Definition*>(nullptr); }
 };
 
 template <class Node = void, class... Operands>
-struct Binding {
+struct BindOf {
   using Name = typename Definition<Node, typename DefinitionOf<Operands>::Name...>::Name;
 };
 
@@ -193,6 +194,6 @@ namespace tiledag {
 
 /// Bind<Node, Operands...> applies a node to other Binds, placeholders or constants.
 template <class... NodeAndOperands>
-using Bind = typename detail::Binding<NodeAndOperands...>::Name;
+using Bind = typename detail::BindOf<NodeAndOperands...>::Name;
 
 }  // namespace tiledag

@@ -38,13 +38,14 @@ struct MemOptCfg {};
 
 namespace detail {
 
-constexpr Problem check_outputs(std::span<const Step* const> copy_outs) {
-  for (const Step* copy_out : copy_outs) {
+constexpr Problem check_outputs(std::span<const Binding* const> copy_outs) {
+  for (const Binding* copy_out : copy_outs) {
     if (copy_out->type.role != Role::stored) return Problem::not_a_copy_out;
   }
   for (uint64_t number = 0; number < copy_outs.size(); ++number) {
     bool is_stored = false;
-    for (const Step* copy_out : copy_outs) is_stored |= copy_out->operands[0]->immediate == number;
+    for (const Binding* copy_out : copy_outs)
+      is_stored |= copy_out->operands[0]->immediate == number;
     if (!is_stored) return Problem::output_numbers;
   }
   return copy_outs.empty() ? Problem::not_a_copy_out : Problem::none;
@@ -52,16 +53,16 @@ constexpr Problem check_outputs(std::span<const Step* const> copy_outs) {
 
 template <class Outputs>
 struct OutputList {
-  static constexpr std::array<const Step*, 0> kSteps = {};
+  static constexpr std::array<const Binding*, 0> kBindings = {};
   using Fault = IllTyped<Problem::not_a_copy_out, Outputs>;
 };
 
 template <class... CopyOuts>
 struct OutputList<Elems<CopyOuts...>> {
-  static constexpr std::array<const Step*, sizeof...(CopyOuts)> kSteps = {
-      &DefinitionOf<CopyOuts>::kStep...};
+  static constexpr std::array<const Binding*, sizeof...(CopyOuts)> kBindings = {
+      &DefinitionOf<CopyOuts>::kBinding...};
   using Fault = typename FirstFault<typename DefinitionOf<CopyOuts>::Fault...,
-                                    IllTyped<check_outputs(kSteps), Elems<CopyOuts...>>>::Type;
+                                    IllTyped<check_outputs(kBindings), Elems<CopyOuts...>>>::Type;
 };
 
 }  // namespace detail
@@ -69,7 +70,7 @@ struct OutputList<Elems<CopyOuts...>> {
 /// A whole DAG. Using one checks all that its outputs need. Order and Config change no result.
 template <class Outputs, class Order = void, class Config = MemOptCfg<>>
 struct DAGSch : private detail::OutputList<Outputs>::Fault {
-  using OutputSteps = detail::OutputList<Outputs>;
+  using OutputBindings = detail::OutputList<Outputs>;
 };
 
 /// The backward DAG of a DAGSch, of a struct's OpDag, or of another Grad, as gradient_of gives it.
@@ -89,8 +90,8 @@ Graph graph_of(const GraphOptions& options = {}) {
     GraphOptions forward = options;
     forward.name.clear();
     return detail::named_gradient_of(graph_of<typename Dag::ForwardDag>(forward), options.name);
-  } else if constexpr (requires { typename Dag::OutputSteps; }) {
-    return detail::lower_steps(Dag::OutputSteps::kSteps, kSignature, options);
+  } else if constexpr (requires { typename Dag::OutputBindings; }) {
+    return detail::graph_of_bindings(Dag::OutputBindings::kBindings, kSignature, options);
   } else {
     static_assert(std::is_void_v<Dag*>, "tiledag: a DAG is a DAGSch, or has one as its OpDag");
   }

@@ -5,7 +5,7 @@
 
 #include <type_traits>
 
-#include <tiledag/dag/types/step.h>
+#include <tiledag/dag/types/binding.h>
 
 namespace tiledag::detail {
 
@@ -19,7 +19,7 @@ struct NoValue;
 template <Role kRole, DType kDType>
 using OperandShown = std::conditional_t<
     kRole == Role::invalid || kRole == Role::stored, NoValue,
-    std::conditional_t<StepType{kRole}.is_scalar(), ScalarOf<kDType>,
+    std::conditional_t<BindingType{kRole}.is_scalar(), ScalarOf<kDType>,
                        std::conditional_t<kDType == DType::boolean, Mask, TensorOf<kDType>>>>;
 
 template <Problem kProblem, class Node, class... Operands>

@@ -3,7 +3,7 @@
 #include <tiledag/base/fail.h>
 #include <tiledag/dag/gradients/gradient.h>
 #include <tiledag/dag/ir/graph.h>
-#include <tiledag/dag/types/step.h>
+#include <tiledag/dag/types/binding.h>
 
 namespace tiledag::detail {
 namespace {

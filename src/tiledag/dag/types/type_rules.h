@@ -4,13 +4,13 @@
 
 #include <span>
 
-#include <tiledag/dag/types/step.h>
+#include <tiledag/dag/types/binding.h>
 
 namespace tiledag::detail {
 
 struct Typing {
   Problem problem = Problem::none;
-  StepType type = {};
+  BindingType type = {};
   DType working = DType::f32;
 };
 
@@ -38,10 +38,11 @@ constexpr bool passes_masks(const NodeSpec& node) {
 
 /// The operand that sets the type: the first tensor, else the first scalar. A user's node looks
 /// past masks, and a node of uint8_t looks for one.
-constexpr const Step* leading_operand(std::span<const Step* const> values, bool prefers_masks) {
-  const Step* best = nullptr;
+constexpr const Binding* leading_operand(std::span<const Binding* const> values,
+                                         bool prefers_masks) {
+  const Binding* best = nullptr;
   int best_rank = -1;
-  for (const Step* value : values) {
+  for (const Binding* value : values) {
     const int preferred = value->type.is_mask() == prefers_masks ? 1 : 0;
     const int is_tensor = value->type.is_scalar() ? 0 : 1;
     const int rank = prefers_masks ? 2 * is_tensor + preferred : 2 * preferred + is_tensor;
@@ -53,22 +54,22 @@ constexpr const Step* leading_operand(std::span<const Step* const> values, bool 
   return best;
 }
 
-constexpr DType working_dtype(const NodeSpec& node, std::span<const Step* const> values) {
+constexpr DType working_dtype(const NodeSpec& node, std::span<const Binding* const> values) {
   if (node.form == Form::own) return leading_operand(values, false)->type.dtype;
   if (node.operand != DType::u8 || !passes_masks(node)) return node.operand;
   if (node.form == Form::copy_out) values = values.first(1);  // The placeholder decides.
   // A Select between two scalars is how a mask becomes data, even if they are written as bools.
-  const StepType leading = leading_operand(values, true)->type;
+  const BindingType leading = leading_operand(values, true)->type;
   const bool makes_data = node.form == Form::select && leading.is_scalar();
   return leading.is_mask() && !makes_data ? DType::boolean : DType::u8;
 }
 
 /// Whether each operand is the kind of thing that its place takes.
-constexpr Problem check_places(const NodeSpec& node, std::span<const Step* const> operands) {
+constexpr Problem check_places(const NodeSpec& node, std::span<const Binding* const> operands) {
   if (node.form == Form::copy_out && operands[0]->node.form != Form::output) {
     return Problem::not_an_output;
   }
-  for (const Step* operand : operands.subspan(node.form == Form::copy_out ? 1 : 0)) {
+  for (const Binding* operand : operands.subspan(node.form == Form::copy_out ? 1 : 0)) {
     if (operand->type.role == Role::invalid || operand->type.role == Role::stored ||
         operand->node.form == Form::output) {
       return Problem::not_an_operand;
@@ -87,7 +88,7 @@ constexpr Problem check_places(const NodeSpec& node, std::span<const Step* const
   return Problem::none;
 }
 
-constexpr Problem check_tensor(const NodeSpec& node, DType working, StepType operand) {
+constexpr Problem check_tensor(const NodeSpec& node, DType working, BindingType operand) {
   if (operand.is_scalar() || operand.dtype == working || node.form == Form::own) {
     return Problem::none;
   }
@@ -95,21 +96,21 @@ constexpr Problem check_tensor(const NodeSpec& node, DType working, StepType ope
   return operand.is_mask() ? Problem::mask_as_data : Problem::operand_type;
 }
 
-constexpr Role result_role(const NodeSpec& node, std::span<const Step* const> operands) {
+constexpr Role result_role(const NodeSpec& node, std::span<const Binding* const> operands) {
   if (node.form == Form::copy_out) return Role::stored;
   if (node.form == Form::reduce || node.form == Form::reduce_truth || node.form == Form::iota ||
       node.form == Form::uniform || node.form == Form::hand_written) {
     return Role::tensor;
   }
   Role role = node.form == Form::copy || node.form == Form::copy_in ? Role::spread : Role::number;
-  for (const Step* operand : operands) {
+  for (const Binding* operand : operands) {
     if (!operand->type.is_scalar()) return Role::tensor;
     if (operand->type.role == Role::spread) role = Role::spread;
   }
   return role;
 }
 
-constexpr Typing type_of_bind(const NodeSpec& node, std::span<const Step* const> operands) {
+constexpr Typing type_of_bind(const NodeSpec& node, std::span<const Binding* const> operands) {
   if (node.problem != Problem::none) return {node.problem};
   if (operands.size() != static_cast<size_t>(node.arity)) return {Problem::operand_count};
   if (const Problem problem = check_places(node, operands); problem != Problem::none) {
@@ -124,7 +125,7 @@ constexpr Typing type_of_bind(const NodeSpec& node, std::span<const Step* const>
                           ? operands.first(node.typed_operands)
                           : operands.subspan(node.form == Form::select ? 1 : 0);
   const DType working = working_dtype(node, values);
-  for (const Step* value : values) {
+  for (const Binding* value : values) {
     const Problem problem = check_tensor(node, working, value->type);
     if (problem != Problem::none) return {problem};
   }

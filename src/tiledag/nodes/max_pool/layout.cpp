@@ -74,9 +74,9 @@ std::string PoolLayout::describe_windows() const {
 
 std::optional<Slot> with_flat_planes(const Slot& slot) {
   if (!slot.merges(kHeight, kWidth)) return std::nullopt;
-  const Slot slices = slot.regrouped({{kGroups}, {kPlanes}, {kDepth}, {}, {kHeight, kWidth}});
-  if (!slices.merges(kDepth, kWidth)) return std::nullopt;
-  return slices.regrouped({{kGroups}, {kPlanes}, {}, {}, {kDepth, kWidth}});
+  const Slot layers = slot.regrouped({{kGroups}, {kPlanes}, {kDepth}, {}, {kHeight, kWidth}});
+  if (!layers.merges(kDepth, kWidth)) return std::nullopt;
+  return layers.regrouped({{kGroups}, {kPlanes}, {}, {}, {kDepth, kWidth}});
 }
 
 }  // namespace tiledag::detail::pool

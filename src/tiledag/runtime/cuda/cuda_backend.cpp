@@ -41,7 +41,7 @@ class CudaNode final : public PlannedRegion {
     launchers.reserve(plan_.kernels.size());
     for (const CudaNodeKernel& kernel : plan_.kernels) {
       launchers.push_back(code_of(kernel).compile({step_.workspace_operand() + 1, scalar_count,
-                                                   node_tiling_bytes(kernel), kernel.grid,
+                                                   node_params_bytes(kernel), kernel.grid,
                                                    kernel.threads, kernel.shared_bytes}));
     }
     if (destination_.gpu == nullptr) return nullptr;
@@ -110,7 +110,7 @@ class PlannedCudaRegion final : public PlannedRegion {
   std::unique_ptr<Launcher> compile() const override {
     return code().compile({region_.operands.size(),
                            region_.scalars.size() + (region_.is_gated ? kGateParameters : 0),
-                           plan_.tiling,
+                           plan_.params,
                            {plan_.blocks, 1, 1},
                            plan_.threads});
   }

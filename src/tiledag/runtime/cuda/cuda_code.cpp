@@ -22,7 +22,7 @@ class CudaLauncher final : public Launcher {
     for (size_t i = 0; i < launch_.address_count; ++i)
       *next++ = static_cast<const void*>(operands + i);
     for (size_t i = 0; i < launch_.scalar_count; ++i) *next++ = scalars + i;
-    *next = launch_.tiling.data();
+    *next = launch_.params.data();
     kernel_->launch(launch_.grid, launch_.threads, launch_.shared_bytes,
                     const_cast<void**>(parameters), stream);
   }

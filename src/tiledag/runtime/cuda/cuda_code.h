@@ -22,11 +22,11 @@ struct CudaDestination {
   int driver_major() const { return gpu ? gpu->driver.version().major : kNewestCudaMajor; }
 };
 
-/// A kernel takes the addresses, the scalars, and then the Tiling.
+/// A kernel takes the addresses, the scalars, and then the Params.
 struct CudaLaunch {
   size_t address_count = 0;
   size_t scalar_count = 0;
-  std::vector<uint8_t> tiling;
+  std::vector<uint8_t> params;
   std::array<uint32_t, 3> grid = {1, 1, 1};
   uint32_t threads = 1;
   uint32_t shared_bytes = 0;

@@ -23,9 +23,9 @@ int64_t useful_threads(double cycles, double bytes, const Overrides& overrides) 
 std::vector<std::pair<std::string, std::string>> describe_cpu_plan(const Region& region,
                                                                    const CpuPlan& plan) {
   const CpuSchedule& schedule = plan.schedule;
-  const CpuTiling layout(schedule.axes, schedule.operands.size());
+  const CpuParams layout(schedule.axes, schedule.operands.size());
   const auto block_of = [&](int axis) {
-    return axis < 0 ? 1 : plan.tiling[layout.axis_word(axis, CpuTiling::block)];
+    return axis < 0 ? 1 : plan.params[layout.axis_word(axis, CpuParams::block)];
   };
 
   std::vector<std::pair<std::string, std::string>> details;

@@ -20,7 +20,7 @@ struct CpuWalkAxis {
 struct CpuPlan {
   CpuSchedule schedule;
   std::string reason;
-  std::vector<int64_t> tiling;  ///< see CpuTiling
+  std::vector<int64_t> params;  ///< see CpuParams
   int64_t units = 1;
   int64_t scratch_bytes = 0;  ///< for each thread
   /// More threads than this would cost more to start than they save.

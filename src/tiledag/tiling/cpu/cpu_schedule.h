@@ -29,7 +29,7 @@ enum class CpuAccess : uint8_t {
   padded,       ///< short rows with gaps between them
   interleaved,  ///< short rows of a tensor that is contiguous down the columns
   scattered,    ///< short rows of any other layout
-  transposed,   ///< contiguous down the columns: blocks are turned in registers
+  transposed,   ///< contiguous down the columns: blocks are transposed in registers
   separated,    ///< dense columns that are too short for a block: they are shuffled apart
   packed,       ///< bits
 };
@@ -46,7 +46,7 @@ struct CpuOperand {
   bool is_of_group = false;
   /// Stores go around the caches.
   bool streams = false;
-  /// An input whose lines are asked for ahead of their use, CpuTiling::prefetch_word bytes on.
+  /// An input whose lines are asked for ahead of their use, CpuParams::prefetch_word bytes on.
   bool prefetches = false;
   /// transposed and separated: the columns that are moved at once.
   int across = 0;
@@ -90,13 +90,13 @@ struct CpuSchedule {
 /// The scratch memory that each reduction has for each column of an outer or short schedule.
 inline constexpr int64_t kReductionScratchBytes = 16;
 
-/// Blocks are turned within squares of this side, where every instruction set shuffles cheaply.
-inline constexpr int kTurnedSquareBytes = 16;
+/// Blocks are transposed within squares of this side, where every instruction set shuffles cheaply.
+inline constexpr int kTransposedSquareBytes = 16;
 
 std::string describe_access(const CpuOperand& operand);
 
 /// One call's numbers, as the plain array of i64 that a kernel reads.
-class CpuTiling {
+class CpuParams {
  public:
   enum Header : uint8_t {
     pitch,     ///< elements between the rows of a buffer
@@ -106,7 +106,7 @@ class CpuTiling {
   /// The last block of an axis takes all that is left, which is never less than a step needs.
   enum AxisWord : uint8_t { extent, block, count, kAxisWords };
 
-  CpuTiling(int axes, size_t operands) : axes_(axes), operands_(operands) {}
+  CpuParams(int axes, size_t operands) : axes_(axes), operands_(operands) {}
 
   size_t axis_word(int axis, AxisWord word) const {
     return kHeaderWords + axis * kAxisWords + word;
@@ -127,7 +127,7 @@ class CpuTiling {
 
 /// Runs the units [begin, end). Scratch memory is aligned to a cache line.
 using CpuKernelFunction = void (*)(void* const* operands, const uint64_t* scalars,
-                                   const int64_t* tiling, int64_t begin, int64_t end,
+                                   const int64_t* params, int64_t begin, int64_t end,
                                    void* scratch);
 
 }  // namespace tiledag::detail

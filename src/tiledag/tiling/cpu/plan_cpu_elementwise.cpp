@@ -192,7 +192,7 @@ class ElementwisePlanner {
         across == 1 && length_ <= kLongestShuffledRow && region_.extents[inner_ - 1] >= group;
     if (direct.is_index) return {CpuAccess::scattered, 0, true};
     if (across == 0) return {CpuAccess::periodic};
-    if (const auto turned = walk_.turned_access(i, inner_ - 1, inner_)) return *turned;
+    if (const auto transposed = walk_.transposed_access(i, inner_ - 1, inner_)) return *transposed;
     if (shuffles) return {along == 0 ? CpuAccess::expanded : CpuAccess::interleaved, group};
     if (along == 0 || along == 1) return {along == 0 ? CpuAccess::repeated : CpuAccess::padded};
     return {.access = CpuAccess::scattered, .step = direct.step, .along = direct.access};
@@ -262,7 +262,7 @@ class ElementwisePlanner {
       CpuOperand& operand = schedule.operands[i];
       if (operand.access != CpuAccess::strided && operand.access != CpuAccess::spaced) continue;
       crossing_bytes += size_of(region_.operands[i].dtype);
-      operand = walk_.turned_access(i, row_axis, inner_).value_or(operand);
+      operand = walk_.transposed_access(i, row_axis, inner_).value_or(operand);
       if (!is_staged(operand.access)) continue;
       least_rows = std::max<int64_t>(least_rows, operand.step);
       least_columns = std::max<int64_t>(least_columns, operand.across);
@@ -282,7 +282,7 @@ class ElementwisePlanner {
     walk_.order_for_locality();
     walk_.end_unit_axes();
     return walk_.finish(
-        "the operands are contiguous along different axes, so tiles are turned in the cache",
+        "the operands are contiguous along different axes, so tiles are transposed in the cache",
         spread_pitch(walk_.largest_block(schedule.column_axis)));
   }
 

@@ -17,7 +17,7 @@ constexpr int64_t kStepsInSegment = 16;
 constexpr int64_t kRowsInSegment = 8;
 /// With fewer reduced elements in a row than this, vectors are better run across the groups.
 constexpr int64_t kShortestReducedRow = 8;
-constexpr int64_t kLongestTurnedGroup = 48;
+constexpr int64_t kLongestTransposedGroup = 48;
 constexpr int kMemoBytes = 16;
 
 /// The innermost axis that is reduced, or that is kept; -1 if there is none.
@@ -54,7 +54,7 @@ bool wants_memos(const Region& region) {
   return cost >= kCostWorthKeeping;
 }
 
-/// Folding a vector costs each group about as much as turning a dozen of its elements does, and
+/// Folding a vector costs each group about as much as transposing a dozen of its elements does, and
 /// each further pass waits for that fold.
 bool prefers_lanes_of_groups(const Region& region, int kept, int reduced) {
   const int64_t length = region.extents[reduced];
@@ -65,7 +65,7 @@ bool prefers_lanes_of_groups(const Region& region, int kept, int reduced) {
     if (strides[reduced] != 1 && strides[reduced] != 0 && std::abs(strides[kept]) > 1) return false;
   }
   return length == region.reduced_count() &&
-         length <= (has_passes(region) ? kLongestTurnedGroup : 15);
+         length <= (has_passes(region) ? kLongestTransposedGroup : 15);
 }
 
 ScheduleKind reduction_schedule(const Region& region, const Overrides& overrides) {
@@ -73,7 +73,7 @@ ScheduleKind reduction_schedule(const Region& region, const Overrides& overrides
   const int reduced = innermost_axis(region, true);
   const int64_t length = region.extents[reduced];
   if (const auto forced = overrides.forced(true)) {
-    const bool is_short = length <= kLongestTurnedGroup && reduced > kept;
+    const bool is_short = length <= kLongestTransposedGroup && reduced > kept;
     if (*forced != ScheduleKind::inner_reduce &&
         (kept < 0 || (*forced == ScheduleKind::short_reduce && !is_short))) {
       throw IllegalSchedule(*forced);
@@ -156,8 +156,8 @@ CpuPlan plan_outer(Walk& walk) {
   int64_t staged_bytes = 0;
   for (size_t i = 0; i < region.operands.size(); ++i) {
     CpuOperand& operand = schedule.operands.emplace_back(walk.direct_access(i, columns));
-    if (is_one_tile && height <= kLongestTurnedGroup)
-      operand = walk.turned_access(i, rows, columns).value_or(operand);
+    if (is_one_tile && height <= kLongestTransposedGroup)
+      operand = walk.transposed_access(i, rows, columns).value_or(operand);
     if (is_staged(operand.access)) {
       least_columns = std::max<int64_t>(least_columns, operand.across);
       staged_bytes += size_of(region.operands[i].dtype);

@@ -96,10 +96,10 @@ CpuOperand Walk::direct_access(size_t operand, int axis) const {
   return as(CpuAccess::strided);
 }
 
-std::optional<CpuOperand> Walk::turned_access(size_t operand, int rows, int columns) const {
+std::optional<CpuOperand> Walk::transposed_access(size_t operand, int rows, int columns) const {
   const Operand& tensor = region.operands[operand];
   const int size = size_of(tensor.dtype);
-  const int64_t side = kTurnedSquareBytes / size;
+  const int64_t side = kTransposedSquareBytes / size;
   const auto block_of = [&](int axis, int64_t most) {
     return static_cast<int>(
         std::min<uint64_t>(most, std::bit_floor<uint64_t>(region.extents[axis])));
@@ -264,19 +264,19 @@ CpuPlan Walk::finish(std::string reason, int64_t pitch, int64_t reduction_scratc
   schedule.axes = static_cast<int>(axes_.size());
   schedule.pairs_lanes = gains_by_pairs();
   choose_streaming();
-  const CpuTiling layout(schedule.axes, region.operands.size());
+  const CpuParams layout(schedule.axes, region.operands.size());
   CpuPlan plan = {schedule, std::move(reason), std::vector<int64_t>(layout.word_count()), 1,
                   reduction_scratch};
-  std::vector<int64_t>& words = plan.tiling;
-  words[CpuTiling::pitch] = pitch;
-  words[CpuTiling::segments] = 1;
+  std::vector<int64_t>& words = plan.params;
+  words[CpuParams::pitch] = pitch;
+  words[CpuParams::segments] = 1;
   for (int place = 0; place < schedule.axes; ++place) {
     const Axis& axis = axes_[place];
     plan.axes.push_back(axis.wanted);
-    words[layout.axis_word(place, CpuTiling::extent)] = axis.extent;
-    words[layout.axis_word(place, CpuTiling::block)] = axis.block;
-    words[layout.axis_word(place, CpuTiling::count)] = axis.count;
-    (place < schedule.unit_axes ? plan.units : words[CpuTiling::segments]) *= axis.count;
+    words[layout.axis_word(place, CpuParams::extent)] = axis.extent;
+    words[layout.axis_word(place, CpuParams::block)] = axis.block;
+    words[layout.axis_word(place, CpuParams::count)] = axis.count;
+    (place < schedule.unit_axes ? plan.units : words[CpuParams::segments]) *= axis.count;
   }
 
   for (size_t i = 0; i < region.operands.size(); ++i) {

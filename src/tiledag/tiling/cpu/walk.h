@@ -45,7 +45,7 @@ class Walk {
   CpuOperand direct_access(size_t operand, int axis) const;
   /// How an operand that is contiguous along `rows` is staged for vectors along `columns`, where it
   /// is large enough for that.
-  std::optional<CpuOperand> turned_access(size_t operand, int rows, int columns) const;
+  std::optional<CpuOperand> transposed_access(size_t operand, int rows, int columns) const;
   /// The elements in a tile that is worth a thread's visit.
   int64_t tile_elements() const;
 

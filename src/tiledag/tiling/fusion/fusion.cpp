@@ -40,7 +40,7 @@ std::vector<Dims> strides_of_operands(const std::vector<Operand>& operands) {
 
 class Fusion {
  public:
-  Fusion(const ShapedGraph& shaped, const std::vector<int>& slices,
+  Fusion(const ShapedGraph& shaped, const std::vector<int>& sections,
          const std::vector<Operand>& inputs, Temporaries& temporaries, bool on_gpu)
       : shaped_(shaped),
         graph_(shaped.graph),
@@ -49,7 +49,7 @@ class Fusion {
         on_gpu_(on_gpu),
         last_nodes_(last_nodes(shaped)),
         orders_(shaped, strides_of_operands(inputs)),
-        slices_(slices) {}
+        sections_(sections) {}
 
   std::vector<CallStep> run(const std::vector<Operand>& outputs) {
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -76,7 +76,7 @@ class Fusion {
   /// Whether `id` comes from outside the loops in which `root` is used.
   bool is_outside(NodeId id, NodeId root) const {
     return is_result(id) || misfits_.contains(id) ||
-           (slices_[id] != slices_[root] && data_operand_count(shaped_, id) > 0);
+           (sections_[id] != sections_[root] && data_operand_count(shaped_, id) > 0);
   }
   bool is_loaded(NodeId id, const Sink& sink) const {
     return id != sink.node && is_outside(id, sink.node) &&
@@ -178,7 +178,7 @@ class Fusion {
     const LoopSpace& space = sink.placement.space;
     if (node < 0 || space.reduced != 0 || space.extents != loops_over(shaped_.shapes[node]).extents)
       return false;
-    if (!is_result(sink.node) && slices_[sink.node] != slices_[node]) return false;
+    if (!is_result(sink.node) && sections_[sink.node] != sections_[node]) return false;
     return std::ranges::none_of(sink.placement.uses, [&](const auto& use) {
       return !is_result(use.first) && last_nodes_[use.first] == node && is_loaded(use.first, sink);
     });
@@ -187,7 +187,7 @@ class Fusion {
   std::vector<Group> grouped() const {
     std::vector<Group> groups;
     std::map<NodeId, size_t> written_by;
-    std::map<std::pair<NodeId, int>, std::vector<size_t>> by_host_or_slice;
+    std::map<std::pair<NodeId, int>, std::vector<size_t>> by_host_or_section;
     for (const Sink& sink : sinks_) {
       size_t earliest = 0;
       for (const auto& [id, maps] : sink.placement.uses) {
@@ -202,7 +202,7 @@ class Fusion {
                 (own.reduced == space.reduced || own.reduced == 0 || space.reduced == 0));
       };
       std::vector<size_t>& candidates =
-          by_host_or_slice[{sink.host, sink.host < 0 ? slices_[sink.node] : -1}];
+          by_host_or_section[{sink.host, sink.host < 0 ? sections_[sink.node] : -1}];
       const auto joined = std::ranges::find_if(candidates, joins);
       const size_t index = joined != candidates.end() ? *joined : groups.size();
       if (index == groups.size()) {
@@ -263,7 +263,7 @@ class Fusion {
   bool on_gpu_;
   std::vector<NodeId> last_nodes_;
   MemoryOrders orders_;
-  const std::vector<int>& slices_;
+  const std::vector<int>& sections_;
   std::vector<Sink> sinks_;
   /// Reductions that fit no user's loops, and operands that a node's loads should not compute.
   std::set<NodeId> misfits_;
@@ -275,11 +275,11 @@ class Fusion {
 
 }  // namespace
 
-std::vector<CallStep> fuse_steps(const ShapedGraph& shaped, const std::vector<int>& slices,
+std::vector<CallStep> fuse_steps(const ShapedGraph& shaped, const std::vector<int>& sections,
                                  const std::vector<Operand>& inputs,
                                  const std::vector<Operand>& outputs, Temporaries& temporaries,
                                  bool on_gpu) {
-  return Fusion(shaped, slices, inputs, temporaries, on_gpu).run(outputs);
+  return Fusion(shaped, sections, inputs, temporaries, on_gpu).run(outputs);
 }
 
 }  // namespace tiledag::detail

@@ -11,7 +11,7 @@
 namespace tiledag::detail {
 
 /// The steps that compute the outputs, in order. Each operand has its tensor's own strides.
-std::vector<CallStep> fuse_steps(const ShapedGraph& shaped, const std::vector<int>& slices,
+std::vector<CallStep> fuse_steps(const ShapedGraph& shaped, const std::vector<int>& sections,
                                  const std::vector<Operand>& inputs,
                                  const std::vector<Operand>& outputs, Temporaries& temporaries,
                                  bool on_gpu);

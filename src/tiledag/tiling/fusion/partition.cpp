@@ -29,12 +29,12 @@ bool has_bit(uint64_t bits, size_t i) { return (bits >> i & 1) != 0; }
 
 class Partitioner {
  public:
-  Partitioner(const ShapedGraph& shaped, const std::vector<int>& slices,
+  Partitioner(const ShapedGraph& shaped, const std::vector<int>& sections,
               const std::vector<TensorLayout>& inputs, const std::vector<TensorLayout>& outputs,
               const PartitionTarget& target)
       : shaped_(shaped),
         graph_(shaped.graph),
-        slices_(slices),
+        sections_(sections),
         inputs_(inputs),
         outputs_(outputs),
         target_(target) {}
@@ -85,7 +85,7 @@ class Partitioner {
     }
 
     for (CallStep& step :
-         fuse_steps(shaped_, slices_, inputs, outputs, temporaries, target_.is_gpu)) {
+         fuse_steps(shaped_, sections_, inputs, outputs, temporaries, target_.is_gpu)) {
       const Region* region = std::get_if<Region>(&step);
       const int64_t pieces =
           region != nullptr && region->reduced != 0 ? target_.pieces_for(*region) : 1;
@@ -180,7 +180,7 @@ class Partitioner {
 
   const ShapedGraph& shaped_;
   const FlatGraph& graph_;
-  const std::vector<int>& slices_;
+  const std::vector<int>& sections_;
   const std::vector<TensorLayout>& inputs_;
   const std::vector<TensorLayout>& outputs_;
   const PartitionTarget& target_;
@@ -192,11 +192,11 @@ Partition partition(const ShapedGraph& shaped, const std::vector<TensorLayout>& 
                     const std::vector<TensorLayout>& outputs, const PartitionTarget& target) {
   const std::optional<ShapedGraph> thriftier = in_thriftier_order(shaped);
   const ShapedGraph& ordered = thriftier ? *thriftier : shaped;
-  const std::vector<int> slices = slices_of(ordered);
-  if (slices.empty() || slices.back() == 0)
-    return Partitioner(ordered, slices, inputs, outputs, target).run();
-  const SlicedGraph sliced = with_recomputed_values(ordered, slices);
-  return Partitioner(sliced.shaped, sliced.slices, inputs, outputs, target).run();
+  const std::vector<int> sections = sections_of(ordered);
+  if (sections.empty() || sections.back() == 0)
+    return Partitioner(ordered, sections, inputs, outputs, target).run();
+  const SectionedGraph sectioned = with_recomputed_values(ordered, sections);
+  return Partitioner(sectioned.shaped, sectioned.sections, inputs, outputs, target).run();
 }
 
 }  // namespace tiledag::detail

@@ -11,24 +11,24 @@
 namespace tiledag::detail {
 namespace {
 
-/// A slice that needs no more earlier values than this loads them all.
+/// A section that needs no more earlier values than this loads them all.
 constexpr size_t kFewLoads = 8;
 /// A store to memory and a load from it take about as long as this many vector instructions.
 constexpr int64_t kMostCostOfAValue = 64;
 
 class Recomputer {
  public:
-  Recomputer(const ShapedGraph& shaped, const std::vector<int>& slices)
-      : shaped_(shaped), graph_(shaped.graph), slices_(slices), result_{{graph_, {}}, {}} {
+  Recomputer(const ShapedGraph& shaped, const std::vector<int>& sections)
+      : shaped_(shaped), graph_(shaped.graph), sections_(sections), result_{{graph_, {}}, {}} {
     result_.shaped.graph.nodes.clear();
   }
 
-  SlicedGraph run() && {
+  SectionedGraph run() && {
     for (NodeId begin = 0, end = 0; begin < graph_.size(); begin = end) {
-      while (end < graph_.size() && slices_[end] == slices_[begin]) ++end;
+      while (end < graph_.size() && sections_[end] == sections_[begin]) ++end;
       at_hand_.clear();
       bring_earlier_values(begin, end);
-      for (NodeId id = begin; id < end; ++id) moved_.push_back(copy(id, slices_[begin]));
+      for (NodeId id = begin; id < end; ++id) moved_.push_back(copy(id, sections_[begin]));
     }
     for (GraphOutput& output : result_.shaped.graph.outputs) output.value = moved_[output.value];
     return std::move(result_);
@@ -45,13 +45,13 @@ class Recomputer {
     }
     if (needed.size() <= kFewLoads) return;
 
-    int64_t left_for_slice = kSliceCost;
+    int64_t left_for_section = kSectionCost;
     for (const NodeId id : needed) {
       std::set<NodeId> recipe;
-      const int64_t allowed = std::min(kMostCostOfAValue, left_for_slice);
+      const int64_t allowed = std::min(kMostCostOfAValue, left_for_section);
       if (int64_t left = allowed; find_recipe(id, recipe, left)) {
-        for (const NodeId step : recipe) at_hand_[step] = copy(step, slices_[begin]);
-        left_for_slice -= allowed - left;
+        for (const NodeId step : recipe) at_hand_[step] = copy(step, sections_[begin]);
+        left_for_section -= allowed - left;
       } else {
         at_hand_[id] = moved_[id];
       }
@@ -71,7 +71,7 @@ class Recomputer {
     return true;
   }
 
-  NodeId copy(NodeId id, int slice) {
+  NodeId copy(NodeId id, int section) {
     FlatGraph& graph = result_.shaped.graph;
     size_t i = 0;
     for (NodeId& arg : graph.nodes.emplace_back(graph_[id]).args) {
@@ -79,24 +79,24 @@ class Recomputer {
       arg = is_at_hand ? at_hand_.at(arg) : moved_[arg];
     }
     result_.shaped.shapes.push_back(shaped_.shapes[id]);
-    result_.slices.push_back(slice);
+    result_.sections.push_back(section);
     return graph.size() - 1;
   }
 
   const ShapedGraph& shaped_;
   const FlatGraph& graph_;
-  const std::vector<int>& slices_;
-  SlicedGraph result_;
+  const std::vector<int>& sections_;
+  SectionedGraph result_;
   /// Where each node is in the result.
   std::vector<NodeId> moved_;
-  /// The same for those of earlier slices that the current one loads, or has computed again.
+  /// The same for those of earlier sections that the current one loads, or has computed again.
   std::map<NodeId, NodeId> at_hand_;
 };
 
 }  // namespace
 
-SlicedGraph with_recomputed_values(const ShapedGraph& shaped, const std::vector<int>& slices) {
-  return Recomputer(shaped, slices).run();
+SectionedGraph with_recomputed_values(const ShapedGraph& shaped, const std::vector<int>& sections) {
+  return Recomputer(shaped, sections).run();
 }
 
 }  // namespace tiledag::detail

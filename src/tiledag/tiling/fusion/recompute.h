@@ -6,14 +6,14 @@
 
 namespace tiledag::detail {
 
-struct SlicedGraph {
+struct SectionedGraph {
   ShapedGraph shaped;
-  std::vector<int> slices;
+  std::vector<int> sections;
 };
 
-/// A slice that would load many values of earlier ones computes again those that follow cheaply
-/// from the rest. So the gradient of a chain keeps a few forward values for each slice, and not
+/// A section that would load many values of earlier ones computes again those that follow cheaply
+/// from the rest. So the gradient of a chain keeps a few forward values for each section, and not
 /// all.
-SlicedGraph with_recomputed_values(const ShapedGraph& shaped, const std::vector<int>& slices);
+SectionedGraph with_recomputed_values(const ShapedGraph& shaped, const std::vector<int>& sections);
 
 }  // namespace tiledag::detail

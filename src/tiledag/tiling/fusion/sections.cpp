@@ -16,12 +16,12 @@ constexpr int kMostPasses = 8;
 /// A tensor's address and strides take a compiler as long as this many instructions do.
 constexpr int64_t kTemporaryCost = 16;
 
-bool is_long(const FlatGraph& graph) { return instruction_cost(graph) > kSliceCost; }
+bool is_long(const FlatGraph& graph) { return instruction_cost(graph) > kSectionCost; }
 
 /// Each node's instructions. In a long graph, a value that waits long for its next use is likely to
 /// be stored and loaded, or computed again, which counts too.
 std::vector<int64_t> costs_with_temporaries(const ShapedGraph& shaped) {
-  constexpr int64_t kLongWait = kSliceCost / kTemporaryCost;
+  constexpr int64_t kLongWait = kSectionCost / kTemporaryCost;
   const FlatGraph& graph = shaped.graph;
   const bool is_cut = is_long(graph);
   std::vector<int64_t> costs;
@@ -110,28 +110,28 @@ bool is_stored_across(const ShapedGraph& shaped, NodeId id) {
   return shaped.graph[id].op == Op::node || data_operand_count(shaped, id) > 0;
 }
 
-std::vector<int> slices_of(const ShapedGraph& shaped) {
+std::vector<int> sections_of(const ShapedGraph& shaped) {
   const FlatGraph& graph = shaped.graph;
   const std::vector<int64_t> costs = costs_with_temporaries(shaped);
-  std::vector<int> slices;
+  std::vector<int> sections;
   std::vector<int> passes(graph.nodes.size());
-  int slice = 0;
+  int section = 0;
   int64_t cost = 0;
   for (NodeId id = 0; id < graph.size(); ++id) {
     const int own_pass = is_reduction(graph[id].op) && group_size(shaped, id) > 1 ? 1 : 0;
     for (size_t i = 0; i < data_operand_count(shaped, id); ++i) {
       const NodeId arg = graph[id].args[i];
-      if (slices[arg] == slice) passes[id] = std::max(passes[id], passes[arg]);
+      if (sections[arg] == section) passes[id] = std::max(passes[id], passes[arg]);
     }
-    if (cost >= kSliceCost || passes[id] + own_pass > kMostPasses) {
-      ++slice;
+    if (cost >= kSectionCost || passes[id] + own_pass > kMostPasses) {
+      ++section;
       cost = passes[id] = 0;
     }
-    slices.push_back(slice);
+    sections.push_back(section);
     passes[id] += own_pass;
     cost += costs[id];
   }
-  return slices;
+  return sections;
 }
 
 std::optional<ShapedGraph> in_thriftier_order(const ShapedGraph& shaped) {

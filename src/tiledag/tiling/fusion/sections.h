@@ -1,7 +1,7 @@
 #pragma once
 
-// Cuts a long graph into slices, which never share a kernel. A value that a later slice needs is
-// stored in a temporary.
+// Cuts a long graph into sections, which never share a kernel. A value that a later section needs
+// is stored in a temporary.
 
 #include <optional>
 #include <vector>
@@ -11,15 +11,15 @@
 namespace tiledag::detail {
 
 /// Compilers take more than linear time, so a kernel holds about this many instructions at most.
-inline constexpr int64_t kSliceCost = 2000;
+inline constexpr int64_t kSectionCost = 2000;
 
-/// Whether a later slice would load the value, and not make it anew.
+/// Whether a later section would load the value, and not make it anew.
 bool is_stored_across(const ShapedGraph& shaped, NodeId id);
 
-/// The slice of each node. They follow the graph's order.
-std::vector<int> slices_of(const ShapedGraph& shaped);
+/// The section of each node. They follow the graph's order.
+std::vector<int> sections_of(const ShapedGraph& shaped);
 
-/// A long graph in an order that keeps fewer bytes waiting for later slices, if one is found. So
+/// A long graph in an order that keeps fewer bytes waiting for later sections, if one is found. So
 /// a sum of many terms takes each as soon as it is computed, wherever it was written.
 std::optional<ShapedGraph> in_thriftier_order(const ShapedGraph& shaped);
 

@@ -14,15 +14,15 @@
 namespace tiledag::detail {
 
 /// The kernel's parameters are, in order: one for each operand's address, one for each scalar (the
-/// low bytes of its bits), and the Tiling struct. So a launch points at what it was given, and at
-/// `tiling`. Grids and blocks have one dimension, and all shared memory is static.
+/// low bytes of its bits), and the Params struct. So a launch points at what it was given, and at
+/// `params`. Grids and blocks have one dimension, and all shared memory is static.
 struct GpuPlan {
   GpuSchedule schedule;
   std::string reason;
   std::vector<std::pair<std::string, std::string>> details;
   uint32_t blocks = 1;
   uint32_t threads = 1;
-  std::vector<uint8_t> tiling;
+  std::vector<uint8_t> params;
   std::vector<int> axes = {};  ///< the region's, in the kernel's order; -1 for one of extent 1
 };
 

@@ -48,8 +48,8 @@ struct GpuOperand {
   int padding = 0;
 };
 
-/// A member of the Tiling struct: an index, or three for a divisor (value, multiplier, shift).
-struct TilingField {
+/// A member of the Params struct: an index, or three for a divisor (value, multiplier, shift).
+struct ParamField {
   std::string name;
   bool is_divisor = false;
   int operand = -1;  ///< whose it is, if anyone's
@@ -85,7 +85,7 @@ struct GpuSchedule {
 
   std::vector<GpuOperand> operands;
   /// These follow from the rest.
-  std::vector<TilingField> fields;
+  std::vector<ParamField> fields;
 
   bool is_reduction() const { return kind >= ScheduleKind::inner_reduce; }
   /// Whether elementwise work leaves elements over, which threads then take singly.

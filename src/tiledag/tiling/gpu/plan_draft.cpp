@@ -234,7 +234,7 @@ void PlanDraft::align(size_t operand, int64_t run, AxisMask within, int64_t head
 
 void PlanDraft::append(uint64_t value) {
   for (int bit = 0; bit < schedule.index_bits; bit += 8) {
-    tiling_.push_back(static_cast<uint8_t>(value >> bit));
+    params_.push_back(static_cast<uint8_t>(value >> bit));
   }
 }
 
@@ -282,7 +282,7 @@ GpuPlan PlanDraft::finish(std::string reason, int64_t blocks, int threads) && {
   }
   const size_t values =
       region.operands.size() + region.scalars.size() + (region.is_gated ? kGateParameters : 0);
-  const size_t bytes = values * sizeof(uint64_t) + tiling_.size();
+  const size_t bytes = values * sizeof(uint64_t) + params_.size();
   if (values >= kMaxGpuParameters || bytes > static_cast<size_t>(target.parameter_bytes)) {
     fail(
         "{}: {} operands and scalars at rank {} need {} bytes of kernel parameters, and the limits "
@@ -295,7 +295,7 @@ GpuPlan PlanDraft::finish(std::string reason, int64_t blocks, int threads) && {
           .details = {},
           .blocks = static_cast<uint32_t>(blocks),
           .threads = static_cast<uint32_t>(threads),
-          .tiling = std::move(tiling_),
+          .params = std::move(params_),
           .axes = std::move(axes_)};
 }
 

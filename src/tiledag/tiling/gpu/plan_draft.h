@@ -1,7 +1,7 @@
 #pragma once
 
 // What the planners of all schedules share: the nest in the kernel's order, each operand's access,
-// the size of a thread's work, and the Tiling.
+// the size of a thread's work, and the Params.
 
 #include <array>
 #include <string>
@@ -60,7 +60,7 @@ class PlanDraft {
   /// begin `head` elements in, or where `schedule.peeled_for` says.
   void align(size_t operand, int64_t run, AxisMask within, int64_t head = 0);
 
-  /// These append to the Tiling.
+  /// These append to the Params.
   void add_index(std::string name, int64_t value, int operand = -1);
   void add_divisor(std::string name, int64_t value);
   /// What turns an element's number into its coordinates along the axes [begin, end).
@@ -82,7 +82,7 @@ class PlanDraft {
   std::vector<int> axes_;
   std::vector<int64_t> extents_;
   std::vector<std::vector<int64_t>> strides_;
-  std::vector<uint8_t> tiling_;
+  std::vector<uint8_t> params_;
   int64_t cost_ = 0;
 };
 

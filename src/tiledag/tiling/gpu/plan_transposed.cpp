@@ -119,7 +119,8 @@ GpuPlan plan_transposed(PlanDraft draft, int across) {
   draft.add_divisor("tiles_down", tiles_down);
   draft.add_extents(0, down);
   std::string reason = fmt::format(
-      "operands disagree on the inner axis (one of {}, or one of {}), so tiles turn in shared "
+      "operands disagree on the inner axis (one of {}, or one of {}), so tiles are transposed in "
+      "shared "
       "memory",
       draft.extent(inner), draft.extent(down));
   const int64_t blocks = tiles_across * tiles_down * draft.count(0, down);

@@ -126,7 +126,7 @@ class Judge {
     });
     IrValue total = ir_.get(count);
     for (int half = lanes / 2; half > 0; half /= 2)
-      total = ir_.add(ir_.slice(total, 0, half), ir_.slice(total, half, half));
+      total = ir_.add(ir_.subvector(total, 0, half), ir_.subvector(total, half, half));
     tally(row, label.is_valid, total);
   }
 

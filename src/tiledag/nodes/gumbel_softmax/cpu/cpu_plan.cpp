@@ -184,7 +184,7 @@ class CpuRowPlanner {
     for (const Move& move : {schedule.x, schedule.noise, schedule.store})
       kernel.key += fmt::format(" {}:{}", static_cast<int>(move.direction), move.lanes);
 
-    // Draws, padding and turned squares all run past the end of a tile.
+    // Draws, padding and transposed squares all run past the end of a tile.
     const int64_t places = round_up(chunk_, std::max(4, schedule.lanes / schedule.rows_in_step));
     const int64_t buffer = round_up((places * width_ + draw_lanes_) * size_, kCacheLineBytes);
     kernel.numbers = {{"width", width_},  {"tiles", ceil_div(rows_.neighbours(), width_)},

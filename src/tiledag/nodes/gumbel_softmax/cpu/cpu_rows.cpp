@@ -82,7 +82,7 @@ class RowEmitter {
   /// From a value for each lane to one for each row.
   IrValue folded(IrValue value, Join join) const {
     for (int half = lanes_ / 2; half >= rows_; half /= 2)
-      value = (this->*join)(ir_.slice(value, 0, half), ir_.slice(value, half, half));
+      value = (this->*join)(ir_.subvector(value, 0, half), ir_.subvector(value, half, half));
     return value;
   }
 

@@ -84,7 +84,7 @@ void RowTile::for_each_run(const Move& move, const std::function<void(const Run&
 void RowTile::turn(Buffer from, Buffer to, bool into_lanes) const {
   if (schedule_.is_across()) return transpose(from, to, into_lanes);
   IrType place_of_rows = ir_.type_of(schedule_.dtype, schedule_.rows_in_step);
-  ir_.count_to("turn.places", places_, [&](IrValue place) {
+  ir_.count_to("transpose.places", places_, [&](IrValue place) {
     const auto at = [&](Buffer buffer, bool is_padded) {
       return ir_.offset(start_of(buffer),
                         ir_.mul(ir_.mul(place, is_padded ? width_ : rows_), size_));
@@ -99,8 +99,8 @@ void RowTile::transpose(Buffer from, Buffer to, bool into_lanes) const {
   const int lanes = ir_.target().vector_bytes() / size_;
   IrValue row_bytes = ir_.mul(places_, size_);
   IrValue last_square = ir_.binary(LLVMAnd, ir_.sub(places_, ir_.i64(1)), ir_.i64(-side));
-  step_past(ir_, "turn.rows", rows_, lanes, [&](IrValue first_row) {
-    step_past(ir_, "turn.places", places_, side, [&](IrValue from_last) {
+  step_past(ir_, "transpose.rows", rows_, lanes, [&](IrValue first_row) {
+    step_past(ir_, "transpose.places", places_, side, [&](IrValue from_last) {
       IrValue place = ir_.sub(last_square, from_last);
       IrValue corner = ir_.offset(start_of(into_lanes ? from : to),
                                   ir_.add(ir_.mul(first_row, row_bytes), ir_.mul(place, size_)));
@@ -116,10 +116,10 @@ void RowTile::transpose(Buffer from, Buffer to, bool into_lanes) const {
         vectors[i] = into_lanes ? ir_.concatenate(parts)
                                 : ir_.load(ir_.type_of(schedule_.dtype, lanes), at_place(i));
       }
-      vectors = turn_in_squares(ir_, vectors);
+      vectors = transpose_in_squares(ir_, vectors);
       for (int i = 0; i < side && into_lanes; ++i) ir_.store(vectors[i], at_place(i));
       for (int row = 0; row < lanes && !into_lanes; ++row)
-        ir_.store(ir_.slice(vectors[row % side], row / side * side, side), in_row(row));
+        ir_.store(ir_.subvector(vectors[row % side], row / side * side, side), in_row(row));
     });
   });
 }
@@ -129,7 +129,7 @@ void RowTile::load(SlotNumber slot, const Move& move, Buffer buffer, double padd
     ir_.store(ir_.constant(schedule_.dtype, convert(padding, schedule_.dtype), schedule_.lanes),
               address(buffer, ir_.i64(0), places_));
   }
-  IrValue start = start_of(turns(move) ? turning : buffer);
+  IrValue start = start_of(turns(move) ? transposing : buffer);
   for_each_run(move, [&](const Run& run) {
     const SlotCursor first = cursor(slot, run.row, run.place).hoisted(AxisMask{1} << run.axis);
     IrValue to = ir_.offset(start, run.byte);
@@ -138,7 +138,7 @@ void RowTile::load(SlotNumber slot, const Move& move, Buffer buffer, double padd
                 ir_.offset(to, ir_.mul(at, size_)));
     });
   });
-  if (turns(move)) turn(turning, buffer, true);
+  if (turns(move)) turn(transposing, buffer, true);
 }
 
 void RowTile::load_x() const { load(kXSlot, schedule_.x, scores, -INFINITY); }
@@ -160,7 +160,7 @@ void RowTile::draw() const {
     corner = ir_.add(corner, ir_.mul(origin_[axis], stream_stride(axis)));
   IrValue row_stride = stream_stride(schedule_.row_axis);
   IrValue place_stride = stream_stride(schedule_.place_axis());
-  IrValue start = start_of(turns(move) ? turning : weights);
+  IrValue start = start_of(turns(move) ? transposing : weights);
 
   for_each_run(move, [&](const Run& run) {
     IrValue first =
@@ -176,14 +176,14 @@ void RowTile::draw() const {
                 ir_.offset(start, ir_.add(run.byte, ir_.mul(at, size_))));
     });
   });
-  if (turns(move)) turn(turning, weights, true);
+  if (turns(move)) turn(transposing, weights, true);
 }
 
 void RowTile::store() const {
   const Move& move = schedule_.store;
   Buffer soft = weights;
   Buffer hard = scores;
-  if (turns(move) && schedule_.needs_soft()) turn(weights, soft = turning, false);
+  if (turns(move) && schedule_.needs_soft()) turn(weights, soft = transposing, false);
   if (turns(move) && schedule_.needs_winner) turn(scores, hard = weights, false);
 
   const bool may_overlap = !frame_.slot(kStoreSlot).slot().is_in_place();

@@ -19,7 +19,7 @@ class RowTile {
 
   /// `scores` holds x, then the scores, and last the one-hot rows. `weights` holds the noise or
   /// its random bits, then the weights, and last the soft rows.
-  enum Buffer : uint8_t { scores, weights, turning };
+  enum Buffer : uint8_t { scores, weights, transposing };
   IrValue address(Buffer buffer, IrValue row, IrValue place) const;
 
   /// Where a step has several places, the last is padded with -inf.

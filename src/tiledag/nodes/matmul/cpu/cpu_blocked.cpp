@@ -20,7 +20,7 @@ class BlockedPath {
 
   void emit() const {
     frame_.for_each_unit([&](const Unit& unit) {
-      frame_.for_each_step(unit, [&](const Step& step) {
+      frame_.for_each_step(unit, [&](const DepthBlock& step) {
         const Ir::Variable strip = ir_.variable(frame_.buffer(Word::sums_buffer), "strip");
         frame_.for_range("block", ir_.i64(0), unit.columns, frame_.word(Word::block_columns),
                          [&](IrValue column) { multiply_block(unit, step, column, strip); });
@@ -32,14 +32,14 @@ class BlockedPath {
   /// A block of y, while it is multiplied.
   struct Block {
     const Unit& unit;
-    const Step& step;
+    const DepthBlock& step;
     IrValue column;
     IrValue width;
     IrValue tiles;  ///< in a strip
     const SteadyLookahead& next;
   };
 
-  void multiply_block(const Unit& unit, const Step& step, IrValue column,
+  void multiply_block(const Unit& unit, const DepthBlock& step, IrValue column,
                       Ir::Variable strip) const {
     IrValue width = ir_.min(frame_.word(Word::block_columns), ir_.sub(unit.columns, column));
     pack_y_block(frame_, step.y.moved(Axis::n, column), width, step.depth);
@@ -77,7 +77,7 @@ class BlockedPath {
   }
 
   /// After a unit's last block comes, most often, the unit to its right.
-  SteadyLookahead next_block(const Unit& unit, const Step& step, IrValue column,
+  SteadyLookahead next_block(const Unit& unit, const DepthBlock& step, IrValue column,
                              IrValue tiles) const {
     IrValue ends_step = ir_.compare(LLVMIntEQ, column, unit.columns);
     IrValue depth = ir_.select(
@@ -96,7 +96,7 @@ class BlockedPath {
 
   void multiply_strip(const Block& block, const Lookahead& next_group, IrValue row, IrValue height,
                       IrValue panel, IrValue strip) const {
-    const Step& step = block.step;
+    const DepthBlock& step = block.step;
     const Place out = block.unit.out.moved(Axis::m, row).moved(Axis::n, block.column);
     ir_.count_to("tile", block.tiles, [&](IrValue number) {
       IrValue column = ir_.mul(number, columns_);
@@ -128,13 +128,13 @@ class BlockedPath {
     });
   }
 
-  IrValue turns_of(const Step& step) const {
+  IrValue turns_of(const DepthBlock& step) const {
     return frame_.ceil_div(frame_.words_in(step.depth), ir_.i64(kDepthStep));
   }
 
   void multiply_tile(int rows, const Block& block, const Lookahead& next_group, IrValue x,
                      IrValue y, IrValue sums) const {
-    const Step& step = block.step;
+    const DepthBlock& step = block.step;
     const int lanes = schedule_.lanes;
     const int vectors = columns_ / lanes;
     const auto sum_at = [&](int number) {

@@ -24,7 +24,7 @@ IrValue packed_x_at(const ProductFrame& frame, IrValue row, IrValue word) {
 /// Calls `multiply` for each step, with x packed, to add to the sums of `rows` rows.
 void for_each_packed_step(
     const ProductFrame& frame,
-    const std::function<void(const Unit&, const Step&, IrValue rows)>& multiply) {
+    const std::function<void(const Unit&, const DepthBlock&, IrValue rows)>& multiply) {
   const Ir& ir = frame.ir;
   const CpuProductSchedule& schedule = frame.schedule;
   const int width = schedule.step_lanes();
@@ -36,7 +36,7 @@ void for_each_packed_step(
         ir.store(frame.zeros(width), sums_at(frame, row, column));
       });
     });
-    frame.for_each_step(unit, [&](const Step& step) {
+    frame.for_each_step(unit, [&](const DepthBlock& step) {
       pack_x_rows(frame, step.x, unit.rows, rows, step.depth, schedule.depth_lanes(),
                   [&](IrValue row, IrValue word, IrValue words) {
                     ir.store(words, packed_x_at(frame, row, word));
@@ -49,8 +49,8 @@ void for_each_packed_step(
 }
 
 /// Adds `depth` rows of y, from row `k`, each times its column of x, to the sums of some columns.
-void add_rows_of_y(const ProductFrame& frame, const Step& step, IrValue rows, IrValue k, int depth,
-                   IrValue begin, IrValue end, bool is_whole) {
+void add_rows_of_y(const ProductFrame& frame, const DepthBlock& step, IrValue rows, IrValue k,
+                   int depth, IrValue begin, IrValue end, bool is_whole) {
   const Ir& ir = frame.ir;
   const int width = is_whole ? frame.schedule.step_lanes() : frame.schedule.lanes;
   std::vector<Line> lines;
@@ -81,7 +81,7 @@ IrValue lane_totals(const Ir& ir, std::vector<IrValue> vectors) {
   const auto count = static_cast<int>(vectors.size());
   for (IrValue& vector : vectors) {
     for (int half = Ir::lanes_of(vector) / 2; half >= count; half /= 2)
-      vector = ir.binary(LLVMFAdd, ir.slice(vector, 0, half), ir.slice(vector, half, half));
+      vector = ir.binary(LLVMFAdd, ir.subvector(vector, 0, half), ir.subvector(vector, half, half));
   }
   IrValue all = ir.concatenate(vectors);
   for (int half = Ir::lanes_of(all) / 2; half >= count; half /= 2) {
@@ -92,7 +92,7 @@ IrValue lane_totals(const Ir& ir, std::vector<IrValue> vectors) {
 }
 
 /// The dot products of a few rows of x with a few columns of y.
-void add_dot_tile(const ProductFrame& frame, const Step& step, const std::vector<Line>& lines,
+void add_dot_tile(const ProductFrame& frame, const DepthBlock& step, const std::vector<Line>& lines,
                   IrValue row, IrValue column) {
   const Ir& ir = frame.ir;
   const CpuProductSchedule& schedule = frame.schedule;
@@ -126,7 +126,7 @@ void add_dot_tile(const ProductFrame& frame, const Step& step, const std::vector
 void emit_streamed(const ProductFrame& frame) {
   const Ir& ir = frame.ir;
   const int depth = frame.schedule.streamed_depth;
-  for_each_packed_step(frame, [&](const Unit& unit, const Step& step, IrValue rows) {
+  for_each_packed_step(frame, [&](const Unit& unit, const DepthBlock& step, IrValue rows) {
     IrValue whole_depth = frame.round_down(step.depth, depth);
     IrValue whole_columns = frame.round_down(unit.columns, frame.schedule.step_lanes());
     frame.for_range("depth", ir.i64(0), whole_depth, depth, [&](IrValue k) {
@@ -149,7 +149,7 @@ void emit_streamed(const ProductFrame& frame) {
 void emit_dots(const ProductFrame& frame) {
   const Ir& ir = frame.ir;
   const CpuProductSchedule& schedule = frame.schedule;
-  for_each_packed_step(frame, [&](const Unit& unit, const Step& step, IrValue rows) {
+  for_each_packed_step(frame, [&](const Unit& unit, const DepthBlock& step, IrValue rows) {
     frame.for_range("columns", ir.i64(0), unit.columns, schedule.tile_columns, [&](IrValue column) {
       const std::vector<Line> lines =
           column_lines(frame, step.y, column, schedule.tile_columns, unit.columns);

@@ -71,7 +71,7 @@ void ProductFrame::for_each_unit(const std::function<void(const Unit&)>& body) c
 }
 
 void ProductFrame::for_each_step(const Unit& unit,
-                                 const std::function<void(const Step&)>& body) const {
+                                 const std::function<void(const DepthBlock&)>& body) const {
   const auto start_of = [&](IrValue piece) {
     return ir.binary(LLVMUDiv, ir.mul(piece, word(Word::steps)), word(Word::pieces));
   };
@@ -81,12 +81,12 @@ void ProductFrame::for_each_step(const Unit& unit,
     const bool has_summed = schedule.summed_axes > 0;
     IrValue block = has_summed ? ir.binary(LLVMURem, number, word(Word::depth_blocks)) : number;
     IrValue k = ir.mul(block, word(Word::block_depth));
-    Step step = {.x = unit.x.moved(Axis::k, k),
-                 .y = unit.y.moved(Axis::k, k),
-                 .k = k,
-                 .depth = ir.min(word(Word::block_depth), ir.sub(word(Word::k), k)),
-                 .is_first = ir.compare(LLVMIntEQ, number, begin),
-                 .is_last = ir.compare(LLVMIntEQ, ir.add(number, ir.i64(1)), end)};
+    DepthBlock step = {.x = unit.x.moved(Axis::k, k),
+                       .y = unit.y.moved(Axis::k, k),
+                       .k = k,
+                       .depth = ir.min(word(Word::block_depth), ir.sub(word(Word::k), k)),
+                       .is_first = ir.compare(LLVMIntEQ, number, begin),
+                       .is_last = ir.compare(LLVMIntEQ, ir.add(number, ir.i64(1)), end)};
     if (has_summed) {
       move_outer({&step.x, &step.y}, schedule.batch_axes,
                  schedule.batch_axes + schedule.summed_axes,
@@ -181,9 +181,9 @@ IrValue ProductFrame::add_pair_products(IrValue sum, IrValue x, IrValue y) const
                                : "llvm.aarch64.neon.bfdot.v4f32.v8bf16";
   std::vector<IrValue> parts;
   for (int first = 0; first < lanes; first += width) {
-    parts.push_back(
-        ir.call(name, {ir.slice(sum, first, width), ir.bitcast(ir.slice(x, first, width), pairs),
-                       ir.bitcast(ir.slice(y, first, width), pairs)}));
+    parts.push_back(ir.call(
+        name, {ir.subvector(sum, first, width), ir.bitcast(ir.subvector(x, first, width), pairs),
+               ir.bitcast(ir.subvector(y, first, width), pairs)}));
   }
   return ir.concatenate(parts);
 }

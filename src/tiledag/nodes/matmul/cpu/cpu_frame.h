@@ -22,7 +22,7 @@ struct Unit {
 };
 
 /// One block of a unit's K.
-struct Step {
+struct DepthBlock {
   Place x;
   Place y;
   IrValue k;
@@ -42,7 +42,7 @@ class ProductFrame {
   IrValue buffer(Word offset) const { return ir.offset(ir.parameter(Ir::scratch), word(offset)); }
 
   void for_each_unit(const std::function<void(const Unit&)>& body) const;
-  void for_each_step(const Unit& unit, const std::function<void(const Step&)>& body) const;
+  void for_each_step(const Unit& unit, const std::function<void(const DepthBlock&)>& body) const;
   /// Hands finished sums, at this place in the unit, to the store slot or the workspace.
   void finish(const Unit& unit, IrValue sums, IrValue first_row, IrValue rows, IrValue first_column,
               IrValue columns) const;

@@ -62,13 +62,13 @@ std::vector<IrValue> transposed_vectors(const Ir& ir, const std::vector<IrValue>
   const int side = 128 / Ir::element_bits(vectors[0]);
   std::vector<std::vector<IrValue>> pieces(side);
   for (auto first = vectors.begin(); first != vectors.end(); first += side) {
-    const std::vector<IrValue> turned = turn_in_squares(ir, {first, first + side});
-    for (int i = 0; i < side; ++i) pieces[i].push_back(turned[i]);
+    const std::vector<IrValue> transposed = transpose_in_squares(ir, {first, first + side});
+    for (int i = 0; i < side; ++i) pieces[i].push_back(transposed[i]);
   }
   std::vector<IrValue> rows(lanes);
   for (int i = 0; i < side; ++i) {
-    const std::vector<IrValue> turned = turn_in_squares(ir, pieces[i], side);
-    for (int piece = 0; piece < lanes / side; ++piece) rows[piece * side + i] = turned[piece];
+    const std::vector<IrValue> transposed = transpose_in_squares(ir, pieces[i], side);
+    for (int piece = 0; piece < lanes / side; ++piece) rows[piece * side + i] = transposed[piece];
   }
   return rows;
 }
@@ -82,12 +82,12 @@ IrValue pack_by_transposing(const ProductFrame& frame, const Place& y, IrValue c
   const int word_depth = frame.schedule.word_depth();
   IrValue words = frame.round_down(ir.binary(LLVMUDiv, depth, ir.i64(word_depth)), lanes);
   IrValue padded = ir.mul(frame.ceil_div(columns, ir.i64(panels.width)), panels.width);
-  frame.for_range("turn.columns", ir.i64(0), padded, lanes, [&](IrValue column) {
+  frame.for_range("transpose.columns", ir.i64(0), padded, lanes, [&](IrValue column) {
     const std::vector<Line> lines = column_lines(frame, y, column, lanes, columns);
     IrValue panel = ir.mul(ir.binary(LLVMUDiv, column, ir.i64(panels.width)), panels.pitch);
     IrValue within = ir.mul(ir.binary(LLVMURem, column, ir.i64(panels.width)), size);
     IrValue first = ir.offset(panels.first, ir.add(panel, within));
-    frame.for_range("turn.depth", ir.i64(0), words, lanes, [&](IrValue word) {
+    frame.for_range("transpose.depth", ir.i64(0), words, lanes, [&](IrValue word) {
       std::vector<IrValue> vectors(lanes);
       for (int i = 0; i < lanes; ++i) {
         vectors[i] = words_along_depth(frame, lines[i], ir.mul(word, word_depth), lanes, nullptr);
@@ -167,7 +167,7 @@ void pack_x_group(const ProductFrame& frame, const Place& x, IrValue rows, IrVal
     IrValue to = ir.offset(ir.offset(panels, ir.mul(row, kDepthStep * size)),
                            ir.mul(word, schedule.tile_rows * size));
     for (int first = 0; first < lanes; first += kDepthStep)
-      ir.store(ir.slice(words, first, kDepthStep),
+      ir.store(ir.subvector(words, first, kDepthStep),
                ir.offset(to, first * schedule.tile_rows * size));
   });
 }

@@ -48,11 +48,11 @@ void for_each_window(const PoolLoops& loops,
       return loops.frame.slot(slot).moved(kGroups, unit.group).moved(kPlanes, unit.planes.first);
     };
     const SlotCursor x = at_unit(0);
-    const SlotCursor slice = at_unit(1).moved(kDepth, unit.depth);
+    const SlotCursor layer = at_unit(1).moved(kDepth, unit.depth);
     IrWindow window = {loops.window(0, unit.depth)};
     loops.for_each("row", unit.rows, [&](IrValue row) {
       window[1] = loops.window(1, row);
-      const SlotCursor line = slice.moved(kHeight, row);
+      const SlotCursor line = layer.moved(kHeight, row);
       loops.for_each("column", unit.columns, [&](IrValue column) {
         window[2] = loops.window(2, column);
         body(unit, x, line.moved(kWidth, column), window);
@@ -121,8 +121,8 @@ void emit_channels(const PoolLoops& loops, ChannelsSchedule schedule) {
 /// The first place of the greatest of the lanes' values, none of which is NaN, and that value.
 std::pair<IrValue, IrValue> best_of_lanes(const Ir& ir, IrValue values, IrValue places) {
   for (int half = Ir::lanes_of(values) / 2; half > 0; half /= 2) {
-    const IrValue value[] = {ir.slice(values, 0, half), ir.slice(values, half, half)};
-    const IrValue place[] = {ir.slice(places, 0, half), ir.slice(places, half, half)};
+    const IrValue value[] = {ir.subvector(values, 0, half), ir.subvector(values, half, half)};
+    const IrValue place[] = {ir.subvector(places, 0, half), ir.subvector(places, half, half)};
     IrValue is_earlier_tie = ir.binary(LLVMAnd, ir.compare(LLVMRealOEQ, value[1], value[0]),
                                        ir.compare(LLVMIntSLT, place[1], place[0]));
     IrValue wins = ir.binary(LLVMOr, ir.compare(LLVMRealOGT, value[1], value[0]), is_earlier_tie);

@@ -51,19 +51,19 @@ void emit_gather(const PoolLoops& loops, GatherSchedule schedule) {
   loops.frame.for_each_unit([&](IrValue number) {
     const Unit unit = loops.unit(number);
     const Ir::Variable counts = ir.variable(ir.constant(DType::i32, 0, lanes.count), "counts");
-    const Range slices = loops.covering(0, unit.depth);
+    const Range layers = loops.covering(0, unit.depth);
     const Range rows = loops.covering(1, unit.rows.first);
     const auto line_of = [&](GradientSlot slot, IrValue depth, IrValue row) {
       return at_plane(loops, slot, unit.group, unit.planes.first)
           .moved(kDepth, depth)
           .moved(kHeight, row);
     };
-    const SlotCursor lines[] = {line_of(kValues, slices.first, rows.first),
-                                line_of(kIndex, slices.first, rows.first),
+    const SlotCursor lines[] = {line_of(kValues, layers.first, rows.first),
+                                line_of(kIndex, layers.first, rows.first),
                                 line_of(kStore, unit.depth, unit.rows.first)};
     loops.for_each("column", unit.columns, [&](IrValue column) {
       const Range columns = loops.covering(2, column);
-      const Place windows = {slices.count, rows.count, columns.count};
+      const Place windows = {layers.count, rows.count, columns.count};
       IrValue place = loops.flat({unit.depth, unit.rows.first, column});
       IrValue wide_places = ir.splat(place, lanes.count);
       IrValue narrow_places = ir.splat(ir.resize(place, 32, true), lanes.count);

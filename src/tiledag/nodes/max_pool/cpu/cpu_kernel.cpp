@@ -50,7 +50,7 @@ void cut_into_units(CpuNodeKernel& kernel, UnitBlocks blocks) {
     kernel.units *= count;
   };
   cut("plane", shape[kPlanes], blocks.planes);
-  cut("slice", shape[kDepth], 1);
+  cut("layer", shape[kDepth], 1);
   cut("row", shape[kHeight], blocks.rows);
   cut("column", shape[kWidth], blocks.columns);
 }

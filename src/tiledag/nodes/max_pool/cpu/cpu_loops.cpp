@@ -55,7 +55,7 @@ Unit PoolLoops::unit(IrValue number) const {
   Unit unit = {};
   unit.columns = take("column");
   unit.rows = take("row");
-  unit.depth = is_unit_[0] ? ir.i64(0) : take("slice").first;
+  unit.depth = is_unit_[0] ? ir.i64(0) : take("layer").first;
   unit.planes = take("plane");
   unit.group = number;
   return unit;

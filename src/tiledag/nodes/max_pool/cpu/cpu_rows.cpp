@@ -38,7 +38,7 @@ class RowsEmitter {
         size_(size_of(layout.dtype)),
         lowest_shift_(staged_column(width_, 0).shift),
         phase_bytes_(frame.number("phase_bytes")),
-        slice_rows_(frame.number("staged_rows")) {}
+        layer_rows_(frame.number("staged_rows")) {}
 
   void emit() {
     const NodeFrame& frame = loops_.frame;
@@ -48,7 +48,7 @@ class RowsEmitter {
       ir_.when(ir_.binary(LLVMOr, ir_.compare(LLVMIntEQ, number, ir_.parameter(Ir::begin)),
                           ir_.compare(LLVMIntSGT, frame.number("column_blocks"), ir_.i64(1))),
                [&] { fill_with_padding(); });
-      slices_ = loops_.window(0, unit_.depth);
+      layers_ = loops_.window(0, unit_.depth);
       rows_ = band_rows();
       loops_.for_each("plane", unit_.planes, [&](IrValue plane) {
         const auto at_plane = [&](size_t slot) {
@@ -91,8 +91,8 @@ class RowsEmitter {
   /// The address of element 0 of a row's phase 0. A margin of one vector lies before the first
   /// element that the unit needs.
   IrValue staged_row(IrValue depth, IrValue row) const {
-    IrValue slice = loops_.quotient(ir_.sub(depth, slices_.first), ir_.i64(axes_[0].dilation));
-    IrValue line = ir_.add(ir_.mul(slice, slice_rows_), ir_.sub(row, rows_.first));
+    IrValue layer = loops_.quotient(ir_.sub(depth, layers_.first), ir_.i64(axes_[0].dilation));
+    IrValue line = ir_.add(ir_.mul(layer, layer_rows_), ir_.sub(row, rows_.first));
     IrValue origin = ir_.mul(ir_.sub(ir_.i64(lanes_ - lowest_shift_), unit_.columns.first), size_);
     return ir_.offset(ir_.parameter(Ir::scratch),
                       ir_.add(ir_.mul(line, ir_.mul(phase_bytes_, width_.stride)), origin));
@@ -114,7 +114,7 @@ class RowsEmitter {
     IrValue odd_columns = ir_.select(ir_.compare(LLVMIntSGT, needed_end, whole),
                                      loops_.remainder(loops_.input(2), stride), ir_.i64(0));
 
-    loops_.for_each_tap(0, slices_, false, [&](IrValue depth) {
+    loops_.for_each_tap(0, layers_, false, [&](IrValue depth) {
       loops_.for_each("staged_row", rows_, [&](IrValue row) {
         const SlotCursor line = x.moved(kDepth, depth).moved(kHeight, row);
         IrValue to = staged_row(depth, row);
@@ -158,7 +158,7 @@ class RowsEmitter {
     loops_.for_each("row", unit_.rows, [&](IrValue row) {
       const Range rows = loops_.window(1, row);
       const auto for_each_row = [&](const std::function<void(const TapRow&)>& body) {
-        loops_.for_each_tap(0, slices_, unrolled, [&](IrValue depth) {
+        loops_.for_each_tap(0, layers_, unrolled, [&](IrValue depth) {
           loops_.for_each_tap(1, rows, unrolled, [&](IrValue tap_row) {
             body({staged_row(depth, tap_row),
                   loops_.places(loops_.flat({depth, tap_row, ir_.i64(0)}), lanes_)});
@@ -167,7 +167,7 @@ class RowsEmitter {
       };
       std::vector<TapRow> known;
       if (unrolled) for_each_row([&](const TapRow& tap_row) { known.push_back(tap_row); });
-      IrValue top = loops_.places(loops_.flat({slices_.first, rows.first, ir_.i64(0)}), lanes_);
+      IrValue top = loops_.places(loops_.flat({layers_.first, rows.first, ir_.i64(0)}), lanes_);
       const SlotCursor line = store.moved(kHeight, row);
       const std::vector<SlotCursor> ahead =
           has_nan ? std::vector<SlotCursor>() : rows_ahead(x, row);
@@ -197,13 +197,13 @@ class RowsEmitter {
   /// them now lets memory work while the windows are searched.
   std::vector<SlotCursor> rows_ahead(const SlotCursor& x, IrValue row) const {
     constexpr int64_t kMostRows = 4;
-    const SlotCursor first = x.moved(kDepth, slices_.first)
+    const SlotCursor first = x.moved(kDepth, layers_.first)
                                  .moved(kHeight, ir_.add(ir_.mul(row, axes_[1].stride),
                                                          loops_.frame.number("rows_ahead")));
     std::vector<SlotCursor> rows;
-    for (int64_t slice = 0; slice < std::min(axes_[0].stride, kMostRows); ++slice) {
+    for (int64_t layer = 0; layer < std::min(axes_[0].stride, kMostRows); ++layer) {
       for (int64_t next = 0; next < std::min(axes_[1].stride, kMostRows); ++next)
-        rows.push_back(first.moved(kDepth, slice).moved(kHeight, next));
+        rows.push_back(first.moved(kDepth, layer).moved(kHeight, next));
     }
     return rows;
   }
@@ -247,10 +247,10 @@ class RowsEmitter {
   const int64_t size_;
   const int64_t lowest_shift_;
   IrValue phase_bytes_;
-  IrValue slice_rows_;
+  IrValue layer_rows_;
   // Of the unit at hand.
   Unit unit_ = {};
-  Range slices_ = {};
+  Range layers_ = {};
   Range rows_ = {};
 };
 

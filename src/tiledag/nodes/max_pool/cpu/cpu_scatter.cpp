@@ -169,7 +169,7 @@ class ScatterEmitter {
             ir_.mul(ir_.sub(ir_.add(last.first, last.count), first), outputs)};
   }
 
-  /// Steps over flat places of a plane, whose rows and slices have the numbers of `side`.
+  /// Steps over flat places of a plane, whose rows and layers have the numbers of `side`.
   void walk(const std::vector<SlotCursor>& planes, std::string_view side, Range places,
             const std::function<void(const std::vector<SlotCursor>&, Lanes, IrValue)>& body) const {
     IrValue width = frame_.number(fmt::format("{}_width", side));

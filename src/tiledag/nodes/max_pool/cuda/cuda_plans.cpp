@@ -58,7 +58,7 @@ CudaNodeKernel pool_kernel(const PoolLayout& layout, const Slot& walked, ThreadS
   items[shape.lane_axis] /= shape.lanes;
   kernel.add_index("items", element_count(items));
   kernel.add_divisor("item_planes", items[kPlanes]);
-  kernel.add_divisor("item_slices", items[kDepth]);
+  kernel.add_divisor("item_layers", items[kDepth]);
   kernel.add_divisor("item_rows", items[kHeight]);
   kernel.add_divisor("item_columns", items[kWidth]);
   const int64_t blocks = ceil_div(element_count(items), kernel.threads / shape.team);

@@ -58,15 +58,15 @@ __device__ __forceinline__ void pool_windows(const X& x, const Store& store,
   const Index number = thread / (kAbreast * kTeam) * kAbreast + thread % kAbreast;
   if (kTeam == 1 && number >= numbers.items) return;
   const Item item = item_at<kLaneAxis, kLanes>(number < numbers.items ? number : 0, numbers);
-  const Range slices = Depth::window(item.depth, numbers.depth, numbers.pooled_depth);
+  const Range layers = Depth::window(item.depth, numbers.depth, numbers.pooled_depth);
   const Range rows = Height::window(item.row, numbers.height, numbers.pooled_height);
   const Range columns = Width::window(item.column, numbers.width, numbers.pooled_width);
 
   Best<T> best[kLanes];
 #pragma unroll
   for (Best<T>& lane : best)
-    lane = nothing_yet<T>(flat_place(slices.first, rows.first, columns.first, numbers));
-  for_each_tap<Depth>(slices, [&](Index depth, bool is_real_slice) {
+    lane = nothing_yet<T>(flat_place(layers.first, rows.first, columns.first, numbers));
+  for_each_tap<Depth>(layers, [&](Index depth, bool is_real_layer) {
     for_each_tap<Height>(rows, [&](Index row, bool is_real_row) {
       const auto visit = [&](Index column, bool is_real) {
         T values[kLanes];
@@ -74,7 +74,7 @@ __device__ __forceinline__ void pool_windows(const X& x, const Store& store,
 #pragma unroll
         for (int lane = 0; lane < kLanes; ++lane) {
           best[lane].offer(values[lane], flat_place(depth, row, column, numbers),
-                           is_real_slice && is_real_row && is_real);
+                           is_real_layer && is_real_row && is_real);
         }
       };
       if constexpr (kTeam == 1) {
@@ -110,7 +110,7 @@ __device__ __forceinline__ void pool_runs(const X& x, const Store& store, const 
   constexpr int kLast = (kLanes - 1) * Width::kStride + Width::kReach;
   if (thread_number() >= numbers.items) return;
   const Item item = item_at<kWidth, kLanes>(thread_number(), numbers);
-  const Range slices = Depth::window(item.depth, numbers.depth, numbers.pooled_depth);
+  const Range layers = Depth::window(item.depth, numbers.depth, numbers.pooled_depth);
   const Range rows = Height::window(item.row, numbers.height, numbers.pooled_height);
   const Index first_own = item.column * Width::kStride;
 
@@ -118,9 +118,9 @@ __device__ __forceinline__ void pool_runs(const X& x, const Store& store, const 
 #pragma unroll
   for (int lane = 0; lane < kLanes; ++lane) {
     const Range columns = Width::window(item.column + lane, numbers.width, numbers.pooled_width);
-    best[lane] = nothing_yet<T>(flat_place(slices.first, rows.first, columns.first, numbers));
+    best[lane] = nothing_yet<T>(flat_place(layers.first, rows.first, columns.first, numbers));
   }
-  for_each_tap<Depth>(slices, [&](Index depth, bool is_real_slice) {
+  for_each_tap<Depth>(layers, [&](Index depth, bool is_real_layer) {
     for_each_tap<Height>(rows, [&](Index row, bool is_real_row) {
       const X line = x.at(item.group, item.plane, depth, row, first_own);
       T own[kOwn];
@@ -137,7 +137,7 @@ __device__ __forceinline__ void pool_runs(const X& x, const Store& store, const 
           const int along = i - lane * int(Width::kStride);
           if (along < 0 || along > int(Width::kReach) || along % Width::kDilation != 0) continue;
           best[lane].offer(value, flat_place(depth, row, first_own + column, numbers),
-                           is_real_slice && is_real_row && is_real);
+                           is_real_layer && is_real_row && is_real);
         }
       }
     });

@@ -46,7 +46,7 @@ __device__ __forceinline__ void gather_gradient(const Dout& dout, const Places& 
   constexpr int kLoaded = kLaneAxis == kPlanes ? kLanes : 1;
   if (thread_number() >= numbers.items) return;
   const Item item = item_at<kLaneAxis, kLanes>(thread_number(), numbers);
-  Range slices = Depth::covering(item.depth, item.depth, numbers.depth, numbers.pooled_depth);
+  Range layers = Depth::covering(item.depth, item.depth, numbers.depth, numbers.pooled_depth);
   Range rows = Height::covering(item.row, item.row, numbers.height, numbers.pooled_height);
   Range columns = Width::covering(item.column, item.column + kLanes - kLoaded, numbers.width,
                                   numbers.pooled_width);
@@ -67,28 +67,28 @@ __device__ __forceinline__ void gather_gradient(const Dout& dout, const Places& 
   };
 
   // A few windows are spelled out, so that their loads are in flight together.
-  constexpr Index kSlices = Depth::most_covering(1), kRows = Height::most_covering(1);
+  constexpr Index kLayers = Depth::most_covering(1), kRows = Height::most_covering(1);
   constexpr Index kColumns = Width::most_covering(kLanes - kLoaded + 1);
-  constexpr f64 kLoads = f64(kSlices) * kRows * kColumns * kLoaded;
+  constexpr f64 kLoads = f64(kLayers) * kRows * kColumns * kLoaded;
   if constexpr (kLoads >= 1 && kLoads <= 32) {
     if (!has_strays) {
 #pragma unroll
-      for (Index i = 0; i < kSlices * kRows * kColumns; ++i) {
-        const Index slice = i / kColumns / kRows, row = i / kColumns % kRows, column = i % kColumns;
-        add_window(slices.first + slice, rows.first + row, columns.first + column,
-                   slice < slices.count && row < rows.count && column < columns.count);
+      for (Index i = 0; i < kLayers * kRows * kColumns; ++i) {
+        const Index layer = i / kColumns / kRows, row = i / kColumns % kRows, column = i % kColumns;
+        add_window(layers.first + layer, rows.first + row, columns.first + column,
+                   layer < layers.count && row < rows.count && column < columns.count);
       }
       return item.place_of(store).template store<kLaneAxis>(sums);
     }
   }
 
   if (has_strays) {
-    slices = {0, numbers.pooled_depth.value};
+    layers = {0, numbers.pooled_depth.value};
     rows = {0, numbers.pooled_height.value};
     columns = {0, numbers.pooled_width.value};
   }
 #pragma unroll 1
-  for (Index depth = slices.first; depth < slices.first + slices.count; ++depth) {
+  for (Index depth = layers.first; depth < layers.first + layers.count; ++depth) {
 #pragma unroll 1
     for (Index row = rows.first; row < rows.first + rows.count; ++row) {
 #pragma unroll 2

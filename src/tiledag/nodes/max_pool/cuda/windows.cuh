@@ -85,7 +85,7 @@ __device__ __forceinline__ Item item_at(Index number, const Numbers& numbers) {
     item.plane = take_remainder(number, numbers.item_planes) * kLanes;
   item.column = take_remainder(number, numbers.item_columns) * (kLaneAxis == kWidth ? kLanes : 1);
   item.row = take_remainder(number, numbers.item_rows);
-  item.depth = take_remainder(number, numbers.item_slices);
+  item.depth = take_remainder(number, numbers.item_layers);
   if constexpr (kLaneAxis != kPlanes) item.plane = take_remainder(number, numbers.item_planes);
   item.group = number;
   return item;

@@ -71,7 +71,7 @@ class CpuLauncher : public Launcher {
   CpuLauncher(std::shared_ptr<const LoadedCode> code, const CpuPlan& plan)
       : code_(std::move(code)),
         function_(code_->function()),
-        tiling_(plan.tiling),
+        params_(plan.params),
         units_(plan.units),
         scratch_bytes_(plan.scratch_bytes),
         threads_(static_cast<int>(std::min<int64_t>(plan.useful_threads, kMostThreads))) {
@@ -106,7 +106,7 @@ class CpuLauncher : public Launcher {
     void run(int64_t begin, int64_t end) const noexcept override {
       const DefaultFloatEnvironment environment;
       void* scratch = launcher_.scratch_bytes_ > 0 ? per_thread<Scratch>().memory.get() : nullptr;
-      launcher_.function_(operands_, scalars_, launcher_.tiling_.data(), begin, end, scratch);
+      launcher_.function_(operands_, scalars_, launcher_.params_.data(), begin, end, scratch);
     }
 
    private:
@@ -117,7 +117,7 @@ class CpuLauncher : public Launcher {
 
   std::shared_ptr<const LoadedCode> code_;
   CpuKernelFunction function_;
-  std::vector<int64_t> tiling_;
+  std::vector<int64_t> params_;
   int64_t units_;
   int64_t scratch_bytes_;
   int threads_;

@@ -55,7 +55,7 @@ class CpuNode : public PlannedRegion {
       const auto code = code_of(kernel).load(key_of(kernel), can_launch_);
       if (!can_launch_ || kernel.units == 0) continue;
       CpuPlan work;
-      work.tiling = node_tiling(kernel.slots, kernel.numbers);
+      work.params = node_params(kernel.slots, kernel.numbers);
       work.units = kernel.units;
       work.scratch_bytes = kernel.scratch_bytes;
       work.useful_threads = std::clamp<int64_t>(kernel.useful_threads, 1, kernel.units);

@@ -1,6 +1,7 @@
 #pragma once
 
-// What a DAG type leaves in a program: one constant Step for each Bind, placeholder and constant.
+// What a DAG type leaves in a program: one constant Binding for each Bind, placeholder and
+// constant.
 
 #include <cstdint>
 #include <span>
@@ -14,7 +15,7 @@
 
 namespace tiledag::detail {
 
-/// How a step is checked and lowered.
+/// How a binding is checked and read into a graph.
 enum class Form : uint8_t {
   input,
   output,
@@ -84,7 +85,7 @@ struct NodeSpec {
   DType results[3] = {};
 };
 
-/// What a step is to the node that uses it.
+/// What a binding is to the node that uses it.
 enum class Role : uint8_t {
   invalid,
   tensor,
@@ -94,7 +95,7 @@ enum class Role : uint8_t {
   stored,  ///< a CopyOut
 };
 
-struct StepType {
+struct BindingType {
   Role role = Role::invalid;
   DType dtype = DType::f32;
 
@@ -102,26 +103,26 @@ struct StepType {
   constexpr bool is_mask() const { return dtype == DType::boolean; }
 };
 
-struct Step {
+struct Binding {
   NodeSpec node;
-  StepType type;
+  BindingType type;
   /// What the node's scalar operands are converted to.
   DType working = DType::f32;
-  std::span<const Step* const> operands = {};
+  std::span<const Binding* const> operands = {};
   /// A placeholder's number, or a constant's bits as a Scalar of node.operand holds them.
   uint64_t immediate = 0;
 };
 
 /// Whether an Axpy is written (s, a, b). Where a or b is a scalar too, s is the one not spread.
-constexpr bool scale_comes_first(StepType first, StepType last) {
+constexpr bool scale_comes_first(BindingType first, BindingType last) {
   return first.is_scalar() &&
          (!last.is_scalar() || (first.role == Role::number && last.role == Role::spread));
 }
 
 /// The graph of well-typed CopyOuts. `signature` is signature_of the DAG's type, which names it
 /// where the options do not.
-Graph lower_steps(std::span<const Step* const> copy_outs, std::string_view signature,
-                  const GraphOptions& options);
+Graph graph_of_bindings(std::span<const Binding* const> copy_outs, std::string_view signature,
+                        const GraphOptions& options);
 
 /// The options, with the name of the type that `signature` spells if they have none.
 GraphOptions named_after(std::string_view signature, GraphOptions options);

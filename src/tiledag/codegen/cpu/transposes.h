@@ -15,8 +15,8 @@ struct Runs {
 enum class Toward : uint8_t { buffer, tensor };
 
 /// The tensor has a run for each column, and the buffer one for each row. Blocks of `block_rows`
-/// and `block_columns` are turned; both are powers of two, of at least 16 bytes.
-struct Turn {
+/// and `block_columns` are transposed; both are powers of two, of at least 16 bytes.
+struct Transpose {
   DType dtype;
   Runs tensor;
   Runs buffer;
@@ -24,9 +24,9 @@ struct Turn {
   IrValue columns;
   int block_rows;
   int block_columns;
-  IrValue ahead;  ///< the bytes from the columns that are being turned to those to prefetch
+  IrValue ahead;  ///< the bytes from the columns that are being transposed to those to prefetch
 };
-void turn_blocks(const Ir& ir, const Turn& turn, Toward direction);
+void transpose_blocks(const Ir& ir, const Transpose& transpose, Toward direction);
 
 /// `count` short rows of `length`, which lie one after the other at `woven`, and a column at a time
 /// in `planes`. `group` rows are moved at once.

@@ -1,42 +1,47 @@
 #include <algorithm>
 
 #include <tiledag/codegen/cpu/instructions.h>
-#include <tiledag/codegen/cpu/turning.h>
+#include <tiledag/codegen/cpu/transposes.h>
 #include <tiledag/tiling/cpu/cpu_schedule.h>
 
 namespace tiledag::detail {
 namespace {
 
-class Turner {
+class Transposer {
  public:
-  Turner(const Ir& ir, const Turn& turn, Toward direction)
+  Transposer(const Ir& ir, const Transpose& transpose, Toward direction)
       : ir_(ir),
-        turn_(turn),
+        transpose_(transpose),
         reads_tensor_(direction == Toward::buffer),
-        size_(size_of(turn.dtype)),
-        side_(kTurnedSquareBytes / size_),
-        lanes_(std::min(std::max(turn.block_rows, turn.block_columns),
+        size_(size_of(transpose.dtype)),
+        side_(kTransposedSquareBytes / size_),
+        lanes_(std::min(std::max(transpose.block_rows, transpose.block_columns),
                         ir.target().vector_bytes() / size_)),
-        is_tensor_wide_(turn.block_rows >= lanes_) {}
+        is_tensor_wide_(transpose.block_rows >= lanes_) {}
 
   // Each line of the tensor is used at one go: with a stride that is a power of two, the lines of a
   // block evict each other.
   void emit() const {
     const int strip = is_tensor_wide_ ? side_ : lanes_;
-    ir_.step_over("turn.columns", turn_.columns, turn_.block_columns, [&](IrValue first, IrValue) {
-      const Ahead ahead = {
-          ir_.variable(ir_.offset(place(turn_.tensor, first, ir_.i64(0)), turn_.ahead)),
-          ir_.variable(ir_.i64(0))};
-      ir_.step_over("turn.rows", turn_.rows, turn_.block_rows, [&](IrValue row, IrValue) {
-        ir_.count_to("turn.squares", ir_.i64(turn_.block_columns / strip), [&](IrValue number) {
-          IrValue column = ir_.add(first, ir_.mul(number, strip));
-          for (int down = 0; down < turn_.block_rows; down += is_tensor_wide_ ? lanes_ : side_)
-            turn_squares(ir_.add(row, ir_.i64(down)), column);
-          if (turn_.block_rows * size_ < kCacheLineBytes) return;
-          for (int i = 0; i < strip; ++i) prefetch_next(ahead);
+    ir_.step_over(
+        "transpose.columns", transpose_.columns, transpose_.block_columns,
+        [&](IrValue first, IrValue) {
+          const Ahead ahead = {ir_.variable(ir_.offset(place(transpose_.tensor, first, ir_.i64(0)),
+                                                       transpose_.ahead)),
+                               ir_.variable(ir_.i64(0))};
+          ir_.step_over(
+              "transpose.rows", transpose_.rows, transpose_.block_rows, [&](IrValue row, IrValue) {
+                ir_.count_to("transpose.squares", ir_.i64(transpose_.block_columns / strip),
+                             [&](IrValue number) {
+                               IrValue column = ir_.add(first, ir_.mul(number, strip));
+                               for (int down = 0; down < transpose_.block_rows;
+                                    down += is_tensor_wide_ ? lanes_ : side_)
+                                 transpose_squares(ir_.add(row, ir_.i64(down)), column);
+                               if (transpose_.block_rows * size_ < kCacheLineBytes) return;
+                               for (int i = 0; i < strip; ++i) prefetch_next(ahead);
+                             });
+              });
         });
-      });
-    });
   }
 
  private:
@@ -55,37 +60,37 @@ class Turner {
     IrValue run = ir_.get(ahead.run);
     ir_.prefetch(ir_.offset(run, ir_.get(ahead.byte)));
     IrValue byte = ir_.add(ir_.get(ahead.byte), ir_.i64(kCacheLineBytes));
-    IrValue ends = ir_.compare(LLVMIntSGE, byte, ir_.mul(turn_.rows, size_));
+    IrValue ends = ir_.compare(LLVMIntSGE, byte, ir_.mul(transpose_.rows, size_));
     ir_.set(ahead.byte, ir_.select(ends, ir_.i64(0), byte));
-    ir_.set(ahead.run, ir_.select(ends, ir_.offset(run, turn_.tensor.pitch), run));
+    ir_.set(ahead.run, ir_.select(ends, ir_.offset(run, transpose_.tensor.pitch), run));
   }
 
   /// A register holds several squares. They are neighbours in one run on the wide side, and come
   /// from several runs on the other.
-  void turn_squares(IrValue row, IrValue column) const {
-    Runs from = {place(turn_.tensor, column, row), turn_.tensor.pitch};
-    Runs to = {place(turn_.buffer, row, column), turn_.buffer.pitch};
+  void transpose_squares(IrValue row, IrValue column) const {
+    Runs from = {place(transpose_.tensor, column, row), transpose_.tensor.pitch};
+    Runs to = {place(transpose_.buffer, row, column), transpose_.buffer.pitch};
     if (!reads_tensor_) std::swap(from, to);
     const int loaded = is_tensor_wide_ == reads_tensor_ ? lanes_ : side_;
     const int stored = is_tensor_wide_ == reads_tensor_ ? side_ : lanes_;
 
     std::vector<std::vector<IrValue>> parts(side_);
     for (int run = 0; run < side_ * lanes_ / loaded; ++run) {
-      parts[run % side_].push_back(ir_.load(ir_.type_of(turn_.dtype, loaded), from.first));
+      parts[run % side_].push_back(ir_.load(ir_.type_of(transpose_.dtype, loaded), from.first));
       from.first = ir_.offset(from.first, from.pitch);
     }
     std::vector<IrValue> vectors;
     vectors.reserve(parts.size());
     for (const std::vector<IrValue>& each : parts) vectors.push_back(ir_.concatenate(each));
-    vectors = turn_in_squares(ir_, vectors);
+    vectors = transpose_in_squares(ir_, vectors);
     for (int run = 0; run < side_ * lanes_ / stored; ++run) {
-      ir_.store(ir_.slice(vectors[run % side_], run / side_ * stored, stored), to.first);
+      ir_.store(ir_.subvector(vectors[run % side_], run / side_ * stored, stored), to.first);
       to.first = ir_.offset(to.first, to.pitch);
     }
   }
 
   const Ir& ir_;
-  const Turn& turn_;
+  const Transpose& transpose_;
   bool reads_tensor_;
   int size_;
   int side_;
@@ -122,8 +127,8 @@ void move_shuffled(const Ir& ir, const Weave& rows, std::vector<IrValue> from,
 
 }  // namespace
 
-void turn_blocks(const Ir& ir, const Turn& turn, Toward direction) {
-  Turner(ir, turn, direction).emit();
+void transpose_blocks(const Ir& ir, const Transpose& transpose, Toward direction) {
+  Transposer(ir, transpose, direction).emit();
 }
 
 void weave(const Ir& ir, const Weave& rows, bool has_one_plane) {

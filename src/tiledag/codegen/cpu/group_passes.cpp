@@ -1,4 +1,4 @@
-#include <tiledag/codegen/cpu/passes.h>
+#include <tiledag/codegen/cpu/group_passes.h>
 
 #include <algorithm>
 #include <utility>
