@@ -11,7 +11,6 @@
 
 #include <tiledag/base/float_environment.h>
 #include <tiledag/python/arguments.h>
-#include <tiledag/python/gil.h>
 #include <tiledag/python/guards.h>
 #include <tiledag/python/operator_arguments.h>
 #include <tiledag/python/prelude.h>

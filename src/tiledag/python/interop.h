@@ -3,10 +3,13 @@
 // What the files of the Python module share.
 
 #include <nanobind/nanobind.h>
+#include <unistd.h>
 
 #include <cstddef>
 #include <memory>
 #include <new>
+#include <string>
+#include <string_view>
 #include <utility>
 
 #include <tiledag/dag/shapes/dims.h>
@@ -74,6 +77,63 @@ class StackVector {
   };
 };
 
+// Names pass between Python and graphs whatever they hold. What the other side cannot spell
+// becomes an escape, such as \xf6, which a .tdg file reads as that byte.
+
+/// A new reference, or null with Python's error set.
+inline PyObject* decoded(std::string_view bytes) {
+  return PyUnicode_DecodeUTF8(bytes.data(), static_cast<Py_ssize_t>(bytes.size()),
+                              "backslashreplace");
+}
+
+inline nb::object as_str(std::string_view bytes) { return checked(decoded(bytes)); }
+
+inline std::string as_utf8(const nb::str& text) {
+  const auto bytes = nb::borrow<nb::bytes>(
+      checked(PyUnicode_AsEncodedString(text.ptr(), "utf-8", "backslashreplace")));
+  return {bytes.c_str(), bytes.size()};
+}
+
+// Before 3.14, Python ends a daemon thread that asks for the GIL during shutdown with pthread_exit.
+// That unwinds the stack, which aborts the process at a destructor or a catch (...). So such a
+// thread is put to sleep instead, as later versions do themselves.
+
+[[noreturn]] inline void sleep_until_exit() {
+  while (true) pause();
+}
+
+/// Calls one of Python's C functions that may wait for the GIL. They throw nothing themselves.
+template <class Function, class... Arguments>
+auto call_or_sleep(Function function, Arguments... arguments) {
+  try {
+    return function(arguments...);
+  } catch (...) {
+    sleep_until_exit();
+  }
+}
+
+/// Lets go of the GIL when first asked to, until the scope ends.
+class LazyUnlock {
+ public:
+  LazyUnlock() = default;
+  LazyUnlock(const LazyUnlock&) = delete;
+  LazyUnlock& operator=(const LazyUnlock&) = delete;
+  ~LazyUnlock() {
+    if (state_ != nullptr) call_or_sleep(PyEval_RestoreThread, state_);
+  }
+  void unlock() {
+    if (state_ == nullptr) state_ = PyEval_SaveThread();
+  }
+
+ private:
+  PyThreadState* state_ = nullptr;
+};
+
+/// In place of nanobind's gil_scoped_release.
+struct Unlocked : private LazyUnlock {
+  Unlocked() { unlock(); }
+};
+
 void bind_tensor(nb::module_& module);
 void bind_program(nb::module_& module);
 void bind_tools(nb::module_& module);
@@ -83,7 +143,6 @@ void bind_dispatcher(nb::module_& module);
 void bind_tracing(nb::module_& module);
 void bind_operators(nb::module_& module);
 void bind_formulas(nb::module_& module);
-void bind_verifying(nb::module_& module);
 void bind_xla(nb::module_& module);
 
 }  // namespace tiledag::python

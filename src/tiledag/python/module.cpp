@@ -8,12 +8,10 @@
 
 #include <tiledag/base/error.h>
 #include <tiledag/build_config.h>
-#include <tiledag/python/gil.h>
 #include <tiledag/python/interop.h>
 #include <tiledag/python/kinds.h>
 #include <tiledag/python/program.h>
-#include <tiledag/python/text.h>
-#include <tiledag/python/torch_threads.h>
+#include <tiledag/python/torch_arrays.h>
 #include <tiledag/runtime/cache/code_cache.h>
 #include <tiledag/runtime/cpu/thread_pool.h>
 #include <tiledag/runtime/process/interruption.h>
@@ -134,7 +132,6 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_operators(module);
   bind_dispatcher(module);
   bind_formulas(module);
-  bind_verifying(module);
   bind_xla(module);
   detail::set_interruption_check(run_signal_handlers);
 

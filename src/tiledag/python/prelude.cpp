@@ -6,7 +6,6 @@
 #include <optional>
 
 #include <tiledag/base/error.h>
-#include <tiledag/python/gil.h>
 #include <tiledag/runtime/tensor/overlap.h>
 
 namespace tiledag::python {
@@ -45,9 +44,9 @@ Shared shared_by(const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
-size_t Prelude::add(Step step) {
-  steps_.push_back(std::move(step));
-  return steps_.size() - 1;
+size_t Prelude::add(Entry entry) {
+  entries_.push_back(std::move(entry));
+  return entries_.size() - 1;
 }
 
 PyObject* Prelude::keep(nb::handle object) { return kept_.emplace_back(nb::borrow(object)).ptr(); }
@@ -61,8 +60,8 @@ size_t Prelude::add_object(Source source, nb::handle object) {
 size_t Prelude::add_call(nb::handle function, std::vector<size_t> operands,
                          const nb::tuple& keywords, nb::handle example) {
   if (operands.size() > kMostOperandsOfCall || keywords.size() > operands.size() ||
-      std::ranges::any_of(operands, [&](size_t place) { return place >= steps_.size(); })) {
-    throw nb::index_error("a step has too many operands, or one that is not there");
+      std::ranges::any_of(operands, [&](size_t place) { return place >= entries_.size(); })) {
+    throw nb::index_error("an entry has too many operands, or one that is not there");
   }
   return add({.source = Source::call,
               .object = keep(function),
@@ -71,23 +70,23 @@ size_t Prelude::add_call(nb::handle function, std::vector<size_t> operands,
               .type = keep(example.type())});
 }
 
-void Prelude::pin(size_t place, nb::handle value) { steps_.at(place).pinned = keep(value); }
+void Prelude::pin(size_t place, nb::handle value) { entries_.at(place).pinned = keep(value); }
 
 bool Prelude::add_operand(size_t place, nb::handle example) {
   Arguments scratch;
   const std::optional<uint16_t> traits = append_operand(scratch, example.ptr());
-  if (traits && place < steps_.size()) operands_.push_back({place, *traits});
+  if (traits && place < entries_.size()) operands_.push_back({place, *traits});
   return traits.has_value();
 }
 
 // Null if it raises. The function is then traced again, and meets that exception itself.
-nb::object Prelude::result_of(const Step& step, const Values& values) {
+nb::object Prelude::result_of(const Entry& entry, const Values& values) {
   PyObject* operands[kMostOperandsOfCall];
-  for (size_t i = 0; i < step.operands.size(); ++i) operands[i] = values[step.operands[i]].ptr();
-  const size_t named = step.keywords != nullptr ? PyTuple_GET_SIZE(step.keywords) : 0;
-  nb::object result = nb::steal(call_or_sleep(PyObject_Vectorcall, step.object, +operands,
-                                              step.operands.size() - named, step.keywords));
-  if (result) return result.type().ptr() == step.type ? result : nb::object();
+  for (size_t i = 0; i < entry.operands.size(); ++i) operands[i] = values[entry.operands[i]].ptr();
+  const size_t named = entry.keywords != nullptr ? PyTuple_GET_SIZE(entry.keywords) : 0;
+  nb::object result = nb::steal(call_or_sleep(PyObject_Vectorcall, entry.object, +operands,
+                                              entry.operands.size() - named, entry.keywords));
+  if (result) return result.type().ptr() == entry.type ? result : nb::object();
   if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw nb::python_error();
   PyErr_Clear();
   return {};
@@ -96,16 +95,16 @@ nb::object Prelude::result_of(const Step& step, const Values& values) {
 bool Prelude::run(Arguments& call, Values& values) const {
   // What is watched is held before any call can let another thread drop it.
   values.clear();
-  values.reserve(steps_.size());
-  for (const Step& step : steps_) {
-    values.push_back(nb::borrow(step.source == Source::number     ? call.number_objects[step.index]
-                                : step.source == Source::constant ? call.constants[step.index]
-                                                                  : step.object));
+  values.reserve(entries_.size());
+  for (const Entry& entry : entries_) {
+    values.push_back(nb::borrow(entry.source == Source::number ? call.number_objects[entry.index]
+                                : entry.source == Source::constant ? call.constants[entry.index]
+                                                                   : entry.object));
   }
-  for (size_t i = 0; i < steps_.size(); ++i) {
-    const Step& step = steps_[i];
-    if (step.source == Source::call) values[i] = result_of(step, values);
-    if (!values[i] || (step.pinned != nullptr && !is_as_pinned(values[i].ptr(), step.pinned))) {
+  for (size_t i = 0; i < entries_.size(); ++i) {
+    const Entry& entry = entries_[i];
+    if (entry.source == Source::call) values[i] = result_of(entry, values);
+    if (!values[i] || (entry.pinned != nullptr && !is_as_pinned(values[i].ptr(), entry.pinned))) {
       return false;
     }
   }

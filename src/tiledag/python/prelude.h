@@ -1,9 +1,10 @@
 #pragma once
 
 // What a fused function does before its kernel: it fetches the arrays that it reaches through
-// `self`, closures and globals, and computes with them and with its numbers. tiledag._prelude
-// records that as calls of the interpreter's and the libraries' own functions, and each warm call
-// makes those again. For `x * 2**-n` they are v = neg(n) and pow(2, v), which is a Var.
+// `self`, closures and globals, and computes with them and with its numbers.
+// tiledag._tracing._prelude records that as calls of the interpreter's and the libraries' own
+// functions, and each warm call makes those again. For `x * 2**-n` they are v = neg(n) and pow(2,
+// v), which is a Var.
 
 #include <vector>
 
@@ -13,7 +14,7 @@ namespace tiledag::python {
 
 class Prelude {
  public:
-  /// One for each step. The call's operands borrow from them.
+  /// One for each entry. The call's operands borrow from them.
   using Values = std::vector<nb::object>;
 
   enum class Source : uint8_t {
@@ -24,7 +25,7 @@ class Prelude {
     call,
   };
 
-  // Each adds a step, and gives the place of its value.
+  // Each adds an entry, and gives the place of its value.
   size_t add_argument(Source source, size_t index);
   size_t add_object(Source source, nb::handle object);
   /// The last operands are those that `keywords` names. A result must have the example's type.
@@ -36,13 +37,13 @@ class Prelude {
   /// The kernel's next input or Var. Says whether the example can be one.
   bool add_operand(size_t place, nb::handle example);
 
-  bool is_empty() const { return steps_.empty(); }
+  bool is_empty() const { return entries_.empty(); }
   /// Adds the operands to the call. Says whether all went as it did in the trace.
   bool run(Arguments& call, Values& values) const;
   int traverse(visitproc visit, void* arg) const;
 
  private:
-  struct Step {
+  struct Entry {
     Source source;
     size_t index = 0;
     PyObject* object = nullptr;  ///< or the function
@@ -56,16 +57,16 @@ class Prelude {
     uint16_t traits;
   };
 
-  size_t add(Step step);
+  size_t add(Entry entry);
   PyObject* keep(nb::handle object);
-  static nb::object result_of(const Step& step, const Values& values);
+  static nb::object result_of(const Entry& entry, const Values& values);
 
-  std::vector<Step> steps_;
+  std::vector<Entry> entries_;
   std::vector<Operand> operands_;
   std::vector<nb::object> kept_;
 };
 
-/// tiledag._tracing._trace has the same numbers.
+/// tiledag._tracing._inputs has the same numbers.
 enum class Shared : uint8_t { nothing, some, all };
 
 /// The pairs of arrays that share memory, each with how much, as one number.

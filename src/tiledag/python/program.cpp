@@ -4,7 +4,6 @@
 #include <optional>
 
 #include <tiledag/base/fail.h>
-#include <tiledag/python/gil.h>
 #include <tiledag/python/numpy_arrays.h>
 #include <tiledag/python/torch_arrays.h>
 #include <tiledag/runtime/call/call_cache.h>

@@ -11,9 +11,7 @@
 #include <tiledag/dag/numbers/element.h>
 #include <tiledag/dag/text/graph_text.h>
 #include <tiledag/python/blocks.h>
-#include <tiledag/python/gil.h>
 #include <tiledag/python/program.h>
-#include <tiledag/python/text.h>
 
 namespace tiledag::python {
 namespace {

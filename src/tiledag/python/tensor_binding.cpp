@@ -11,7 +11,6 @@
 #include <tiledag/base/fail.h>
 #include <tiledag/dag/numbers/element.h>
 #include <tiledag/dag/shapes/layout.h>
-#include <tiledag/python/gil.h>
 #include <tiledag/python/numpy_arrays.h>
 #include <tiledag/python/operands.h>
 #include <tiledag/runtime/cuda/cuda_streams.h>

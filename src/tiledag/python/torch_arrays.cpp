@@ -10,6 +10,7 @@
 
 #include <tiledag/base/fail.h>
 #include <tiledag/dag/shapes/layout.h>
+#include <tiledag/runtime/cpu/thread_pool.h>
 #include <tiledag/runtime/process/process.h>
 #include <tiledag/runtime/tensor/dlpack.h>
 #include <tiledag/runtime/tensor/tensor_access.h>
@@ -146,6 +147,17 @@ bool is_negated(PyObject* tensor) {
   return has_any_key(tensor, torch.negation_key);
 }
 
+/// A process may hold several OpenMP runtimes, so this looks among PyTorch's own dependencies.
+detail::OpenMpTeam find_torch_team() {
+  detail::OpenMpTeam team;
+  void* const library = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
+  if (library == nullptr) return team;
+  team.parallel = reinterpret_cast<decltype(team.parallel)>(dlsym(library, "GOMP_parallel"));
+  team.thread_number =
+      reinterpret_cast<decltype(team.thread_number)>(dlsym(library, "omp_get_thread_num"));
+  return team;
+}
+
 }  // namespace
 
 void load_torch() {
@@ -250,6 +262,13 @@ nb::object torch_seed_shift(Device device) {
 
 void increment_versions(nb::handle tensors) {
   checked(PyObject_CallOneArg(torch.increment_version.ptr(), tensors.ptr()));
+}
+
+int borrow_torch_threads(int count) {
+  static const detail::OpenMpTeam found = find_torch_team();
+  detail::OpenMpTeam team = found;
+  if (team.parallel != nullptr && team.thread_number != nullptr) team.size = count;
+  return detail::borrow_threads(team).size;
 }
 
 }  // namespace tiledag::python

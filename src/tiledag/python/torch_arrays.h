@@ -1,6 +1,6 @@
 #pragma once
 
-// PyTorch's tensors, through DLPack's C exchange API. Nothing links to PyTorch.
+// PyTorch's tensors, through DLPack's C exchange API, and its threads. Nothing links to PyTorch.
 
 #include <dlpack/dlpack.h>
 
@@ -41,5 +41,9 @@ uint64_t torch_seed();
 nb::object torch_seed_shift(Device device);
 /// Tells autograd that the tensors of a list have been written.
 void increment_versions(nb::handle tensors);
+
+/// This thread's later calls run on `count` of PyTorch's OpenMP threads, or with 0 on our own. If
+/// PyTorch has no OpenMP, they stay on our own. Gives the count before.
+int borrow_torch_threads(int count);
 
 }  // namespace tiledag::python

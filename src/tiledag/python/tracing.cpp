@@ -1,6 +1,7 @@
 // Builds a graph from Python. tiledag._tracing._trace keeps a builder alive for as long as its
 // Values, and lets none be used after `finish`.
 
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -13,8 +14,8 @@
 #include <tiledag/dag/numbers/element.h>
 #include <tiledag/dag/passes/narrow_vars.h>
 #include <tiledag/ops/framework/define.h>
+#include <tiledag/ops/library/statistics.h>
 #include <tiledag/python/kinds.h>
-#include <tiledag/python/text.h>
 #include <tiledag/runtime/call/seed.h>
 
 namespace tiledag::python {
@@ -84,6 +85,23 @@ void require_in_range_of(nb::handle number, std::string_view name, std::string_v
   detail::require_in_range(name, value, detail::parse_dtype(dtype));
 }
 
+using detail::Moments;
+using AxisList = std::vector<int64_t>;
+
+Dims dims_of(const AxisList& axes) {
+  Dims dims;
+  for (const int64_t axis : axes) dims.push_back(axis);
+  return dims;
+}
+
+/// The slope that an operator gave its own result, with `with_slope`.
+Value own_slope(const Value& result) {
+  detail::Builder& builder = detail::builder_of({result});
+  const detail::Node node = builder.node(detail::ValueAccess::node(builder, result));
+  if (node.op != detail::Op::with_slope) throw Error("the operator has no slope of its own");
+  return value_of(builder, node.args[2]);
+}
+
 }  // namespace
 
 void bind_tracing(nb::module_& module) {
@@ -112,6 +130,36 @@ void bind_tracing(nb::module_& module) {
       .def("finish", graph_giving);
   module.def("require_in_range", require_in_range_of);
   module.def("fresh_seed", detail::fresh_seed);
+}
+
+// The parts of the library's operators that the back end of torch.compile needs by themselves,
+// since PyTorch's graphs save a norm's statistics, and call a gradient by name.
+void bind_formulas(nb::module_& module) {
+  nb::class_<Moments>(module, "Moments")
+      .def("__init__",
+           [](Moments* place, const Value& x, const AxisList& axes, bool has_whole_range) {
+             new (place) Moments(x, dims_of(axes),
+                                 has_whole_range ? Moments::Range::whole : Moments::Range::usual);
+           })
+      .def("mean", &Moments::mean)
+      .def("variance", [](const Moments& self, double lost) { return self.variance(lost); })
+      .def("deviation", [](const Moments& self, double lost) { return self.deviation(lost); })
+      .def("inverse_deviation",
+           [](const Moments& self, double eps) { return self.inverse_deviation(eps); })
+      .def("standardised", [](const Moments& self, double eps) { return self.standardised(eps); });
+  module.def(
+      "inverse_root_mean_square",
+      [](const Value& x, const AxisList& axes, std::optional<double> eps) {
+        return detail::inverse_root_mean_square(x, dims_of(axes), eps);
+      },
+      nb::arg(), nb::arg(), nb::arg().none());
+  module.def("softmax_along", [](const Value& x, const AxisList& axes) {
+    return detail::softmax_along(x, dims_of(axes));
+  });
+  module.def("log_softmax_along", [](const Value& x, const AxisList& axes) {
+    return detail::log_softmax_along(x, dims_of(axes));
+  });
+  module.def("own_slope", own_slope);
 }
 
 }  // namespace tiledag::python
