@@ -1,7 +1,5 @@
 """What `report` gives."""
 
-import html
-
 from . import _core
 from ._base._calls import Path, checked_path
 
@@ -16,6 +14,8 @@ class Report:
         return f"<report of {len(self.html):,} characters; .save(path) writes it>"
 
     def _repr_html_(self) -> str:
+        import html  # which would add a millisecond to each `import tiledag`
+
         return (
             '<iframe sandbox="allow-scripts" style="width: 100%; height: 760px; border: 0" '
             f'srcdoc="{html.escape(self.html)}"></iframe>'
