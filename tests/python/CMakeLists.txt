@@ -13,7 +13,7 @@ endif()
 # A few processes, as each takes seconds to import PyTorch. With pytest's log capture,
 # Dynamo would spend its time on a trace of itself.
 set(parts 4)
-file(GLOB files CONFIGURE_DEPENDS test_*.py)
+file(GLOB_RECURSE files CONFIGURE_DEPENDS test_*.py)
 set(count 0)
 foreach(file IN LISTS files)
   math(EXPR part "${count} % ${parts} + 1")

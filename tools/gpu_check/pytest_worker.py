@@ -62,7 +62,7 @@ def main() -> int:
     options, rest = parser.parse_known_args()
     files = [
         str(path)
-        for path in sorted(TESTS.glob("test_*.py"))
+        for path in sorted(TESTS.rglob("test_*.py"))
         if re.search(r"def test_\w+\([^)]*\b(cuda|device|driver|library)\b", path.read_text())
     ]
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"

@@ -204,7 +204,8 @@ class Run:
         worker = [sys.executable, HERE / "pytest_worker.py", f"--build={BUILD}"]
         worker += ["--gpu"] * (not self.rehearse)
         one_in = 5 if self.rehearse and not self.options.only else 1
-        items = mixed(self.items(worker, deadline, is_quiet=True), one_in, ("test_gpu_libraries",))
+        first = ("arrays/test_gpu_libraries",)
+        items = mixed(self.items(worker, deadline, is_quiet=True), one_in, first)
         shards = self.shards("python", deadline, item_seconds=90)
         shards.run(worker, items, self.cores)
         reasons = {result.detail for result in shards.results if result.outcome == "skipped"}

@@ -1,8 +1,8 @@
 #pragma once
 
 // The part of XLA's C interface for custom calls that we use, so that building needs no JAX. It is
-// version 0.3 of xla/ffi/api/c_api.h, which later versions only append to. tests/python/test_jax.py
-// checks each offset against the installed header.
+// version 0.3 of xla/ffi/api/c_api.h, which later versions only append to.
+// tests/python/frameworks/test_jax.py checks each offset against the installed header.
 
 #include <cstddef>
 #include <cstdint>

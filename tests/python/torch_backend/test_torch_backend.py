@@ -525,7 +525,7 @@ print("tiledag" in names())
 
 
 def test_the_example_learns():
-    example = Path(__file__).parents[2] / "examples/train_bf16.py"
+    example = Path(__file__).parents[3] / "examples/train_bf16.py"
     done = subprocess.run([sys.executable, example], capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
     assert float(done.stdout.split()[-1]) > 0.9

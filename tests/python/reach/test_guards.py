@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tiledag as td
-from test_fuse import python_frames
+from frames import python_frames
 
 X = np.float32([1, 2])
 IMPORTS = """

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from tiledag._functions._operator import OPERATORS
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 PAGE = ROOT / "docs/operators.md"
-MARK = "<!-- tests/python/operator_table.py writes what follows. -->\n"
+MARK = "<!-- tests/python/operators/operator_table.py writes what follows. -->\n"
 DTYPE_GROUPS = {
     "floats, integers, boolean": "any",
     "f16, bf16, f32, f64, f8e4m3, f8e5m2": "floats",

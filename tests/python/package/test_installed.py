@@ -13,7 +13,7 @@ import pytest
 import tiledag as td
 
 PACKAGE = Path(td.__file__).parent
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 
 
 @pytest.fixture

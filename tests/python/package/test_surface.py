@@ -89,7 +89,9 @@ def parsed(parameters):
     return inspect.signature(eval(f"lambda {parameters}: 0", {"inf": math.inf}))
 
 
-@pytest.mark.parametrize("path", sorted(Path(__file__).parent.glob("release_*/names.txt")), ids=str)
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).parents[1].glob("release_*/names.txt")), ids=str
+)
 def test_released_names_and_signatures_stay(path):
     pytest.importorskip("torch")
     things, broken = examples(), {}

@@ -13,18 +13,9 @@ import pytest
 import torch
 
 import tiledag as td
+from frames import python_frames
 
 X = np.arange(1, 7, dtype=np.float32).reshape(2, 3)
-
-
-def python_frames(call):
-    frames = []
-    sys.setprofile(lambda frame, event, _: event == "call" and frames.append(frame.f_code.co_name))
-    try:
-        call()
-    finally:
-        sys.setprofile(None)
-    return frames[1:]
 
 
 @td.fuse

@@ -11,7 +11,7 @@ import torch
 from torch.nn import functional
 
 import tiledag as td
-from test_fuse import python_frames
+from frames import python_frames
 from tiledag._base._dtypes import DType
 
 SIGNED = ["bool", "int8", "int16", "int32", "int64", "uint8", "float16", "float32", "float64"]

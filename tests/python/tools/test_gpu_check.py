@@ -30,7 +30,7 @@ for name in (names[int(number)] for number in sys.argv[3:]):
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     spec = importlib.util.spec_from_file_location(
-        "shards", Path(__file__).parents[2] / "tools/gpu_check/shards.py"
+        "shards", Path(__file__).parents[3] / "tools/gpu_check/shards.py"
     )
     module = importlib.util.module_from_spec(spec)
     monkeypatch.setitem(sys.modules, "shards", module)

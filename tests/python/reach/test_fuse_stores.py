@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 import tiledag as td
-from test_fuse import python_frames
+from frames import python_frames
 from test_guards import IMPORTS
 
 X = np.float32([1, 2])

@@ -134,7 +134,7 @@ def test_our_declarations_agree_with_xlas_header():
         for names in (member.split(":") for member in members):
             places = f"offsetof({ours}, {names[0]})", f"offsetof(XLA_FFI_{theirs}, {names[-1]})"
             lines.append(f"static_assert({' == '.join(places)});")
-    folders = jax.ffi.include_dir(), Path(__file__).parents[2] / "src"
+    folders = jax.ffi.include_dir(), Path(__file__).parents[3] / "src"
     compiler = shlex.split(os.environ.get("CXX", "c++"))
     options = ["-std=c++20", "-fsyntax-only", "-xc++", *(f"-isystem{x}" for x in folders), "-"]
     done = subprocess.run(

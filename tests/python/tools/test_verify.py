@@ -16,7 +16,7 @@ def faulty(grad, x, threshold=1):
 
 
 def test_the_pages_example_runs():
-    page = (Path(__file__).parents[2] / "docs/verifying.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/verifying.md").read_text()
     (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     exec(example, {})
 

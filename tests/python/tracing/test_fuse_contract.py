@@ -15,7 +15,7 @@ from torch import nn
 from torch.nn import functional
 
 import tiledag as td
-from test_fuse import python_frames
+from frames import python_frames
 
 X = np.float32([[-1, 0, 2], [3, 4, 5]])
 

@@ -38,7 +38,9 @@ def check_things(relu, tensor, dtype, loaded, backward, fused):
     assert "fast" in fused.inspect("graph", X, X)
 
 
-@pytest.mark.parametrize("path", sorted(Path(__file__).parent.glob("release_*/*.pickle")), ids=str)
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).parents[1].glob("release_*/*.pickle")), ids=str
+)
 def test_a_releases_pickle_still_loads(path):
     check_things(*pickle.loads(path.read_bytes()))
 

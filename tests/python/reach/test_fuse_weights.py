@@ -14,7 +14,7 @@ from torch import nn
 from torch.nn import functional
 
 import tiledag as td
-from test_fuse import python_frames
+from frames import python_frames
 from test_guards import IMPORTS
 
 X = np.float32([1, 2])

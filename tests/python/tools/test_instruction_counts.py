@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-sys.path.insert(0, str(Path(__file__).parents[2] / "tools/gpu_check/bench"))
+sys.path.insert(0, str(Path(__file__).parents[3] / "tools/gpu_check/bench"))
 
 import instructions
 import sass

@@ -1,4 +1,7 @@
-"""Memory that runs out is a td.Error, and the next call works. tests/reliability/faults has the library's."""
+"""Memory that runs out is a td.Error, and the next call works.
+
+tests/reliability/faults has the library's.
+"""
 
 import numpy as np
 import pytest

@@ -61,7 +61,7 @@ def test_every_operator_has_a_case():
     for source, names in operator_table.operators_by_source().items():
         apart.update([] if source.endswith(".cpp") else names)
     assert set(OPERATORS) - apart == {case.name for case in FLOAT_CASES + INTEGER_CASES}
-    sources = [*root.glob("tests/**/*_test.cpp"), *root.glob("tests/python/test_*.py")]
+    sources = [*root.glob("tests/**/*_test.cpp"), *root.glob("tests/python/*/test_*.py")]
     text = "".join(source.read_text() for source in sources)
     assert [name for name in apart if not re.search(rf"(ops::|td\.){name}\b", text)] == []
 

@@ -187,7 +187,7 @@ def test_worker_processes(da):
 
 def test_the_example_that_outgrows_a_workers_memory(da):
     pytest.importorskip("distributed")
-    example = Path(__file__).parents[2] / "examples/dask_job.py"
+    example = Path(__file__).parents[3] / "examples/dask_job.py"
     command = [sys.executable, example, "--megabytes", "320", "--limit", "300", "--workers", "1"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
