@@ -55,11 +55,12 @@ GRADIENT_CASES = list(filter(has_gradient, FLOAT_CASES))
 
 
 def test_every_operator_has_a_case():
-    """One with a folder of its own under ops/ has tests of its own, and so do those below."""
+    """One that is a hand-written node has tests of its own, and so do those below."""
     root = operator_table.ROOT
     apart = {"sgd_step", "adamw_step", "quantize", "dequantize", "detach", "iota", "uniform"}
     for source, names in operator_table.operators_by_source().items():
-        apart.update([] if source.endswith(".cpp") else names)
+        if "<tiledag/nodes/" in (root / "src/tiledag/ops/library" / source).read_text():
+            apart.update(names)
     assert set(OPERATORS) - apart == {case.name for case in FLOAT_CASES + INTEGER_CASES}
     sources = [*root.glob("tests/**/*_test.cpp"), *root.glob("tests/python/*/test_*.py")]
     text = "".join(source.read_text() for source in sources)
