@@ -8,7 +8,7 @@
 
 #include <tiledag/runtime/cuda/cuda_report.h>
 #include <tiledag/runtime/cuda/cuda_streams.h>
-#include <tiledag/tiling/schedule_kind.h>
+#include <tiledag/tiling/target.h>
 
 #include "gpu_check/checks.h"
 

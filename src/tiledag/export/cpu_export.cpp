@@ -17,11 +17,11 @@ namespace tiledag::detail::exporting {
 namespace {
 
 /// With one element along each axis, a plan has one lane, and so suits any extents.
-CpuPlan general_cpu_plan(const Region& region, const CpuTarget& target) {
+CpuPlan general_cpu_plan(const Region& region, CpuTarget target) {
   constexpr int64_t kRowsInUnit = 16;
   const bool reduces = region.reduced != 0;
-  CpuPlan plan =
-      plan_for_cpu(region, target, {reduces ? ScheduleKind::inner_reduce : ScheduleKind::general});
+  target.schedule = reduces ? ScheduleKind::inner_reduce : ScheduleKind::general;
+  CpuPlan plan = plan_for_cpu(region, target);
   plan.schedule.has_segments = reduces;
   plan.schedule.memo_bytes = 0;
   if (reduces) plan.scratch_bytes = 0;
@@ -231,12 +231,12 @@ class CpuExport final : public ExportTarget {
   std::string name() const override { return fmt::format("cpu ({})", target_.name()); }
   bool is_cuda() const override { return false; }
   int64_t reduction_pieces(const Region& region) const override {
-    return cpu_reduction_pieces(region, target_, {});
+    return cpu_reduction_pieces(region, target_);
   }
 
   ExportedStep write_step(const OpenRegion& open, CodeWriter& code) override {
     const CpuPlan plan = open.is_general ? general_cpu_plan(open.region, target_)
-                                         : plan_for_cpu(open.region, target_, {});
+                                         : plan_for_cpu(open.region, target_);
     const size_t kernel = number_among(keys_, plan.schedule.key() + print_graph(open.region.graph));
     if (kernel == kernels_.size()) kernels_.push_back({"", open.region.graph, plan.schedule});
     CpuStepWriter(open, plan, code).write(kernel);

@@ -15,7 +15,7 @@
 namespace tiledag::detail::exporting {
 namespace {
 
-GpuPlan general_gpu_plan(Region region, const GpuTarget& target) {
+GpuPlan general_gpu_plan(Region region, GpuTarget target) {
   // Odd, so that vectors have one lane, and too long for a group to stay in registers.
   constexpr int64_t kLongAndOdd = 100'003;
   bool has_long_axis[2] = {};
@@ -23,9 +23,9 @@ GpuPlan general_gpu_plan(Region region, const GpuTarget& target) {
     if (!std::exchange(has_long_axis[region.is_reduced(axis) ? 1 : 0], true))
       region.extents[axis] = kLongAndOdd;
   }
-  GpuPlan plan = plan_for_gpu(
-      region, target, {region.reduced != 0 ? ScheduleKind::inner_reduce : ScheduleKind::general});
-  plan.schedule.index_bits = 64;
+  target.schedule = region.reduced != 0 ? ScheduleKind::inner_reduce : ScheduleKind::general;
+  target.least_index_bits = 64;
+  GpuPlan plan = plan_for_gpu(region, target);
   // The planner takes operands with unequal strides to be apart, and here all have.
   const bool in_place = std::ranges::any_of(region.operands, &Operand::in_place);
   for (GpuOperand& operand : plan.schedule.operands) operand.aliased = in_place;
@@ -215,17 +215,17 @@ class CudaStepWriter {
 
 class CudaExport final : public ExportTarget {
  public:
-  explicit CudaExport(int architecture) : target_{.architecture = architecture} {}
+  explicit CudaExport(int architecture) : target_{{}, architecture} {}
 
   std::string name() const override { return fmt::format("sm_{}", target_.architecture); }
   bool is_cuda() const override { return true; }
   int64_t reduction_pieces(const Region& region) const override {
-    return gpu_reduction_pieces(region, target_, {});
+    return gpu_reduction_pieces(region, target_);
   }
 
   ExportedStep write_step(const OpenRegion& open, CodeWriter& code) override {
     const GpuPlan plan = open.is_general ? general_gpu_plan(open.region, target_)
-                                         : plan_for_gpu(open.region, target_, {});
+                                         : plan_for_gpu(open.region, target_);
     const size_t kernel = number_among(keys_, plan.schedule.key() + print_graph(open.region.graph));
     if (kernel == sources_.size())
       sources_.push_back(emit_cuda(open.region.graph, plan.schedule, target_.architecture));

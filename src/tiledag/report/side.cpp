@@ -52,7 +52,7 @@ StepReport step_report(const Side& side, const std::string& target, const CallSt
     report.roofline = roofline_picture(work.bytes, work.operations, peaks);
   };
   if (side.is_gpu) {
-    const GpuTarget gpu = {.architecture = std::stoi(target.substr(3))};
+    const GpuTarget gpu = {{}, std::stoi(target.substr(3))};
     draw(gpu, gpu_peaks(gpu.architecture));
   } else if (kHasLlvm) {
     const CpuTarget cpu = cpu_target(target == "cpu" ? "" : target.substr(4));

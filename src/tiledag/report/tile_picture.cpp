@@ -112,15 +112,15 @@ std::string node_picture(const std::optional<NodeTiles>& tiles) {
 
 std::string tile_picture(const NodeStep& step, const CpuTarget& target) {
   CpuNodePlanner* const plan = planners_of(*step.definition).cpu;
-  return plan != nullptr ? node_picture(plan(step, target, {}).tiles) : "";
+  return plan != nullptr ? node_picture(plan(step, target).tiles) : "";
 }
 
 std::string tile_picture(const NodeStep& step, const GpuTarget& target) {
-  return node_picture(planners_of(*step.definition).cuda(step, target, {}).tiles);
+  return node_picture(planners_of(*step.definition).cuda(step, target).tiles);
 }
 
 std::string tile_picture(const Region& region, const CpuTarget& target) {
-  const CpuPlan plan = plan_for_cpu(region, target, {});
+  const CpuPlan plan = plan_for_cpu(region, target);
   const CpuSchedule& schedule = plan.schedule;
   const CpuParams layout(schedule.axes, schedule.operands.size());
   const auto plane = [&](CpuParams::AxisWord word) {
@@ -144,7 +144,7 @@ std::string tile_picture(const Region& region, const CpuTarget& target) {
 }
 
 std::string tile_picture(const Region& region, const GpuTarget& target) {
-  const GpuPlan plan = plan_for_gpu(region, target, {});
+  const GpuPlan plan = plan_for_gpu(region, target);
   const GpuSchedule& schedule = plan.schedule;
   const int64_t elements = element_count(region.extents);
   Tiles tiles = {{},

@@ -7,7 +7,7 @@
 
 #include <tiledag/runtime/plan.h>
 #include <tiledag/tiling/node_step.h>
-#include <tiledag/tiling/schedule_kind.h>
+#include <tiledag/tiling/target.h>
 
 namespace tiledag::detail {
 
@@ -34,7 +34,7 @@ class PlannedRegion {
   virtual std::unique_ptr<Launcher> compile() const = 0;
 };
 
-/// Back ends live as long as the process.
+/// A back end must outlive what it has planned, but not its launchers.
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -43,10 +43,10 @@ class Backend {
   virtual bool is_gpu() const { return false; }
   /// How many pieces a reduction with few groups should be cut into; see Region::pieces. The
   /// answer decides the order of a sum, so it must not depend on threads or addresses.
-  virtual int64_t reduction_pieces(const Region& region, const Overrides& overrides) const = 0;
+  virtual int64_t reduction_pieces(const Region& region) const = 0;
   /// Plans, and generates nothing yet.
-  virtual std::unique_ptr<PlannedRegion> plan(Region region, const Overrides& overrides) const = 0;
-  virtual std::unique_ptr<PlannedRegion> plan(NodeStep step, const Overrides& overrides) const = 0;
+  virtual std::unique_ptr<PlannedRegion> plan(Region region) const = 0;
+  virtual std::unique_ptr<PlannedRegion> plan(NodeStep step) const = 0;
 };
 
 }  // namespace tiledag::detail

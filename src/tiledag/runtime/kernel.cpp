@@ -45,7 +45,7 @@ Plan Kernel::plan(const SpecList& inputs, const Target& target, const CallOption
     try {
   const detail::DefaultFloatEnvironment environment;
   const detail::CallSpec call = described_call(inputs, options);
-  return detail::report_plan(*state_, call, detail::backend_for(target, detail::device_of(call)));
+  return detail::report_plan(*state_, call, state_->backend(target, detail::device_of(call)));
 } catch (const std::bad_alloc&) {
   detail::fail_out_of_memory();
 }
@@ -54,7 +54,7 @@ void Kernel::prepare(const SpecList& inputs, const Target& target, const CallOpt
     try {
   const detail::DefaultFloatEnvironment environment;
   const detail::CallSpec call = described_call(inputs, options);
-  const detail::Backend& backend = detail::backend_for(target, detail::device_of(call));
+  const detail::Backend& backend = state_->backend(target, detail::device_of(call));
   const detail::PlannedCall planned = detail::plan_call(*state_, call, backend);
   for (const detail::PlannedCall* part = &planned; part != nullptr; part = part->rule_check.get()) {
     for (size_t i = 0; i < part->steps.size(); ++i) detail::compile_step(call, *part, i);

@@ -20,7 +20,7 @@
 #include <tiledag/tiling/cpu/cpu_target.h>
 #include <tiledag/tiling/gpu/gpu_target.h>
 #include <tiledag/tiling/node_step.h>
-#include <tiledag/tiling/schedule_kind.h>
+#include <tiledag/tiling/target.h>
 
 namespace tiledag::detail {
 
@@ -80,9 +80,9 @@ struct NodePlan {
 using CpuNodePlan = NodePlan<CpuNodeKernel>;
 using CudaNodePlan = NodePlan<CudaNodeKernel>;
 
-/// The step outlives the plan. Overrides::as_if_huge asks for the paths of large tensors.
-using CpuNodePlanner = CpuNodePlan(const NodeStep&, const CpuTarget&, const Overrides&);
-using CudaNodePlanner = CudaNodePlan(const NodeStep&, const GpuTarget&, const Overrides&);
+/// The step outlives the plan.
+using CpuNodePlanner = CpuNodePlan(const NodeStep&, const CpuTarget&);
+using CudaNodePlanner = CudaNodePlan(const NodeStep&, const GpuTarget&);
 /// For `export`; see open_node.h.
 using CpuNodeOpener = OpenCpuKernel(const NodeStep& probe, const ProbeReader&, const CpuTarget&);
 

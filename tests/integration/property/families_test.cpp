@@ -16,7 +16,7 @@
 #include <tiledag/runtime/cpu/thread_pool.h>
 
 #include "setting.h"
-#include "support/cases/other_hosts.h"
+#include "support/cases/machines.h"
 #include "support/cases/random_case.h"
 #include "support/devices.h"
 
@@ -77,7 +77,7 @@ constexpr int64_t kFarOnGpu = int64_t{1} << 33;
 Case far_case(Choices& choices, Device device) {
   Case call = any_case(choices, 2);
   spread_apart(call, choices, device.is_cuda() ? kFarOnGpu : int64_t{8} << 32);
-  call.as_if_huge = false;
+  call.machine = MachineSize::real;
   return call;
 }
 
@@ -128,13 +128,14 @@ class Family {
 
  private:
   std::string check(const Case& call) {
-    const bool is_same_kernel = kernel_ && call.graph.flat().nodes == nodes_ &&
-                                call.as_if_huge == kernel_->state().overrides().as_if_huge;
+    const bool is_same_kernel =
+        kernel_ && call.graph.flat().nodes == nodes_ && call.machine == machine_;
     if (!is_same_kernel) make_kernel(call);
     try {
       return check_kernel(call, *kernel_, device_, [&](const detail::CallSpec& spec) {
         count(call, spec);
-        if (!is_same_kernel && !device_.is_cuda()) verify_for_other_hosts(*kernel_, spec);
+        if (!is_same_kernel && !device_.is_cuda())
+          verify_for_other_hosts(*kernel_, spec, machine_, schedule_);
       });
     } catch (const detail::IllegalSchedule&) {
       if (forced_ < 0) throw;
@@ -147,18 +148,18 @@ class Family {
   void make_kernel(const Case& call) {
     nodes_ = call.graph.flat().nodes;
     graphs_.insert(std::hash<std::string>()(call.graph.text()));
-    detail::Overrides overrides = {.as_if_huge = call.as_if_huge};
+    machine_ = call.machine;
+    schedule_.reset();
     if (forced_ >= 0 && call.forces_schedules) {
       const bool reduces = std::ranges::any_of(nodes_, detail::is_reduction, &detail::Node::op);
-      overrides.schedule =
-          static_cast<detail::ScheduleKind>(reduces ? 5 + forced_ % 3 : forced_ % 5);
+      schedule_ = static_cast<detail::ScheduleKind>(reduces ? 5 + forced_ % 3 : forced_ % 5);
     }
-    kernel_ = detail::with_overrides(Kernel(call.graph), overrides);
+    kernel_ = on_machine(Kernel(call.graph), device_, machine_, schedule_);
   }
 
   void count(const Case& call, const detail::CallSpec& spec) {
     const detail::PlannedCall planned =
-        detail::plan_call(kernel_->state(), spec, detail::backend_for({}, device_));
+        detail::plan_call(kernel_->state(), spec, kernel_->state().backend({}, device_));
     std::set<std::string> traits = {"cases"};
     for (size_t i = 0; i < planned.steps.size(); ++i) {
       const auto* node = std::get_if<detail::NodeStep>(&planned.partition.steps[i]);
@@ -197,6 +198,8 @@ class Family {
   int64_t threads_;
   int64_t elements_ = 0;
   std::optional<Kernel> kernel_;
+  MachineSize machine_ = MachineSize::real;
+  std::optional<detail::ScheduleKind> schedule_;
   std::vector<detail::Node> nodes_;
 };
 

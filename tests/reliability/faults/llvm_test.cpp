@@ -10,6 +10,7 @@
 #include "child.h"
 #include "folders.h"
 #include "numbered_kernel.h"
+#include "support/cases/machines.h"
 
 namespace tiledag::test {
 namespace {
@@ -22,21 +23,16 @@ class Llvm : public testing::Test {
     if (!detail::kHasLlvm) GTEST_SKIP() << "needs LLVM";
   }
 
-  /// An export reads the host's description each time, and so can be given a false one.
-  void expect_export_to_fail(void (*falsify)(detail::CpuTarget&), const std::string& reason) {
-    if (!detail::cpu_target("").is_x86()) GTEST_SKIP() << "needs x86-64";
+  /// Has LLVM compile for a false description of this machine, and then for the true one.
+  static void expect_to_fail(void (*falsify)(detail::CpuTarget&), const std::string& reason) {
+    if (!this_cpu().is_x86()) GTEST_SKIP() << "needs x86-64";
     in_child([&] {
-      const auto export_exp = [&] {
-        export_kernel(fuse([](const Value& x) { return exp(x); }), {{DType::f64, {8}}},
-                      folder_.path());
-      };
-      detail::cpu_backend();
-      detail::adjust_host_target(falsify);
-      EXPECT_THAT(error_of(export_exp), HasSubstr(reason));
-      EXPECT_EQ(folder_.count(), 0);
-      detail::adjust_host_target(nullptr);
-      export_exp();
-      EXPECT_EQ(folder_.count(), 2);
+      detail::CpuTarget target = this_cpu();
+      falsify(target);
+      const Kernel kernel = fuse([](const Value& x) { return fmod(x, 3); });
+      const Tensor x = tensor_of<double>({4, 7}, {2});
+      EXPECT_THAT(error_of([&] { on_machine(kernel, target)({x}); }), HasSubstr(reason));
+      EXPECT_EQ(values_of<double>(kernel({x})[0]), std::vector<double>(2, 1));
       EXPECT_TRUE(runs_kernel(7000));
     });
   }
@@ -45,13 +41,12 @@ class Llvm : public testing::Test {
 };
 
 TEST_F(Llvm, AFatalErrorIsThrown) {
-  expect_export_to_fail([](detail::CpuTarget& target) { target = {"i386", ""}; },
-                        "64-bit code requested");
+  expect_to_fail([](detail::CpuTarget& target) { target = {{}, "i386", ""}; },
+                 "64-bit code requested");
 }
 
 TEST_F(Llvm, ADiagnosticDoesNotExit) {
-  expect_export_to_fail([](detail::CpuTarget& target) { target.features += ",-sse2"; },
-                        "SSE2 disabled");
+  expect_to_fail([](detail::CpuTarget& target) { target.features += ",-sse2"; }, "SSE2 disabled");
 }
 
 TEST_F(Llvm, AProcessorThatItCannotCompileForIsRefused) {

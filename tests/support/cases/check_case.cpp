@@ -7,7 +7,7 @@
 #include <tiledag/runtime/call/kernel_state.h>
 #include <tiledag/runtime/call/planned_call.h>
 
-#include "support/cases/other_hosts.h"
+#include "support/cases/machines.h"
 #include "support/cases/random_case.h"
 #include "support/cases/random_graph.h"
 
@@ -149,16 +149,17 @@ std::string check_case(const Case& call, Device device,
       std::ranges::any_of(nodes, [](const detail::Node& node) { return is_reduction(node.op); });
 
   for (int forced = -1; forced < static_cast<int>(std::size(detail::kScheduleNames)); ++forced) {
-    detail::Overrides overrides = {.as_if_huge = call.as_if_huge};
-    if (forced >= 0) overrides.schedule = static_cast<detail::ScheduleKind>(forced);
-    if (forced >= 0 && (!call.forces_schedules || !overrides.forced(reduces))) continue;
+    std::optional<detail::ScheduleKind> kind;
+    if (forced >= 0) kind = static_cast<detail::ScheduleKind>(forced);
+    if (kind && !(call.forces_schedules && detail::MachineTarget{.schedule = kind}.forced(reduces)))
+      continue;
     const std::string_view schedule =
         forced < 0 ? "the planner's own" : detail::kScheduleNames[forced];
     std::string difference;
     try {
-      const Kernel steered = detail::with_overrides(kernel, overrides);
+      const Kernel steered = on_machine(kernel, device, call.machine, kind);
       difference = runner.run(steered, [&](const detail::CallSpec& spec) {
-        if (!device.is_cuda() && forced < 0) verify_for_other_hosts(steered, spec);
+        if (!device.is_cuda() && forced < 0) verify_for_other_hosts(kernel, spec, call.machine);
       });
     } catch (const detail::IllegalSchedule&) {
       if (forced < 0) throw;

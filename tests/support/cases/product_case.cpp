@@ -14,6 +14,7 @@
 #include <tiledag/tiledag.h>
 
 #include "support/cases/guarded_tensor.h"
+#include "support/cases/machines.h"
 
 namespace tiledag::test {
 namespace {
@@ -39,11 +40,11 @@ Kernel product_kernel(const ProductCase& product) {
         detail::gemm::multiply({.result = Role::y}, cast(x, DType::f32), cast(y, DType::f32), bias);
     return cast(sum + bias, dtype);
   };
-  return detail::with_overrides(
-      fuse(formula, {.fast_math = product.formula == ProductFormula::fast}),
-      {.as_if_huge = product.wide_indices,
-       .tile_columns = product.tile_columns,
-       .pieces = product.pieces});
+  detail::GpuTarget target = detail::gpu_target(Device::cuda(0));
+  if (product.wide_indices) target.least_index_bits = 64;
+  target.product_columns = product.tile_columns;
+  target.product_pieces = product.pieces;
+  return on_machine(fuse(formula, {.fast_math = product.formula == ProductFormula::fast}), target);
 }
 
 /// Matrices with gaps between their lines, and their values in row-major order.

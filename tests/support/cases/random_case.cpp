@@ -134,7 +134,7 @@ Case random_case(Choices& choices, Reductions reductions) {
       call.inputs[i] = call.outputs[0];
     }
   }
-  call.as_if_huge = choices.one_in(2);
+  call.machine = draw_machine(choices, 2);
   call.data_seed = choices.details().below(1 << 20);
   return call;
 }
@@ -174,8 +174,9 @@ std::string describe_case(const Case& call) {
     text += fmt::format("input {}: {}, {}", i, to_string(call.shapes[i]), describe(call.inputs[i]));
   }
   for (const Arrangement& output : call.outputs) text += "output: " + describe(output);
-  return text + fmt::format("in place {}, axes {}, keepdim {}, as if huge {}\n", call.in_place,
-                            to_string(call.options.axes), call.options.keepdim, call.as_if_huge);
+  return text + fmt::format("in place {}, axes {}, keepdim {}, machine {}\n", call.in_place,
+                            to_string(call.options.axes), call.options.keepdim,
+                            static_cast<int>(call.machine));
 }
 
 }  // namespace tiledag::test

@@ -6,10 +6,11 @@
 #include <vector>
 
 #include <tiledag/runtime/kernel.h>
-#include <tiledag/tiling/schedule_kind.h>
+#include <tiledag/tiling/target.h>
 
 #include "support/cases/choices.h"
 #include "support/cases/guarded_tensor.h"
+#include "support/cases/machines.h"
 #include "support/cases/random_graph.h"
 
 namespace tiledag::detail {
@@ -25,7 +26,7 @@ struct Case {
   std::vector<Arrangement> outputs = {};  ///< those left out are row-major
   int in_place = -1;                      ///< the input that the first output overwrites
   CallOptions options = {};
-  bool as_if_huge = false;
+  MachineSize machine = MachineSize::real;
   uint64_t data_seed = 0;
   std::vector<Scalar> vars = {};  ///< none means random ones
   bool forces_schedules = true;

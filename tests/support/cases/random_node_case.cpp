@@ -31,7 +31,7 @@ class NodeCaseMaker {
       call.in_place = overwritten_;
       call.inputs[overwritten_] = call.outputs[0];
     }
-    call.as_if_huge = choices_.one_in(3);
+    call.machine = draw_machine(choices_, 3);
     call.data_seed = choices_.details().below(1 << 30);
     return call;
   }

@@ -124,7 +124,7 @@ Case random_pooling(Choices& choices) {
   }
   for (size_t i = 0; i < results.size(); ++i)
     call.outputs.push_back(pooling_arrangement(choices, result_shape, channel_axis, layout, true));
-  call.as_if_huge = choices.one_in(3);
+  call.machine = draw_machine(choices, 3);
   call.data_seed = choices.details().below(1 << 30);
   call.forces_schedules = false;
   return call;

@@ -114,8 +114,8 @@ TEST_F(GpuLayouts, EveryScheduleCountsIndicesIn32And64Bits) {
       {{i32, {1, 10}}, {.dtype = i64, .strides = {-1, 7}, .is_index = true}}, {{i64, {18, 1}}});
   for (const ScheduleKind kind :
        {ScheduleKind::short_rows, ScheduleKind::transposed, ScheduleKind::general}) {
-    expect_exact(region, {kind, false});
-    expect_exact(region, {kind, true});
+    expect_exact(region, forcing(kind));
+    expect_exact(region, forcing(kind, tiny_gpu()));
   }
 }
 
@@ -141,8 +141,8 @@ TEST_F(GpuLayouts, SixtyFourOperandsWorkAtRankSixteen) {
   }
   const Region region =
       make_region(weighted_sum, extents, inputs, {{i32, row_major_strides(extents)}});
-  EXPECT_GT(plan_of(region, {.as_if_huge = true}).params.size(), 8000);
-  expect_exact(region, {.as_if_huge = true});
+  EXPECT_GT(plan_of(region, tiny_gpu()).params.size(), 8000);
+  expect_exact(region, tiny_gpu());
 }
 
 TEST_F(GpuLayouts, HundredsOfOperandsWorkAtLowRank) {

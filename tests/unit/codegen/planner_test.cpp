@@ -50,11 +50,12 @@ TEST(GpuPlanner, IndicesWidenForManyElementsOrFarOffsets) {
 
 TEST(GpuPlanner, AScheduleThatCannotRunTheRegionIsRefused) {
   const Region rows = with_dense_first(f32, {8, 64}, {0, 1});
-  EXPECT_THROW(plan_of(rows, {ScheduleKind::flat}), IllegalSchedule);
-  EXPECT_THROW(plan_of(rows, {ScheduleKind::transposed}), IllegalSchedule);
-  EXPECT_THROW(plan_of(with_dense_first(f32, {8, 64}, {1, 8}), {ScheduleKind::rows}),
+  EXPECT_THROW(plan_of(rows, forcing(ScheduleKind::flat)), IllegalSchedule);
+  EXPECT_THROW(plan_of(rows, forcing(ScheduleKind::transposed)), IllegalSchedule);
+  EXPECT_THROW(plan_of(with_dense_first(f32, {8, 64}, {1, 8}), forcing(ScheduleKind::rows)),
                IllegalSchedule);
-  EXPECT_EQ(plan_of(rows, {ScheduleKind::short_rows}).schedule.kind, ScheduleKind::short_rows);
+  EXPECT_EQ(plan_of(rows, forcing(ScheduleKind::short_rows)).schedule.kind,
+            ScheduleKind::short_rows);
 }
 
 TEST(GpuPlanner, AGridThatNoGpuCanLaunchIsAnError) {
@@ -68,8 +69,9 @@ TEST(GpuPlanner, ParametersPastAnOldDriversLimitAreAnError) {
   const Dims extents = filled_dims(16, 2);
   const Region region = make_region(add_all, extents, inputs, {{f32, row_major_strides(extents)}});
   EXPECT_NO_THROW(plan_of(region));
-  EXPECT_THAT([&] { plan_for_gpu(region, {.parameter_bytes = 4096}, {}); },
-              ThrowsMessage<Error>(HasSubstr("CUDA 12.1")));
+  GpuTarget older;
+  older.parameter_bytes = 4096;
+  EXPECT_THAT([&] { plan_for_gpu(region, older); }, ThrowsMessage<Error>(HasSubstr("CUDA 12.1")));
 }
 
 TEST(GpuPlanner, ManyOperandsGetFewerLanes) {

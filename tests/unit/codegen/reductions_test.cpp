@@ -71,8 +71,8 @@ Region softmax_region(DType dtype, int64_t rows, int64_t columns) {
 }
 
 /// Cuts a region's one reduction into the pieces that the planner wants.
-Region in_pieces(Region region, const Overrides& overrides = {}) {
-  region.pieces = gpu_reduction_pieces(region, {}, overrides);
+Region in_pieces(Region region, const GpuTarget& target = {}) {
+  region.pieces = gpu_reduction_pieces(region, target);
   region.operands.back().piece_stride = region.kept_count();
   return region;
 }
@@ -114,7 +114,7 @@ TEST_F(GpuReductions, SeveralPassesShareTheirRows) {
 TEST_F(GpuReductions, AFullSizeOutputMayBeTheInputThatEveryPassReads) {
   for (const ScheduleKind kind :
        {ScheduleKind::inner_reduce, ScheduleKind::outer_reduce, ScheduleKind::short_reduce}) {
-    expect_exact(centred_region(f32, {20, 12}, 0b10, true), {kind, true});
+    expect_exact(centred_region(f32, {20, 12}, 0b10, true), forcing(kind, tiny_gpu()));
   }
 }
 
@@ -157,12 +157,11 @@ TEST_F(GpuReductions, ALongLoopKeepsTermsThatEachAdditionRoundsAway) {
   std::vector<Elements> inputs = {{f32, {4096}, {}}};
   inputs[0].bits.assign(4096, convert(Scalar(0.0625), f32));
   inputs[0].bits[0] = convert(Scalar(0x1p24), f32);
-  EXPECT_THAT(numbers_of(simulate(region, inputs, {.as_if_huge = true}).outputs[0]),
+  EXPECT_THAT(numbers_of(simulate(region, inputs, tiny_gpu()).outputs[0]),
               ElementsAre(DoubleNear(0x1p24 + 256, 2)));
 
   inputs[0].bits[7] = convert(Scalar(INFINITY), f32);
-  EXPECT_THAT(numbers_of(simulate(region, inputs, {.as_if_huge = true}).outputs[0]),
-              ElementsAre(INFINITY));
+  EXPECT_THAT(numbers_of(simulate(region, inputs, tiny_gpu()).outputs[0]), ElementsAre(INFINITY));
 }
 
 TEST_F(GpuReductions, SoftmaxReadsARowOnceWhereItFitsRegisters) {
@@ -200,9 +199,9 @@ TEST_F(GpuReductions, RowsOfOddLengthArePeeledToWideAccesses) {
 }
 
 TEST_F(GpuReductions, PeeledRowsAreRightAtEveryOffset) {
-  for (const Overrides& overrides : {Overrides(), Overrides{.as_if_huge = true}}) {
-    expect_exact(centred_region(bf16, {9, 67}, 0b10), overrides);
-    expect_exact(centred_region(f32, {5, 1023}, 0b10, true), overrides);
+  for (const GpuTarget& target : {GpuTarget(), tiny_gpu()}) {
+    expect_exact(centred_region(bf16, {9, 67}, 0b10), target);
+    expect_exact(centred_region(f32, {5, 1023}, 0b10, true), target);
   }
   // Operands whose rows are aligned unlike: a slice read backwards, a weight, and a dense result.
   const auto weighted = [](const Values& in) -> Values {

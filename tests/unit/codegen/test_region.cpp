@@ -168,12 +168,12 @@ Region make_region(const std::function<Values(const Values&)>& formula, const Di
   return region;
 }
 
-GpuPlan plan_of(const Region& region, const Overrides& overrides) {
-  return plan_for_gpu(region, {}, overrides);
+GpuPlan plan_of(const Region& region, const GpuTarget& target) {
+  return plan_for_gpu(region, target);
 }
 
 std::string source_of(const Region& region, int architecture) {
-  const GpuPlan plan = plan_for_gpu(region, {.architecture = architecture}, {});
+  const GpuPlan plan = plan_for_gpu(region, {{}, architecture});
   return emit_cuda(region.graph, plan.schedule, architecture).text;
 }
 
@@ -191,10 +191,10 @@ std::vector<Elements> fractions(const Region& region) {
 }
 
 Simulation simulate(const Region& region, const std::vector<Elements>& inputs,
-                    const Overrides& overrides) {
+                    const GpuTarget& target) {
   SIMULATOR(tiledag_sim_reset)();
   const std::unique_ptr<Launcher> launcher =
-      cuda_backend(Device::cuda(0)).plan(region, overrides)->compile();
+      make_cuda_backend(Device::cuda(0), target)->plan(region)->compile();
   std::vector<std::shared_ptr<Buffer>> buffers;
   std::vector<void*> addresses;
   for (size_t index = 0; index < region.operands.size(); ++index) {
@@ -229,10 +229,10 @@ std::vector<double> numbers_of(const Elements& elements) {
   return numbers;
 }
 
-TiledagSimCounters expect_exact(const Region& region, const Overrides& overrides) {
-  SCOPED_TRACE(to_string(region.extents) + " " + plan_of(region, overrides).schedule.key());
+TiledagSimCounters expect_exact(const Region& region, const GpuTarget& target) {
+  SCOPED_TRACE(to_string(region.extents) + " " + plan_of(region, target).schedule.key());
   const std::vector<Elements> inputs = small_numbers(region);
-  const Simulation simulation = simulate(region, inputs, overrides);
+  const Simulation simulation = simulate(region, inputs, target);
   const std::vector<Elements> expected = interpret(region.graph, inputs, scalar_bits(region));
   for (size_t output = 0; output < expected.size(); ++output) {
     EXPECT_EQ(simulation.outputs[output].bits, expected[output].bits) << "output " << output;

@@ -14,6 +14,7 @@
 #include <tiledag/tiling/gpu/gpu_planner.h>
 
 #include "cuda_sim/control.h"
+#include "support/cases/machines.h"
 
 #define SKIP_WITHOUT_NVRTC() \
   if (::tiledag::detail::Nvrtc::find() == nullptr) GTEST_SKIP() << "NVRTC is not installed"
@@ -36,7 +37,13 @@ Region make_region(const std::function<Values(const Values&)>& formula, const Di
                    const std::vector<Layout>& inputs, const std::vector<Layout>& outputs,
                    AxisMask reduced = 0);
 
-GpuPlan plan_of(const Region& region, const Overrides& overrides = {});
+inline GpuTarget tiny_gpu() { return test::resized(GpuTarget(), test::MachineSize::tiny); }
+inline GpuTarget forcing(ScheduleKind kind, GpuTarget target = {}) {
+  target.schedule = kind;
+  return target;
+}
+
+GpuPlan plan_of(const Region& region, const GpuTarget& target = {});
 std::string source_of(const Region& region, int architecture = 90);
 CudaImage compile_region(const Region& region, int architecture = 90);
 
@@ -52,12 +59,12 @@ struct Simulation {
 
 /// Runs on the simulated GPU, where touching a byte outside an operand is a fault.
 Simulation simulate(const Region& region, const std::vector<Elements>& inputs,
-                    const Overrides& overrides = {});
+                    const GpuTarget& target = {});
 
 std::vector<double> numbers_of(const Elements& elements);
 
 /// Checks the simulated kernel against the interpreter, bit for bit, on small numbers.
-TiledagSimCounters expect_exact(const Region& region, const Overrides& overrides = {});
+TiledagSimCounters expect_exact(const Region& region, const GpuTarget& target = {});
 
 /// The share of fetched and written sector bytes that a block uses.
 double sector_use(const TiledagSimTraffic& traffic);

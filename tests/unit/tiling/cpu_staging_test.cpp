@@ -30,7 +30,7 @@ TEST(CpuStaging, ShortGroupsAreTurnedInAndOut) {
     for (const int64_t length : {2, 3, 7, 10, 19, 48}) {
       Case call = case_of(centred, dtype, {{131, length}});
       call.in_place = length % 2 == 1 ? 0 : -1;
-      call.as_if_huge = length < 10;
+      if (length < 10) call.machine = MachineSize::small;
       EXPECT_EQ(check_case(call, Device::cpu()), "");
     }
   }
@@ -65,7 +65,7 @@ TEST(CpuStaging, PairsOfBf16KeepTheirPlaces) {
   for (const Kernel& kernel : {product, counted}) {
     for (const Dims& other : {Dims{5, 141}, Dims{141}, Dims{5, 1}}) {
       Case call = case_of(kernel, DType::bf16, {{5, 141}, other});
-      call.as_if_huge = other.size() == 1;
+      if (other.size() == 1) call.machine = MachineSize::small;
       EXPECT_EQ(check_case(call, Device::cpu()), "");
     }
   }

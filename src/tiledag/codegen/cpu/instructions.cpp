@@ -42,14 +42,13 @@ IrValue emit_library_call(const Ir& ir, Op op, std::span<const IrValue> operands
   const int lanes = Ir::lanes_of(operands[0]);
   // SLEEF's fmod gives up on huge quotients.
   const bool uses_sleef = math == MathLibrary::sleef && op != Op::rem;
-  CpuTarget machine = ir.target();
-  if (machine.splits_vectors) machine.instructions = InstructionSet::avx2;
-  const int width = uses_sleef ? machine.vector_bytes() / 8 : 1;
+  const InstructionSet instructions = ir.target().instructions;
+  const int width = uses_sleef ? registers_of(instructions).bytes / 8 : 1;
   std::string name(op == Op::rem ? "fmod" : primitive(op).name);
   if (uses_sleef) {
     constexpr const char* kSuffixes[] = {"sse2", "avx2", "avx512f", "advsimd"};
     name = fmt::format("Sleef_{}d{}_u{}{}", name, width, op == Op::erfc ? 15 : 10,
-                       kSuffixes[static_cast<int>(machine.instructions)]);
+                       kSuffixes[static_cast<int>(instructions)]);
   }
   // Few lanes are padded to a whole vector, so that an element's bits never depend on the schedule.
   std::vector<IrValue> results;
@@ -118,8 +117,7 @@ IrValue emit_integer(const Ir& ir, const Node& node, std::span<const IrValue> x)
 }  // namespace
 
 IrValue mask_for(const Ir& ir, IrValue mask, int bits) {
-  const bool is_plain =
-      Ir::lanes_of(mask) == 1 || ir.target().instructions == InstructionSet::avx512;
+  const bool is_plain = Ir::lanes_of(mask) == 1 || ir.target().has_mask_registers();
   return is_plain ? mask : ir.resize(mask, bits, true);
 }
 

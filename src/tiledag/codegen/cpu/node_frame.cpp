@@ -44,7 +44,7 @@ std::vector<IrValue> computed_outputs(const FlatGraph& graph, Scope scope,
 }
 
 bool has_masked_access(const CpuTarget& target, DType dtype) {
-  return target.instructions == InstructionSet::avx512 ||
+  return target.has_mask_registers() ||
          (target.instructions == InstructionSet::avx2 && size_of(dtype) >= 4);
 }
 

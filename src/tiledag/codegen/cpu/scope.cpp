@@ -98,7 +98,7 @@ IrValue Scope::spread(NodeId id, int mask_bits) const {
   IrValue value = values_[id];
   if ((*graph_)[id].dtype != DType::boolean) return ir_->splat(value, lanes_);
   if (Ir::lanes_of(value) == lanes_) return mask_for(*ir_, value, mask_bits);
-  const bool has_mask_registers = ir_->target().instructions == InstructionSet::avx512;
+  const bool has_mask_registers = ir_->target().has_mask_registers();
   return ir_->splat(has_mask_registers ? value : ir_->resize(value, mask_bits, true), lanes_);
 }
 

@@ -43,7 +43,7 @@ bool ranges_meet(const Tensor& a, Footprint of_a, const Tensor& b, Footprint of_
 }  // namespace
 
 CompiledCall::CompiledCall(const KernelState& kernel, const CallSpec& call)
-    : CompiledCall(plan_call(kernel, call, backend_for({}, device_of(call))), call) {}
+    : CompiledCall(plan_call(kernel, call, kernel.backend({}, device_of(call))), call) {}
 
 CompiledCall::CompiledCall(const PlannedCall& planned, const CallSpec& call)
     : graph_(without_nodes(planned.graph.flat())),

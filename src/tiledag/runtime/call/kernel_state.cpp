@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include <tiledag/base/float_environment.h>
+#include <tiledag/runtime/call/planned_call.h>
 
 namespace tiledag::detail {
 namespace {
@@ -12,8 +13,12 @@ std::atomic<uint64_t> next_kernel_id;
 
 }  // namespace
 
-KernelState::KernelState(RankedTracer tracer, Overrides overrides)
-    : id_(next_kernel_id++), tracer_(std::move(tracer)), overrides_(overrides) {}
+KernelState::KernelState(RankedTracer tracer, std::shared_ptr<const Backend> backend)
+    : id_(next_kernel_id++), tracer_(std::move(tracer)), backend_(std::move(backend)) {}
+
+const Backend& KernelState::backend(const Target& target, Device device) const {
+  return backend_ && target.name.empty() ? *backend_ : backend_for(target, device);
+}
 
 const Graph* KernelState::find_traced(const DTypes& dtypes, std::span<const int> ranks) const {
   const auto found = traced_.find(dtypes);
@@ -68,11 +73,11 @@ Kernel traced_kernel(Tracer tracer) {
   });
 }
 
-Kernel with_overrides(const Kernel& kernel, const Overrides& overrides) {
+Kernel on_backend(const Kernel& kernel, std::shared_ptr<const Backend> backend) {
   const RankedTracer same_graphs = [kernel](auto inputs, auto vars, auto ranks) {
     return Traced{kernel.state().graph_for(inputs, vars, ranks)};
   };
-  return Kernel(std::make_shared<KernelState>(same_graphs, overrides));
+  return Kernel(std::make_shared<KernelState>(same_graphs, std::move(backend)));
 }
 
 }  // namespace tiledag::detail

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include <tiledag/dag/ir/ranks.h>
+#include <tiledag/runtime/backend.h>
 #include <tiledag/runtime/kernel.h>
 #include <tiledag/runtime/process/fork.h>
-#include <tiledag/tiling/schedule_kind.h>
 
 namespace tiledag::detail {
 
@@ -35,11 +35,12 @@ Kernel ranked_kernel(RankedTracer tracer);
 /// What the copies of a Kernel share: where its graphs come from.
 class KernelState {
  public:
-  explicit KernelState(RankedTracer tracer, Overrides overrides = {});
+  explicit KernelState(RankedTracer tracer, std::shared_ptr<const Backend> backend = {});
 
   /// No other kernel ever has it, unlike an address.
   uint64_t id() const { return id_; }
-  const Overrides& overrides() const { return overrides_; }
+  /// The one that a target names. For an empty target, the kernel's own, or else the device's.
+  const Backend& backend(const Target& target, Device device) const;
   Graph graph_for(std::span<const DType> inputs, std::span<const DType> vars,
                   std::span<const int> ranks = {}) const;
 
@@ -56,14 +57,15 @@ class KernelState {
 
   uint64_t id_;
   RankedTracer tracer_;
-  Overrides overrides_;
+  std::shared_ptr<const Backend> backend_;
   mutable ForkSafeMutex mutex_;
   mutable std::map<DTypes, std::vector<Known>> traced_;
   mutable std::shared_ptr<std::recursive_mutex> tracing_;
   mutable uint32_t fork_depth_of_tracing_ = 0;
 };
 
-/// The same operator, with its planner steered.
-Kernel with_overrides(const Kernel& kernel, const Overrides& overrides);
+/// The same operator, whose calls that back end plans and runs. Their tensors must be on its
+/// device.
+Kernel on_backend(const Kernel& kernel, std::shared_ptr<const Backend> backend);
 
 }  // namespace tiledag::detail

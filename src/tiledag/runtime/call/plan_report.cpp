@@ -83,7 +83,7 @@ std::string report_stage(const KernelState& kernel, const CallSpec& call, Stage 
                          Target target) {
   const Device device = device_of(call);
   if (stage == Stage::plan)
-    return to_string(report_plan(kernel, call, backend_for(target, device)));
+    return to_string(report_plan(kernel, call, kernel.backend(target, device)));
   if (stage == Stage::graph) {
     return plan_call(kernel, call, backend_for(target.name.empty() ? "cpu" : target, device))
         .graph.text();

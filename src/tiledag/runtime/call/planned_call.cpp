@@ -232,16 +232,13 @@ PlannedCall plan_call(const KernelState& kernel, const CallSpec& call, const Bac
                        call.outputs ? (*call.outputs)[i].aliases : 0});
   }
 
-  const auto pieces_for = [&](const Region& region) {
-    return backend.reduction_pieces(region, kernel.overrides());
-  };
+  const auto pieces_for = [&](const Region& region) { return backend.reduction_pieces(region); };
   planned.partition = partition(shaped, inputs, outputs, {pieces_for, backend.is_gpu()});
   if (!graph.rules.empty())
     planned.rule_check = std::make_unique<PlannedCall>(plan_rule_check(graph, call, backend));
   for (CallStep& step : planned.partition.steps) {
     std::visit([&](auto& work) { work.is_gated = planned.rule_check && backend.is_gpu(); }, step);
-    planned.steps.push_back(
-        std::visit([&](const auto& work) { return backend.plan(work, kernel.overrides()); }, step));
+    planned.steps.push_back(std::visit([&](const auto& work) { return backend.plan(work); }, step));
   }
   return planned;
 }

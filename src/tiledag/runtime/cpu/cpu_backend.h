@@ -18,8 +18,8 @@ const Backend& cpu_backend(std::string_view processor);
 /// What those back ends plan for; an empty name stands for the first. Throws Error with no LLVM.
 CpuTarget cpu_target(std::string_view processor);
 
-/// For tests, before the first call: changes what is known of this machine. Null changes nothing.
-void adjust_host_target(void (*adjust)(CpuTarget&));
+/// A back end for any description. This machine must have its instructions for it to launch.
+std::unique_ptr<Backend> make_cpu_backend(CpuTarget target);
 
 struct CpuNodeKernel;
 

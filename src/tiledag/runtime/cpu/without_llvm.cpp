@@ -78,16 +78,11 @@ class InterpretedRegion : public PlannedRegion {
 class InterpreterBackend : public Backend {
  public:
   std::string name() const override { return "cpu (interpreter)"; }
-  int64_t reduction_pieces(const Region& /*region*/,
-                           const Overrides& /*overrides*/) const override {
-    return 1;
-  }
-  std::unique_ptr<PlannedRegion> plan(Region region,
-                                      const Overrides& /*overrides*/) const override {
+  int64_t reduction_pieces(const Region& /*region*/) const override { return 1; }
+  std::unique_ptr<PlannedRegion> plan(Region region) const override {
     return std::make_unique<InterpretedRegion>(std::move(region));
   }
-  std::unique_ptr<PlannedRegion> plan(NodeStep step,
-                                      const Overrides& /*overrides*/) const override {
+  std::unique_ptr<PlannedRegion> plan(NodeStep step) const override {
     return interpreted_node(std::move(step), "this build has no LLVM");
   }
 };
@@ -103,7 +98,7 @@ const Backend& cpu_backend(std::string_view /*processor*/) { fail_without_llvm()
 
 CpuTarget cpu_target(std::string_view /*processor*/) { fail_without_llvm(); }
 
-void adjust_host_target(void (* /*adjust*/)(CpuTarget&)) {}
+std::unique_ptr<Backend> make_cpu_backend(CpuTarget /*target*/) { fail_without_llvm(); }
 
 std::string standalone_object(const std::vector<StandaloneKernel>& /*kernels*/,
                               const CpuTarget& /*target*/) {

@@ -15,10 +15,13 @@ namespace {
 
 class CudaNode final : public PlannedRegion {
  public:
-  CudaNode(NodeStep step, const CudaDestination& destination, const Overrides& overrides)
+  CudaNode(NodeStep step, const CudaDestination& destination)
       : step_(std::move(step)),
         destination_(destination),
-        plan_(planners_of(*step_.definition).cuda(step_, destination.target, overrides)) {}
+        plan_(planners_of(*step_.definition).cuda(step_, destination.target)) {
+    for (CudaNodeKernel& kernel : plan_.kernels)
+      kernel.wide_indices |= destination.target.least_index_bits == 64;
+  }
 
   Plan::Step describe() const override {
     Plan::Step step = describe_node_plan(plan_);
@@ -62,11 +65,10 @@ class CudaNode final : public PlannedRegion {
 
 }  // namespace
 
-std::unique_ptr<PlannedRegion> plan_cuda_node(NodeStep step, const CudaDestination& destination,
-                                              const Overrides& overrides) {
+std::unique_ptr<PlannedRegion> plan_cuda_node(NodeStep step, const CudaDestination& destination) {
   if (planners_of(*step.definition).cuda == nullptr)
     fail("{}: the node has no CUDA kernel; move the tensors to the CPU", step.site.who);
-  return std::make_unique<CudaNode>(std::move(step), destination, overrides);
+  return std::make_unique<CudaNode>(std::move(step), destination);
 }
 
 namespace {
@@ -93,10 +95,10 @@ CudaDestination destination_of(const Gpu& gpu, const Nvrtc* nvrtc) {
 
 class PlannedCudaRegion final : public PlannedRegion {
  public:
-  PlannedCudaRegion(const CudaDestination& destination, Region region, const Overrides& overrides)
+  PlannedCudaRegion(const CudaDestination& destination, Region region)
       : destination_(destination),
         region_(std::move(region)),
-        plan_(plan_for_gpu(region_, destination.target, overrides)) {}
+        plan_(plan_for_gpu(region_, destination.target)) {}
 
   Plan::Step describe() const override {
     Plan::Step step = {std::string(schedule_name(plan_.schedule.kind)), plan_.reason,
@@ -137,29 +139,30 @@ class CudaBackend : public Backend {
 
   bool is_gpu() const override { return true; }
 
-  int64_t reduction_pieces(const Region& region, const Overrides& overrides) const override {
-    return gpu_reduction_pieces(region, destination_.target, overrides);
+  int64_t reduction_pieces(const Region& region) const override {
+    return gpu_reduction_pieces(region, destination_.target);
   }
 
-  std::unique_ptr<PlannedRegion> plan(Region region, const Overrides& overrides) const override {
-    return std::make_unique<PlannedCudaRegion>(destination_, std::move(region), overrides);
+  std::unique_ptr<PlannedRegion> plan(Region region) const override {
+    return std::make_unique<PlannedCudaRegion>(destination_, std::move(region));
   }
 
-  std::unique_ptr<PlannedRegion> plan(NodeStep step, const Overrides& overrides) const override {
-    return plan_cuda_node(std::move(step), destination_, overrides);
+  std::unique_ptr<PlannedRegion> plan(NodeStep step) const override {
+    return plan_cuda_node(std::move(step), destination_);
   }
 
  private:
   CudaDestination destination_;
 };
 
+CudaDestination destination_for(Device device) {
+  return destination_of(Gpu::get(device), Nvrtc::find(CudaDriver::get().version().major));
+}
+
 /// There are two for each GPU, so that an NVRTC which failed to load once is not missed for ever.
 template <bool kHasNvrtc>
 struct BackendOfGpu final : CudaBackend {
-  explicit BackendOfGpu(Device device)
-      : CudaBackend(
-            destination_of(Gpu::get(device),
-                           kHasNvrtc ? &Nvrtc::get(CudaDriver::get().version().major) : nullptr)) {}
+  explicit BackendOfGpu(Device device) : CudaBackend(destination_for(device)) {}
 };
 
 void check_target_exists(int architecture) {
@@ -179,12 +182,20 @@ const Backend& cuda_backend(Device device) {
   return for_gpu<BackendOfGpu<true>>(device);
 }
 
+GpuTarget gpu_target(Device device) { return destination_for(device).target; }
+
+std::unique_ptr<Backend> make_cuda_backend(Device device, const GpuTarget& target) {
+  CudaDestination destination = destination_for(device);
+  destination.target = target;
+  return std::make_unique<CudaBackend>(destination);
+}
+
 const Backend& offline_cuda_backend(int architecture) {
   check_target_exists(architecture);
   static ForkSafeMutex mutex;
   static auto& backends = *new std::map<int, CudaBackend>();
   const std::lock_guard lock(mutex);
-  const CudaDestination destination = {nullptr, {.architecture = architecture}, {architecture}};
+  const CudaDestination destination = {nullptr, {{}, architecture}, {architecture}};
   return backends.try_emplace(architecture, destination).first->second;
 }
 

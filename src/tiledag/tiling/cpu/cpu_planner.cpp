@@ -8,16 +8,17 @@
 
 namespace tiledag::detail {
 
-CpuPlan plan_for_cpu(const Region& region, const CpuTarget& target, const Overrides& overrides) {
-  Walk walk(region, target, overrides);
+CpuPlan plan_for_cpu(const Region& region, const CpuTarget& target) {
+  Walk walk(region, target);
   return region.reduced != 0 ? plan_cpu_reduction(walk) : plan_cpu_elementwise(walk);
 }
 
-int64_t useful_threads(double cycles, double bytes, const Overrides& overrides) {
-  constexpr double kCyclesWorthAThread = 12'000;
+int64_t useful_threads(double cycles, double bytes, const CpuTarget& target) {
+  constexpr int64_t kCyclesWorthAThread = 12'000;
   constexpr double kBytesOfACycle = 16;  // beyond a core's L1
-  const double threads = (cycles + bytes / kBytesOfACycle) / kCyclesWorthAThread;
-  return overrides.as_if_huge ? INT32_MAX : static_cast<int64_t>(std::clamp(threads, 1.0, 1e9));
+  const double threads = (cycles + bytes / kBytesOfACycle) /
+                         static_cast<double>(target.worth_starting(kCyclesWorthAThread));
+  return static_cast<int64_t>(std::clamp(threads, 1.0, 1e9));
 }
 
 std::vector<std::pair<std::string, std::string>> describe_cpu_plan(const Region& region,

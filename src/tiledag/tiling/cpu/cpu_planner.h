@@ -29,13 +29,12 @@ struct CpuPlan {
 };
 
 /// Throws IllegalSchedule for a forced schedule that cannot run the region.
-CpuPlan plan_for_cpu(const Region& region, const CpuTarget& target, const Overrides& overrides);
+CpuPlan plan_for_cpu(const Region& region, const CpuTarget& target);
 
 /// For work of so many cycles of arithmetic, which moves so many bytes.
-int64_t useful_threads(double cycles, double bytes, const Overrides& overrides);
+int64_t useful_threads(double cycles, double bytes, const CpuTarget& target);
 
-int64_t cpu_reduction_pieces(const Region& region, const CpuTarget& target,
-                             const Overrides& overrides);
+int64_t cpu_reduction_pieces(const Region& region, const CpuTarget& target);
 
 std::vector<std::pair<std::string, std::string>> describe_cpu_plan(const Region& region,
                                                                    const CpuPlan& plan);

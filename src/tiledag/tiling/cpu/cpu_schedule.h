@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include <tiledag/tiling/schedule_kind.h>
+#include <tiledag/tiling/target.h>
 
 namespace tiledag::detail {
 

@@ -23,7 +23,7 @@ class ElementwisePlanner {
         length_(region_.extents[inner_]) {}
 
   CpuPlan plan() {
-    const ScheduleKind kind = walk_.overrides.forced(false).value_or(best());
+    const ScheduleKind kind = walk_.target.forced(false).value_or(best());
     if (!is_legal(kind)) throw IllegalSchedule(kind);
     walk_.schedule.kind = kind;
     switch (kind) {
@@ -270,9 +270,7 @@ class ElementwisePlanner {
 
     // Memory is fast only in long runs, so a tile takes half of L2. It is wider than it is tall, as
     // more of the operands lie along its rows.
-    const int64_t area = walk_.overrides.as_if_huge
-                             ? 256
-                             : walk_.target.l2_bytes / 2 / std::max<int64_t>(crossing_bytes, 1);
+    const int64_t area = walk_.target.l2_bytes / 2 / std::max<int64_t>(crossing_bytes, 1);
     const auto side = static_cast<int64_t>(uint64_t{1} << (std::bit_width<uint64_t>(area) - 1) / 2);
     const int64_t tile_rows = std::min(rows, std::max(side / 2, area / length_));
     add_axes_but(row_axis, inner_);

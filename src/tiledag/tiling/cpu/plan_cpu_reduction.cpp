@@ -68,11 +68,11 @@ bool prefers_lanes_of_groups(const Region& region, int kept, int reduced) {
          length <= (has_passes(region) ? kLongestTransposedGroup : 15);
 }
 
-ScheduleKind reduction_schedule(const Region& region, const Overrides& overrides) {
+ScheduleKind reduction_schedule(const Region& region, const CpuTarget& target) {
   const int kept = innermost_axis(region, false);
   const int reduced = innermost_axis(region, true);
   const int64_t length = region.extents[reduced];
-  if (const auto forced = overrides.forced(true)) {
+  if (const auto forced = target.forced(true)) {
     const bool is_short = length <= kLongestTransposedGroup && reduced > kept;
     if (*forced != ScheduleKind::inner_reduce &&
         (kept < 0 || (*forced == ScheduleKind::short_reduce && !is_short))) {
@@ -94,9 +94,7 @@ int64_t bytes_for_each_column(const FlatGraph& graph) {
          std::ranges::count_if(graph.nodes, [](const Node& node) { return is_reduction(node.op); });
 }
 
-int64_t outer_tile_columns(const Region& region, const CpuTarget& target,
-                           const Overrides& overrides) {
-  if (overrides.as_if_huge) return 64;
+int64_t outer_tile_columns(const Region& region, const CpuTarget& target) {
   return std::max<int64_t>(
       64, std::bit_floor<uint64_t>(target.l2_bytes / 4 / bytes_for_each_column(region.graph)));
 }
@@ -126,7 +124,8 @@ CpuPlan plan_inner(Walk& walk) {
   add_axes(walk, false, -1);
   walk.end_unit_axes();
   add_axes(walk, true, columns);
-  const int64_t segment = (walk.overrides.as_if_huge ? 2 : kStepsInSegment) * schedule.lanes;
+  // What a segment stages stays in L1.
+  const int64_t segment = std::min(kStepsInSegment, walk.target.l1_bytes / 256) * schedule.lanes;
   schedule.column_axis = walk.add_axis(columns, segment, schedule.lanes);
   schedule.has_segments =
       region.pieces > 1 || region.reduced_count() > walk.largest_block(schedule.column_axis);
@@ -171,7 +170,7 @@ CpuPlan plan_outer(Walk& walk) {
   least_columns = std::max<int64_t>(least_columns, schedule.lanes);
 
   // Later passes read a tile again, so it should still be in the cache. But long runs read faster.
-  int64_t tile = outer_tile_columns(region, walk.target, walk.overrides);
+  int64_t tile = outer_tile_columns(region, walk.target);
   const auto fit = [&](int64_t elements, int64_t least) {
     tile = std::min(tile, std::max<int64_t>(
                               least, std::bit_floor<uint64_t>(elements / region.reduced_count())));
@@ -215,29 +214,27 @@ CpuPlan plan_outer(Walk& walk) {
 
 CpuPlan plan_cpu_reduction(Walk& walk) {
   CpuSchedule& schedule = walk.schedule;
-  schedule.kind = reduction_schedule(walk.region, walk.overrides);
+  schedule.kind = reduction_schedule(walk.region, walk.target);
   schedule.has_pieces = walk.region.pieces > 1;
   if (schedule.has_pieces) walk.add_axis(Walk::kPieceAxis);
   return schedule.kind == ScheduleKind::inner_reduce ? plan_inner(walk) : plan_outer(walk);
 }
 
-int64_t cpu_reduction_pieces(const Region& region, const CpuTarget& target,
-                             const Overrides& overrides) {
+int64_t cpu_reduction_pieces(const Region& region, const CpuTarget& target) {
   // The count of threads must not decide a sum's order, so this aims at enough units for many.
   constexpr int64_t kEnoughUnits = 32;
   constexpr int64_t kElementsWorthAPiece = 32'768;
   constexpr int64_t kShortestPiece = 128;
-  if (overrides.as_if_huge) return region.kept_count() < 100 && region.reduced_count() > 8 ? 3 : 1;
 
   int64_t units = region.kept_count();
-  if (reduction_schedule(region, overrides) != ScheduleKind::inner_reduce) {
+  if (reduction_schedule(region, target) != ScheduleKind::inner_reduce) {
     const int64_t columns = region.extents[lane_axis(region)];
-    units = units / columns * ceil_div(columns, outer_tile_columns(region, target, overrides));
+    units = units / columns * ceil_div(columns, outer_tile_columns(region, target));
   }
   if (units >= kEnoughUnits / 2) return 1;
-  const int64_t pieces =
-      std::min({2 * kEnoughUnits / units, region.reduced_count() / kShortestPiece,
-                element_count(region.extents) / units / kElementsWorthAPiece});
+  const int64_t pieces = std::min(
+      {2 * kEnoughUnits / units, region.reduced_count() / target.worth_starting(kShortestPiece, 3),
+       element_count(region.extents) / units / target.worth_starting(kElementsWorthAPiece)});
   return pieces < 2 ? 1 : std::bit_floor<uint64_t>(pieces);
 }
 

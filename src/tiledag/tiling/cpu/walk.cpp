@@ -25,8 +25,8 @@ bool has_passes(const Region& region) {
   return passes.size() > 1 || (passes.size() == 1 && !passes[0].outputs.empty());
 }
 
-Walk::Walk(const Region& region, const CpuTarget& target, const Overrides& overrides)
-    : region(region), target(target), overrides(overrides), cost_(instruction_cost(region.graph)) {
+Walk::Walk(const Region& region, const CpuTarget& target)
+    : region(region), target(target), cost_(instruction_cost(region.graph)) {
   const FlatGraph& graph = region.graph;
   std::vector<bool> moving_inputs;
   int narrowest_bytes = 8;
@@ -125,9 +125,8 @@ std::optional<CpuOperand> Walk::transposed_access(size_t operand, int rows, int 
 int64_t Walk::tile_elements() const {
   // Small enough to share out evenly, yet long beside the few instructions that start a tile.
   const int64_t elements = element_count(region.extents);
-  return overrides.as_if_huge
-             ? 128
-             : std::clamp<int64_t>(std::bit_floor<uint64_t>(elements / 256), 8192, 65536);
+  return std::clamp<int64_t>(std::bit_floor<uint64_t>(elements / 256),
+                             target.worth_starting(8192, 128), target.worth_starting(65536, 128));
 }
 
 int Walk::add_axis(int axis, int64_t block, int64_t least) {
@@ -203,9 +202,7 @@ bool Walk::gains_by_pairs() const {
 void Walk::choose_streaming() {
   // Streaming saves reading each line before it is written, but leaves nothing in the caches. Other
   // data and other cores have their share of the last one.
-  if (!target.is_x86() ||
-      !(overrides.as_if_huge || region.bytes_moved() > target.last_level_bytes / 8 * 5))
-    return;
+  if (!target.is_x86() || region.bytes_moved() <= target.last_level_bytes / 8 * 5) return;
   const bool spans_rows = schedule.row_length > 0;
   const int64_t run =
       axes_[schedule.column_axis].block * (spans_rows ? axes_[schedule.row_axis].block : 1);
@@ -224,12 +221,12 @@ void Walk::choose_streaming() {
     output.streams =
         output.access == CpuAccess::contiguous && !output.is_of_group && !schedule.loads_ahead &&
         schedule.lanes * size >= 16 &&
-        (overrides.as_if_huge || run * size >= kLongRunBytes * (has_whole_lines ? 1 : 16));
+        run * size >= target.worth_starting(kLongRunBytes * (has_whole_lines ? 1 : 16));
   }
 }
 
 int64_t Walk::prefetch_distance(size_t operand) const {
-  const bool is_far = overrides.as_if_huge || region.operand_bytes(operand) > 2 * target.l2_bytes;
+  const bool is_far = region.operand_bytes(operand) > 2 * target.l2_bytes;
   const CpuOperand& how = schedule.operands[operand];
   if (!is_far || region.is_output(operand) || how.is_index || how.access != CpuAccess::contiguous)
     return 0;
@@ -257,7 +254,7 @@ int64_t Walk::useful_threads() const {
   const double cycles =
       elements * static_cast<double>(cost_) / (2 * std::min(register_lanes(), schedule.lanes)) +
       (gathers ? elements : 0);
-  return detail::useful_threads(cycles, static_cast<double>(region.bytes_moved()), overrides);
+  return detail::useful_threads(cycles, static_cast<double>(region.bytes_moved()), target);
 }
 
 CpuPlan Walk::finish(std::string reason, int64_t pitch, int64_t reduction_scratch) {

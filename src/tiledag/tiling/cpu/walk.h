@@ -27,11 +27,10 @@ class Walk {
  public:
   static constexpr int kPieceAxis = -1;
 
-  Walk(const Region& region, const CpuTarget& target, const Overrides& overrides);
+  Walk(const Region& region, const CpuTarget& target);
 
   const Region& region;
   const CpuTarget& target;
-  const Overrides& overrides;
   CpuSchedule schedule;
 
   int64_t stride(size_t operand, int axis) const { return region.operands[operand].strides[axis]; }

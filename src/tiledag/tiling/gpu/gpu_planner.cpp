@@ -51,19 +51,18 @@ void add_gpu_details(const Region& region, GpuPlan& plan) {
 
 }  // namespace
 
-GpuPlan plan_for_gpu(const Region& region, const GpuTarget& target, const Overrides& overrides) {
-  gpu::PlanDraft draft(region, target, overrides);
+GpuPlan plan_for_gpu(const Region& region, const GpuTarget& target) {
+  gpu::PlanDraft draft(region, target);
   const bool has_reduction = reduces(region);
   GpuPlan plan = has_reduction ? gpu::plan_reduction(std::move(draft))
                                : gpu::plan_elementwise(std::move(draft));
-  if (overrides.forced(has_reduction)) plan.reason = "it was forced";
+  if (target.forced(has_reduction)) plan.reason = "it was forced";
   add_gpu_details(region, plan);
   return plan;
 }
 
-int64_t gpu_reduction_pieces(const Region& region, const GpuTarget& target,
-                             const Overrides& overrides) {
-  return reduces(region) ? gpu::choose_pieces({region, target, overrides}) : 1;
+int64_t gpu_reduction_pieces(const Region& region, const GpuTarget& target) {
+  return reduces(region) ? gpu::choose_pieces({region, target}) : 1;
 }
 
 }  // namespace tiledag::detail

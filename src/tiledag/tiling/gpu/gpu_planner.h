@@ -33,10 +33,9 @@ inline constexpr size_t kGateParameters = 3;
 
 /// Reads each operand's `misalignment`. Throws IllegalSchedule for a forced schedule that cannot
 /// run the region, and Error where the parameters pass the target's limit.
-GpuPlan plan_for_gpu(const Region& region, const GpuTarget& target, const Overrides& overrides);
+GpuPlan plan_for_gpu(const Region& region, const GpuTarget& target);
 
 /// See Backend::reduction_pieces.
-int64_t gpu_reduction_pieces(const Region& region, const GpuTarget& target,
-                             const Overrides& overrides);
+int64_t gpu_reduction_pieces(const Region& region, const GpuTarget& target);
 
 }  // namespace tiledag::detail

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include <tiledag/dag/shapes/axis_set.h>
-#include <tiledag/tiling/schedule_kind.h>
+#include <tiledag/tiling/target.h>
 
 namespace tiledag::detail {
 

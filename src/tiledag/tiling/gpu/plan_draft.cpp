@@ -74,14 +74,14 @@ int64_t power_above(int64_t value) {
 
 int64_t power_dividing(int64_t value) { return value & -value; }
 
-PlanDraft::PlanDraft(const Region& region, const GpuTarget& target, const Overrides& overrides)
+PlanDraft::PlanDraft(const Region& region, const GpuTarget& target)
     : region(region),
       target(target),
-      overrides(overrides),
       extents_(region.extents.begin(), region.extents.end()),
       cost_(cost_of_element(region) + 1) {
   for (size_t axis = 0; axis < rank(); ++axis) axes_.push_back(static_cast<int>(axis));
-  schedule.index_bits = overrides.as_if_huge || needs_wide_index(region) ? 64 : 32;
+  schedule.index_bits = needs_wide_index(region) ? 64 : target.least_index_bits;
+  schedule.threads = target.block_threads;
   for (size_t index = 0; index < region.operands.size(); ++index) {
     const Operand& operand = region.operands[index];
     strides_.emplace_back(operand.strides.begin(), operand.strides.end());

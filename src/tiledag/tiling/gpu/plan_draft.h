@@ -26,7 +26,7 @@ std::array<uint64_t, 3> divisor_words(int64_t value, int index_bits);
 
 class PlanDraft {
  public:
-  PlanDraft(const Region& region, const GpuTarget& target, const Overrides& overrides);
+  PlanDraft(const Region& region, const GpuTarget& target);
 
   size_t rank() const { return extents_.size(); }
   size_t operand_count() const { return strides_.size(); }
@@ -70,7 +70,6 @@ class PlanDraft {
 
   const Region& region;
   const GpuTarget& target;
-  const Overrides& overrides;
   GpuSchedule schedule;
 
  private:

@@ -153,7 +153,7 @@ std::string elementwise_reason(const PlanDraft& draft) {
 }  // namespace
 
 GpuPlan plan_elementwise(PlanDraft draft) {
-  const std::optional<ScheduleKind> forced = draft.overrides.forced(false);
+  const std::optional<ScheduleKind> forced = draft.target.forced(false);
   PlanDraft untouched = draft;
   GpuSchedule& schedule = draft.schedule;
   const size_t inner = draft.rank() - 1;
@@ -195,7 +195,7 @@ GpuPlan plan_elementwise(PlanDraft draft) {
 
   // Smaller blocks spread a small tensor over more multiprocessors.
   const int64_t all_threads = items + edge_threads;
-  int threads = draft.overrides.as_if_huge ? kWarp : schedule.threads;
+  int threads = schedule.threads;
   while (threads > 2 * kWarp && all_threads / threads < draft.target.multiprocessors) threads /= 2;
   std::string reason = elementwise_reason(draft);
   return std::move(draft).finish(std::move(reason), ceil_div(all_threads, threads), threads);

@@ -17,7 +17,6 @@ namespace tiledag::detail::gpu {
 namespace {
 
 constexpr int64_t kMaxShortGroup = 16;
-constexpr int64_t kMaxTeam = 512;
 // Enough threads for each multiprocessor to keep memory busy.
 constexpr int64_t kBusyThreads = 1024;
 // A piece must be worth the second kernel that combines it with the others.
@@ -69,10 +68,10 @@ class ReductionShaper {
     can_run_ = !running_sums(draft.region).empty();
     const bool needs_one_pass =
         passes == 1 || (passes == 2 && can_run_ && elements_ >= kLeastRunningGroup);
-    wants_resident_ = !needs_one_pass && !schedule_.in_pieces && !draft.overrides.as_if_huge;
+    wants_resident_ = !needs_one_pass && !schedule_.in_pieces;
 
     const bool can_be_short = elements_ <= kMaxShortGroup && !schedule_.in_pieces;
-    const std::optional<ScheduleKind> forced = draft.overrides.forced(true);
+    const std::optional<ScheduleKind> forced = draft.target.forced(true);
     if (forced == ScheduleKind::short_reduce && !can_be_short) throw IllegalSchedule(*forced);
     if (forced == ScheduleKind::outer_reduce && groups_ == 1) throw IllegalSchedule(*forced);
     schedule_.kind = forced                                         ? *forced
@@ -102,7 +101,7 @@ class ReductionShaper {
   /// Where an outer reduction has fewer blocks than the GPU has multiprocessors, gives each block
   /// fewer groups, down to a sector's worth, and a larger team.
   void spread_over_gpu(int64_t pieces) {
-    if (schedule_.kind != ScheduleKind::outer_reduce || draft_.overrides.as_if_huge ||
+    if (schedule_.kind != ScheduleKind::outer_reduce ||
         blocks() * pieces >= draft_.target.multiprocessors) {
       return;
     }
@@ -174,7 +173,7 @@ class ReductionShaper {
         power_above(ceil_div(draft_.target.multiprocessors * kBusyThreads, teams));
     int64_t team = std::min(std::max(least, to_fill_gpu), one_step);
     if (wants_resident_) team = std::max(one_step, std::min<int64_t>(2, vectors));
-    team = std::min(team, draft_.overrides.as_if_huge ? 2 : most);
+    team = std::min<int64_t>({team, most, draft_.target.team_threads});
 
     const int64_t each = ceil_div(vectors, team);
     const int64_t edges = schedule_.ragged ? ceil_div(schedule_.most_edges(), team) : 0;
@@ -191,9 +190,10 @@ class ReductionShaper {
     const int width = draft_.full_width();
     choose_raggedness(width);
     schedule_.width = schedule_.ragged ? width : dividing(width, last_);
-    choose_team(
-        groups_, elements_ / schedule_.width, kWarp,
-        wants_resident_ || groups_ < draft_.target.multiprocessors ? kMaxTeam : schedule_.threads);
+    choose_team(groups_, elements_ / schedule_.width, kWarp,
+                wants_resident_ || groups_ < draft_.target.multiprocessors
+                    ? draft_.target.team_threads
+                    : schedule_.threads);
   }
 
   void shape_outer() {
@@ -204,7 +204,8 @@ class ReductionShaper {
     schedule_.abreast = static_cast<int>(
         std::min(most_abreast, power_above(draft_.extent(last_kept_) / schedule_.width)));
     choose_team(groups_ / schedule_.width, elements_, kWarp / schedule_.abreast,
-                (wants_resident_ ? kMaxTeam : schedule_.threads) / schedule_.abreast);
+                std::max(wants_resident_ ? draft_.target.team_threads : 0, schedule_.threads) /
+                    schedule_.abreast);
   }
 
   void shape_short() {
@@ -261,16 +262,16 @@ std::string reduction_reason(const GpuSchedule& schedule, int64_t elements, int6
 int64_t choose_pieces(PlanDraft draft) {
   ReductionShaper shaper(draft);
   if (draft.schedule.kind == ScheduleKind::short_reduce) return 1;
-  if (draft.overrides.as_if_huge) return shaper.elements() >= 8 ? 3 : 1;
   const int64_t threads = shaper.blocks() * draft.schedule.threads;
   const int64_t busy = draft.target.multiprocessors * kBusyThreads;
   if (draft.schedule.resident || 2 * threads > busy ||
-      shaper.groups() * shaper.elements() < kLeastSplitElements) {
+      shaper.groups() * shaper.elements() < draft.target.worth_starting(kLeastSplitElements)) {
     return 1;
   }
   // Several waves of blocks, so that the last one's idle multiprocessors cost little.
-  const int64_t pieces = std::clamp<int64_t>(shaper.elements() / (shaper.step() * kLeastPieceSteps),
-                                             1, 8 * busy / threads);
+  const int64_t pieces = std::clamp<int64_t>(
+      shaper.elements() / draft.target.worth_starting(shaper.step() * kLeastPieceSteps, 3), 1,
+      8 * busy / threads);
   // Narrower blocks may give as many threads with no second kernel.
   shaper.spread_over_gpu(1);
   return shaper.blocks() * draft.schedule.threads >= threads * pieces ? 1 : pieces;

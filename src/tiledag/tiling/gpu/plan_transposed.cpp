@@ -95,7 +95,6 @@ GpuPlan plan_transposed(PlanDraft draft, int across) {
 
   GpuSchedule& schedule = draft.schedule;
   schedule.kind = ScheduleKind::transposed;
-  if (draft.overrides.as_if_huge) schedule.threads = kWarp;
   for (size_t operand = 0; operand < draft.operand_count(); ++operand) {
     if (disagrees(draft, operand) && draft.closest_axis(operand) == static_cast<int>(down)) {
       schedule.operands[operand].access = GpuAccess::transposed;

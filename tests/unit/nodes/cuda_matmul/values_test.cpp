@@ -10,6 +10,7 @@
 
 #include "cuda_sim/control.h"
 #include "needs_nvrtc.h"
+#include "support/cases/machines.h"
 #include "support/cases/product_case.h"
 
 namespace tiledag::test {
@@ -94,9 +95,10 @@ INSTANTIATE_TEST_SUITE_P(, TileEdges, testing::ValuesIn(sampled_cases()),
                          [](const auto& each) { return each.param.name(); });
 
 TEST_F(SimulatedProduct, AnAlignedOneMovesWholeSectorsSixteenBytesAtATime) {
+  detail::GpuTarget target = detail::gpu_target(Device::cuda(0));
+  target.product_columns = 256;
   const Kernel kernel =
-      detail::with_overrides(fuse([](const Value& x, const Value& y) { return ops::matmul(x, y); }),
-                             {.tile_columns = 256});
+      on_machine(fuse([](const Value& x, const Value& y) { return ops::matmul(x, y); }), target);
   const Tensor result =
       kernel({filled<bfloat16_t>({128, 320}, 1), filled<bfloat16_t>({320, 256}, 1)})[0];
   EXPECT_THAT(values_of<bfloat16_t>(result), Each(bfloat16_t(320)));

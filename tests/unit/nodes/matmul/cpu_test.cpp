@@ -12,6 +12,7 @@
 #include <tiledag/tiling/cpu/cpu_target.h>
 
 #include "oracle.h"
+#include "support/cases/machines.h"
 
 namespace tiledag::test {
 namespace {
@@ -67,14 +68,11 @@ TEST_F(CpuProducts, EachKindOfSizeHasItsPath) {
 
 TEST_F(CpuProducts, TheTilesOfOtherProcessorsGiveRightResultsHere) {
   using detail::InstructionSet;
-  const detail::CpuTarget others[] = {{"", "+avx512bf16", InstructionSet::avx512},
-                                      {"", "+bf16", InstructionSet::neon},
-                                      {"", "", InstructionSet::avx2}};
-  RandomProducts random = {test_choices(2), Device::cpu()};
+  const InstructionSet others[] = {InstructionSet::avx512, InstructionSet::neon,
+                                   InstructionSet::avx2};
+  RandomProducts random = {test_choices(2), Device::cpu(), MachineSize::small};
   for (int i = 0; i < case_count(24); ++i) {
-    random.steered = [&](const Kernel& kernel) {
-      return detail::with_overrides(kernel, {.as_if_huge = true, .tiles_for = &others[i % 3]});
-    };
+    random.registers = registers_of(others[i % 3]);
     const DType dtype = i % 24 < 12 ? DType::bf16 : random.choices.among({DType::f32, DType::f64});
     const int64_t m =
         random.choices.one_in(3) ? random.choices.between(1, 9) : random.extent() + 12;
@@ -84,7 +82,7 @@ TEST_F(CpuProducts, TheTilesOfOtherProcessorsGiveRightResultsHere) {
     ASSERT_EQ(random.check_addmm(dtype, m, n, k, static_cast<Lying>(i / 3 % 2),
                                  static_cast<Lying>(i / 6 % 2)),
               "")
-        << others[i % 3].name();
+        << "case " << i;
   }
 }
 
@@ -136,7 +134,7 @@ TEST_F(CpuProducts, TheThreadCountChangesNoBit) {
     for (const int threads : {1, 2, 7, 24}) {
       detail::set_thread_count(threads);
       // A kernel of its own is planned anew.
-      const Tensor result = detail::with_overrides(addmm_, {})({input, x, y})[0];
+      const Tensor result = on_machine(addmm_, this_cpu())({input, x, y})[0];
       if (threads == 1) {
         EXPECT_EQ(beyond_bound(result, exact_product(x.exact, y.exact) + input.exact), "");
       }

@@ -7,8 +7,6 @@
 #include <tiledag/dag/numbers/element.h>
 #include <tiledag/tiledag.h>
 
-#include "support/cases/other_hosts.h"
-
 namespace tiledag::test {
 namespace {
 
@@ -160,6 +158,14 @@ int64_t RandomProducts::extent() {
   return edge + choices.between(-1, 1);
 }
 
+Kernel RandomProducts::steered(const Kernel& kernel) const {
+  if (!registers)
+    return machine == MachineSize::real ? kernel : on_machine(kernel, device, machine);
+  detail::CpuTarget target = resized(this_cpu(), machine);
+  target.registers = registers;
+  return on_machine(kernel, target);
+}
+
 std::string RandomProducts::check_addmm(DType dtype, int64_t m, int64_t n, int64_t k, Lying x_lying,
                                         Lying y_lying) {
   static const Kernel kAddmm = fuse([](Value input, Value x, Value y, Value beta, Value alpha) {
@@ -178,7 +184,8 @@ std::string RandomProducts::check_addmm(DType dtype, int64_t m, int64_t n, int64
 
   const Kernel kernel = steered(kAddmm);
   if (!device.is_cuda())
-    verify_for_other_hosts(kernel, {{Tensor(input), Tensor(x), Tensor(y)}, {{{Tensor(out)}}}});
+    verify_for_other_hosts(kernel, {{Tensor(input), Tensor(x), Tensor(y)}, {{{Tensor(out)}}}},
+                           machine);
   kernel.into({out}, {input, x, y}, {beta, alpha});
   std::string fault =
       beyond_bound(out, alpha * exact_product(x.exact, y.exact) + beta * input.exact);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "support/cases/guarded_tensor.h"
+#include "support/cases/machines.h"
 #include "support/devices.h"
 #include "support/sample.h"
 
@@ -50,8 +51,11 @@ std::string beyond_bound(const Tensor& actual, const Exact& expected);
 struct RandomProducts {
   Choices choices;
   Device device;
-  /// What a kernel is run as: itself, or with its planner steered.
-  std::function<Kernel(const Kernel&)> steered = [](const Kernel& kernel) { return kernel; };
+  MachineSize machine = MachineSize::real;
+  std::optional<detail::VectorRegisters> registers = {};
+
+  /// The kernel on such a machine.
+  Kernel steered(const Kernel& kernel) const;
 
   int64_t extent();
   std::string check_addmm(DType dtype, int64_t m, int64_t n, int64_t k, Lying x, Lying y);

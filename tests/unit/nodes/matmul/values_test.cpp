@@ -7,6 +7,7 @@
 #include <tiledag/tiledag.h>
 
 #include "oracle.h"
+#include "support/cases/machines.h"
 
 namespace tiledag::test {
 namespace {
@@ -61,9 +62,7 @@ TEST_P(Products, SoDoesASumOfOneTerm) {
 }
 
 TEST_P(Products, SoDoThePathsOfLargeProducts) {
-  random_.steered = [](const Kernel& kernel) {
-    return detail::with_overrides(kernel, {.as_if_huge = true});
-  };
+  random_.machine = MachineSize::small;
   for (int i = 0; i < cases(20, 3); ++i) {
     const int64_t m = random_.extent();
     const int64_t n = random_.extent();

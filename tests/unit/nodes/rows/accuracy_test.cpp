@@ -7,6 +7,7 @@
 #include <tiledag/runtime/call/kernel_state.h>
 
 #include "arrays.h"
+#include "support/cases/machines.h"
 
 namespace tiledag::test {
 namespace {
@@ -157,9 +158,9 @@ TEST_P(Accuracy, AgreesWithASortInEveryLayout) {
         placed_anyhow(choices,
                       elements_of(labels, choices.one_in(2) ? DType::i32 : DType::i64, {rows}),
                       device())};
-    const Kernel kernel = detail::with_overrides(
-        fuse([k](Value x, Value label) { return ops::accuracy(x, label, k, false); }),
-        {.as_if_huge = choices.one_in(2)});
+    const Kernel kernel =
+        on_machine(fuse([k](Value x, Value label) { return ops::accuracy(x, label, k, false); }),
+                   device(), draw_machine(choices, 2));
     const double ratio = correct / static_cast<double>(rows);
     EXPECT_THAT(
         numbers_of(kernel({inputs[0].tensor(), inputs[1].tensor()})),

@@ -10,6 +10,7 @@
 #include <tiledag/runtime/call/kernel_state.h>
 
 #include "arrays.h"
+#include "support/cases/machines.h"
 #include "support/philox.h"
 
 namespace tiledag::test {
@@ -22,7 +23,7 @@ struct GumbelCase {
         returns_soft(!hard || choices.one_in(2)),
         gives_noise(choices.one_in(4)),
         is_fused(choices.one_in(3)),
-        as_if_huge(choices.one_in(3)),
+        machine(draw_machine(choices, 3)),
         tau(static_cast<double>(choices.among({1, 2, 7})) / 2),
         seed(choices.below(INT64_MAX)),
         offset(choices.among<int64_t>({0, 0, 1, 2, 3, (int64_t{1} << 34) - 50})) {
@@ -42,13 +43,13 @@ struct GumbelCase {
   bool gives_noise;
   /// A bias is added before the node, and its first result is added to a tensor in place.
   bool is_fused;
-  bool as_if_huge;
+  MachineSize machine;
   double tau;
   uint64_t seed;
   uint64_t offset;
 };
 
-Kernel kernel_for(const GumbelCase& c) {
+Kernel kernel_for(const GumbelCase& c, Device device) {
   const Kernel kernel = fuse([c](Value x, Value bias, Value noise, Value before, Value tau,
                                  Value seed, Value offset) {
     const Value logits = c.is_fused ? x + bias : x;
@@ -59,7 +60,7 @@ Kernel kernel_for(const GumbelCase& c) {
     if (c.returns_soft) results.push_back(y[1]);
     return results;
   });
-  return detail::with_overrides(kernel, {.as_if_huge = c.as_if_huge});
+  return on_machine(kernel, device, c.machine);
 }
 
 /// The soft rows and the hard ones. Where two scores are too close for f32 to order, hard is -1.
@@ -111,15 +112,16 @@ void check_gumbel_case(int number, Device device) {
   const GuardedTensor inputs[] = {place(x, c.shape), place(bias, {last}), place(noise, c.shape)};
   const GuardedTensor y = place(Doubles(count, 1), c.shape);
   const GuardedTensor soft = place(Doubles(count, 1), c.shape);
-  SCOPED_TRACE(fmt::format(
-      "case {}: {} strides {} into {}, axis {}, hard {} noise {} fused {} huge {}", number,
-      detail::describe_tensor(c.dtype, c.shape), to_string(inputs[0].tensor().strides()),
-      to_string(y.tensor().strides()), c.axis, c.hard, c.gives_noise, c.is_fused, c.as_if_huge));
+  SCOPED_TRACE(
+      fmt::format("case {}: {} strides {} into {}, axis {}, hard {} noise {} fused {} machine {}",
+                  number, detail::describe_tensor(c.dtype, c.shape),
+                  to_string(inputs[0].tensor().strides()), to_string(y.tensor().strides()), c.axis,
+                  c.hard, c.gives_noise, c.is_fused, static_cast<int>(c.machine)));
   std::vector<Tensor> outputs = {y.tensor()};
   if (c.returns_soft) outputs.push_back(soft.tensor());
-  kernel_for(c).into(outputs,
-                     {inputs[0].tensor(), inputs[1].tensor(), inputs[2].tensor(), y.tensor()},
-                     {c.tau, c.seed, c.offset});
+  kernel_for(c, device).into(
+      outputs, {inputs[0].tensor(), inputs[1].tensor(), inputs[2].tensor(), y.tensor()},
+      {c.tau, c.seed, c.offset});
 
   Doubles scores(count);
   for (int64_t i = 0; i < count; ++i) {

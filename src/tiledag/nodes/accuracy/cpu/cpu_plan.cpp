@@ -207,8 +207,7 @@ void emit_totals(const NodeFrame& frame, bool checks) {
 }  // namespace
 }  // namespace ranking
 
-CpuNodePlan plan_accuracy_on_cpu(const NodeStep& step, const CpuTarget& target,
-                                 const Overrides& overrides) {
+CpuNodePlan plan_accuracy_on_cpu(const NodeStep& step, const CpuTarget& target) {
   using namespace ranking;
   const Rules rules(step.site);
   const Slot& rows = step.loads[kRows];
@@ -227,9 +226,8 @@ CpuNodePlan plan_accuracy_on_cpu(const NodeStep& step, const CpuTarget& target,
 
   constexpr int64_t kMostParts = 256;
   constexpr int64_t kElementsWorthAThread = 32'768;
-  const int64_t least_part = overrides.as_if_huge ? 1
-                             : is_along           ? ceil_div(kElementsWorthAThread, rules.length)
-                                                  : kBlockRows;
+  const int64_t least_part =
+      target.worth_starting(is_along ? ceil_div(kElementsWorthAThread, rules.length) : kBlockRows);
   const int64_t part = std::max(ceil_div(rules.rows, kMostParts), least_part);
   const int64_t parts = ceil_div(rules.rows, part);
 
@@ -269,9 +267,8 @@ CpuNodePlan plan_accuracy_on_cpu(const NodeStep& step, const CpuTarget& target,
   return plan;
 }
 
-CpuNodePlan plan_accuracy_from_topk_on_cpu(const NodeStep& step, const CpuTarget& target,
-                                           const Overrides& overrides) {
-  return plan_accuracy_on_cpu(step, target, overrides);
+CpuNodePlan plan_accuracy_from_topk_on_cpu(const NodeStep& step, const CpuTarget& target) {
+  return plan_accuracy_on_cpu(step, target);
 }
 
 }  // namespace tiledag::detail

@@ -6,8 +6,7 @@
 
 namespace tiledag::detail {
 
-CudaNodePlan plan_accuracy_on_cuda(const NodeStep& step, const GpuTarget& target,
-                                   const Overrides& overrides) {
+CudaNodePlan plan_accuracy_on_cuda(const NodeStep& step, const GpuTarget& target) {
   using namespace ranking;
   const Rules rules(step.site);
   const Slot& rows = step.loads[kRows];
@@ -17,7 +16,7 @@ CudaNodePlan plan_accuracy_on_cuda(const NodeStep& step, const GpuTarget& target
   teams.share(8, 512);
   const int64_t blocks = teams.blocks_for(teams.teams_among_neighbours());
   const int64_t tallies =
-      std::min<int64_t>(blocks, overrides.as_if_huge ? 2 : 32 * target.multiprocessors);
+      std::min<int64_t>(blocks, target.worth_starting(32) * target.multiprocessors);
 
   CudaNodeKernel common;
   common.formulas = {counting_formula(dtype, place_dtype)};
@@ -29,7 +28,6 @@ CudaNodePlan plan_accuracy_on_cuda(const NodeStep& step, const GpuTarget& target
   common.add_index("k", rules.k);
   common.add_index("blocks", blocks);
   common.add_index("tallies", tallies);
-  common.wide_indices = overrides.as_if_huge;
   common.slots = {{"labels", step.loads[kLabel].regrouped({Dims{0}})}};
 
   CudaNodePlan plan = {teams.is_along ? "along rows" : "across rows",
@@ -50,9 +48,8 @@ CudaNodePlan plan_accuracy_on_cuda(const NodeStep& step, const GpuTarget& target
   return plan;
 }
 
-CudaNodePlan plan_accuracy_from_topk_on_cuda(const NodeStep& step, const GpuTarget& target,
-                                             const Overrides& overrides) {
-  return plan_accuracy_on_cuda(step, target, overrides);
+CudaNodePlan plan_accuracy_from_topk_on_cuda(const NodeStep& step, const GpuTarget& target) {
+  return plan_accuracy_on_cuda(step, target);
 }
 
 }  // namespace tiledag::detail

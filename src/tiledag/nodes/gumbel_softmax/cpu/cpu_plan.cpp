@@ -18,11 +18,10 @@ int lanes_holding(int64_t count, int least, int most) {
 
 class CpuRowPlanner {
  public:
-  CpuRowPlanner(const NodeStep& step, const CpuTarget& target, const Overrides& overrides)
+  CpuRowPlanner(const NodeStep& step, const CpuTarget& target)
       : step_(step),
         rows_(step),
         target_(target),
-        as_if_huge_(overrides.as_if_huge),
         size_(size_of(rows_.dtype)),
         register_lanes_(target.vector_bytes() / size_),
         draw_lanes_(2 * target.vector_bytes()),
@@ -104,8 +103,8 @@ class CpuRowPlanner {
   void choose_tiles() {
     // Holding a row saves reading it twice more and drawing its noise again, which costs more
     // than the last cache does.
-    const int64_t most_elements =
-        as_if_huge_ ? 256 : std::clamp<int64_t>(4 * target_.l2_bytes, 2 << 20, 4 << 20) / size_;
+    const int64_t most_elements = target_.worth_starting(
+        std::clamp<int64_t>(4 * target_.l2_bytes, 2 << 20, 4 << 20) / size_, 256);
     const int64_t length = chunk_ = rows_.length();
     const int64_t l1_elements = target_.l1_bytes / (4 * size_);
     if (schedule_.is_across()) {
@@ -199,14 +198,14 @@ class CpuRowPlanner {
     kernel.units = tiles() * pieces();
     kernel.scratch_bytes = (schedule.rows_in_step > 1 ? 3 : 2) * buffer;
     kernel.useful_threads = std::clamp<int64_t>(
-        element_count(rows_.x.shape) / (as_if_huge_ ? 1 : kElementsWorthAThread), 1, kernel.units);
+        element_count(rows_.x.shape) / target_.worth_starting(kElementsWorthAThread), 1,
+        kernel.units);
     return kernel;
   }
 
   const NodeStep& step_;
   Rows rows_;
   const CpuTarget& target_;
-  bool as_if_huge_;
   int size_;
   int register_lanes_;
   int draw_lanes_;  ///< the numbers from two registers of counters
@@ -219,9 +218,8 @@ class CpuRowPlanner {
 }  // namespace
 }  // namespace gumbel
 
-CpuNodePlan plan_gumbel_softmax_on_cpu(const NodeStep& step, const CpuTarget& target,
-                                       const Overrides& overrides) {
-  return gumbel::CpuRowPlanner(step, target, overrides).plan();
+CpuNodePlan plan_gumbel_softmax_on_cpu(const NodeStep& step, const CpuTarget& target) {
+  return gumbel::CpuRowPlanner(step, target).plan();
 }
 
 }  // namespace tiledag::detail

@@ -17,19 +17,18 @@ namespace {
 
 class CudaRowPlanner {
  public:
-  CudaRowPlanner(const NodeStep& step, const GpuTarget& target, const Overrides& overrides)
+  CudaRowPlanner(const NodeStep& step, const GpuTarget& target)
       : step_(step),
         rows_(step),
-        as_if_huge_(overrides.as_if_huge),
         teams_(rows_.lies_along_rows(rows_.x) || rows_.neighbours() == 1,
                {&rows_.x, &rows_.store, rows_.noise ? &*rows_.noise : nullptr}) {
     // A thread likes to hold 64 bytes of scores, and can hold twice that without spilling.
     const int steps = std::max(1, std::min(64 / size_of(rows_.dtype) / teams_.vector, 4));
-    teams_.share(steps, as_if_huge_ ? 32 : 512);
+    teams_.share(steps, 2 * target.block_threads);
     steps_ = static_cast<int64_t>(std::bit_ceil<uint64_t>(teams_.steps()));
     if (steps_ <= 2 * steps) return;
 
-    teams_.share(steps, as_if_huge_ ? 32 : 256);
+    teams_.share(steps, target.block_threads);
     steps_ = steps;
     // Each piece reads what all pieces of its row left, which must stay small beside its own share.
     const auto most_pieces =
@@ -110,7 +109,6 @@ class CudaRowPlanner {
     kernel.numbers.push_back({"stream", CudaNumber::index, {stream.begin(), stream.end()}, true});
     kernel.add_index("teams", team_count());
     kernel.add_index("chunks", chunks());
-    kernel.wide_indices = as_if_huge_;
     if (blocks() > INT32_MAX)
       fail("{}: {} has too many rows for one launch", step_.site.who, step_.site.describe(kX));
     kernel.grid = {static_cast<uint32_t>(blocks()), static_cast<uint32_t>(pieces_), 1};
@@ -119,7 +117,6 @@ class CudaRowPlanner {
 
   const NodeStep& step_;
   Rows rows_;
-  bool as_if_huge_;
   gpu::RowTeams teams_;
   int64_t steps_ = 1;  ///< the vectors that a thread holds
   int64_t pieces_ = 1;
@@ -128,9 +125,8 @@ class CudaRowPlanner {
 }  // namespace
 }  // namespace gumbel
 
-CudaNodePlan plan_gumbel_softmax_on_cuda(const NodeStep& step, const GpuTarget& target,
-                                         const Overrides& overrides) {
-  return gumbel::CudaRowPlanner(step, target, overrides).plan();
+CudaNodePlan plan_gumbel_softmax_on_cuda(const NodeStep& step, const GpuTarget& target) {
+  return gumbel::CudaRowPlanner(step, target).plan();
 }
 
 }  // namespace tiledag::detail

@@ -161,18 +161,6 @@ void ProductFrame::accumulate(Ir::Variable sum, IrValue x, IrValue y) const {
 
 IrValue ProductFrame::add_pair_products(IrValue sum, IrValue x, IrValue y) const {
   const int lanes = Ir::lanes_of(sum);
-  if (!has_bf16_dot(ir.target())) {
-    const auto half = [&](IrValue words, bool high) {
-      IrValue bits = ir.bitcast(words, ir.integer_type(32, lanes));
-      return ir.bitcast(high ? ir.binary(LLVMAnd, bits, ir.constant_like(bits, 0xFFFF0000))
-                             : ir.binary(LLVMShl, bits, ir.constant_like(bits, 16)),
-                        LLVMTypeOf(sum));
-    };
-    for (const bool high : {true, false})
-      sum = ir.intrinsic("llvm.fmuladd", {half(x, high), half(y, high), sum});
-    return sum;
-  }
-
   const int width = std::min(lanes, ir.target().vector_bytes() / 4);
   IrType sums = ir.type_of(DType::f32, width);
   IrType pairs = LLVMVectorType(LLVMBFloatTypeInContext(LLVMGetTypeContext(sums)), 2 * width);

@@ -79,12 +79,10 @@ std::vector<std::pair<std::string, std::string>> details_of(const CpuProductPlan
 }  // namespace
 }  // namespace gemm
 
-CpuNodePlan plan_matmul_on_cpu(const NodeStep& step, const CpuTarget& target,
-                               const Overrides& overrides) {
+CpuNodePlan plan_matmul_on_cpu(const NodeStep& step, const CpuTarget& target) {
   using namespace gemm;
-  const auto shared = std::make_shared<const CpuProductPlan>(plan_cpu_product(
-      product_of(step), overrides.tiles_for != nullptr ? *overrides.tiles_for : target,
-      thread_count(), overrides.as_if_huge));
+  const auto shared = std::make_shared<const CpuProductPlan>(
+      plan_cpu_product(product_of(step), target, thread_count()));
   const CpuProductPlan& plan = *shared;
   const CpuNodeKernel multiply = multiplying_kernel(shared);
   CpuNodePlan made = {plan.name, plan.reason, details_of(plan), {multiply}, plan.workspace_bytes};

@@ -5,6 +5,7 @@
 
 #include <tiledag/base/fail.h>
 #include <tiledag/dag/shapes/layout.h>
+#include <tiledag/tiling/cpu/cpu_planner.h>
 #include <tiledag/tiling/graph_analysis.h>
 
 namespace tiledag::detail::gemm {
@@ -45,17 +46,22 @@ int64_t even_part(int64_t extent, int64_t most, int64_t grain) {
   return part_of(extent, std::max<int64_t>(ceil_div(extent, most), 1), grain);
 }
 
+bool has_bf16_dot(const CpuTarget& target) {
+  return target.instructions >= InstructionSet::avx512 &&
+         target.has_feature(target.is_x86() ? "avx512bf16" : "bf16");
+}
+
 class ProductPlanner {
  public:
-  ProductPlanner(const Product& product, const CpuTarget& target, int threads, bool as_if_huge)
-      : target_(target), threads_(threads), as_if_huge_(as_if_huge), size_(size_of(product.dtype)) {
+  ProductPlanner(const Product& product, const CpuTarget& target, int threads)
+      : target_(target), threads_(threads), size_(size_of(product.dtype)) {
     schedule_.dtype = product.dtype;
     schedule_.lanes = target.vector_bytes() / size_;
     schedule_.batch_axes = static_cast<int>(product.batch.size());
     schedule_.summed_axes = static_cast<int>(product.summed.size());
     // Sums fill three quarters of the registers. NEON's are narrow, so its tile is more of them
     // wide.
-    const int vectors = target.is_x86() ? 2 : 4;
+    const int vectors = target.vector_bytes() == 16 && target.vector_registers() == 32 ? 4 : 2;
     schedule_.tile_rows = target.vector_registers() * 3 / 4 / vectors;
     schedule_.tile_columns = vectors * schedule_.lanes;
     // More registers hide the latency of a long formula, but the longest take too long to compile.
@@ -110,8 +116,7 @@ class ProductPlanner {
       choose_streamed(is_small);
     }
     // Arm's instruction rounds to odd, which only a sum that is made in blocks has the room for.
-    const bool rounds_well =
-        target_.is_x86() || (product_.k >= 4 * deepest_block() && !is_open_) || as_if_huge_;
+    const bool rounds_well = target_.is_x86() || (product_.k >= 4 * deepest_block() && !is_open_);
     schedule_.pairs = has_bf16_dot(target_) && rounds_well && product_.dtype == DType::f32 &&
                       schedule_.path != ProductPath::streamed &&
                       product_.x.exact_dtype() == DType::bf16 &&
@@ -140,9 +145,13 @@ class ProductPlanner {
 
   /// In words.
   int64_t deepest_block() const {
-    if (as_if_huge_) return kDepthGrain;
-    if (is_streamed()) return 128;
-    if (!is_blocked()) return target_.l1_bytes / 2 / size_;
+    const int64_t half_of_l1 = target_.l1_bytes / 2 / size_;
+    return std::min(half_of_l1, is_blocked()    ? best_packed_depth()
+                                : is_streamed() ? 128
+                                                : half_of_l1);
+  }
+
+  int64_t best_packed_depth() const {
     // A panel of x stays in L1 while the panels of y pass through it. But where the reading of y
     // counts for more, its blocks are long in the direction of its memory.
     const int64_t usual = std::max<int64_t>(target_.l1_bytes / 32 / size_, 2 * kDepthGrain);
@@ -167,11 +176,11 @@ class ProductPlanner {
     const int64_t part_columns = is_blocked() ? 128 : is_streamed() ? 2048 : 8;
     const int64_t parts =
         plan_[Word::products] * ceil_div(product_.m, 96) * ceil_div(product_.n, part_columns);
-    const int64_t least_steps = as_if_huge_ ? 2 : is_blocked() ? 4 : 1;
-    const auto affordable =
-        static_cast<int64_t>(std::min(cycles() / (as_if_huge_ ? 1 : 100'000), 1e9));
+    const int64_t least_steps = is_blocked() ? target_.worth_starting(4, 2) : 1;
+    const auto affordable = static_cast<int64_t>(
+        std::min(cycles() / static_cast<double>(target_.worth_starting(100'000)), 1e9));
     const int64_t pieces = std::min({kPartsWanted / parts, steps / least_steps, affordable});
-    schedule_.has_pieces = !is_open_ && pieces >= (as_if_huge_ ? 2 : 4);
+    schedule_.has_pieces = !is_open_ && pieces >= target_.worth_starting(4, 2);
     plan_[Word::pieces] = schedule_.has_pieces ? pieces : 1;
   }
 
@@ -209,9 +218,7 @@ class ProductPlanner {
 
   /// Picks the grid of units that the threads would finish first.
   void cut_result() {
-    constexpr double kCyclesWorthAThread = 12'000;
-    plan_.useful_threads = static_cast<int64_t>(
-        std::clamp(as_if_huge_ ? 1e9 : cycles() / kCyclesWorthAThread, 1.0, 1.0 * threads_));
+    plan_.useful_threads = std::min<int64_t>(useful_threads(cycles(), 0, target_), threads_);
     const int64_t row_grain = is_blocked() ? schedule_.group_rows() : product_.m;
     const int64_t column_grain = std::max(schedule_.tile_columns, schedule_.step_lanes());
     const int64_t others = plan_[Word::products] * plan_[Word::pieces];
@@ -247,11 +254,15 @@ class ProductPlanner {
 
   int64_t most_rows() const {
     if (!is_blocked()) return product_.m;
-    return as_if_huge_ ? 96 : std::min<int64_t>(kMostPackedBytes / depth_bytes(), 1536);
+    return target_.worth_starting(std::min<int64_t>(kMostPackedBytes / depth_bytes(), 1536), 96);
   }
 
   int64_t most_columns(int64_t rows) const {
-    if (as_if_huge_) return 6 * schedule_.step_lanes();
+    const int64_t fitting = std::max<int64_t>(fitting_columns(rows), 1);
+    return target_.worth_starting(fitting, std::min<int64_t>(fitting, 6 * schedule_.step_lanes()));
+  }
+
+  int64_t fitting_columns(int64_t rows) const {
     if (schedule_.path == ProductPath::dots) return 256;
     // These sums are read and written for every few rows of y.
     if (!is_blocked()) return std::min(target_.l2_bytes / 4 / rows, target_.l1_bytes / 2) / size_;
@@ -268,8 +279,7 @@ class ProductPlanner {
       const int64_t fitting =
           std::min(target_.l2_bytes / (has_modest_rows() ? 8 : 4) / depth_bytes(),
                    target_.l1_bytes / 4 / size_ / schedule_.tile_rows);
-      const int64_t tiles =
-          as_if_huge_ ? 2 : std::max<int64_t>(fitting / schedule_.tile_columns, 2);
+      const int64_t tiles = std::max<int64_t>(fitting / schedule_.tile_columns, 2);
       const int64_t width = even_part(plan_[Word::unit_columns], tiles * schedule_.tile_columns,
                                       schedule_.tile_columns);
       const int64_t blocks = ceil_div(plan_[Word::unit_columns], width);
@@ -301,7 +311,6 @@ class ProductPlanner {
 
   const CpuTarget& target_;
   int threads_;
-  bool as_if_huge_;
   bool is_open_ = false;
   int size_;
   CpuProductPlan plan_;
@@ -319,20 +328,14 @@ std::string CpuProductSchedule::key() const {
       has_pieces);
 }
 
-CpuProductPlan plan_cpu_product(const Product& product, const CpuTarget& target, int threads,
-                                bool as_if_huge) {
-  return ProductPlanner(product, target, threads, as_if_huge).plan(/*is_open=*/false);
+CpuProductPlan plan_cpu_product(const Product& product, const CpuTarget& target, int threads) {
+  return ProductPlanner(product, target, threads).plan(/*is_open=*/false);
 }
 
 CpuProductPlan plan_open_cpu_product(const Product& product, const CpuTarget& target) {
   // The caller's threads are not known. Units for so many cost one thread little.
   constexpr int kThreads = 8;
-  return ProductPlanner(product, target, kThreads, /*as_if_huge=*/false).plan(/*is_open=*/true);
-}
-
-bool has_bf16_dot(const CpuTarget& target) {
-  return target.instructions >= InstructionSet::avx512 &&
-         target.has_feature(target.is_x86() ? "avx512bf16" : "bf16");
+  return ProductPlanner(product, target, kThreads).plan(/*is_open=*/true);
 }
 
 std::optional<size_t> main_tensor(const Slot& slot) {

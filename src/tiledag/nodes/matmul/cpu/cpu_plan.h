@@ -7,7 +7,7 @@
 
 #include <tiledag/nodes/matmul/product.h>
 #include <tiledag/tiling/cpu/cpu_target.h>
-#include <tiledag/tiling/schedule_kind.h>
+#include <tiledag/tiling/target.h>
 
 namespace tiledag::detail::gemm {
 
@@ -133,13 +133,9 @@ struct CpuProductPlan {
 };
 
 /// The thread count shapes the units, and nothing that decides the order of a sum.
-CpuProductPlan plan_cpu_product(const Product& product, const CpuTarget& target, int threads,
-                                bool as_if_huge);
+CpuProductPlan plan_cpu_product(const Product& product, const CpuTarget& target, int threads);
 /// A plan in one kernel, whose units, blocks and scratch memory suit any other sizes too.
 CpuProductPlan plan_open_cpu_product(const Product& product, const CpuTarget& target);
-
-/// Whether one instruction adds the products of two pairs of bf16 to an f32.
-bool has_bf16_dot(const CpuTarget& target);
 
 /// Of the tensors that a slot reads or writes along its last two axes, the one with the most bytes.
 std::optional<size_t> main_tensor(const Slot& slot);

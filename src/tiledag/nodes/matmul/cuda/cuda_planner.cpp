@@ -29,11 +29,10 @@ std::pair<std::string, std::string> sizes_detail(const Product& product) {
 }
 
 /// What every kernel of a product has.
-CudaNodeKernel kernel_with_result(const Product& product, const Slot& result, bool wide_indices) {
+CudaNodeKernel kernel_with_result(const Product& product, const Slot& result) {
   CudaNodeKernel kernel;
   kernel.slots.emplace_back("result", result);
   kernel.headers = {"codegen/cuda/arithmetic.cuh", "nodes/matmul/cuda/batches.cuh"};
-  kernel.wide_indices = wide_indices;
   const auto add_extents = [&](std::string name, const Dims& extents) {
     std::vector<int64_t> values(std::max<size_t>(extents.size(), 1), 1);
     std::ranges::copy(extents, values.begin());
@@ -51,8 +50,8 @@ CudaNodeKernel kernel_with_result(const Product& product, const Slot& result, bo
   return kernel;
 }
 
-CudaNodeKernel kernel_by_elements(const Product& product, const Slot& result, bool wide_indices) {
-  CudaNodeKernel kernel = kernel_with_result(product, result, wide_indices);
+CudaNodeKernel kernel_by_elements(const Product& product, const Slot& result) {
+  CudaNodeKernel kernel = kernel_with_result(product, result);
   const int64_t elements = element_count(result.shape);
   kernel.add_index("elements", elements);
   kernel.headers.emplace_back("nodes/matmul/cuda/by_elements.cuh");
@@ -69,9 +68,9 @@ bool has_short_sums(const Product& product) {
                                     (most <= kShort && product.k <= kDeepestOfSmall));
 }
 
-CudaNodePlan plan_short_sums(const Product& product, bool wide_indices) {
+CudaNodePlan plan_short_sums(const Product& product) {
   CudaProduct slots = cuda_product_of(product);
-  CudaNodeKernel kernel = kernel_by_elements(product, slots.result, wide_indices);
+  CudaNodeKernel kernel = kernel_by_elements(product, slots.result);
   kernel.slots.emplace_back("left", std::move(slots.left.slot));
   kernel.slots.emplace_back("right", std::move(slots.right.slot));
   kernel.body = "matmul::multiply_short(left, right, result, numbers);";
@@ -83,12 +82,10 @@ CudaNodePlan plan_short_sums(const Product& product, bool wide_indices) {
 
 class TiledProductPlanner {
  public:
-  TiledProductPlanner(const Product& product, bool fast_math, const GpuTarget& target,
-                      const Overrides& overrides)
+  TiledProductPlanner(const Product& product, bool fast_math, const GpuTarget& target)
       : product_(oriented_for_cuda(product, kThinTileRows)),
         slots_(cuda_product_of(product_, target, fast_math)),
-        tiling_(choose_cuda_tiling(product_, slots_, target, overrides)),
-        wide_indices_(overrides.as_if_huge) {
+        tiling_(choose_cuda_tiling(product_, slots_, target)) {
     if (tile().kind == CudaTile::few_rows) slots_.left.along_depth = true;
   }
 
@@ -184,7 +181,7 @@ class TiledProductPlanner {
   }
 
   CudaNodeKernel multiplying_kernel() const {
-    CudaNodeKernel kernel = kernel_with_result(product_, slots_.result, wide_indices_);
+    CudaNodeKernel kernel = kernel_with_result(product_, slots_.result);
     kernel.headers.emplace_back("nodes/matmul/cuda/blocks.cuh");
     kernel.preamble += fmt::format(
         "\nconstexpr int kThreads = {}, kBandRows = {}, kResultMultiple = {};\n"
@@ -218,7 +215,7 @@ class TiledProductPlanner {
   }
 
   CudaNodeKernel adding_kernel() const {
-    CudaNodeKernel kernel = kernel_by_elements(product_, slots_.result, wide_indices_);
+    CudaNodeKernel kernel = kernel_by_elements(product_, slots_.result);
     kernel.add_index("pieces", tiling_.pieces);
     kernel.add_index("partial_pitch", partial_pitch());
     kernel.body = "matmul::add_pieces(result, numbers, workspace);";
@@ -228,7 +225,6 @@ class TiledProductPlanner {
   Product product_;
   CudaProduct slots_;
   CudaTiling tiling_;
-  bool wide_indices_;
 };
 
 }  // namespace
@@ -236,13 +232,12 @@ class TiledProductPlanner {
 
 namespace tiledag::detail {
 
-CudaNodePlan plan_matmul_on_cuda(const NodeStep& step, const GpuTarget& target,
-                                 const Overrides& overrides) {
+CudaNodePlan plan_matmul_on_cuda(const NodeStep& step, const GpuTarget& target) {
   const gemm::Product product = gemm::product_of(step);
   if (gemm::has_short_sums(product)) {
-    return gemm::plan_short_sums(gemm::oriented_for_cuda(product, 0), overrides.as_if_huge);
+    return gemm::plan_short_sums(gemm::oriented_for_cuda(product, 0));
   }
-  return gemm::TiledProductPlanner(product, step.fast_math(), target, overrides).plan();
+  return gemm::TiledProductPlanner(product, step.fast_math(), target).plan();
 }
 
 }  // namespace tiledag::detail

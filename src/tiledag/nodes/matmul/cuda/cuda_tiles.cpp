@@ -145,15 +145,16 @@ double guessed_clocks(const CudaTiling& tiling, int multiprocessors) {
 }  // namespace
 
 CudaTiling choose_cuda_tiling(const Product& product, const CudaProduct& slots,
-                              const GpuTarget& target, const Overrides& overrides) {
+                              const GpuTarget& target) {
   const std::vector<CudaTile> tiles = slots.terms ? tensor_core_tiles(product, slots, target)
                                       : product.m <= kMostFewRows
                                           ? std::vector{few_rows_tile(product, slots)}
                                           : register_tiles(product, slots);
   std::vector<CudaTiling> tilings;
   for (const CudaTile& tile : tiles) {
-    if (tile.columns == overrides.tile_columns || (tiles.size() == 1 && overrides.pieces > 0)) {
-      return tiling_in_pieces(product, tile, std::max(overrides.pieces, 1));
+    if (tile.columns == target.product_columns ||
+        (tiles.size() == 1 && target.product_pieces > 0)) {
+      return tiling_in_pieces(product, tile, std::max(target.product_pieces, 1));
     }
     tilings.push_back(tiling_in_pieces(product, tile, 1));
     const double depth_tiles = static_cast<double>(element_count(product.summed)) *

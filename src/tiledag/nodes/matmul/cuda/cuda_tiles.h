@@ -3,7 +3,7 @@
 // The choice of a block's tile, and of the pieces that a long sum is cut into.
 
 #include <tiledag/nodes/matmul/cuda/cuda_factors.h>
-#include <tiledag/tiling/schedule_kind.h>
+#include <tiledag/tiling/target.h>
 
 namespace tiledag::detail::gemm {
 
@@ -41,6 +41,6 @@ struct CudaTiling {
 
 /// k is not 0.
 CudaTiling choose_cuda_tiling(const Product& product, const CudaProduct& slots,
-                              const GpuTarget& target, const Overrides& overrides);
+                              const GpuTarget& target);
 
 }  // namespace tiledag::detail::gemm

@@ -169,8 +169,7 @@ int64_t shortest_run(const PoolAxis& axis) {
   return axis.dilation > 1 ? 0 : std::min(axis.window(0).count, axis.window(axis.output - 1).count);
 }
 
-CpuNodePlan plan_direct_reads(const PoolLayout& layout, const CpuTarget& target,
-                              const Overrides& overrides) {
+CpuNodePlan plan_direct_reads(const PoolLayout& layout, const CpuTarget& target) {
   constexpr int kFewestLanes = 4;
   constexpr int kUnitTaps = 4096;
   const Geometry& geometry = layout.geometry;
@@ -178,16 +177,15 @@ CpuNodePlan plan_direct_reads(const PoolLayout& layout, const CpuTarget& target,
   const double taps = geometry.window_size() * static_cast<double>(geometry.output_plane());
   const double all_taps = taps * static_cast<double>(layout.groups * layout.planes);
   const int64_t run = shortest_run(layout.width());
-  const int64_t columns = overrides.as_if_huge ? 2 : kUnitTaps;
+  const int64_t columns = target.worth_starting(kUnitTaps, 2);
 
   if (!layout.is_channels_last && run >= kFewestLanes) {
     // In a long row, several registers hide the latency of each other's maxima.
     const int lanes = static_cast<int>(std::bit_floor<uint64_t>(
         std::min<int64_t>(run, register_lanes * (run >= 16 * register_lanes ? 4 : 1))));
-    CpuNodeKernel kernel = new_kernel(layout, 2 * all_taps / lanes, overrides);
+    CpuNodeKernel kernel = new_kernel(layout, 2 * all_taps / lanes, target);
     const auto planes = static_cast<int64_t>(geometry.output_plane() == 1 ? kUnitTaps / taps : 1);
-    cut_into_units(kernel, {.planes = overrides.as_if_huge ? 1 : std::max<int64_t>(planes, 1),
-                            .columns = columns});
+    cut_into_units(kernel, {.planes = target.worth_starting(planes), .columns = columns});
     kernel.key += fmt::format(" windows {}", lanes);
     kernel.emit = [layout, lanes](const NodeFrame& frame) { emit_windows({frame, layout}, lanes); };
     return {"windows",
@@ -204,12 +202,12 @@ CpuNodePlan plan_direct_reads(const PoolLayout& layout, const CpuTarget& target,
   const int lanes = lanes_for(layout.is_channels_last ? adjacent_lanes : register_lanes,
                               layout.planes, layout.slots.back());
   CpuNodeKernel kernel =
-      new_kernel(layout, 2 * all_taps / (layout.is_channels_last ? lanes : 1), overrides);
-  const bool takes_many = layout.is_channels_last && !overrides.as_if_huge && unrolled;
-  cut_into_units(kernel, {.planes = takes_many ? 64 * lanes : lanes, .columns = columns});
+      new_kernel(layout, 2 * all_taps / (layout.is_channels_last ? lanes : 1), target);
+  const bool takes_many = layout.is_channels_last && unrolled;
+  cut_into_units(kernel, {.planes = takes_many ? target.worth_starting(64) * lanes : lanes,
+                          .columns = columns});
   const ChannelsSchedule schedule = {
-      lanes, unrolled,
-      takes_many && should_stream(layout, layout.slots[1], kPlanes, target, overrides),
+      lanes, unrolled, takes_many && should_stream(layout, layout.slots[1], kPlanes, target),
       takes_many ? std::min(geometry.axes[1].stride, geometry.axes[1].size) : 0,
       std::min(layout.width().stride, layout.width().size)};
   kernel.key += fmt::format(" channels {} {} {}", lanes, schedule.streams, schedule.new_rows);
@@ -227,11 +225,10 @@ CpuNodePlan plan_direct_reads(const PoolLayout& layout, const CpuTarget& target,
 }  // namespace
 }  // namespace pool
 
-CpuNodePlan plan_max_pool_on_cpu(const NodeStep& step, const CpuTarget& target,
-                                 const Overrides& overrides) {
+CpuNodePlan plan_max_pool_on_cpu(const NodeStep& step, const CpuTarget& target) {
   const pool::PoolLayout layout(step, pool::forward_geometry(step.site), 0);
-  std::optional<CpuNodePlan> plan = pool::plan_rows(layout, target, overrides);
-  if (!plan) plan = pool::plan_direct_reads(layout, target, overrides);
+  std::optional<CpuNodePlan> plan = pool::plan_rows(layout, target);
+  if (!plan) plan = pool::plan_direct_reads(layout, target);
   plan->details.emplace_back("windows", layout.describe_windows());
   return *std::move(plan);
 }

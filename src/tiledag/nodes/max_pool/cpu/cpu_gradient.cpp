@@ -94,22 +94,20 @@ void emit_gather(const PoolLoops& loops, GatherSchedule schedule) {
   if (schedule.streams) loops.frame.end_streaming();
 }
 
-CpuNodeKernel gather_kernel(const PoolLayout& layout, Strays strays, const CpuTarget& target,
-                            const Overrides& overrides) {
+CpuNodeKernel gather_kernel(const PoolLayout& layout, Strays strays, const CpuTarget& target) {
   constexpr int64_t kBlockColumns = 1024;
   // Several registers share the cost of the loops over windows.
   const int lanes = lanes_for(4 * target.vector_bytes() / size_of(layout.dtype), layout.planes,
                               layout.slots[kStore]);
   CpuNodeKernel kernel =
-      new_kernel(layout, layout.window_count() * layout.geometry.window_size() / 8, overrides);
-  cut_into_units(kernel, overrides.as_if_huge ? UnitBlocks{lanes, 1, 2}
-                                              : UnitBlocks{16 * lanes, 1, kBlockColumns});
-  GatherSchedule schedule = {
-      lanes,
-      strays,
-      layout.planes % lanes != 0,
-      should_stream(layout, layout.slots[kStore], kPlanes, target, overrides),
-      {}};
+      new_kernel(layout, layout.window_count() * layout.geometry.window_size() / 8, target);
+  cut_into_units(kernel,
+                 {target.worth_starting(16) * lanes, 1, target.worth_starting(kBlockColumns, 2)});
+  GatherSchedule schedule = {lanes,
+                             strays,
+                             layout.planes % lanes != 0,
+                             should_stream(layout, layout.slots[kStore], kPlanes, target),
+                             {}};
   std::ranges::transform(layout.geometry.axes, schedule.has_few.begin(), [](const PoolAxis& axis) {
     return !axis.is_adaptive && axis.reach() < 2 * axis.stride;
   });
@@ -150,14 +148,12 @@ void emit_take(const PoolLoops& loops) {
 }  // namespace
 }  // namespace pool
 
-CpuNodePlan plan_max_pool_grad_on_cpu(const NodeStep& step, const CpuTarget& target,
-                                      const Overrides& overrides) {
+CpuNodePlan plan_max_pool_grad_on_cpu(const NodeStep& step, const CpuTarget& target) {
   using pool::Strays;
   constexpr int64_t kFewestChannels = 4;
   const pool::PoolLayout layout(step, pool::gradient_geometry(step.site), pool::kStore);
   const int64_t plane = layout.geometry.input_plane();
-  const int64_t tile =
-      std::min(plane, overrides.as_if_huge ? 37 : target.l2_bytes / 4 / size_of(layout.dtype));
+  const int64_t tile = std::min(plane, target.l2_bytes / 4 / size_of(layout.dtype));
   // What is stored in place cannot be stored again.
   const bool can_repair = !step.store.is_in_place();
   const bool is_trusted = pool::is_in_window(step.site);
@@ -171,15 +167,15 @@ CpuNodePlan plan_max_pool_grad_on_cpu(const NodeStep& step, const CpuTarget& tar
                             "the channels are adjacent, so each lane adds up the windows over its "
                             "element",
                             {},
-                            {pool::gather_kernel(layout, strays, target, overrides)}}
+                            {pool::gather_kernel(layout, strays, target)}}
               : CpuNodePlan{"scatter",
                             "each dout is added to a tile of sums that stays in the cache",
                             {{"tile", std::to_string(tile)}},
-                            {pool::scatter_kernel(layout, tile, strays, target, overrides)}};
+                            {pool::scatter_kernel(layout, tile, strays, target)}};
   plan.details.emplace_back("windows", layout.describe_windows());
   if (counts) plan.workspace_bytes = plan.kernels[0].units * static_cast<int64_t>(sizeof(int64_t));
   if (counts && !is_trusted) {
-    CpuNodeKernel repair = pool::scatter_kernel(layout, tile, Strays::repaired, target, overrides);
+    CpuNodeKernel repair = pool::scatter_kernel(layout, tile, Strays::repaired, target);
     repair.units = 1;
     repair.numbers.emplace_back("counts", plan.kernels[0].units);
     repair.numbers.emplace_back("indices", element_count(step.site.shapes[pool::kIndex]));
@@ -188,12 +184,10 @@ CpuNodePlan plan_max_pool_grad_on_cpu(const NodeStep& step, const CpuTarget& tar
   return plan;
 }
 
-CpuNodePlan plan_max_pool_take_on_cpu(const NodeStep& step, const CpuTarget& /*target*/,
-                                      const Overrides& overrides) {
+CpuNodePlan plan_max_pool_take_on_cpu(const NodeStep& step, const CpuTarget& target) {
   constexpr double kCyclesOfAnIndex = 20;
   const pool::PoolLayout layout(step, pool::forward_geometry(step.site), pool::kStore);
-  CpuNodeKernel kernel =
-      pool::new_kernel(layout, kCyclesOfAnIndex * layout.window_count(), overrides);
+  CpuNodeKernel kernel = pool::new_kernel(layout, kCyclesOfAnIndex * layout.window_count(), target);
   pool::cut_into_units(kernel, {.planes = layout.is_channels_last ? layout.planes : 1,
                                 .columns = layout.width().output});
   kernel.emit = [layout](const NodeFrame& frame) { pool::emit_take({frame, layout}); };

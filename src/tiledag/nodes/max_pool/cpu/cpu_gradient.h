@@ -38,6 +38,6 @@ inline SlotCursor at_plane(const PoolLoops& loops, GradientSlot slot, IrValue gr
 }
 
 CpuNodeKernel scatter_kernel(const PoolLayout& layout, int64_t tile, Strays strays,
-                             const CpuTarget& target, const Overrides& overrides);
+                             const CpuTarget& target);
 
 }  // namespace tiledag::detail::pool

@@ -22,7 +22,7 @@ int place_bits_of(const PoolLayout& layout) {
   return layout.dtype == DType::f64 || layout.geometry.input_plane() > INT32_MAX ? 64 : 32;
 }
 
-CpuNodeKernel new_kernel(const PoolLayout& layout, double cycles, const Overrides& overrides) {
+CpuNodeKernel new_kernel(const PoolLayout& layout, double cycles, const CpuTarget& target) {
   CpuNodeKernel kernel;
   kernel.slots = layout.slots;
   kernel.key = fmt::format("{}-bit places", place_bits_of(layout));
@@ -35,7 +35,7 @@ CpuNodeKernel new_kernel(const PoolLayout& layout, double cycles, const Override
                                      : fmt::format(" {},{},{},{}", axis.size, axis.stride,
                                                    axis.padding, axis.dilation);
   }
-  kernel.useful_threads = useful_threads(cycles, bytes_of(layout), overrides);
+  kernel.useful_threads = useful_threads(cycles, bytes_of(layout), target);
   return kernel;
 }
 
@@ -61,7 +61,7 @@ int lanes_for(int most, int64_t extent, const Slot& store) {
 }
 
 bool should_stream(const PoolLayout& layout, const Slot& store, SlotAxis axis,
-                   const CpuTarget& target, const Overrides& overrides) {
+                   const CpuTarget& target) {
   // A line that is written in parts, far apart in time, costs more than it saves.
   const auto fills_lines = [&](const Operand& output) {
     const int64_t run = store.shape[axis];
@@ -69,8 +69,7 @@ bool should_stream(const PoolLayout& layout, const Slot& store, SlotAxis axis,
   };
   const auto outputs = std::span(store.operands).subspan(store.input_count);
   return target.is_x86() && !store.is_in_place() && std::ranges::all_of(outputs, fills_lines) &&
-         (overrides.as_if_huge ||
-          bytes_of(layout) > static_cast<double>(target.last_level_bytes) / 2);
+         bytes_of(layout) > static_cast<double>(target.last_level_bytes) / 2;
 }
 
 bool is_unrolled(const Geometry& geometry) {

@@ -22,19 +22,18 @@ int place_bits_of(const PoolLayout& layout);
 
 /// A kernel with the layout's slots, and the numbers and key that PoolLoops needs. `cycles` is
 /// about what the arithmetic of the whole call takes.
-CpuNodeKernel new_kernel(const PoolLayout& layout, double cycles, const Overrides& overrides);
+CpuNodeKernel new_kernel(const PoolLayout& layout, double cycles, const CpuTarget& target);
 /// Cuts the store slot's places into units.
 void cut_into_units(CpuNodeKernel& kernel, UnitBlocks blocks);
 /// The most lanes, up to `most`, with which overlapping steps can cover `extent` places of a slot.
 int lanes_for(int most, int64_t extent, const Slot& store);
 /// Whether the store slot should go around the caches, if a kernel writes `axis` in order.
 bool should_stream(const PoolLayout& layout, const Slot& store, SlotAxis axis,
-                   const CpuTarget& target, const Overrides& overrides);
+                   const CpuTarget& target);
 /// Whether the windows are small enough to spell out.
 bool is_unrolled(const Geometry& geometry);
 
 /// The forward schedule whose lanes are neighbouring windows of a row, if the layout suits it.
-std::optional<CpuNodePlan> plan_rows(const PoolLayout& layout, const CpuTarget& target,
-                                     const Overrides& overrides);
+std::optional<CpuNodePlan> plan_rows(const PoolLayout& layout, const CpuTarget& target);
 
 }  // namespace tiledag::detail::pool

@@ -256,8 +256,7 @@ class RowsEmitter {
 
 }  // namespace
 
-std::optional<CpuNodePlan> plan_rows(const PoolLayout& layout, const CpuTarget& target,
-                                     const Overrides& overrides) {
+std::optional<CpuNodePlan> plan_rows(const PoolLayout& layout, const CpuTarget& target) {
   constexpr int64_t kLongestStride = 4;
   constexpr int64_t kWidestWindow = 16;
   constexpr int64_t kLongestReach = 1024;
@@ -279,7 +278,7 @@ std::optional<CpuNodePlan> plan_rows(const PoolLayout& layout, const CpuTarget& 
   const auto longest = [](int64_t extent, int64_t block) {
     return extent < 2 * block ? extent : block + extent % block;
   };
-  UnitBlocks blocks = {.columns = overrides.as_if_huge ? lanes : kBlockColumns};
+  UnitBlocks blocks = {.columns = target.worth_starting(kBlockColumns, lanes)};
   const int64_t shifts = staged_column(width, width.size - 1).shift - staged_column(width, 0).shift;
   const int64_t phase_bytes =
       round_up(longest(width.output, blocks.columns) + shifts + 2 * lanes, lanes) * size;
@@ -289,7 +288,7 @@ std::optional<CpuNodePlan> plan_rows(const PoolLayout& layout, const CpuTarget& 
   const int64_t fitting = std::max((rows_in_l1 - height.reach() - 1) / height.stride + 1,
                                    ceil_div(height.reach(), height.stride));
   const int64_t bands = ceil_div(height.output, std::max<int64_t>(fitting, 1));
-  blocks.rows = overrides.as_if_huge ? 2 : height.output / bands;
+  blocks.rows = height.output / bands;
   const int64_t staged_rows = std::min(
       height.input, (longest(height.output, blocks.rows) - 1) * height.stride + height.reach() + 1);
   if (staged_rows > target.l2_bytes / (row_bytes * depth.most_taps())) return std::nullopt;
@@ -297,8 +296,8 @@ std::optional<CpuNodePlan> plan_rows(const PoolLayout& layout, const CpuTarget& 
   const bool takes_plane = blocks.rows == height.output && depth.is_unit();
   if (takes_plane) blocks.planes = std::max<int64_t>(target.l1_bytes / staged_bytes, 1);
 
-  CpuNodeKernel kernel = new_kernel(
-      layout, 2 * layout.window_count() * layout.geometry.window_size() / lanes, overrides);
+  CpuNodeKernel kernel =
+      new_kernel(layout, 2 * layout.window_count() * layout.geometry.window_size() / lanes, target);
   cut_into_units(kernel, blocks);
   kernel.scratch_bytes = staged_bytes;
   kernel.numbers.insert(kernel.numbers.end(), {{"phase_bytes", phase_bytes},

@@ -250,11 +250,11 @@ class ScatterEmitter {
 }  // namespace
 
 CpuNodeKernel scatter_kernel(const PoolLayout& layout, int64_t tile, Strays strays,
-                             const CpuTarget& target, const Overrides& overrides) {
+                             const CpuTarget& target) {
   const Geometry& geometry = layout.geometry;
   const int size = size_of(layout.dtype);
   const int lanes = target.vector_bytes() / size;
-  CpuNodeKernel kernel = new_kernel(layout, 3 * layout.window_count(), overrides);
+  CpuNodeKernel kernel = new_kernel(layout, 3 * layout.window_count(), target);
   std::vector<Slot>& slots = kernel.slots;
   const auto values = with_flat_planes(slots[kValues]);
   if (const auto index = with_flat_planes(slots[kIndex]); values && index) {
@@ -289,7 +289,7 @@ CpuNodeKernel scatter_kernel(const PoolLayout& layout, int64_t tile, Strays stra
   const bool is_flat = slots[kStore].shape[kWidth] == geometry.input_plane();
   const ScatterSchedule schedule = {
       lanes, strays, outer_axis, is_flat && strays != Strays::repaired,
-      is_flat && should_stream(layout, slots[kStore], kWidth, target, overrides)};
+      is_flat && should_stream(layout, slots[kStore], kWidth, target)};
   kernel.key +=
       fmt::format(" scatter {} {} {}", static_cast<int>(strays), is_flat, schedule.streams);
   kernel.emit = [=](const NodeFrame& frame) { ScatterEmitter(frame, layout, schedule).emit(); };

@@ -33,12 +33,12 @@ ThreadShape vectors_of(const PoolLayout& layout, const Slot& slot) {
 
 /// A kernel whose items are the places of `walked`, with the axes as Depth, Height and Width.
 CudaNodeKernel pool_kernel(const PoolLayout& layout, const Slot& walked, ThreadShape shape,
-                           std::string_view header, const Overrides& overrides) {
+                           std::string_view header) {
   constexpr std::string_view kTypes[] = {"Depth", "Height", "Width"};
   CudaNodeKernel kernel;
   kernel.headers = {"codegen/cuda/arithmetic.cuh", "nodes/max_pool/cuda/windows.cuh",
                     fmt::format("nodes/max_pool/cuda/{}.cuh", header)};
-  kernel.wide_indices = overrides.as_if_huge || layout.geometry.input_plane() > INT32_MAX;
+  kernel.wide_indices = layout.geometry.input_plane() > INT32_MAX;
   for (size_t i = 0; i < 3; ++i) {
     const PoolAxis& axis = layout.geometry.axes[i];
     kernel.add_divisor(std::string(kAxisNames[i]), axis.input);
@@ -106,8 +106,7 @@ std::vector<std::pair<std::string, std::string>> thread_details(const PoolLayout
 }  // namespace
 }  // namespace pool
 
-CudaNodePlan plan_max_pool_on_cuda(const NodeStep& step, const GpuTarget& target,
-                                   const Overrides& overrides) {
+CudaNodePlan plan_max_pool_on_cuda(const NodeStep& step, const GpuTarget& target) {
   const pool::PoolLayout layout(step, pool::forward_geometry(step.site), 0);
   const std::string_view index = name_of(step.store.graph.inputs.back().dtype);
   CudaNodePlan plan;
@@ -131,7 +130,7 @@ CudaNodePlan plan_max_pool_on_cuda(const NodeStep& step, const GpuTarget& target
     call = fmt::format("pool_windows<Depth, Height, Width, {}, {}, {}, {}, {}>", index,
                        shape.axis_name(), shape.lanes, shape.abreast, shape.team);
   }
-  CudaNodeKernel kernel = pool::pool_kernel(layout, layout.slots[1], shape, "max_pool", overrides);
+  CudaNodeKernel kernel = pool::pool_kernel(layout, layout.slots[1], shape, "max_pool");
   kernel.slots = {{"x", layout.slots[0]}, {"results", layout.slots[1]}};
   kernel.body += call + "(x, results, numbers);";
   plan.details = pool::thread_details(layout, shape);
@@ -139,8 +138,7 @@ CudaNodePlan plan_max_pool_on_cuda(const NodeStep& step, const GpuTarget& target
   return plan;
 }
 
-CudaNodePlan plan_max_pool_grad_on_cuda(const NodeStep& step, const GpuTarget& /*target*/,
-                                        const Overrides& overrides) {
+CudaNodePlan plan_max_pool_grad_on_cuda(const NodeStep& step, const GpuTarget& /*target*/) {
   const pool::PoolLayout layout(step, pool::gradient_geometry(step.site), 2);
   const Slot& index = layout.slots[1];
   const pool::ThreadShape shape = pool::vectors_of(layout, layout.slots[2]);
@@ -154,15 +152,14 @@ CudaNodePlan plan_max_pool_grad_on_cuda(const NodeStep& step, const GpuTarget& /
     clear.threads = 1;
     clear.body = "*static_cast<u32*>(workspace) = 0;";
     const pool::ThreadShape of_index = pool::vectors_of(layout, index);
-    CudaNodeKernel check = pool::pool_kernel(layout, index, of_index, "max_pool_grad", overrides);
+    CudaNodeKernel check = pool::pool_kernel(layout, index, of_index, "max_pool_grad");
     check.slots = {{"index", index}};
     check.body += fmt::format(
         "find_strays<Depth, Height, Width, {}, {}>(index, static_cast<u32*>(workspace), numbers);",
         of_index.axis_name(), of_index.lanes);
     plan.kernels = {clear, check};
   }
-  CudaNodeKernel kernel =
-      pool::pool_kernel(layout, layout.slots[2], shape, "max_pool_grad", overrides);
+  CudaNodeKernel kernel = pool::pool_kernel(layout, layout.slots[2], shape, "max_pool_grad");
   kernel.slots = {{"dout", layout.slots[0]}, {"index", index}, {"dx", layout.slots[2]}};
   kernel.body += fmt::format(
       "gather_gradient<Depth, Height, Width, {}, {}>(dout, index, dx, {}, numbers);",
@@ -171,12 +168,10 @@ CudaNodePlan plan_max_pool_grad_on_cuda(const NodeStep& step, const GpuTarget& /
   return plan;
 }
 
-CudaNodePlan plan_max_pool_take_on_cuda(const NodeStep& step, const GpuTarget& /*target*/,
-                                        const Overrides& overrides) {
+CudaNodePlan plan_max_pool_take_on_cuda(const NodeStep& step, const GpuTarget& /*target*/) {
   const pool::PoolLayout layout(step, pool::forward_geometry(step.site), 2);
   const pool::ThreadShape shape = {layout.is_channels_last ? pool::kPlanes : pool::kWidth};
-  CudaNodeKernel kernel =
-      pool::pool_kernel(layout, layout.slots[2], shape, "max_pool_grad", overrides);
+  CudaNodeKernel kernel = pool::pool_kernel(layout, layout.slots[2], shape, "max_pool_grad");
   kernel.slots = {{"x", layout.slots[0]}, {"index", layout.slots[1]}, {"out", layout.slots[2]}};
   kernel.body += fmt::format("take_at_index<{}>(x, index, out, numbers);", shape.axis_name());
   return {"elements", "a thread follows one index", {}, {kernel}};

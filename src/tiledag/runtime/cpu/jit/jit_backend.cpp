@@ -22,11 +22,11 @@ namespace {
 
 class CpuNode : public PlannedRegion {
  public:
-  CpuNode(NodeStep step, const CpuTarget& target, bool can_launch, const Overrides& overrides)
+  CpuNode(NodeStep step, const CpuTarget& target, bool can_launch)
       : step_(std::move(step)),
         target_(target),
         can_launch_(can_launch),
-        plan_(planners_of(*step_.definition).cpu(step_, target, overrides)) {}
+        plan_(planners_of(*step_.definition).cpu(step_, target)) {}
 
   Plan::Step describe() const override {
     int64_t threads = 1;
@@ -101,21 +101,21 @@ class CpuNode : public PlannedRegion {
 }  // namespace
 
 std::unique_ptr<PlannedRegion> plan_cpu_node(NodeStep step, const CpuTarget& target,
-                                             bool can_launch, const Overrides& overrides) {
+                                             bool can_launch) {
   if (planners_of(*step.definition).cpu == nullptr)
     return interpreted_node(std::move(step), "the node has only its reference");
-  return std::make_unique<CpuNode>(std::move(step), target, can_launch, overrides);
+  return std::make_unique<CpuNode>(std::move(step), target, can_launch);
 }
 
 namespace {
 
 class CpuRegion : public PlannedRegion {
  public:
-  CpuRegion(Region region, const CpuTarget& target, bool can_launch, const Overrides& overrides)
+  CpuRegion(Region region, const CpuTarget& target, bool can_launch)
       : region_(std::move(region)),
         target_(target),
         can_launch_(can_launch),
-        plan_(plan_for_cpu(region_, target, overrides)) {}
+        plan_(plan_for_cpu(region_, target)) {}
 
   Plan::Step describe() const override {
     Plan::Step step = {std::string(schedule_name(plan_.schedule.kind)), plan_.reason,
@@ -167,14 +167,14 @@ class JitBackend : public Backend {
       : target_(std::move(target)), can_launch_(can_launch) {}
 
   std::string name() const override { return fmt::format("cpu ({})", target_.name()); }
-  int64_t reduction_pieces(const Region& region, const Overrides& overrides) const override {
-    return cpu_reduction_pieces(region, target_, overrides);
+  int64_t reduction_pieces(const Region& region) const override {
+    return cpu_reduction_pieces(region, target_);
   }
-  std::unique_ptr<PlannedRegion> plan(Region region, const Overrides& overrides) const override {
-    return std::make_unique<CpuRegion>(std::move(region), target_, can_launch_, overrides);
+  std::unique_ptr<PlannedRegion> plan(Region region) const override {
+    return std::make_unique<CpuRegion>(std::move(region), target_, can_launch_);
   }
-  std::unique_ptr<PlannedRegion> plan(NodeStep step, const Overrides& overrides) const override {
-    return plan_cpu_node(std::move(step), target_, can_launch_, overrides);
+  std::unique_ptr<PlannedRegion> plan(NodeStep step) const override {
+    return plan_cpu_node(std::move(step), target_, can_launch_);
   }
 
  private:
@@ -187,6 +187,10 @@ class JitBackend : public Backend {
 const Backend& cpu_backend() {
   static const JitBackend backend(host_target(), true);
   return backend;
+}
+
+std::unique_ptr<Backend> make_cpu_backend(CpuTarget target) {
+  return std::make_unique<JitBackend>(std::move(target), true);
 }
 
 const Backend& cpu_backend(std::string_view processor) {

@@ -23,8 +23,6 @@ constexpr bool kHostIsX86 = true;
 constexpr bool kHostIsX86 = false;
 #endif
 
-void (*host_adjustment)(CpuTarget&) = nullptr;
-
 bool lists(const std::string& features, std::string_view feature) {
   return ("," + features + ",").find(fmt::format(",{},", feature)) != std::string::npos;
 }
@@ -56,7 +54,7 @@ CpuTarget lesser_target(const CpuTarget& host, std::string_view processor) {
 }  // namespace
 
 CpuTarget named_target(std::string_view processor) {
-  CpuTarget target = {std::string(processor), "", InstructionSet::neon};
+  CpuTarget target = {{}, std::string(processor), "", InstructionSet::neon};
   if (llvm::X86::parseArchX86(target.processor, /*Only64Bit=*/true) != llvm::X86::CK_None) {
     llvm::SmallVector<llvm::StringRef> features;
     llvm::X86::getFeaturesForCPU(target.processor, features, /*NeedPlus=*/true);
@@ -78,10 +76,9 @@ CpuTarget cpu_target(std::string_view processor) {
   return processor.empty() ? host_target() : named_target(processor);
 }
 
-void adjust_host_target(void (*adjust)(CpuTarget&)) { host_adjustment = adjust; }
-
 CpuTarget host_target() {
-  CpuTarget target = {take_message(LLVMGetHostCPUName()), take_message(LLVMGetHostCPUFeatures())};
+  CpuTarget target = {
+      {}, take_message(LLVMGetHostCPUName()), take_message(LLVMGetHostCPUFeatures())};
   target.instructions = kHostIsX86 ? x86_instructions(target.features) : InstructionSet::neon;
   if constexpr (!kHostIsX86) {
     // LLVM's list of the host's features leaves this one out.
@@ -95,7 +92,6 @@ CpuTarget host_target() {
   if (const std::string lesser = environment_value("TILEDAG_CPU"); !lesser.empty())
     target = lesser_target(target, lesser);
   read_cache_sizes(target);
-  if (host_adjustment != nullptr) host_adjustment(target);
   return target;
 }
 

@@ -1,5 +1,8 @@
 #pragma once
 
+// What the planners of the CPU and of the GPU share.
+
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <stdexcept>
@@ -28,22 +31,18 @@ constexpr std::string_view schedule_name(ScheduleKind kind) {
   return kScheduleNames[static_cast<int>(kind)];
 }
 
-struct CpuTarget;
-
-/// How tests steer a planner.
-struct Overrides {
-  /// Binds the regions of its own sort: those with a reduction, or those without.
+/// What the description of every machine has. A planner knows nothing else of where code will run.
+struct MachineTarget {
+  /// What it costs to start a task on another thread, or a kernel, beside an ordinary machine.
+  double start_cost = 1;
+  /// Takes the planner's choice from it, for the regions of its own sort: those with a reduction,
+  /// or those without. An export does that for the kernel that must run any sizes.
   std::optional<ScheduleKind> schedule = {};
-  /// Plans as if the tensors were huge beside the machine, so that small ones get many tiles,
-  /// threads, streaming stores, pieces and 64-bit indices.
-  bool as_if_huge = false;
-  /// For a matrix product on a GPU, where not 0: the columns of a tile, and about how many pieces
-  /// the sum is cut into.
-  int tile_columns = 0;
-  int pieces = 0;
-  /// For a matrix product on a CPU: another processor, whose tiles are compiled for this one.
-  const CpuTarget* tiles_for = nullptr;
 
+  /// The work that is worth a start, given what is on an ordinary machine.
+  int64_t worth_starting(int64_t ordinary, int64_t least = 1) const {
+    return std::max(least, static_cast<int64_t>(start_cost * static_cast<double>(ordinary)));
+  }
   std::optional<ScheduleKind> forced(bool has_reduction) const {
     if (schedule && (*schedule >= ScheduleKind::inner_reduce) == has_reduction) return schedule;
     return std::nullopt;
