@@ -1,6 +1,3 @@
-include(${PROJECT_SOURCE_DIR}/cmake/Nodes.cmake)
-include(${PROJECT_SOURCE_DIR}/cmake/Operators.cmake)
-
 add_library(tiledag SHARED)
 add_library(tiledag::tiledag ALIAS tiledag)
 tiledag_compile_options(tiledag)
@@ -24,9 +21,14 @@ configure_file(version.h.in ${TILEDAG_GENERATED_DIR}/tiledag/version.h @ONLY)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS base/*.cpp dag/*.cpp tiling/*.cpp codegen/*.cpp runtime/*.cpp
                                             nodes/*.cpp ops/*.cpp export/*.cpp report/*.cpp verify/*.cpp)
 tiledag_filter_sources(sources)
-tiledag_generate_operators(${TILEDAG_GENERATED_DIR} operator_sources)
-tiledag_generate_nodes(${TILEDAG_GENERATED_DIR} node_sources)
-target_sources(tiledag PRIVATE ${sources} ${operator_sources} ${node_sources})
+
+# NVRTC is given the .cuh files as text.
+file(GLOB_RECURSE device_headers CONFIGURE_DEPENDS *.cuh)
+set(embed ${PROJECT_SOURCE_DIR}/cmake/EmbedHeaders.cmake)
+set(embedded ${TILEDAG_GENERATED_DIR}/embedded_headers.cpp)
+add_custom_command(OUTPUT ${embedded} DEPENDS ${device_headers} ${embed} VERBATIM
+  COMMAND ${CMAKE_COMMAND} -Droot=${CMAKE_CURRENT_SOURCE_DIR} -Doutput=${embedded} -P ${embed})
+target_sources(tiledag PRIVATE ${sources} ${embedded})
 
 # PyTorch, Triton and Numba bring their own LLVM, so none of ours may be visible. The build ID is
 # part of the disk cache's keys. The library's threads never end, so it is never unloaded.

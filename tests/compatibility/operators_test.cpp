@@ -6,7 +6,7 @@
 #include <fstream>
 #include <sstream>
 
-#include <tiledag/ops/framework/registry.h>
+#include <tiledag/ops/registry.h>
 
 #include "releases.h"
 

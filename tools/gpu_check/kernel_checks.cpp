@@ -7,8 +7,8 @@
 #include <tiledag/dag/ir/builder.h>
 #include <tiledag/dag/numbers/element.h>
 #include <tiledag/dag/shapes/layout.h>
-#include <tiledag/ops/framework/registry.h>
 #include <tiledag/ops/framework/settings.h>
+#include <tiledag/ops/registry.h>
 #include <tiledag/tiledag.h>
 
 #include "gpu_check/checks.h"

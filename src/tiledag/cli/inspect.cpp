@@ -7,7 +7,7 @@
 #include <tiledag/cli/json.h>
 #include <tiledag/dag/ir/flat_graph.h>
 #include <tiledag/export/export.h>
-#include <tiledag/ops/framework/registry.h>
+#include <tiledag/ops/registry.h>
 #include <tiledag/report/report.h>
 
 namespace tiledag::detail {

@@ -10,7 +10,7 @@
 #include <tiledag/dag/ir/flat_graph.h>
 #include <tiledag/dag/ir/node_graph.h>
 #include <tiledag/dag/shapes/layout.h>
-#include <tiledag/ops/framework/registry.h>
+#include <tiledag/ops/registry.h>
 #include <tiledag/runtime/call/kernel_state.h>
 #include <tiledag/runtime/call/plan_report.h>
 

@@ -10,7 +10,7 @@
 #include <unordered_map>
 
 #include <tiledag/base/fail.h>
-#include <tiledag/ops/framework/registry.h>
+#include <tiledag/ops/registry.h>
 #include <tiledag/python/operator_arguments.h>
 #include <tiledag/python/program.h>
 #include <tiledag/python/torch_arrays.h>

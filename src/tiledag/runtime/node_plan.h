@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include <tiledag/build_config.h>
 #include <tiledag/codegen/cuda/node_source.h>
 #include <tiledag/runtime/backend.h>
 #include <tiledag/runtime/cuda/cuda_faults.h>
@@ -93,12 +94,16 @@ struct NodePlanners {
   CpuNodeOpener* open_cpu = nullptr;
 };
 
-/// CMake writes this function, from lines of these forms in the headers of ops/'s folders:
-///   const NodeDefinition& NAME_node();
-///   CpuNodePlanner plan_NAME_on_cpu;
-///   CudaNodePlanner plan_NAME_on_cuda;
-///   CpuNodeOpener open_NAME_on_cpu;
-NodePlanners planners_of(const NodeDefinition& definition);
+/// A planner or opener of a node's cpu/ folder, which a build with no LLVM leaves out.
+template <class Function>
+consteval Function* with_llvm(Function* function) {
+  return kHasLlvm ? function : nullptr;
+}
+
+inline NodePlanners planners_of(const NodeDefinition& definition) {
+  const NodePlanners* planners = definition.signature.planners;
+  return planners != nullptr ? *planners : NodePlanners();
+}
 
 /// Launches the kernels of a node's plan in order, and then checks for faults.
 std::unique_ptr<Launcher> make_node_launcher(std::vector<std::unique_ptr<Launcher>> kernels,

@@ -6,8 +6,8 @@
 #include <fmt/format.h>
 
 #include <tiledag/dag/text/graph_text.h>
-#include <tiledag/ops/framework/registry.h>
 #include <tiledag/ops/framework/settings.h>
+#include <tiledag/ops/registry.h>
 
 #include "harness.h"
 

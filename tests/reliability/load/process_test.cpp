@@ -7,7 +7,7 @@
 #include <latch>
 #include <thread>
 
-#include <tiledag/ops/framework/registry.h>
+#include <tiledag/ops/registry.h>
 #include <tiledag/runtime/cuda/nvrtc_use.h>
 
 #include "harness.h"

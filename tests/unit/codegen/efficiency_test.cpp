@@ -4,7 +4,7 @@
 #include <tiledag/dag/numbers/element.h>
 #include <tiledag/dag/passes/simplify.h>
 #include <tiledag/dag/shapes/layout.h>
-#include <tiledag/ops/framework/registry.h>
+#include <tiledag/ops/registry.h>
 #include <tiledag/runtime/cuda/nvrtc.h>
 
 #include "test_region.h"

@@ -1,4 +1,4 @@
-#include <tiledag/ops/framework/registry.h>
+#include <tiledag/ops/registry.h>
 
 #include <gtest/gtest.h>
 

@@ -4,8 +4,8 @@
 
 #include <cmath>
 
-#include <tiledag/ops/framework/registry.h>
 #include <tiledag/ops/framework/settings.h>
+#include <tiledag/ops/registry.h>
 #include <tiledag/verify/space.h>
 
 namespace tiledag::test {

@@ -55,6 +55,8 @@ struct NodeCuts {
   std::optional<size_t> stream_offset = {};
 };
 
+struct NodePlanners;
+
 /// Definitions live as long as the process. Each function throws Error for what it cannot take.
 class NodeDefinition {
  public:
@@ -71,6 +73,8 @@ class NodeDefinition {
   };
   struct Signature {
     std::string_view name;
+    /// Its kernels, of which the graph knows nothing; see runtime/node_plan.h.
+    const NodePlanners* planners = nullptr;
     std::vector<OperandRow> operands;
     std::vector<std::string_view> results;
     std::vector<AttributeRow> attributes = {};
@@ -118,7 +122,7 @@ class NodeDefinition {
   const Signature signature;
 };
 
-/// Every node. CMake writes this function.
+/// The nodes that a graph file may name. nodes/table.cpp lists them.
 std::span<const NodeDefinition* const> node_definitions();
 
 struct NodeUse {

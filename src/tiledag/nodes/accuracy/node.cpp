@@ -12,6 +12,10 @@ namespace tiledag::detail {
 namespace ranking {
 namespace {
 
+constexpr NodePlanners kAccuracyPlanners = {with_llvm(plan_accuracy_on_cpu), plan_accuracy_on_cuda};
+constexpr NodePlanners kAccuracyFromTopkPlanners = {with_llvm(plan_accuracy_from_topk_on_cpu),
+                                                    plan_accuracy_from_topk_on_cuda};
+
 class AccuracyNode : public NodeDefinition {
  public:
   AccuracyNode(Signature signature, bool has_scores)
@@ -133,6 +137,7 @@ FlatGraph counting_formula(DType dtype, DType place_dtype) {
 const NodeDefinition& accuracy_node() {
   static const auto* const node =
       new ranking::AccuracyNode({.name = "accuracy",
+                                 .planners = &ranking::kAccuracyPlanners,
                                  .operands = {{"scores"}, {"label"}},
                                  .results = {"correct", "total"},
                                  .attributes = {{"check", Dims{1}, true}, {"k", Dims{1}, true}}},
@@ -143,6 +148,7 @@ const NodeDefinition& accuracy_node() {
 const NodeDefinition& accuracy_from_topk_node() {
   static const auto* const node =
       new ranking::AccuracyNode({.name = "accuracy_from_topk",
+                                 .planners = &ranking::kAccuracyFromTopkPlanners,
                                  .operands = {{"indices"}, {"label"}},
                                  .results = {"correct", "total"},
                                  .attributes = {{"check", Dims{1}, true}}},

@@ -12,10 +12,14 @@ namespace tiledag::detail {
 namespace gumbel {
 namespace {
 
+constexpr NodePlanners kGumbelSoftmaxPlanners = {with_llvm(plan_gumbel_softmax_on_cpu),
+                                                 plan_gumbel_softmax_on_cuda};
+
 class GumbelSoftmaxNode : public NodeDefinition {
  public:
   GumbelSoftmaxNode()
       : NodeDefinition({.name = "gumbel_softmax",
+                        .planners = &kGumbelSoftmaxPlanners,
                         .operands = {{"x"},
                                      {"tau", NodeOperandKind::number},
                                      {"seed", NodeOperandKind::number},

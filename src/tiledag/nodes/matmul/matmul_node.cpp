@@ -13,6 +13,9 @@ namespace tiledag::detail {
 namespace gemm {
 namespace {
 
+constexpr NodePlanners kMatmulPlanners = {with_llvm(plan_matmul_on_cpu), plan_matmul_on_cuda,
+                                          with_llvm(open_matmul_on_cpu)};
+
 /// What the operator of each rule calls x, y and the term that it adds.
 constexpr std::array<std::array<const char*, 3>, 3> kOperandNames = {
     {{"input", "other", "term"}, {"input", "weight", "bias"}, {"x", "y", "input"}}};
@@ -87,6 +90,7 @@ class MatmulNode final : public NodeDefinition {
  public:
   MatmulNode()
       : NodeDefinition({.name = "matmul",
+                        .planners = &kMatmulPlanners,
                         .operands = {{"x"},
                                      {"y"},
                                      {"like", NodeOperandKind::shape},

@@ -11,6 +11,12 @@ namespace tiledag::detail {
 namespace pool {
 namespace {
 
+constexpr NodePlanners kMaxPoolPlanners = {with_llvm(plan_max_pool_on_cpu), plan_max_pool_on_cuda};
+constexpr NodePlanners kMaxPoolGradPlanners = {with_llvm(plan_max_pool_grad_on_cpu),
+                                               plan_max_pool_grad_on_cuda};
+constexpr NodePlanners kMaxPoolTakePlanners = {with_llvm(plan_max_pool_take_on_cpu),
+                                               plan_max_pool_take_on_cuda};
+
 using AttributeRows = std::vector<NodeDefinition::AttributeRow>;
 using Gradients = std::vector<std::optional<Value>>;
 
@@ -79,6 +85,7 @@ class MaxPool final : public NodeDefinition {
  public:
   MaxPool()
       : NodeDefinition({.name = "max_pool",
+                        .planners = &kMaxPoolPlanners,
                         .operands = {{"x"}},
                         .results = {"out", "index"},
                         .attributes = window_attributes({{"index_bits"}}),
@@ -170,6 +177,7 @@ class MaxPoolGrad final : public IndexedNode {
  public:
   MaxPoolGrad()
       : IndexedNode({.name = "max_pool_grad",
+                     .planners = &kMaxPoolGradPlanners,
                      .operands = {{"dout"}, {"index"}, {"x", NodeOperandKind::shape}},
                      .results = {"dx"},
                      .attributes = index_attributes(),
@@ -208,6 +216,7 @@ class MaxPoolTake final : public IndexedNode {
  public:
   MaxPoolTake()
       : IndexedNode({.name = "max_pool_take",
+                     .planners = &kMaxPoolTakePlanners,
                      .operands = {{"x"}, {"index"}},
                      .results = {"out"},
                      .attributes = index_attributes(),

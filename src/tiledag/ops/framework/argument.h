@@ -34,6 +34,20 @@ enum class Kind : uint8_t {
   DType,
 };
 
+inline constexpr size_t kMaxParameters = 16;
+
+/// By Kind.
+inline constexpr std::string_view kKindNames[] = {"Tensor", "Mask", "Indices", "Operand", "Number",
+                                                  "Real",   "Pair", "Count",   "Seed",    "Bool",
+                                                  "Int",    "Ints", "String",  "DType"};
+
+/// Each schema is read in a constant expression too, where another name does not compile.
+constexpr Kind kind_named(std::string_view name) {
+  size_t kind = 0;
+  while (kKindNames[kind] != name) ++kind;
+  return static_cast<Kind>(kind);
+}
+
 constexpr bool takes_tensor(Kind kind) { return kind <= Kind::Operand; }
 constexpr bool takes_number(Kind kind) { return kind >= Kind::Operand && kind <= Kind::Seed; }
 constexpr bool selects_kernel(Kind kind) { return kind >= Kind::Bool; }

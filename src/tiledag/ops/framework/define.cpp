@@ -7,13 +7,6 @@
 
 namespace tiledag::detail {
 
-const Operator* new_operator(std::string_view name, std::string_view schema,
-                             OperatorDefinition (*define)()) try {
-  return new Operator(name, schema, define());
-} catch (const std::bad_alloc&) {
-  fail_out_of_memory();
-}
-
 Value splice(const Graph& dag, DType dtype, std::initializer_list<Value> inputs,
              std::initializer_list<Value> vars) {
   const auto has_builder = [](const Value& value) { return ValueAccess::builder(value); };

@@ -1,7 +1,6 @@
 #pragma once
 
-// What the file of a library operator includes. cmake/Operators.cmake finds each use of the macro,
-// and from it makes ops::NAME and a row of the registry, which the command line and Python read.
+// What the formulas of the library's operators share.
 
 #include <cmath>
 #include <limits>
@@ -14,21 +13,7 @@
 #include <tiledag/dag/types/dag.h>
 #include <tiledag/ops/framework/operator.h>
 
-/// In namespace tiledag::detail, this begins a function that returns an OperatorDefinition.
-/// signature.h describes the schema. The operator is made on first use, and never destroyed, since
-/// other threads may still be calling when the process exits.
-#define TILEDAG_OPERATOR(name, schema)                                            \
-  static OperatorDefinition define_##name();                                      \
-  const Operator& name##_operator() {                                             \
-    static const Operator* const op = new_operator(#name, schema, define_##name); \
-    return *op;                                                                   \
-  }                                                                               \
-  static OperatorDefinition define_##name()
-
 namespace tiledag::detail {
-
-const Operator* new_operator(std::string_view name, std::string_view schema,
-                             OperatorDefinition (*define)());
 
 /// Puts a DAG of one output into the formula that its operands are of. The operands are converted
 /// to the DAG's types. A result of the dtype that `dtype` is computed in is shown as `dtype`.

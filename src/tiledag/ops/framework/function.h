@@ -196,5 +196,41 @@ struct Function<std::index_sequence<kResult...>, Kinds<kTaken...>, Rest>
   }
 };
 
+/// What a schema decides of its function's type.
+struct FunctionForm {
+  Kind kinds[kMaxParameters] = {};
+  size_t parameters = 0;
+  size_t required = 0;  ///< up to the last that has no default
+  size_t results = 0;   ///< 0 where their count varies
+};
+
+/// "(Tensor x, Real eps=1e-5) -> Tensor" gives {{Tensor, Real}, 2, 1, 1}.
+constexpr FunctionForm form_of(const char* schema) {
+  FunctionForm form;
+  const char* at = schema;
+  // A parameter begins after ( or ", " with its Kind, and no default begins with a capital there.
+  for (; at[0] != '-' || at[1] != '>'; ++at) {
+    if (*at < 'A' || *at > 'Z' || (at[-1] != '(' && at[-1] != ' ')) continue;
+    const char* const first = at;
+    while (*at != ' ' && *at != '!' && *at != '?') ++at;
+    form.kinds[form.parameters++] = kind_named({first, at});
+    while (*at != '=' && *at != ',' && *at != ')') ++at;
+    if (*at != '=') form.required = form.parameters;
+  }
+  for (; *at != 0 && *at != '?'; ++at) form.results += *at == 'T' ? 1 : 0;
+  if (*at == '?') form.results = 0;
+  return form;
+}
+
+template <FunctionForm kForm, size_t... kRequired, size_t... kOptional>
+Function<std::make_index_sequence<kForm.results>, Kinds<kForm.kinds[kRequired]...>,
+         Kinds<kForm.kinds[kForm.required + kOptional]...>>
+    function_of(std::index_sequence<kRequired...>, std::index_sequence<kOptional...>);
+
+template <FunctionForm kForm>
+using FunctionOf =
+    decltype(function_of<kForm>(std::make_index_sequence<kForm.required>(),
+                                std::make_index_sequence<kForm.parameters - kForm.required>()));
+
 }  // namespace detail
 }  // namespace tiledag

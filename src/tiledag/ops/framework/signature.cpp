@@ -8,24 +8,18 @@
 namespace tiledag::detail {
 namespace {
 
-/// By Kind.
-constexpr std::string_view kKindNames[] = {"Tensor", "Mask", "Indices", "Operand", "Number",
-                                           "Real",   "Pair", "Count",   "Seed",    "Bool",
-                                           "Int",    "Ints", "String",  "DType"};
-
 constexpr std::pair<std::string_view, std::string_view> kSynonyms[] = {
     {"dim", "axis"}, {"dim", "axes"}, {"keepdim", "keepdims"}};
 
 Parameter parse_parameter(std::string_view text) {
   const size_t space = text.find(' ');
   const std::string_view type = text.substr(0, space);
-  const auto* kind = std::ranges::find(kKindNames, type.substr(0, type.find_first_of("!?")));
-  if (kind == std::end(kKindNames)) internal_error(fmt::format("a schema has '{}'", text));
+  const Kind kind = kind_named(type.substr(0, type.find_first_of("!?")));
   const std::string_view rest = space == std::string_view::npos ? "out" : text.substr(space + 1);
   const size_t equals = rest.find('=');
   Parameter parameter = {.name = rest.substr(0, equals),
-                         .kind = static_cast<Kind>(kind - kKindNames),
-                         .takes_none = type.ends_with('?') || *kind == "Seed",
+                         .kind = kind,
+                         .takes_none = type.ends_with('?') || kind == Kind::Seed,
                          .is_written = type.find('!') != std::string_view::npos};
   if (equals != std::string_view::npos) {
     parameter.default_text = rest.substr(equals + 1);
@@ -47,7 +41,6 @@ Signature::Signature(std::string_view name, std::string_view schema) : name(name
       parameters.back().is_keyword_only = is_keyword_only;
     }
   }
-  if (parameters.size() > kMaxParameters) internal_error("a schema has too many parameters");
   for (const std::string_view item : list_items(schema.substr(arrow + 4))) {
     const Parameter result = parse_parameter(item);
     results.push_back({result.name, result.takes_none});

@@ -18,8 +18,6 @@
 
 namespace tiledag::detail {
 
-inline constexpr size_t kMaxParameters = 16;
-
 struct Parameter {
   std::string_view name;
   Kind kind = Kind::Tensor;

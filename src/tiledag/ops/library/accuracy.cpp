@@ -1,6 +1,7 @@
 #include <tiledag/nodes/accuracy/node.h>
 #include <tiledag/nodes/dag_nodes.h>
 #include <tiledag/ops/framework/define.h>
+#include <tiledag/ops/library.h>
 
 namespace tiledag::detail {
 namespace ranking {
@@ -28,9 +29,7 @@ std::vector<Value> accuracy_of_dag(std::span<const Value> operands) {
                         operands[0].dtype());
 }
 
-TILEDAG_OPERATOR(accuracy,
-                 "(Tensor scores, Indices label, Int k=1, *, Bool check=True) "
-                 "-> (Tensor ratio, Tensor correct, Tensor total)") {
+TILEDAG_OPERATOR(accuracy) {
   return {.summary =
               "The share of the rows of `[N,C]` scores whose label is among their k best.\n"
               "The lower index wins a tie, and NaN is the largest. A label outside `[0, C)` is an "
@@ -45,9 +44,7 @@ TILEDAG_OPERATOR(accuracy,
           .example = "scores=9x7 label=i64:9 k=2 check=False"};
 }
 
-TILEDAG_OPERATOR(accuracy_from_topk,
-                 "(Indices indices, Indices label, DType dtype='f32', *, Bool check=True) "
-                 "-> (Tensor ratio, Tensor correct, Tensor total)") {
+TILEDAG_OPERATOR(accuracy_from_topk) {
   return {.summary =
               "The share of the rows of `[N,k]` indices that hold their label.\n"
               "`dtype` is the ratio's. A negative label is an error, unless `check=False`.",

@@ -5,6 +5,7 @@
 
 #include <tiledag/dag/gradients/adjoint.h>
 #include <tiledag/ops/framework/operands.h>
+#include <tiledag/ops/library.h>
 
 namespace tiledag::detail {
 namespace activations {
@@ -208,20 +209,20 @@ Value along_channels(const Value& weight, const Value& x) {
 
 }  // namespace
 
-TILEDAG_OPERATOR(threshold, "(Tensor input, Number threshold, Number value) -> Tensor") {
+TILEDAG_OPERATOR(threshold) {
   return {.summary = "`value` where `input <= threshold`, else `input`.",
           .dtypes = kNumbers,
           .formula = thresholded,
           .example = "threshold=1 value=7"};
 }
 
-TILEDAG_OPERATOR(relu, "(Tensor input) -> Tensor") {
+TILEDAG_OPERATOR(relu) {
   return {.summary = "`maximum(input, 0)`.", .dtypes = kNumbers, .formula = [](const Value& x) {
             return thresholded(x, 0, 0);
           }};
 }
 
-TILEDAG_OPERATOR(hardtanh, "(Tensor input, Number min_val=-1.0, Number max_val=1.0) -> Tensor") {
+TILEDAG_OPERATOR(hardtanh) {
   return {.summary = "`clamp(input, min_val, max_val)`, with no gradient on the bounds.",
           .dtypes = kNumbers,
           .check =
@@ -237,20 +238,20 @@ TILEDAG_OPERATOR(hardtanh, "(Tensor input, Number min_val=-1.0, Number max_val=1
           .example = "min_val=1 max_val=3"};
 }
 
-TILEDAG_OPERATOR(relu6, "(Tensor input) -> Tensor") {
+TILEDAG_OPERATOR(relu6) {
   return {.summary = "`hardtanh(input, 0, 6)`.", .dtypes = kNumbers, .formula = [](const Value& x) {
             return hard_tanh(x, 0, 6);
           }};
 }
 
-TILEDAG_OPERATOR(leaky_relu, "(Tensor input, Real negative_slope=0.01) -> Tensor") {
+TILEDAG_OPERATOR(leaky_relu) {
   return {.summary = "`input` where it is positive, else `input * negative_slope`.",
           .formula = [](const Value& x, const Value& slope) {
             return float_dag<activations::Prelu>({x, slope});
           }};
 }
 
-TILEDAG_OPERATOR(prelu, "(Tensor input, Tensor weight) -> Tensor") {
+TILEDAG_OPERATOR(prelu) {
   return {
       .summary = "`leaky_relu` with one learnt slope, or one for each channel (axis 1).",
       .check =
@@ -271,14 +272,14 @@ TILEDAG_OPERATOR(prelu, "(Tensor input, Tensor weight) -> Tensor") {
       .example = "input=3x5x37 weight=5"};
 }
 
-TILEDAG_OPERATOR(elu, "(Tensor input, Real alpha=1.0) -> Tensor") {
+TILEDAG_OPERATOR(elu) {
   return {.summary = "`input` where it is positive, else `alpha * expm1(input)`.",
           .formula = [](const Value& x, const Value& alpha) {
             return float_dag<activations::Elu>({x}, {1, 1, alpha});
           }};
 }
 
-TILEDAG_OPERATOR(selu, "(Tensor input) -> Tensor") {
+TILEDAG_OPERATOR(selu) {
   return {.summary = "`1.0507 * elu(input, 1.6733)`, which keeps a mean of 0 and a variance of 1.",
           .formula = [](const Value& x) {
             constexpr double kScale = 1.0507009873554804934;
@@ -287,7 +288,7 @@ TILEDAG_OPERATOR(selu, "(Tensor input) -> Tensor") {
           }};
 }
 
-TILEDAG_OPERATOR(celu, "(Tensor input, Real alpha=1.0) -> Tensor") {
+TILEDAG_OPERATOR(celu) {
   return {.summary = "`input` where it is positive, else `alpha * expm1(input / alpha)`.",
           .rules = {{"alpha", {0, 0, NumberSet::Kind::outside}, "other than 0"}},
           .formula = [](const Value& x, const Value& alpha) {
@@ -295,18 +296,18 @@ TILEDAG_OPERATOR(celu, "(Tensor input, Real alpha=1.0) -> Tensor") {
           }};
 }
 
-TILEDAG_OPERATOR(sigmoid, "(Tensor input) -> Tensor") {
+TILEDAG_OPERATOR(sigmoid) {
   return {.summary = "`1 / (1 + exp(-input))`.",
           .dtypes = kAnyDType,
           .formula = [](const Value& x) { return float_dag<activations::Sigmoid>({x}); }};
 }
 
-TILEDAG_OPERATOR(logsigmoid, "(Tensor input) -> Tensor") {
+TILEDAG_OPERATOR(logsigmoid) {
   return {.summary = "`log(sigmoid(input))`.",
           .formula = [](const Value& x) { return float_dag<activations::LogSigmoid>({x}); }};
 }
 
-TILEDAG_OPERATOR(softplus, "(Tensor input, Real beta=1.0, Real threshold=20.0) -> Tensor") {
+TILEDAG_OPERATOR(softplus) {
   return {
       .summary = "`log1p(exp(beta * input)) / beta`, or `input` where `beta * input > threshold`.",
       .formula = [](const Value& x, const Value& beta, const Value& threshold) {
@@ -314,30 +315,30 @@ TILEDAG_OPERATOR(softplus, "(Tensor input, Real beta=1.0, Real threshold=20.0) -
       }};
 }
 
-TILEDAG_OPERATOR(softsign, "(Tensor input) -> Tensor") {
+TILEDAG_OPERATOR(softsign) {
   return {.summary = "`input / (1 + abs(input))`.",
           .dtypes = kNumbers,
           .formula = [](const Value& x) { return float_dag<activations::Softsign>({x}); }};
 }
 
-TILEDAG_OPERATOR(hardsigmoid, "(Tensor input) -> Tensor") {
+TILEDAG_OPERATOR(hardsigmoid) {
   return {.summary = "`clamp((input + 3) / 6, 0, 1)`.",
           .formula = [](const Value& x) { return float_dag<activations::Hardsigmoid>({x}); }};
 }
 
-TILEDAG_OPERATOR(hardswish, "(Tensor input) -> Tensor") {
+TILEDAG_OPERATOR(hardswish) {
   return {.summary = "`input * hardsigmoid(input)`.",
           .formula = [](const Value& x) { return float_dag<activations::Hardswish>({x}); }};
 }
 
-TILEDAG_OPERATOR(hardshrink, "(Tensor input, Real lambd=0.5) -> Tensor") {
+TILEDAG_OPERATOR(hardshrink) {
   return {.summary = "0 where `abs(input) <= lambd`, else `input`.",
           .formula = [](const Value& x, const Value& lambda) {
             return float_dag<activations::Hardshrink>({x}, {lambda});
           }};
 }
 
-TILEDAG_OPERATOR(softshrink, "(Tensor input, Real lambd=0.5) -> Tensor") {
+TILEDAG_OPERATOR(softshrink) {
   return {.summary = "`input`, moved toward 0 by `lambd`, but not past it.",
           .rules = {not_negative("lambd")},
           .formula = [](const Value& x, const Value& lambda) {

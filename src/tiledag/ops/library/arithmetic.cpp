@@ -2,6 +2,7 @@
 #include <limits>
 
 #include <tiledag/ops/framework/operands.h>
+#include <tiledag/ops/library.h>
 
 namespace tiledag::detail {
 namespace {
@@ -79,14 +80,14 @@ Value hypotenuse(const Value& a, const Value& b) {
 
 }  // namespace
 
-TILEDAG_OPERATOR(add, "(Operand input, Operand other, *, Number alpha=1) -> Tensor") {
+TILEDAG_OPERATOR(add) {
   return of_any("`input + alpha * other`, rounded once.",
                 [](const Value& a, const Value& b, const Value& alpha) {
                   return scaled_sum(a, b, alpha, /*subtracts=*/false);
                 });
 }
 
-TILEDAG_OPERATOR(sub, "(Operand input, Operand other, *, Number alpha=1) -> Tensor") {
+TILEDAG_OPERATOR(sub) {
   return of_any("`input - alpha * other`, rounded once.",
                 [](const Value& a, const Value& b, const Value& alpha) {
                   refuse_boolean({a});
@@ -95,11 +96,11 @@ TILEDAG_OPERATOR(sub, "(Operand input, Operand other, *, Number alpha=1) -> Tens
                 });
 }
 
-TILEDAG_OPERATOR(mul, "(Operand input, Operand other) -> Tensor") {
+TILEDAG_OPERATOR(mul) {
   return of_any("`input * other`.", [](const Value& a, const Value& b) { return a * b; });
 }
 
-TILEDAG_OPERATOR(div, "(Operand input, Operand other, *, String? rounding_mode=None) -> Tensor") {
+TILEDAG_OPERATOR(div) {
   return of_any(
       "`input / other`. With a `rounding_mode`, 'trunc' or 'floor', integers stay integers.",
       [](const Value& a, const Value& b, std::optional<std::string_view> mode) {
@@ -110,19 +111,19 @@ TILEDAG_OPERATOR(div, "(Operand input, Operand other, *, String? rounding_mode=N
       });
 }
 
-TILEDAG_OPERATOR(floor_divide, "(Operand input, Operand other) -> Tensor") {
+TILEDAG_OPERATOR(floor_divide) {
   return of_any("Python's `input // other`. An integer divided by 0 is 0.", division<floor_div>);
 }
 
-TILEDAG_OPERATOR(remainder, "(Operand input, Operand other) -> Tensor") {
+TILEDAG_OPERATOR(remainder) {
   return of_any("Python's `input % other`, which has the sign of `other`.", division<floor_mod>);
 }
 
-TILEDAG_OPERATOR(fmod, "(Operand input, Operand other) -> Tensor") {
+TILEDAG_OPERATOR(fmod) {
   return of_any("The exact remainder that has the sign of `input`.", division<tiledag::fmod>);
 }
 
-TILEDAG_OPERATOR(pow, "(Operand input, Operand exponent) -> Tensor") {
+TILEDAG_OPERATOR(pow) {
   return of_any(
       "`input` to the power `exponent`. Of integers, it is exact and wraps.",
       [](const Value& base, const Value& exponent) {
@@ -147,47 +148,43 @@ TILEDAG_OPERATOR(pow, "(Operand input, Operand exponent) -> Tensor") {
       });
 }
 
-TILEDAG_OPERATOR(neg, "(Tensor input) -> Tensor") {
+TILEDAG_OPERATOR(neg) {
   return {.summary = "`-input`.", .dtypes = kNumbers, .formula = [](const Value& x) { return -x; }};
 }
 
-TILEDAG_OPERATOR(abs, "(Tensor input) -> Tensor") {
+TILEDAG_OPERATOR(abs) {
   return {.summary = "The absolute value.", .dtypes = kNumbers, .formula = tiledag::abs};
 }
 
-TILEDAG_OPERATOR(sign, "(Tensor input) -> Tensor") {
+TILEDAG_OPERATOR(sign) {
   return of_any("-1, 0 or 1. NaN gives 0.", [](const Value& x) { return flat_in(sign(x), x); });
 }
 
-TILEDAG_OPERATOR(reciprocal, "(Tensor input) -> Tensor") {
+TILEDAG_OPERATOR(reciprocal) {
   return of_any("`1 / input`.", [](const Value& x) { return 1 / x; });
 }
 
-TILEDAG_OPERATOR(square, "(Tensor input) -> Tensor") {
+TILEDAG_OPERATOR(square) {
   return of_any("`input * input`.", [](const Value& x) {
     return x.dtype() == DType::boolean ? cast(x, DType::i64) : x * x;
   });
 }
 
-TILEDAG_OPERATOR(sqrt, "(Tensor input) -> Tensor") {
-  return of_any("The square root, correctly rounded.", tiledag::sqrt);
-}
+TILEDAG_OPERATOR(sqrt) { return of_any("The square root, correctly rounded.", tiledag::sqrt); }
 
-TILEDAG_OPERATOR(rsqrt, "(Tensor input) -> Tensor") {
-  return of_any("`1 / sqrt(input)`.", tiledag::rsqrt);
-}
+TILEDAG_OPERATOR(rsqrt) { return of_any("`1 / sqrt(input)`.", tiledag::rsqrt); }
 
-TILEDAG_OPERATOR(maximum, "(Operand input, Operand other) -> Tensor") {
+TILEDAG_OPERATOR(maximum) {
   return of_any("The greater, or NaN if either is. A tie splits the gradient.",
                 extremum<tiledag::max>);
 }
 
-TILEDAG_OPERATOR(minimum, "(Operand input, Operand other) -> Tensor") {
+TILEDAG_OPERATOR(minimum) {
   return of_any("The lesser, or NaN if either is. A tie splits the gradient.",
                 extremum<tiledag::min>);
 }
 
-TILEDAG_OPERATOR(clamp, "(Tensor input, Operand? min=None, Operand? max=None) -> Tensor") {
+TILEDAG_OPERATOR(clamp) {
   return {.summary = "`minimum(maximum(input, min), max)`. One bound may be left out.",
           .dtypes = kAnyDType,
           .formula =
@@ -208,7 +205,7 @@ TILEDAG_OPERATOR(clamp, "(Tensor input, Operand? min=None, Operand? max=None) ->
           .example = "min=* max=*"};
 }
 
-TILEDAG_OPERATOR(lerp, "(Tensor input, Tensor end, Operand weight) -> Tensor") {
+TILEDAG_OPERATOR(lerp) {
   return {.summary = "`input + weight * (end - input)`, which is exactly `end` at a weight of 1.",
           .formula = [](const Value& start, const Value& end, const Value& weight) {
             const Common common = Common::floats({start, end, weight});
@@ -221,8 +218,7 @@ TILEDAG_OPERATOR(lerp, "(Tensor input, Tensor end, Operand weight) -> Tensor") {
           }};
 }
 
-TILEDAG_OPERATOR(addcmul,
-                 "(Tensor input, Tensor tensor1, Tensor tensor2, *, Number value=1) -> Tensor") {
+TILEDAG_OPERATOR(addcmul) {
   return of_any("`input + value * tensor1 * tensor2`.",
                 [](const Value& x, const Value& a, const Value& b, const Value& value) {
                   refuse_boolean({x, a, b});
@@ -232,8 +228,7 @@ TILEDAG_OPERATOR(addcmul,
                 });
 }
 
-TILEDAG_OPERATOR(addcdiv,
-                 "(Tensor input, Tensor tensor1, Tensor tensor2, *, Number value=1) -> Tensor") {
+TILEDAG_OPERATOR(addcdiv) {
   return of_any("`input + value * tensor1 / tensor2`. Integers are divided as floats.",
                 [](const Value& x, const Value& a, const Value& b, const Value& value) {
                   const Common common = Common::floats({x, a, b});
@@ -241,11 +236,11 @@ TILEDAG_OPERATOR(addcdiv,
                 });
 }
 
-TILEDAG_OPERATOR(copysign, "(Operand input, Operand other) -> Tensor") {
+TILEDAG_OPERATOR(copysign) {
   return of_any("The magnitude of `input`, with the sign of `other`.", tiledag::copysign);
 }
 
-TILEDAG_OPERATOR(hypot, "(Operand input, Operand other) -> Tensor") {
+TILEDAG_OPERATOR(hypot) {
   return of_any("`sqrt(input**2 + other**2)`, with no overflow on the way.",
                 [](const Value& a, const Value& b) {
                   const Common common = Common::floats({a, b});
@@ -253,19 +248,19 @@ TILEDAG_OPERATOR(hypot, "(Operand input, Operand other) -> Tensor") {
                 });
 }
 
-TILEDAG_OPERATOR(floor, "(Tensor input) -> Tensor") {
+TILEDAG_OPERATOR(floor) {
   return {.summary = "Rounds down.", .dtypes = kNumbers, .formula = whole<Round::FLOOR>};
 }
 
-TILEDAG_OPERATOR(ceil, "(Tensor input) -> Tensor") {
+TILEDAG_OPERATOR(ceil) {
   return {.summary = "Rounds up.", .dtypes = kNumbers, .formula = whole<Round::CEIL>};
 }
 
-TILEDAG_OPERATOR(trunc, "(Tensor input) -> Tensor") {
+TILEDAG_OPERATOR(trunc) {
   return {.summary = "Rounds toward zero.", .dtypes = kNumbers, .formula = whole<Round::TRUNC>};
 }
 
-TILEDAG_OPERATOR(round, "(Tensor input, *, Int decimals=0) -> Tensor") {
+TILEDAG_OPERATOR(round) {
   return {.summary = "Rounds to nearest, with ties to even, at so many decimal places.",
           .dtypes = kNumbers,
           .formula = [](const Value& x, int64_t decimals) {

@@ -8,6 +8,7 @@
 #include <tiledag/dag/math/coefficients.h>
 #include <tiledag/dag/math/series.h>
 #include <tiledag/ops/framework/operands.h>
+#include <tiledag/ops/library.h>
 
 namespace tiledag::detail {
 namespace {
@@ -219,7 +220,7 @@ Value mish_of(const Value& x) {
 
 }  // namespace
 
-TILEDAG_OPERATOR(gelu, "(Tensor input, String approximate='none') -> Tensor") {
+TILEDAG_OPERATOR(gelu) {
   return {.summary =
               "`input` times the normal distribution's CDF of it.\n"
               "With `approximate='tanh'`, the CDF of x is taken as "
@@ -231,13 +232,13 @@ TILEDAG_OPERATOR(gelu, "(Tensor input, String approximate='none') -> Tensor") {
           }};
 }
 
-TILEDAG_OPERATOR(silu, "(Tensor input) -> Tensor") {
+TILEDAG_OPERATOR(silu) {
   return {.summary = "`input * sigmoid(input)`.", .formula = [](const Value& x) {
             return of_floats([](const Value& wide) { return kSilu(wide); }, x);
           }};
 }
 
-TILEDAG_OPERATOR(mish, "(Tensor input) -> Tensor") {
+TILEDAG_OPERATOR(mish) {
   return {.summary = "`input * tanh(softplus(input))`.",
           .formula = [](const Value& x) { return of_floats(mish_of, x); }};
 }

@@ -5,6 +5,7 @@
 #include <string>
 
 #include <tiledag/ops/framework/operands.h>
+#include <tiledag/ops/library.h>
 
 namespace tiledag::detail {
 namespace {
@@ -29,85 +30,81 @@ Round::Mode round_mode_named(std::string_view name) {
 
 }  // namespace
 
-TILEDAG_OPERATOR(eq, "(Operand input, Operand other) -> Tensor") {
+TILEDAG_OPERATOR(eq) {
   return of_any("`input == other`.", [](const Value& a, const Value& b) { return a == b; });
 }
 
-TILEDAG_OPERATOR(ne, "(Operand input, Operand other) -> Tensor") {
+TILEDAG_OPERATOR(ne) {
   return of_any("`input != other`.", [](const Value& a, const Value& b) { return a != b; });
 }
 
-TILEDAG_OPERATOR(lt, "(Operand input, Operand other) -> Tensor") {
+TILEDAG_OPERATOR(lt) {
   return of_any("`input < other`.", [](const Value& a, const Value& b) { return a < b; });
 }
 
-TILEDAG_OPERATOR(le, "(Operand input, Operand other) -> Tensor") {
+TILEDAG_OPERATOR(le) {
   return of_any("`input <= other`.", [](const Value& a, const Value& b) { return a <= b; });
 }
 
-TILEDAG_OPERATOR(gt, "(Operand input, Operand other) -> Tensor") {
+TILEDAG_OPERATOR(gt) {
   return of_any("`input > other`.", [](const Value& a, const Value& b) { return a > b; });
 }
 
-TILEDAG_OPERATOR(ge, "(Operand input, Operand other) -> Tensor") {
+TILEDAG_OPERATOR(ge) {
   return of_any("`input >= other`.", [](const Value& a, const Value& b) { return a >= b; });
 }
 
-TILEDAG_OPERATOR(logical_and, "(Operand input, Operand other) -> Tensor") {
+TILEDAG_OPERATOR(logical_and) {
   return of_any("Whether both are not 0.", [](const Value& a, const Value& b) { return a && b; });
 }
 
-TILEDAG_OPERATOR(logical_or, "(Operand input, Operand other) -> Tensor") {
+TILEDAG_OPERATOR(logical_or) {
   return of_any("Whether either is not 0.", [](const Value& a, const Value& b) { return a || b; });
 }
 
-TILEDAG_OPERATOR(logical_xor, "(Operand input, Operand other) -> Tensor") {
+TILEDAG_OPERATOR(logical_xor) {
   return of_any("Whether just one is not 0.",
                 [](const Value& a, const Value& b) { return (!a) ^ (!b); });
 }
 
-TILEDAG_OPERATOR(bitwise_and, "(Operand input, Operand other) -> Tensor") {
+TILEDAG_OPERATOR(bitwise_and) {
   return bitwise("The bitwise and.", [](const Value& a, const Value& b) { return a & b; });
 }
 
-TILEDAG_OPERATOR(bitwise_or, "(Operand input, Operand other) -> Tensor") {
+TILEDAG_OPERATOR(bitwise_or) {
   return bitwise("The bitwise or.", [](const Value& a, const Value& b) { return a | b; });
 }
 
-TILEDAG_OPERATOR(bitwise_xor, "(Operand input, Operand other) -> Tensor") {
+TILEDAG_OPERATOR(bitwise_xor) {
   return bitwise("The bitwise xor.", [](const Value& a, const Value& b) { return a ^ b; });
 }
 
-TILEDAG_OPERATOR(bitwise_left_shift, "(Operand input, Operand other) -> Tensor") {
+TILEDAG_OPERATOR(bitwise_left_shift) {
   return bitwise("`input << other`. A count that is negative, or the width or more, gives 0.",
                  [](const Value& a, const Value& b) { return a << b; });
 }
 
-TILEDAG_OPERATOR(bitwise_right_shift, "(Operand input, Operand other) -> Tensor") {
+TILEDAG_OPERATOR(bitwise_right_shift) {
   return bitwise(
       "`input >> other`. A count that is negative, or the width or more, leaves only the sign.",
       [](const Value& a, const Value& b) { return a >> b; });
 }
 
-TILEDAG_OPERATOR(logical_not, "(Tensor input) -> Tensor") {
+TILEDAG_OPERATOR(logical_not) {
   return of_any("Whether it is 0.", [](const Value& x) { return !x; });
 }
 
-TILEDAG_OPERATOR(bitwise_not, "(Tensor input) -> Tensor") {
+TILEDAG_OPERATOR(bitwise_not) {
   return bitwise("The bitwise complement.", [](const Value& x) { return ~x; });
 }
 
-TILEDAG_OPERATOR(isnan, "(Tensor input) -> Tensor") { return of_any("Whether it is NaN.", is_nan); }
+TILEDAG_OPERATOR(isnan) { return of_any("Whether it is NaN.", is_nan); }
 
-TILEDAG_OPERATOR(isinf, "(Tensor input) -> Tensor") {
-  return of_any("Whether it is infinite.", is_inf);
-}
+TILEDAG_OPERATOR(isinf) { return of_any("Whether it is infinite.", is_inf); }
 
-TILEDAG_OPERATOR(isfinite, "(Tensor input) -> Tensor") {
-  return of_any("Whether it is neither NaN nor infinite.", is_finite);
-}
+TILEDAG_OPERATOR(isfinite) { return of_any("Whether it is neither NaN nor infinite.", is_finite); }
 
-TILEDAG_OPERATOR(where, "(Mask condition, Operand input, Operand other) -> Tensor") {
+TILEDAG_OPERATOR(where) {
   return of_any("`input` where `condition` holds, else `other`.",
                 [](const Value& condition, const Value& a, const Value& b) {
                   require_no_wrap("input", a, "other", b);
@@ -115,7 +112,7 @@ TILEDAG_OPERATOR(where, "(Mask condition, Operand input, Operand other) -> Tenso
                 });
 }
 
-TILEDAG_OPERATOR(masked_fill, "(Tensor input, Mask mask, Operand value) -> Tensor") {
+TILEDAG_OPERATOR(masked_fill) {
   return of_any("`input`, with `value` where `mask` holds. The dtype stays that of `input`.",
                 [](const Value& x, const Value& mask, const Value& value) {
                   const Common common({x, mask, value}, x.dtype());
@@ -126,9 +123,7 @@ TILEDAG_OPERATOR(masked_fill, "(Tensor input, Mask mask, Operand value) -> Tenso
                 });
 }
 
-TILEDAG_OPERATOR(isclose,
-                 "(Operand input, Operand other, Real rtol=1e-05, Real atol=1e-08, "
-                 "Bool equal_nan=False) -> Tensor") {
+TILEDAG_OPERATOR(isclose) {
   return {.summary = "Whether `abs(input - other) <= atol + rtol * abs(other)`, or they are equal.",
           .dtypes = kAnyDType,
           .rules = {not_negative("rtol"), not_negative("atol")},
@@ -145,8 +140,7 @@ TILEDAG_OPERATOR(isclose,
           }};
 }
 
-TILEDAG_OPERATOR(nan_to_num,
-                 "(Tensor input, Real? nan=0.0, Real? posinf=None, Real? neginf=None) -> Tensor") {
+TILEDAG_OPERATOR(nan_to_num) {
   return of_any(
       "Replaces NaN and the infinities: by default, with 0 and the dtype's finite extremes.",
       [](const Value& input, const std::optional<Value>& nan, const std::optional<Value>& posinf,
@@ -165,7 +159,7 @@ TILEDAG_OPERATOR(nan_to_num,
       });
 }
 
-TILEDAG_OPERATOR(cast, "(Tensor input, DType dtype, String? mode=None) -> Tensor") {
+TILEDAG_OPERATOR(cast) {
   return {
       .summary =
           "Converts to `dtype`, with one rounding.\n"

@@ -5,6 +5,7 @@
 
 #include <tiledag/dag/math/coefficients.h>
 #include <tiledag/ops/framework/operands.h>
+#include <tiledag/ops/library.h>
 
 namespace tiledag::detail {
 namespace {
@@ -54,89 +55,57 @@ Value log_odds(const Value& p) {
 
 }  // namespace
 
-TILEDAG_OPERATOR(exp, "(Tensor input) -> Tensor") { return of_any("`e**input`.", tiledag::exp); }
+TILEDAG_OPERATOR(exp) { return of_any("`e**input`.", tiledag::exp); }
 
-TILEDAG_OPERATOR(exp2, "(Tensor input) -> Tensor") { return of_any("`2**input`.", tiledag::exp2); }
+TILEDAG_OPERATOR(exp2) { return of_any("`2**input`.", tiledag::exp2); }
 
-TILEDAG_OPERATOR(expm1, "(Tensor input) -> Tensor") {
-  return of_any("`exp(input) - 1`, accurate near 0.", tiledag::expm1);
-}
+TILEDAG_OPERATOR(expm1) { return of_any("`exp(input) - 1`, accurate near 0.", tiledag::expm1); }
 
-TILEDAG_OPERATOR(log, "(Tensor input) -> Tensor") {
-  return of_any("The natural logarithm.", tiledag::log);
-}
+TILEDAG_OPERATOR(log) { return of_any("The natural logarithm.", tiledag::log); }
 
-TILEDAG_OPERATOR(log2, "(Tensor input) -> Tensor") {
-  return of_any("The logarithm to base 2.", tiledag::log2);
-}
+TILEDAG_OPERATOR(log2) { return of_any("The logarithm to base 2.", tiledag::log2); }
 
-TILEDAG_OPERATOR(log10, "(Tensor input) -> Tensor") {
-  return of_any("The logarithm to base 10.", tiledag::log10);
-}
+TILEDAG_OPERATOR(log10) { return of_any("The logarithm to base 10.", tiledag::log10); }
 
-TILEDAG_OPERATOR(log1p, "(Tensor input) -> Tensor") {
-  return of_any("`log(1 + input)`, accurate near 0.", tiledag::log1p);
-}
+TILEDAG_OPERATOR(log1p) { return of_any("`log(1 + input)`, accurate near 0.", tiledag::log1p); }
 
-TILEDAG_OPERATOR(sin, "(Tensor input) -> Tensor") { return of_any("The sine.", tiledag::sin); }
+TILEDAG_OPERATOR(sin) { return of_any("The sine.", tiledag::sin); }
 
-TILEDAG_OPERATOR(cos, "(Tensor input) -> Tensor") { return of_any("The cosine.", tiledag::cos); }
+TILEDAG_OPERATOR(cos) { return of_any("The cosine.", tiledag::cos); }
 
-TILEDAG_OPERATOR(tan, "(Tensor input) -> Tensor") { return of_any("The tangent.", tiledag::tan); }
+TILEDAG_OPERATOR(tan) { return of_any("The tangent.", tiledag::tan); }
 
-TILEDAG_OPERATOR(asin, "(Tensor input) -> Tensor") {
-  return of_any("The inverse sine.", tiledag::asin);
-}
+TILEDAG_OPERATOR(asin) { return of_any("The inverse sine.", tiledag::asin); }
 
-TILEDAG_OPERATOR(acos, "(Tensor input) -> Tensor") {
-  return of_any("The inverse cosine.", tiledag::acos);
-}
+TILEDAG_OPERATOR(acos) { return of_any("The inverse cosine.", tiledag::acos); }
 
-TILEDAG_OPERATOR(atan, "(Tensor input) -> Tensor") {
-  return of_any("The inverse tangent.", tiledag::atan);
-}
+TILEDAG_OPERATOR(atan) { return of_any("The inverse tangent.", tiledag::atan); }
 
-TILEDAG_OPERATOR(sinh, "(Tensor input) -> Tensor") {
-  return of_any("The hyperbolic sine.", tiledag::sinh);
-}
+TILEDAG_OPERATOR(sinh) { return of_any("The hyperbolic sine.", tiledag::sinh); }
 
-TILEDAG_OPERATOR(cosh, "(Tensor input) -> Tensor") {
-  return of_any("The hyperbolic cosine.", tiledag::cosh);
-}
+TILEDAG_OPERATOR(cosh) { return of_any("The hyperbolic cosine.", tiledag::cosh); }
 
-TILEDAG_OPERATOR(tanh, "(Tensor input) -> Tensor") {
-  return of_any("The hyperbolic tangent.", tiledag::tanh);
-}
+TILEDAG_OPERATOR(tanh) { return of_any("The hyperbolic tangent.", tiledag::tanh); }
 
-TILEDAG_OPERATOR(asinh, "(Tensor input) -> Tensor") {
-  return of_any("The inverse hyperbolic sine.", tiledag::asinh);
-}
+TILEDAG_OPERATOR(asinh) { return of_any("The inverse hyperbolic sine.", tiledag::asinh); }
 
-TILEDAG_OPERATOR(acosh, "(Tensor input) -> Tensor") {
-  return of_any("The inverse hyperbolic cosine.", tiledag::acosh);
-}
+TILEDAG_OPERATOR(acosh) { return of_any("The inverse hyperbolic cosine.", tiledag::acosh); }
 
-TILEDAG_OPERATOR(atanh, "(Tensor input) -> Tensor") {
-  return of_any("The inverse hyperbolic tangent.", tiledag::atanh);
-}
+TILEDAG_OPERATOR(atanh) { return of_any("The inverse hyperbolic tangent.", tiledag::atanh); }
 
-TILEDAG_OPERATOR(erf, "(Tensor input) -> Tensor") {
-  return of_any("The error function.", tiledag::erf);
-}
+TILEDAG_OPERATOR(erf) { return of_any("The error function.", tiledag::erf); }
 
-TILEDAG_OPERATOR(erfc, "(Tensor input) -> Tensor") {
-  return of_any("`1 - erf(input)`, accurate in the tail.", tiledag::erfc);
-}
+TILEDAG_OPERATOR(erfc) { return of_any("`1 - erf(input)`, accurate in the tail.", tiledag::erfc); }
 
-TILEDAG_OPERATOR(erfinv, "(Tensor input) -> Tensor") {
+TILEDAG_OPERATOR(erfinv) {
   return of_any("The inverse of `erf`.", [](const Value& x) { return of_floats(inverse_erf, x); });
 }
 
-TILEDAG_OPERATOR(atan2, "(Operand input, Operand other) -> Tensor") {
+TILEDAG_OPERATOR(atan2) {
   return of_any("The angle of the point (`other`, `input`).", tiledag::atan2);
 }
 
-TILEDAG_OPERATOR(logaddexp, "(Operand input, Operand other) -> Tensor") {
+TILEDAG_OPERATOR(logaddexp) {
   return of_any("`log(exp(input) + exp(other))`, with no overflow on the way.",
                 [](const Value& a, const Value& b) {
                   const Common common = Common::floats({a, b});
@@ -144,7 +113,7 @@ TILEDAG_OPERATOR(logaddexp, "(Operand input, Operand other) -> Tensor") {
                 });
 }
 
-TILEDAG_OPERATOR(logit, "(Tensor input, Real? eps=None) -> Tensor") {
+TILEDAG_OPERATOR(logit) {
   return of_any("`log(input / (1 - input))`, after a clamp to [`eps`, 1 - `eps`] if that is given.",
                 [](const Value& input, const std::optional<Value>& eps) {
                   const Common common = Common::floats({input});
@@ -156,7 +125,7 @@ TILEDAG_OPERATOR(logit, "(Tensor input, Real? eps=None) -> Tensor") {
                 });
 }
 
-TILEDAG_OPERATOR(xlogy, "(Operand input, Operand other) -> Tensor") {
+TILEDAG_OPERATOR(xlogy) {
   return of_any("`input * log(other)`, which is 0 where `input` is 0 and `other` is no NaN.",
                 [](const Value& a, const Value& b) {
                   const Common common = Common::floats({a, b});

@@ -2,6 +2,7 @@
 #include <tiledag/nodes/max_pool/geometry.h>
 #include <tiledag/nodes/max_pool/nodes.h>
 #include <tiledag/ops/framework/define.h>
+#include <tiledag/ops/library.h>
 
 namespace tiledag::detail {
 namespace {
@@ -48,10 +49,7 @@ std::vector<Value> max_pool_in_dag(const Value& x, int spatial_rank, DType index
   return apply_max_pool(x, std::move(attributes), index_dtype);
 }
 
-TILEDAG_OPERATOR(max_pool2d_with_index,
-                 "(Tensor x, Ints kernel_size, Ints? stride=None, Ints padding=0, Ints dilation=1, "
-                 "Bool ceil_mode=False, *, Bool global_pooling=False, Bool adaptive=False, "
-                 "DType index_dtype='i32') -> (Tensor out, Tensor index)") {
+TILEDAG_OPERATOR(max_pool2d_with_index) {
   return {.summary =
               "The maximum of each window of `[N,]C,H,W`, and its flat place in its plane.\n"
               "The first maximum wins; a NaN wins over all, and the last NaN gives the index. With "
@@ -62,21 +60,14 @@ TILEDAG_OPERATOR(max_pool2d_with_index,
           .example = "x=2x3x9x9 kernel_size=3"};
 }
 
-TILEDAG_OPERATOR(max_pool3d_with_index,
-                 "(Tensor x, Ints kernel_size, Ints? stride=None, Ints padding=0, Ints dilation=1, "
-                 "Bool ceil_mode=False, *, Bool global_pooling=False, Bool adaptive=False, "
-                 "DType index_dtype='i32') -> (Tensor out, Tensor index)") {
+TILEDAG_OPERATOR(max_pool3d_with_index) {
   return {.summary = "As `max_pool2d_with_index`, for `[N,]C,D,H,W`.",
           .dtypes = kWideFloats,
           .formula = &max_pool_formula<3>,
           .example = "x=2x3x4x6x6 kernel_size=2"};
 }
 
-TILEDAG_OPERATOR(max_pool2d_with_index_grad,
-                 "(Tensor dout, Indices index, Ints x_shape, Ints kernel_size, Ints? stride=None, "
-                 "Ints padding=0, Ints dilation=1, Bool ceil_mode=False, *, "
-                 "Bool global_pooling=False, Bool adaptive=False, DType index_dtype='i32') "
-                 "-> Tensor dx") {
+TILEDAG_OPERATOR(max_pool2d_with_index_grad) {
   return {.summary =
               "The gradient of `max_pool2d_with_index`: each `dout` is added at its index.\n"
               "Sums are in at least f32, in the order of `dout`. An index outside its plane adds "
@@ -86,11 +77,7 @@ TILEDAG_OPERATOR(max_pool2d_with_index_grad,
           .example = "dout=2x3x3x3 index=i32:2x3x3x3 x_shape=2,3,9,9 kernel_size=3"};
 }
 
-TILEDAG_OPERATOR(max_pool3d_with_index_grad,
-                 "(Tensor dout, Indices index, Ints x_shape, Ints kernel_size, Ints? stride=None, "
-                 "Ints padding=0, Ints dilation=1, Bool ceil_mode=False, *, "
-                 "Bool global_pooling=False, Bool adaptive=False, DType index_dtype='i32') "
-                 "-> Tensor dx") {
+TILEDAG_OPERATOR(max_pool3d_with_index_grad) {
   return {.summary = "The gradient of `max_pool3d_with_index`.",
           .dtypes = kWideFloats,
           .formula = &max_pool_grad_formula<3>,

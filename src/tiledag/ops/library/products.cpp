@@ -5,6 +5,7 @@
 #include <tiledag/nodes/dag_nodes.h>
 #include <tiledag/nodes/matmul/matmul_node.h>
 #include <tiledag/ops/framework/define.h>
+#include <tiledag/ops/library.h>
 
 namespace tiledag::detail {
 namespace gemm {
@@ -64,8 +65,7 @@ std::vector<Value> linear_formula(std::span<const Value> operands) {
   return {gemm::product_of_values(gemm::Rule::linear, operands[0], operands[1], {})};
 }
 
-TILEDAG_OPERATOR(addmm,
-                 "(Tensor input, Tensor x, Tensor y, Real beta=1.0, Real alpha=1.0) -> Tensor") {
+TILEDAG_OPERATOR(addmm) {
   return {.summary =
               "`beta * input + alpha * (x @ y)`, for matrices x and y.\n"
               "input is broadcast to the product's shape. `beta=0` ignores input, and `alpha=0` "
@@ -76,9 +76,7 @@ TILEDAG_OPERATOR(addmm,
           .example = "input=7 x=5x9 y=9x7"};
 }
 
-TILEDAG_OPERATOR(addmm_grad,
-                 "(Tensor dout, Tensor input, Tensor x, Tensor y, Real beta=1.0, Real alpha=1.0) "
-                 "-> (Tensor dinput, Tensor dx, Tensor dy)") {
+TILEDAG_OPERATOR(addmm_grad) {
   return {.summary =
               "The gradients of addmm.\n"
               "They are `beta * dout` summed to input's shape, `alpha * dout @ y.T` and "
@@ -89,7 +87,7 @@ TILEDAG_OPERATOR(addmm_grad,
           .example = "dout=5x7 input=7 x=5x9 y=9x7"};
 }
 
-TILEDAG_OPERATOR(matmul, "(Tensor input, Tensor other) -> Tensor") {
+TILEDAG_OPERATOR(matmul) {
   return {.summary =
               "`input @ other`.\n"
               "Leading axes are batches, and broadcast. An operand of rank 1 is a row or a column, "
@@ -103,7 +101,7 @@ TILEDAG_OPERATOR(matmul, "(Tensor input, Tensor other) -> Tensor") {
           .example = "input=2x5x9 other=9x7"};
 }
 
-TILEDAG_OPERATOR(linear, "(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor") {
+TILEDAG_OPERATOR(linear) {
   return {.summary = "`input @ weight.T + bias`, with any leading axes in input.",
           .dtypes = kWideFloats,
           .share_dtype = true,

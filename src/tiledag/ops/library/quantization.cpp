@@ -1,4 +1,5 @@
 #include <tiledag/ops/framework/operands.h>
+#include <tiledag/ops/library.h>
 
 namespace tiledag::detail {
 namespace {
@@ -23,8 +24,7 @@ DType exact_float(DType quantized) { return size_of(quantized) <= 2 ? DType::f32
 
 }  // namespace
 
-TILEDAG_OPERATOR(quantize,
-                 "(Tensor x, Operand scale, Operand zero_point=0, DType dtype='i8') -> Tensor") {
+TILEDAG_OPERATOR(quantize) {
   return {.summary =
               "`saturate(rint(x / scale) + zero_point)`, or for f8 the rounding of `x / scale`.\n"
               "The scale and the zero point are broadcast. NaN gives the integer 0.",
@@ -38,8 +38,7 @@ TILEDAG_OPERATOR(quantize,
           }};
 }
 
-TILEDAG_OPERATOR(dequantize,
-                 "(Tensor q, Operand scale, Operand zero_point=0, DType dtype='f32') -> Tensor") {
+TILEDAG_OPERATOR(dequantize) {
   return {.summary = "`(q - zero_point) * scale`, the inverse of `quantize`.",
           .dtypes = kQuantizedDTypes,
           .formula =

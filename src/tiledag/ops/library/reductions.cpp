@@ -3,6 +3,7 @@
 
 #include <tiledag/dag/shapes/axis_set.h>
 #include <tiledag/ops/framework/operands.h>
+#include <tiledag/ops/library.h>
 #include <tiledag/ops/library/statistics.h>
 
 namespace tiledag::detail {
@@ -106,22 +107,19 @@ void check_normalized_shapes(Arguments given) {
 
 }  // namespace
 
-TILEDAG_OPERATOR(
-    sum, "(Tensor input, Ints? dim=None, Bool keepdim=False, *, DType? dtype=None) -> Tensor") {
+TILEDAG_OPERATOR(sum) {
   return {.summary = "The sum along `dim`, or of all elements. Integers and booleans give i64.",
           .dtypes = kAnyDType,
           .formula = accumulated_as<tiledag::sum>};
 }
 
-TILEDAG_OPERATOR(
-    prod, "(Tensor input, Ints? dim=None, Bool keepdim=False, *, DType? dtype=None) -> Tensor") {
+TILEDAG_OPERATOR(prod) {
   return {.summary = "The product along `dim`, or of all elements. Integers and booleans give i64.",
           .dtypes = kAnyDType,
           .formula = accumulated_as<tiledag::prod>};
 }
 
-TILEDAG_OPERATOR(
-    mean, "(Tensor input, Ints? dim=None, Bool keepdim=False, *, DType? dtype=None) -> Tensor") {
+TILEDAG_OPERATOR(mean) {
   return {.summary = "The mean along `dim`, or of all elements. Integers need a float `dtype`.",
           .dtypes = kAnyDType,
           .formula =
@@ -132,61 +130,57 @@ TILEDAG_OPERATOR(
           .example = "dtype=f32"};
 }
 
-TILEDAG_OPERATOR(amax, "(Tensor input, Ints? dim=(), Bool keepdim=False) -> Tensor") {
+TILEDAG_OPERATOR(amax) {
   return {.summary = "The greatest along `dim`, or NaN if any is. Ties share the gradient.",
           .dtypes = kAnyDType,
           .formula = along<tiledag::amax>};
 }
 
-TILEDAG_OPERATOR(amin, "(Tensor input, Ints? dim=(), Bool keepdim=False) -> Tensor") {
+TILEDAG_OPERATOR(amin) {
   return {.summary = "The least along `dim`, or NaN if any is. Ties share the gradient.",
           .dtypes = kAnyDType,
           .formula = along<tiledag::amin>};
 }
 
-TILEDAG_OPERATOR(argmax, "(Tensor input, Int? dim=None, Bool keepdim=False) -> Tensor") {
+TILEDAG_OPERATOR(argmax) {
   return {
       .summary = "The index of the first NaN, else of the first maximum. With no `dim` it is flat.",
       .dtypes = kNumbers,
       .formula = place_of<tiledag::amax>};
 }
 
-TILEDAG_OPERATOR(argmin, "(Tensor input, Int? dim=None, Bool keepdim=False) -> Tensor") {
+TILEDAG_OPERATOR(argmin) {
   return {
       .summary = "The index of the first NaN, else of the first minimum. With no `dim` it is flat.",
       .dtypes = kNumbers,
       .formula = place_of<tiledag::amin>};
 }
 
-TILEDAG_OPERATOR(any, "(Tensor input, Ints? dim=None, Bool keepdim=False) -> Tensor") {
+TILEDAG_OPERATOR(any) {
   return {.summary = "Whether any element along `dim` is not 0.",
           .dtypes = kAnyDType,
           .formula = truth_along<tiledag::any>};
 }
 
-TILEDAG_OPERATOR(all, "(Tensor input, Ints? dim=None, Bool keepdim=False) -> Tensor") {
+TILEDAG_OPERATOR(all) {
   return {.summary = "Whether no element along `dim` is 0.",
           .dtypes = kAnyDType,
           .formula = truth_along<tiledag::all>};
 }
 
-TILEDAG_OPERATOR(var,
-                 "(Tensor input, Ints? dim=None, Bool? unbiased=None, Bool keepdim=False, *, "
-                 "Real? correction=None) -> Tensor") {
+TILEDAG_OPERATOR(var) {
   return {.summary =
               "The variance along `dim`, of N - `correction` degrees of freedom.\n"
               "The correction is 1 by default, and 0 with `unbiased=False`.",
           .formula = spread_of<&Moments::variance>};
 }
 
-TILEDAG_OPERATOR(std,
-                 "(Tensor input, Ints? dim=None, Bool? unbiased=None, Bool keepdim=False, *, "
-                 "Real? correction=None) -> Tensor") {
+TILEDAG_OPERATOR(std) {
   return {.summary = "The square root of `var`, with no overflow on the way.",
           .formula = spread_of<&Moments::deviation>};
 }
 
-TILEDAG_OPERATOR(logsumexp, "(Tensor input, Ints? dim=None, Bool keepdim=False) -> Tensor") {
+TILEDAG_OPERATOR(logsumexp) {
   return {
       .summary = "`log(sum(exp(input), dim))`, with no overflow on the way.",
       .dtypes = kAnyDType,
@@ -197,7 +191,7 @@ TILEDAG_OPERATOR(logsumexp, "(Tensor input, Ints? dim=None, Bool keepdim=False) 
       }};
 }
 
-TILEDAG_OPERATOR(softmax, "(Tensor input, Int dim=-1, DType? dtype=None) -> Tensor") {
+TILEDAG_OPERATOR(softmax) {
   return {
       .summary = "`exp(input)`, scaled to a sum of 1 along `dim`. Integers need a float `dtype`.",
       .dtypes = kAnyDType,
@@ -205,7 +199,7 @@ TILEDAG_OPERATOR(softmax, "(Tensor input, Int dim=-1, DType? dtype=None) -> Tens
       .example = "dtype=f32"};
 }
 
-TILEDAG_OPERATOR(log_softmax, "(Tensor input, Int dim=-1, DType? dtype=None) -> Tensor") {
+TILEDAG_OPERATOR(log_softmax) {
   return {
       .summary = "`input - logsumexp(input, dim, keepdim=True)`. Integers need a float `dtype`.",
       .dtypes = kAnyDType,
@@ -213,9 +207,7 @@ TILEDAG_OPERATOR(log_softmax, "(Tensor input, Int dim=-1, DType? dtype=None) -> 
       .example = "dtype=f32"};
 }
 
-TILEDAG_OPERATOR(layer_norm,
-                 "(Tensor input, Ints normalized_shape, Tensor? weight=None, Tensor? bias=None, "
-                 "Real eps=1e-05) -> Tensor") {
+TILEDAG_OPERATOR(layer_norm) {
   return {
       .summary = "`(input - mean) / sqrt(var + eps) * weight + bias`, over the last axes.",
       .check = check_normalized_shapes,
@@ -232,9 +224,7 @@ TILEDAG_OPERATOR(layer_norm,
       .example = "input=9x70 normalized_shape=70 weight=70 bias=70"};
 }
 
-TILEDAG_OPERATOR(
-    rms_norm,
-    "(Tensor input, Ints normalized_shape, Tensor? weight=None, Real? eps=None) -> Tensor") {
+TILEDAG_OPERATOR(rms_norm) {
   return {.summary =
               "`input / sqrt(mean(input**2) + eps) * weight`, over the last axes.\n"
               "The default `eps` is the machine epsilon of f32, or for f64 its own.",

@@ -1,6 +1,7 @@
 #include <tiledag/nodes/dag_nodes.h>
 #include <tiledag/nodes/gumbel_softmax/node.h>
 #include <tiledag/ops/framework/define.h>
+#include <tiledag/ops/library.h>
 
 namespace tiledag::detail {
 namespace gumbel {
@@ -37,10 +38,7 @@ std::vector<Value> gumbel_softmax_of_dag(std::span<const Value> operands) {
   return gumbel::sample(x, tau, seed, offset, std::nullopt, {std::nullopt, std::nullopt});
 }
 
-TILEDAG_OPERATOR(gumbel_softmax,
-                 "(Tensor x, Real tau=1.0, Bool hard=False, Int axis=-1, *, Seed seed=None, "
-                 "Count offset=0, Tensor? noise=None, Bool return_soft=False) "
-                 "-> (Tensor y, Tensor? soft)") {
+TILEDAG_OPERATOR(gumbel_softmax) {
   return {.summary =
               "`softmax((x + g) / tau)` along `axis`, with Gumbel noise g.\n"
               "With `hard`, the one-hot of the largest `x + g`, which has the soft gradient. The "
@@ -59,8 +57,7 @@ TILEDAG_OPERATOR(gumbel_softmax,
           .example = "x=5x6 hard=True seed=3"};
 }
 
-TILEDAG_OPERATOR(gumbel_softmax_grad,
-                 "(Tensor dout, Tensor y, Real tau=1.0, Int axis=-1) -> Tensor dx") {
+TILEDAG_OPERATOR(gumbel_softmax_grad) {
   return {.summary =
               "`y * (dout - sum(dout * y)) / tau`, the gradient of gumbel_softmax.\n"
               "y is the soft result, also where the sample was hard.",

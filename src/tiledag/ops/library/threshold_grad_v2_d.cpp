@@ -1,6 +1,7 @@
 #include <tiledag/ops/library/threshold_grad_v2_d.h>
 
 #include <tiledag/ops/framework/define.h>
+#include <tiledag/ops/library.h>
 
 namespace tiledag::detail {
 namespace {
@@ -23,8 +24,7 @@ Graph threshold_grad_dag(DType dtype) {
 
 }  // namespace
 
-TILEDAG_OPERATOR(threshold_grad_v2_d,
-                 "(Tensor grad, Tensor x, Number threshold=1.0) -> Tensor dx") {
+TILEDAG_OPERATOR(threshold_grad_v2_d) {
   return {.summary =
               "`x <= threshold ? 0 : grad`, the gradient of a threshold.\n"
               "For i16, i32 and i64 the threshold must be finite and within the dtype's range, and "

@@ -4,6 +4,7 @@
 
 #include <tiledag/dag/gradients/adjoint.h>
 #include <tiledag/ops/framework/operands.h>
+#include <tiledag/ops/library.h>
 
 namespace tiledag::detail {
 namespace {
@@ -31,9 +32,7 @@ Value bias_correction(const Value& forgotten, const Value& step) {
 
 }  // namespace
 
-TILEDAG_OPERATOR(dropout,
-                 "(Tensor input, Real p=0.5, Bool training=True, *, Seed seed=None, Count offset=0)"
-                 " -> Tensor") {
+TILEDAG_OPERATOR(dropout) {
   return {
       .summary =
           "Zeroes each element with the probability `p`, and divides the rest by `1 - p`.\n"
@@ -50,9 +49,7 @@ TILEDAG_OPERATOR(dropout,
       }};
 }
 
-TILEDAG_OPERATOR(mse_loss,
-                 "(Tensor input, Tensor target, *, String reduction='mean', Tensor? weight=None)"
-                 " -> Tensor") {
+TILEDAG_OPERATOR(mse_loss) {
   return {.summary = "`weight * (input - target)**2`, reduced by 'mean', 'sum' or 'none'.",
           .formula = [](const Value& input, const Value& target, std::string_view reduction,
                         const std::optional<Value>& weight) {
@@ -64,9 +61,7 @@ TILEDAG_OPERATOR(mse_loss,
           }};
 }
 
-TILEDAG_OPERATOR(binary_cross_entropy_with_logits,
-                 "(Tensor input, Tensor target, Tensor? weight=None, *, String reduction='mean', "
-                 "Tensor? pos_weight=None) -> Tensor") {
+TILEDAG_OPERATOR(binary_cross_entropy_with_logits) {
   return {
       .summary =
           "The cross entropy of `sigmoid(input)` with `target`, reduced by 'mean', 'sum' or "
@@ -90,9 +85,7 @@ TILEDAG_OPERATOR(binary_cross_entropy_with_logits,
       .example = "input=9x70 target=9x70 weight=70 pos_weight=70"};
 }
 
-TILEDAG_OPERATOR(sgd_step,
-                 "(Tensor! p, Tensor grad, Tensor!? buffer=None, *, Real lr=0.001, "
-                 "Real momentum=0.0, Real weight_decay=0.0, Bool nesterov=False) -> ()") {
+TILEDAG_OPERATOR(sgd_step) {
   return {.summary =
               "One step of `torch.optim.SGD`, in place on `p` and `buffer`.\n"
               "Momentum needs a buffer, which starts as zeros.",
@@ -119,9 +112,7 @@ TILEDAG_OPERATOR(sgd_step,
           .example = "p=9x70 grad=9x70 buffer=9x70 momentum=0.9"};
 }
 
-TILEDAG_OPERATOR(adamw_step,
-                 "(Tensor! p, Tensor grad, Tensor! m, Tensor! v, Operand step, *, Real lr=0.001, "
-                 "Pair betas=(0.9, 0.999), Real eps=1e-08, Real weight_decay=0.01) -> ()") {
+TILEDAG_OPERATOR(adamw_step) {
   return {.summary =
               "One step of `torch.optim.AdamW`, in place on `p`, `m` and `v`.\n"
               "`step` is this step's number, from 1. `m` and `v` start as zeros, and may be wider "

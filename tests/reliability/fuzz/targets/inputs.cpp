@@ -4,8 +4,8 @@
 #include <filesystem>
 
 #include <tiledag/base/file_io.h>
-#include <tiledag/ops/framework/registry.h>
 #include <tiledag/ops/framework/settings.h>
+#include <tiledag/ops/registry.h>
 
 #include "targets.h"
 

@@ -6,7 +6,7 @@
 
 #include <tiledag/cli/arguments.h>
 #include <tiledag/dag/text/graph_text.h>
-#include <tiledag/ops/framework/registry.h>
+#include <tiledag/ops/registry.h>
 
 #include "support.h"
 #include "targets.h"

@@ -14,12 +14,4 @@ std::span<const Operator* const> library_operators();
 /// Null if the library has none of that name.
 const Operator* find_operator(std::string_view name);
 
-struct RegistryRow {
-  std::string_view name;
-  const Operator& (*get)();
-};
-
-/// In the order of their names. The build generates this.
-std::span<const RegistryRow> registry_rows();
-
 }  // namespace tiledag::detail

@@ -1,0 +1,18 @@
+// The hand-written nodes that a graph file may name.
+
+#include <tiledag/nodes/accuracy/node.h>
+#include <tiledag/nodes/gumbel_softmax/node.h>
+#include <tiledag/nodes/matmul/matmul_node.h>
+#include <tiledag/nodes/max_pool/nodes.h>
+
+namespace tiledag::detail {
+
+std::span<const NodeDefinition* const> node_definitions() {
+  static const NodeDefinition* const table[] = {
+      &accuracy_node(), &accuracy_from_topk_node(), &gumbel_softmax_node(), &sum_along_node(),
+      &matmul_node(),   &max_pool_node(),           &max_pool_grad_node(),  &max_pool_take_node(),
+  };
+  return table;
+}
+
+}  // namespace tiledag::detail

@@ -1,0 +1,59 @@
+#include <tiledag/ops/registry.h>
+
+#include <algorithm>
+
+#include <tiledag/base/fail.h>
+#include <tiledag/ops/library.h>
+
+namespace tiledag::detail {
+namespace {
+
+const Operator* new_operator(std::string_view name, std::string_view schema,
+                             OperatorDefinition (*define)()) try {
+  return new Operator(name, schema, define());
+} catch (const std::bad_alloc&) {
+  fail_out_of_memory();
+}
+
+struct RegistryRow {
+  std::string_view name;
+  GetOperator get;
+};
+
+constexpr auto kRegistry = [] {
+  auto rows = std::to_array<RegistryRow>({
+#define TILEDAG_ROW(name, schema) {#name, name##_operator},
+#include <tiledag/ops/library/table.inc>
+#undef TILEDAG_ROW
+  });
+  std::ranges::sort(rows, {}, &RegistryRow::name);
+  return rows;
+}();
+
+}  // namespace
+
+// An operator is made on first use, and never destroyed, since other threads may still be calling
+// when the process exits.
+#define TILEDAG_ROW(name, schema)                                                              \
+  const Operator& name##_operator() {                                                          \
+    static const Operator* const op = new_operator(#name, schema, definitions::define_##name); \
+    return *op;                                                                                \
+  }
+#include <tiledag/ops/library/table.inc>
+#undef TILEDAG_ROW
+
+std::span<const Operator* const> library_operators() {
+  static const auto* const library = [] {
+    auto* operators = new std::vector<const Operator*>;
+    for (const RegistryRow& row : kRegistry) operators->push_back(&row.get());
+    return operators;
+  }();
+  return *library;
+}
+
+const Operator* find_operator(std::string_view name) {
+  const auto* found = std::ranges::lower_bound(kRegistry, name, {}, &RegistryRow::name);
+  return found != kRegistry.end() && found->name == name ? &found->get() : nullptr;
+}
+
+}  // namespace tiledag::detail
