@@ -5,7 +5,7 @@
 #include <set>
 
 #include <tiledag/dag/gradients/gradient.h>
-#include <tiledag/dag/ir/node.h>
+#include <tiledag/dag/ir/node_use.h>
 #include <tiledag/dag/text/graph_text.h>
 
 #include "releases.h"
@@ -30,7 +30,7 @@ Words words_of_the_format() {
   }
   for (const detail::NodeDefinition* node : detail::node_definitions()) {
     const detail::NodeDefinition::Signature& signature = node->signature;
-    for (const auto& result : signature.results) words.insert(joined(signature.name, result));
+    for (const auto& result : signature.results) words.insert(joined(signature.name, result.name));
     for (const auto& row : signature.attributes) words.insert(joined(signature.name, row.name));
   }
   for (const detail::DTypeInfo& row : detail::kDTypes) words.emplace(row.name);
@@ -49,7 +49,7 @@ void erase_words_of(const detail::Node& node, Words& words) {
   if (node.op != detail::Op::node) return;
   const detail::NodeUse& use = detail::node_use(node);
   const detail::NodeDefinition::Signature& signature = use.definition->signature;
-  words.erase(joined(signature.name, signature.results[node.mode]));
+  words.erase(joined(signature.name, signature.results[node.mode].name));
   for (size_t i = 0; i < use.attributes.size(); ++i) {
     if (use.attributes[i]) words.erase(joined(signature.name, signature.attributes[i].name));
   }

@@ -8,7 +8,7 @@
 #include <tiledag/cli/arguments.h>
 #include <tiledag/cli/dag_header.h>
 #include <tiledag/dag/ir/flat_graph.h>
-#include <tiledag/dag/ir/node_graph.h>
+#include <tiledag/dag/ir/node_use.h>
 #include <tiledag/dag/shapes/layout.h>
 #include <tiledag/ops/registry.h>
 #include <tiledag/runtime/call/kernel_state.h>

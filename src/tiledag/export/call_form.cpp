@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include <tiledag/base/fail.h>
-#include <tiledag/dag/ir/node.h>
+#include <tiledag/dag/ir/node_use.h>
+#include <tiledag/dag/passes/inline_formulas.h>
 #include <tiledag/dag/shapes/layout.h>
 #include <tiledag/export/equal_axes.h>
 #include <tiledag/runtime/call/kernel_state.h>
@@ -94,13 +95,17 @@ CallForm call_form(const Kernel& kernel, const SpecList& inputs, const CallOptio
   const CallSpec call = {.inputs = inputs, .options = options};
   const PlannedCall planned = plan_call(kernel.state(), call, backend_for("cpu", Device::cpu()));
   const FlatGraph& written = planned.graph.flat();
-  for (const Node& node : written.nodes) {
+  CallShapes example = call.shapes();
+  const auto exportable = [&](const FlatGraph& graph, const CallShapes& shapes) {
+    return inline_formulas(infer_shapes(graph, shapes),
+                           [&](const NodeDefinition& node) { return target.has_kernel(node); });
+  };
+  const ShapedGraph shaped = exportable(written, example);
+  for (const Node& node : shaped.graph.nodes) {
     if (node.op == Op::node) target.check_node(written, *node_use(node).definition);
   }
-  CallShapes example = call.shapes();
 
   // A packed mask is probed as the booleans that it holds.
-  const ShapedGraph shaped = infer_shapes(written, example);
   FlatGraph graph = without_extent_checks(written);
   for (NodeId id = 0; id < shaped.graph.size(); ++id) {
     const Node& node = shaped.graph[id];
@@ -125,7 +130,7 @@ CallForm call_form(const Kernel& kernel, const SpecList& inputs, const CallOptio
   CallShapes probe = example;
   for (size_t i = 0; i < groups.size(); ++i) probe = with_extent(probe, groups[i], kProbeSizes[i]);
 
-  CallForm form = {infer_shapes(graph, probe), {}, {}, {}};
+  CallForm form = {exportable(graph, probe), {}, {}, {}};
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
     if (graph.inputs[i].kind == InputKind::tensor) form.shaped.graph.inputs[i] = written.inputs[i];
   }

@@ -5,8 +5,8 @@
 namespace tiledag::detail::exporting {
 
 void ExportTarget::check_node(const FlatGraph& graph, const NodeDefinition& node) const {
+  if (has_kernel(node)) return;
   const bool has_opener = planners_of(node).open_cpu != nullptr;
-  if (has_opener && !is_cuda()) return;
   fail(
       "{}: {} is a hand-written node, whose kernel is planned by the library for each shape, so it "
       "{}; export the parts around it",

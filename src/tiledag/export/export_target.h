@@ -52,7 +52,10 @@ class ExportTarget {
   /// Writes statements that return 0 if the step's kernel cannot run the call, and else launch it.
   /// No extent is 0 there.
   virtual ExportedStep write_step(const OpenRegion& open, CodeWriter& code) = 0;
-  /// Throws Error unless the node can be exported for this target.
+  bool has_kernel(const NodeDefinition& node) const {
+    return !is_cuda() && planners_of(node).open_cpu != nullptr;
+  }
+  /// Throws Error unless it has.
   void check_node(const FlatGraph& graph, const NodeDefinition& node) const;
   virtual ExportedStep write_node(const OpenNode& open, CodeWriter& code);
   /// The kernels or their declarations, and $_is_supported, $_allocate, $_free and $_launch. The

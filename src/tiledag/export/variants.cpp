@@ -49,7 +49,7 @@ class VariantMaker {
   void add_step(const CallStep& probe) {
     const Region* region = std::get_if<Region>(&probe);
     const Dims& extents =
-        region != nullptr ? region->extents : std::get<NodeStep>(probe).store.shape;
+        region != nullptr ? region->extents : std::get<NodeStep>(probe).store().shape;
     CodeWriter code;
     if (const int64_t elements = element_count(extents); elements != 1)
       code.line("if ({} == 0) return 1;", product_text(elements));

@@ -1,5 +1,6 @@
 // The hand-written nodes that a graph file may name.
 
+#include <tiledag/dag/text/graph_text.h>
 #include <tiledag/nodes/accuracy/node.h>
 #include <tiledag/nodes/gumbel_softmax/node.h>
 #include <tiledag/nodes/matmul/matmul_node.h>

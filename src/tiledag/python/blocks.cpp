@@ -5,7 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <tiledag/base/fail.h>
-#include <tiledag/dag/ir/node_graph.h>
+#include <tiledag/dag/ir/node_use.h>
 #include <tiledag/dag/passes/batching.h>
 #include <tiledag/dag/shapes/shapes.h>
 

@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include <tiledag/dag/ir/flat_graph.h>
-#include <tiledag/dag/ir/node_graph.h>
+#include <tiledag/dag/ir/node_use.h>
 #include <tiledag/dag/ir/origins.h>
 #include <tiledag/dag/numbers/element.h>
 #include <tiledag/dag/shapes/axis_set.h>
@@ -194,7 +194,7 @@ std::string node_label(const FlatGraph& graph, const Node& node) {
     const NodeDefinition::Signature& signature = node_use(node).definition->signature;
     return signature.results.size() == 1
                ? std::string(signature.name)
-               : fmt::format("{}.{}", signature.name, signature.results[node.mode]);
+               : fmt::format("{}.{}", signature.name, result_row(node).name);
   }
   const Primitive& row = primitive(node.op);
   std::string label(row.name);

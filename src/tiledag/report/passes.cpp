@@ -55,7 +55,7 @@ std::map<NodeId, Fate> fates_of(const FlatGraph& written, const Side& side) {
 
 std::string describe_fate(const FlatGraph& written, const Node& node, const Fate& fate) {
   constexpr size_t kMostNamed = 4;
-  if (node.op == Op::node) return "runs as a hand-written kernel";
+  if (node.op == Op::node && fate.simplified.empty()) return "runs as a hand-written kernel";
   if (fate.simplified.empty()) {
     return node.op == Op::extent || node.op == Op::iota ? "follows from the shapes"
                                                         : "folded to a constant";

@@ -29,16 +29,14 @@ Work work_of(const Region& region) {
 Work work_of(const NodeStep& step) {
   Work work = {
       {}, static_cast<double>(step.bytes_moved()), step.definition->operation_count(step.site)};
-  const auto add = [&](const Slot& slot) {
-    std::vector<Operand> inputs = slot.operands;
-    inputs.resize(slot.input_count);
-    work.graphs.push_back(slot.graph);
-    work.operations += operation_count(slot.graph, inputs, slot.shape, 0);
-  };
-  for (const Slot& load : step.loads) add(load);
-  add(step.store);
-  for (const Node& node : step.store.graph.nodes) {
-    if (node.op == Op::input && node.immediate >= step.store.input_count) work.host = node.origin;
+  for (const Slot* slot : step.slots()) {
+    std::vector<Operand> inputs = slot->operands;
+    inputs.resize(slot->input_count);
+    work.graphs.push_back(slot->graph);
+    work.operations += operation_count(slot->graph, inputs, slot->shape, 0);
+    for (const Node& node : slot->graph.nodes) {
+      if (node.op == Op::input && node.immediate >= slot->input_count) work.host = node.origin;
+    }
   }
   return work;
 }

@@ -66,7 +66,7 @@ std::string describe_slot(const Slot& slot) {
     text = slot_tensors(slot, slot.input_count, slot.operands.size()) +
            (text.empty() ? "" : ", with " + text);
   }
-  if (text.empty()) text = "no tensor";
+  if (text.empty()) text = slot.is_store() ? "nothing" : "no tensor";
   return fused == 0 ? text
                     : fmt::format("{}; {} fused operation{}", text, fused, fused == 1 ? "" : "s");
 }
@@ -78,11 +78,17 @@ std::vector<std::pair<std::string, std::string>> describe_slots(const NodeStep& 
   std::vector<std::pair<std::string, std::string>> details = {
       {"node", std::string(signature.name)}};
   for (size_t i = 0; i < step.loads.size(); ++i) {
-    if (signature.operands[i].kind != NodeOperandKind::tensor) continue;
-    details.emplace_back(fmt::format("loads of {}", signature.operands[i].name),
-                         describe_slot(step.loads[i]));
+    const NodeDefinition::OperandRow& row = signature.operand(i);
+    if (row.kind != NodeOperandKind::tensor || signature.is_updated(i)) continue;
+    details.emplace_back("loads of " + signature.operand_name(i), describe_slot(step.loads[i]));
   }
-  details.emplace_back("stores", describe_slot(step.store));
+  for (size_t i = 0; i < step.stores.size(); ++i) {
+    const auto first = std::ranges::find(signature.results, i, &NodeDefinition::ResultRow::slot);
+    details.emplace_back(first->updates ? "updates " + signature.operand_name(*first->updates)
+                         : step.stores.size() > 1 ? fmt::format("stores of {}", first->name)
+                                                  : "stores",
+                         describe_slot(step.stores[i]));
+  }
   return details;
 }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include <tiledag/dag/ir/node_graph.h>
 #include <tiledag/dag/numbers/element.h>
 #include <tiledag/dag/shapes/layout.h>
 
@@ -94,17 +93,31 @@ Slot Slot::regrouped(const std::vector<Dims>& runs) const {
   return slot;
 }
 
+std::vector<const Slot*> NodeStep::slots() const {
+  std::vector<const Slot*> all;
+  for (const std::vector<Slot>* kind : {&loads, &stores}) {
+    for (const Slot& slot : *kind) all.push_back(&slot);
+  }
+  return all;
+}
+
 std::vector<Operand> NodeStep::operands() const {
   std::vector<Operand> all;
-  for (const Slot& load : loads) all.insert(all.end(), load.operands.begin(), load.operands.end());
-  all.insert(all.end(), store.operands.begin(), store.operands.end());
+  for (const Slot* slot : slots())
+    all.insert(all.end(), slot->operands.begin(), slot->operands.end());
   return all;
 }
 
 int64_t NodeStep::bytes_moved() const {
-  int64_t bytes = store.bytes_moved();
-  for (const Slot& load : loads) {
-    if (__builtin_add_overflow(bytes, load.bytes_moved(), &bytes)) return INT64_MAX;
+  const NodeDefinition::Signature& signature = definition->signature;
+  std::vector<const Slot*> whole = slots();
+  for (const NodeDefinition::ResultRow& row : signature.results) {
+    if (row.updates) whole[*row.updates] = whole[loads.size() + row.slot] = nullptr;
+  }
+  int64_t bytes = 0;
+  for (const Slot* slot : whole) {
+    if (slot != nullptr && __builtin_add_overflow(bytes, slot->bytes_moved(), &bytes))
+      return INT64_MAX;
   }
   return bytes;
 }

@@ -15,7 +15,7 @@ namespace tiledag::detail {
 /// A graph of single elements, at each place of one of a node's operands or of its results.
 struct Slot {
   /// Simplified but not lowered, and with the Vars of the whole step. A load slot has one output,
-  /// which is the node's operand. In a store slot, all the node's results follow the tensor inputs.
+  /// which is the node's operand. In a store slot, its results all follow the tensor inputs.
   FlatGraph graph;
   /// The operand's or the results' own: axes are neither sorted, flipped nor merged.
   Dims shape;
@@ -26,12 +26,15 @@ struct Slot {
   size_t first_operand = 0;  ///< their place among the addresses of the step
 
   size_t rank() const { return shape.size(); }
-  bool is_store() const { return operands.size() > input_count; }
+  bool is_store() const { return graph.inputs.size() > input_count; }
+  /// False for a store slot whose results are empty or unused. It then stores nothing.
+  bool has_outputs() const { return operands.size() > input_count; }
   const std::string& name_of(size_t operand) const;
 
-  /// Whether the store slot needs a result.
+  /// Whether a store slot needs one of its results, counted from its first.
   bool uses_result(size_t result) const;
-  /// Whether the store slot writes over one of its inputs, so that no place may be stored twice.
+  /// Whether the step both reads and writes a tensor of this slot. A formula that is fused into a
+  /// store slot may then run only once for each place.
   bool is_in_place() const;
   /// The tensor that a load slot only reads, or only reads and widens with no loss.
   std::optional<size_t> plain_operand() const;
@@ -55,16 +58,24 @@ struct NodeStep {
   NodeSite site;
   /// One for each operand. That of a shape, or of an operand with no elements, gives 0.
   std::vector<Slot> loads;
-  /// It has elements, and at least one output. No output is read by a load slot.
-  Slot store;
+  /// As the signature numbers them. At least one has outputs, and no other slot reads those. But a
+  /// result that updates an operand is a plain store to memory that holds that operand already,
+  /// and the operand's slot is a plain load of that same memory.
+  std::vector<Slot> stores;
   std::vector<RegionScalar> scalars;
   bool is_gated = false;  ///< as a Region is
 
+  const Slot& store(size_t slot = 0) const { return stores[slot]; }
+  /// The loads, then the stores.
+  std::vector<const Slot*> slots() const;
   /// Those of all slots, in order.
   std::vector<Operand> operands() const;
   /// A kernel's address of the workspace follows those of the operands.
-  size_t workspace_operand() const { return store.first_operand + store.operands.size(); }
-  bool fast_math() const { return store.graph.fast_math; }
+  size_t workspace_operand() const {
+    return stores.back().first_operand + stores.back().operands.size();
+  }
+  bool fast_math() const { return site.fast_math; }
+  /// What a node touches of an operand that it updates is not known, and is left out.
   int64_t bytes_moved() const;
 };
 
@@ -85,7 +96,7 @@ void for_each_operand(CallStep& step, Visit visit) {
   if (Region* region = std::get_if<Region>(&step)) return visit_all(*region, region->input_count());
   auto& node = std::get<NodeStep>(step);
   for (Slot& load : node.loads) visit_all(load, load.input_count);
-  visit_all(node.store, node.store.input_count);
+  for (Slot& store : node.stores) visit_all(store, store.input_count);
 }
 
 }  // namespace tiledag::detail

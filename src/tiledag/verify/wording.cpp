@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include <tiledag/base/fail.h>
-#include <tiledag/dag/ir/node.h>
+#include <tiledag/dag/ir/node_use.h>
 #include <tiledag/dag/numbers/element.h>
 #include <tiledag/dag/shapes/layout.h>
 #include <tiledag/verify/verify.h>

@@ -84,7 +84,7 @@ Case random_pooling(Choices& choices) {
   forward.emplace_back(Dims{detail::bits_of(index_dtype)});
   detail::NodeSite site = {"pooling", {}, {}, {shape}, {dtype}, {}};
   for (const std::optional<Dims>& attribute : forward) site.attributes.push_back(*attribute);
-  const Dims pooled = detail::max_pool_node().result_shape(site);
+  const Dims pooled = detail::max_pool_node().result_shapes(site)[0];
   const auto pool = [&] {
     Value x = numbers(shape);
     if (choices.one_in(3)) x = max(x * numbers(of_channels), 0);

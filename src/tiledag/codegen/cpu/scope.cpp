@@ -128,7 +128,7 @@ IrValue Scope::emit_plain(const Node& node) const {
         std::ranges::find_if(node.args, [&](NodeId arg) { return Ir::lanes_of(values_[arg]) > 1; });
     if (vector != node.args.end()) mask_bits = Ir::element_bits(values_[*vector]);
   }
-  IrValue operands[Args::kCapacity] = {};
+  IrValue operands[kMaxArity] = {};
   for (size_t i = 0; i < node.args.size(); ++i) operands[i] = spread(node.args[i], mask_bits);
   const DType operand_dtype = (*graph_)[node.args[node.args.size() - 1]].dtype;
   return emit_primitive(*ir_, node, operand_dtype, {operands, node.args.size()}, math_);

@@ -43,14 +43,12 @@ std::string header_body(std::string_view path) {
 /// A graph with no nodes, whose inputs are all the step's operands.
 FlatGraph parameters_of(const NodeStep& step) {
   FlatGraph graph;
-  graph.name = step.store.graph.name;
-  graph.vars = step.store.graph.vars;
-  const auto add = [&](const Slot& slot) {
-    for (size_t i = 0; i < slot.operands.size(); ++i)
-      graph.inputs.push_back({slot.name_of(i), slot.operands[i].dtype});
-  };
-  std::ranges::for_each(step.loads, add);
-  add(step.store);
+  graph.name = step.store().graph.name;
+  graph.vars = step.store().graph.vars;
+  for (const Slot* slot : step.slots()) {
+    for (size_t i = 0; i < slot->operands.size(); ++i)
+      graph.inputs.push_back({slot->name_of(i), slot->operands[i].dtype});
+  }
   return graph;
 }
 
@@ -95,7 +93,10 @@ class NodeSourceWriter {
   }
 
   bool is_output(size_t operand) const {
-    return operand >= step_.store.first_operand + step_.store.input_count;
+    return std::ranges::any_of(step_.stores, [&](const Slot& store) {
+      return operand >= store.first_operand + store.input_count &&
+             operand < store.first_operand + store.operands.size();
+    });
   }
 
   void define_numbers(gpu::CodeWriter& code) const {
@@ -124,12 +125,13 @@ class NodeSourceWriter {
     code.line("extern \"C\" __global__ void __launch_bounds__({}{}) {}(", source_.threads,
               source_.resident_blocks > 0 ? fmt::format(", {}", source_.resident_blocks) : "",
               names_.kernel);
-    const std::vector<Operand> operands = step_.operands();
-    for (size_t i = 0; i < operands.size(); ++i) {
-      const bool may_alias = operands[i].storage == Storage::index ||
-                             (i >= step_.store.first_operand && step_.store.is_in_place());
-      code.line("    {}*{} {}_ptr,", gpu::stored_type(operands[i].dtype),
-                may_alias ? "" : " __restrict__", names_.operands[i]);
+    for (const Slot* slot : step_.slots()) {
+      for (size_t i = 0; i < slot->operands.size(); ++i) {
+        const Operand& operand = slot->operands[i];
+        const bool may_alias = operand.storage == Storage::index || slot->is_in_place();
+        code.line("    {}*{} {}_ptr,", gpu::stored_type(operand.dtype),
+                  may_alias ? "" : " __restrict__", names_.operands[slot->first_operand + i]);
+      }
     }
     code.line("    void* workspace,");
     for (size_t i = 0; i < parameters_.vars.size(); ++i)

@@ -3,7 +3,7 @@
 #include <tiledag/dag/formulas/functions.h>
 #include <tiledag/dag/formulas/own_gradient.h>
 #include <tiledag/dag/formulas/value_access.h>
-#include <tiledag/dag/ir/node.h>
+#include <tiledag/dag/ir/node_use.h>
 
 namespace tiledag::detail {
 namespace {

@@ -3,7 +3,7 @@
 #include <tiledag/base/fail.h>
 #include <tiledag/base/float_environment.h>
 #include <tiledag/dag/interpreter/evaluate.h>
-#include <tiledag/dag/ir/node_graph.h>
+#include <tiledag/dag/ir/node_use.h>
 #include <tiledag/dag/math/expand_math.h>
 #include <tiledag/dag/numbers/element.h>
 #include <tiledag/dag/shapes/layout.h>
@@ -151,7 +151,7 @@ class Interpreter {
     const DType operand_dtype = graph_[node.args[node.args.size() - 1]].dtype;
     ElementBits result(count);
     for (size_t i = 0; i < count; ++i) {
-      uint64_t bits[Args::kCapacity] = {};
+      uint64_t bits[kMaxArity] = {};
       for (size_t arg = 0; arg < operands.size(); ++arg) bits[arg] = operands[arg][i];
       result[i] = evaluate(node, operand_dtype, bits);
     }

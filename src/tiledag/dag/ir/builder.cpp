@@ -5,7 +5,7 @@
 #include <tiledag/base/fail.h>
 #include <tiledag/base/float_environment.h>
 #include <tiledag/dag/interpreter/evaluate.h>
-#include <tiledag/dag/ir/node_graph.h>
+#include <tiledag/dag/ir/node_use.h>
 #include <tiledag/dag/numbers/element.h>
 #include <tiledag/dag/shapes/dims.h>
 #include <tiledag/dag/text/graph_text.h>
@@ -114,7 +114,7 @@ void check_node(const FlatGraph& graph, const Node& node) {
 
 Node folded(const FlatGraph& graph, const Node& node) {
   if (!has_exact_evaluation(node)) return node;
-  uint64_t operands[Args::kCapacity] = {};
+  uint64_t operands[kMaxArity] = {};
   for (size_t i = 0; i < node.args.size(); ++i) {
     if (graph[node.args[i]].op != Op::constant) return node;
     operands[i] = graph[node.args[i]].immediate;
@@ -218,6 +218,16 @@ NodeId Builder::wrap_cast(NodeId value, DType to) {
 NodeId Builder::bitcast(NodeId value, DType to) { return convert_with(Op::bitcast, value, to, 0); }
 
 FlatGraph Builder::finish() && { return prune(std::move(graph_)); }
+
+std::vector<NodeId> splice(Builder& builder, const FlatGraph& graph, const Args& inputs) {
+  std::vector<NodeId> copies;
+  for (Node node : graph.nodes) {
+    for (NodeId& arg : node.args) arg = copies[arg];
+    node.origin = -1;
+    copies.push_back(node.op == Op::input ? inputs[node.immediate] : builder.add(node));
+  }
+  return copies;
+}
 
 FlatGraph rewrite(const FlatGraph& graph, const RewriteRule& rule) {
   const DefaultFloatEnvironment environment;  // constants are folded on the caller's thread

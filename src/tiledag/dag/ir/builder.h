@@ -69,4 +69,8 @@ using RewriteRule = std::function<NodeId(Builder&, const Node&)>;
 /// Rebuilds a graph node by node, with the same interface and flags, and folds its constants.
 FlatGraph rewrite(const FlatGraph& graph, const RewriteRule& rule);
 
+/// Adds a graph that has no Vars to a builder's, with `inputs` in place of its own. Gives what each
+/// of its nodes became. They take the builder's origin.
+std::vector<NodeId> splice(Builder& builder, const FlatGraph& graph, const Args& inputs);
+
 }  // namespace tiledag::detail

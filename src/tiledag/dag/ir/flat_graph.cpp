@@ -1,6 +1,7 @@
 #include <tiledag/dag/ir/flat_graph.h>
 
 #include <tiledag/base/fail.h>
+#include <tiledag/dag/numbers/element.h>
 #include <tiledag/dag/text/graph_text.h>
 
 namespace tiledag::detail {
@@ -58,6 +59,14 @@ std::vector<bool> nodes_past_common_shape(const FlatGraph& graph) {
     past.push_back(is_past);
   }
   return past;
+}
+
+NodeId before_widening(const FlatGraph& graph, NodeId id) {
+  while (graph[id].op == Op::cast || graph[id].op == Op::wrap_cast || graph[id].op == Op::detach) {
+    if (!holds_all(graph[id].dtype, graph[graph[id].args[0]].dtype)) break;
+    id = graph[id].args[0];
+  }
+  return id;
 }
 
 }  // namespace tiledag::detail

@@ -2,6 +2,7 @@
 
 // The flat form of a DAG: typed, value-numbered nodes, each after its operands.
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <initializer_list>
@@ -16,38 +17,49 @@
 
 namespace tiledag::detail {
 
+/// Of a graph, and of a hand-written node.
 inline constexpr size_t kMaxOperands = 64;
+/// The most operands that a primitive has.
+inline constexpr size_t kMaxArity = 3;
 inline constexpr size_t kMaxVars = 256;
 inline constexpr size_t kMaxNodes = 20'000;
 
 using NodeId = int32_t;
 
-/// A node's operands.
+/// A node's operands. Only a hand-written node has more than kMaxArity, and only those allocate.
 class Args {
  public:
-  static constexpr size_t kCapacity = 6;
-
   Args() = default;
   Args(std::initializer_list<NodeId> ids) {
     for (const NodeId id : ids) push_back(id);
   }
 
-  void push_back(NodeId id) { ids_.at(size_++) = id; }
-  size_t size() const { return size_; }
-  NodeId& operator[](size_t i) { return ids_[i]; }
-  NodeId operator[](size_t i) const { return ids_[i]; }
-  NodeId* begin() { return ids_.data(); }
-  NodeId* end() { return ids_.data() + size_; }
-  const NodeId* begin() const { return ids_.data(); }
-  const NodeId* end() const { return ids_.data() + size_; }
-  bool operator==(const Args&) const = default;
+  void push_back(NodeId id) {
+    if (few_count_ < kMaxArity) {
+      few_[few_count_++] = id;
+      return;
+    }
+    if (many_.empty()) many_.assign(few_.begin(), few_.end());
+    many_.push_back(id);
+  }
+  size_t size() const { return many_.empty() ? few_count_ : many_.size(); }
+  NodeId& operator[](size_t i) { return begin()[i]; }
+  NodeId operator[](size_t i) const { return begin()[i]; }
+  NodeId* begin() { return many_.empty() ? few_.data() : many_.data(); }
+  NodeId* end() { return begin() + size(); }
+  const NodeId* begin() const { return many_.empty() ? few_.data() : many_.data(); }
+  const NodeId* end() const { return begin() + size(); }
+  bool operator==(const Args& other) const {
+    return std::equal(begin(), end(), other.begin(), other.end());
+  }
 
  private:
-  std::array<NodeId, kCapacity> ids_ = {};
-  uint32_t size_ = 0;
+  std::array<NodeId, kMaxArity> few_ = {};
+  uint32_t few_count_ = 0;
+  std::vector<NodeId> many_;
 };
 
-/// What an Op::node or an Op::attribute has that no number can hold; see node_graph.h.
+/// What an Op::node or an Op::attribute has that no number can hold; see node_use.h.
 struct NodeDetail {
   std::string text;  ///< which tells it from every other
 };
@@ -154,5 +166,8 @@ std::vector<bool> needed_nodes(const FlatGraph& graph);
 
 /// For each node, whether it follows a primitive that leaves_common_shape.
 std::vector<bool> nodes_past_common_shape(const FlatGraph& graph);
+
+/// The value before the conversions that lose nothing: x, for an f16 x that was cast to f32.
+NodeId before_widening(const FlatGraph& graph, NodeId id);
 
 }  // namespace tiledag::detail

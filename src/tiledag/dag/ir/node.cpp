@@ -4,48 +4,23 @@
 
 #include <tiledag/base/fail.h>
 #include <tiledag/dag/formulas/value_access.h>
-#include <tiledag/dag/ir/node_graph.h>
+#include <tiledag/dag/ir/node_use.h>
 #include <tiledag/dag/shapes/layout.h>
 
 namespace tiledag::detail {
-namespace {
-
-struct DetailOfUse : NodeDetail {
-  NodeUse use;
-};
-
-void set_detail(Node& node, std::shared_ptr<const NodeDetail> detail) {
-  node.immediate = std::hash<std::string>()(detail->text);
-  node.detail = std::move(detail);
-}
-
-const NodeDetail& detail_of(const Node& node) {
-  if (!node.detail) internal_error("a node has lost its attributes");
-  return *node.detail;
-}
-
-std::vector<DType> checked_result_dtypes(const FlatGraph& graph, const Node& node) {
-  const NodeUse& use = node_use(node);
-  const NodeDefinition::Signature& signature = use.definition->signature;
-  const size_t most = signature.operands.size();
-  if (node.args.size() > most || node.args.size() + signature.optional_operands < most) {
-    fail("{}: {} takes {} operands, but was given {}", graph.name, signature.name, most,
-         node.args.size());
-  }
-  std::vector<DType> dtypes;
-  for (const NodeId arg : node.args) dtypes.push_back(graph[arg].dtype);
-  return use.definition->result_dtypes(node_subject(graph, node), use.attributes, dtypes);
-}
-
-}  // namespace
 
 std::string NodeSite::describe(size_t operand) const {
   return describe_tensor(shown_dtypes[operand], shapes[operand]);
 }
 
+std::string NodeDefinition::Signature::operand_name(size_t i) const {
+  const bool repeats = repeats_last_operand && i + 1 >= operands.size();
+  return std::string(operand(i).name) + (repeats ? std::to_string(i + 1 - operands.size()) : "");
+}
+
 double NodeDefinition::operation_count(const NodeSite& site) const {
   return static_cast<double>(
-      std::max(element_count(site.shapes[0]), element_count(result_shape(site))));
+      std::max(element_count(site.shapes[0]), element_count(result_shapes(site)[0])));
 }
 
 std::vector<std::optional<Value>> NodeDefinition::gradient(const NodeAttributes& /*attributes*/,
@@ -55,49 +30,53 @@ std::vector<std::optional<Value>> NodeDefinition::gradient(const NodeAttributes&
   return {};
 }
 
-void set_node_use(Node& node, const NodeUse& use) {
-  if (use.attributes.size() != use.definition->signature.attributes.size())
-    internal_error("a node was given the wrong number of attributes");
-  std::string text = std::string(use.definition->signature.name) + attributes_text(use);
-  set_detail(node, std::make_shared<DetailOfUse>(DetailOfUse{{std::move(text)}, use}));
-}
-
-const NodeUse& node_use(const Node& node) {
-  return static_cast<const DetailOfUse&>(detail_of(node)).use;
-}
-
-void set_attribute_name(Node& node, std::string_view name) {
-  set_detail(node, std::make_shared<NodeDetail>(NodeDetail{std::string(name)}));
-}
-
-const std::string& attribute_name(const Node& node) { return detail_of(node).text; }
-
-std::string attributes_text(const NodeUse& use) {
-  std::string text;
-  for (size_t i = 0; i < use.attributes.size(); ++i) {
-    if (!use.attributes[i]) continue;
-    text += fmt::format(" {}={}", use.definition->signature.attributes[i].name,
-                        to_string(*use.attributes[i]));
+std::vector<DType> checked_result_dtypes(const NodeDefinition& definition, std::string_view who,
+                                         const NodeAttributes& attributes,
+                                         std::span<const DType> operands) {
+  const NodeDefinition::Signature& signature = definition.signature;
+  const size_t least = signature.operands.size() - signature.optional_operands;
+  const size_t most = signature.repeats_last_operand ? kMaxOperands : signature.operands.size();
+  if (operands.size() < least || operands.size() > most) {
+    fail("{}: the node takes {}{} operands, but was given {}", who,
+         least < most ? fmt::format("{} to ", least) : "", most, operands.size());
   }
-  return text;
+  return definition.result_dtypes(who, attributes, operands);
 }
 
-std::string node_subject(const FlatGraph& graph, const Node& node) {
-  const std::string_view name = node_use(node).definition->signature.name;
-  // An operator of the node's own family needs no second name.
-  return graph.name.starts_with(name.substr(0, name.rfind('_')))
-             ? graph.name
-             : fmt::format("{}: {}", graph.name, name);
+std::vector<DType> result_dtypes_at(const NodeDefinition& definition, const NodeSite& site) {
+  return definition.result_dtypes(site.who, {site.attributes.begin(), site.attributes.end()},
+                                  site.dtypes);
 }
 
-void check_node_types(const FlatGraph& graph, const Node& node) {
-  const std::vector<DType> dtypes = checked_result_dtypes(graph, node);
-  if (node.mode >= dtypes.size())
-    fail("{}: there is no result {}", node_subject(graph, node), node.mode);
-  if (dtypes[node.mode] == node.dtype) return;
-  fail("{}: {} is {}, not {}", node_subject(graph, node),
-       node_use(node).definition->signature.results[node.mode], name_of(dtypes[node.mode]),
-       name_of(node.dtype));
+std::vector<Dims> checked_result_shapes(const NodeDefinition& definition, const NodeSite& site) {
+  for (size_t i = 0; i < site.shapes.size(); ++i) {
+    const NodeDefinition::OperandRow& row = definition.signature.operand(i);
+    if (row.kind == NodeOperandKind::number && !site.shapes[i].empty())
+      fail("{}: {} must be a number, but is {}", site.who, row.name, site.describe(i));
+  }
+  for (size_t i = 0; i < site.attributes.size(); ++i) {
+    const NodeDefinition::AttributeRow& row = definition.signature.attributes[i];
+    if (row.is_one_number && site.attributes[i].size() != 1)
+      fail("{}: {} must be one number, but is {}", site.who, row.name,
+           to_string(site.attributes[i]));
+  }
+  return definition.result_shapes(site);
+}
+
+std::vector<Elements> reference_results(const NodeDefinition& definition, const NodeSite& site,
+                                        std::span<const Elements> operands) {
+  const std::vector<Dims> shapes = definition.result_shapes(site);
+  std::vector<Elements> results;
+  for (const DType dtype : result_dtypes_at(definition, site)) {
+    const NodeDefinition::ResultRow& row = definition.signature.results[results.size()];
+    const Dims& shape = shapes[row.slot];
+    results.push_back(row.updates
+                          ? operands[*row.updates]
+                          : Elements{dtype, shape, std::vector<uint64_t>(element_count(shape))});
+  }
+  if (std::ranges::any_of(results, [](const Elements& result) { return !result.bits.empty(); }))
+    definition.reference(site, operands, results);
+  return results;
 }
 
 std::vector<Value> apply_node(const NodeDefinition& definition, NodeAttributes attributes,
@@ -112,7 +91,7 @@ std::vector<Value> apply_node(const NodeDefinition& definition, NodeAttributes a
   set_node_use(node, {&definition, std::move(attributes)});
   for (const Value& operand : operands) node.args.push_back(ValueAccess::node(builder, operand));
   std::vector<Value> results;
-  for (const DType dtype : checked_result_dtypes(builder.graph(), node)) {
+  for (const DType dtype : result_dtypes_of(builder.graph(), node)) {
     node.dtype = dtype;
     results.push_back(value_of(builder, builder.add(node)));
     ++node.mode;

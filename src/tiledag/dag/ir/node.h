@@ -1,10 +1,8 @@
 #pragma once
 
-// Hand-written nodes, as the graph sees them. docs/nodes.md shows how to add one.
-//
-// In a graph, each result of a node is an Op::node. Its mode is the result's number, and its
-// detail holds a NodeUse. The results of one use have the same args and equal details.
+// What a hand-written node tells the graph. docs/nodes.md shows how to add one.
 
+#include <algorithm>
 #include <optional>
 #include <span>
 #include <string>
@@ -30,6 +28,7 @@ struct NodeSite {
   std::vector<DType> shown_dtypes;
   /// Each operand's value, where it is a constant or is given by name with the call.
   std::vector<std::optional<Scalar>> numbers;
+  bool fast_math = false;
   bool on_gpu = false;  ///< known from fuses_load on
 
   /// Such as "f16[4,3]".
@@ -64,6 +63,15 @@ class NodeDefinition {
     std::string_view name;
     NodeOperandKind kind = NodeOperandKind::tensor;
   };
+  struct ResultRow {
+    std::string_view name;
+    /// Results that always share a shape may share a store slot, so that `out * (index > 0)` fuses.
+    /// Slots are numbered from 0, in the order of the results.
+    size_t slot = 0;
+    /// The operand that the result is, but for the elements that the kernels write. Such a result
+    /// has that operand's dtype and shape, and a slot to itself.
+    std::optional<size_t> updates = {};
+  };
   /// An attribute is a list of integers. A run-time value is an operand instead.
   struct AttributeRow {
     std::string_view name;
@@ -76,11 +84,22 @@ class NodeDefinition {
     /// Its kernels, of which the graph knows nothing; see runtime/node_plan.h.
     const NodePlanners* planners = nullptr;
     std::vector<OperandRow> operands;
-    std::vector<std::string_view> results;
+    std::vector<ResultRow> results;
     std::vector<AttributeRow> attributes = {};
-    size_t optional_operands = 0;  ///< so many of the last may be left out
-    /// Whether the results have operand 0's rank, and new ones are laid out like the operands.
+    size_t optional_operands = 0;       ///< so many of the last may be left out
+    bool repeats_last_operand = false;  ///< up to kMaxOperands in all
+    /// Whether slot 0 has operand 0's rank, and new tensors are laid out like the operands.
     bool keeps_memory_order = false;
+    /// Whether it may refuse a call for its operands' elements, as no formula can.
+    bool checks_elements = false;
+
+    const OperandRow& operand(size_t i) const { return operands[std::min(i, operands.size() - 1)]; }
+    /// An operand that repeats is numbered: "part0", "part1".
+    std::string operand_name(size_t i) const;
+    size_t slot_count() const { return results.back().slot + 1; }
+    bool is_updated(size_t operand) const {
+      return std::ranges::count(results, std::optional(operand), &ResultRow::updates) > 0;
+    }
   };
 
   explicit NodeDefinition(Signature signature) : signature(std::move(signature)) {}
@@ -89,15 +108,12 @@ class NodeDefinition {
   /// The attributes may come from a file, so nothing about their lengths or values is known.
   virtual std::vector<DType> result_dtypes(std::string_view who, const NodeAttributes& attributes,
                                            std::span<const DType> operands) const = 0;
-  /// For a node that only waits for the call's attributes: the reduction that it then is.
-  virtual std::optional<Node> as_reduction(const NodeSite& /*site*/, const Node& /*node*/) const {
-    return std::nullopt;
-  }
-  /// The shape of every result. What this accepts, all later stages may rely on.
-  virtual Dims result_shape(const NodeSite& site) const = 0;
+  /// One for each store slot. What this accepts, all later stages may rely on.
+  virtual std::vector<Dims> result_shapes(const NodeSite& site) const = 0;
 
-  /// The plainest definition, for the interpreter and for builds with no LLVM. The results come
-  /// with their dtypes and shape, and filled with zeros. An operand of kind `shape` has no bits.
+  /// The plainest definition, for the interpreter and for a CPU with no planner. The results come
+  /// with their dtypes and shapes, and hold zeros or the operand that they update. At least one has
+  /// elements. An operand of kind `shape` has no bits.
   virtual void reference(const NodeSite& site, std::span<const Elements> operands,
                          std::span<Elements> results) const = 0;
 
@@ -122,16 +138,16 @@ class NodeDefinition {
   const Signature signature;
 };
 
-/// The nodes that a graph file may name. nodes/table.cpp lists them.
-std::span<const NodeDefinition* const> node_definitions();
+// These three check what the signature says, and then ask the definition.
 
-struct NodeUse {
-  const NodeDefinition* definition = nullptr;
-  NodeAttributes attributes;
-};
+std::vector<DType> checked_result_dtypes(const NodeDefinition& definition, std::string_view who,
+                                         const NodeAttributes& attributes,
+                                         std::span<const DType> operands);
+std::vector<Dims> checked_result_shapes(const NodeDefinition& definition, const NodeSite& site);
+std::vector<Elements> reference_results(const NodeDefinition& definition, const NodeSite& site,
+                                        std::span<const Elements> operands);
 
-/// It lives as long as any copy of the node.
-const NodeUse& node_use(const Node& node);
+std::vector<DType> result_dtypes_at(const NodeDefinition& definition, const NodeSite& site);
 
 /// Adds a node to its operands' graph, and gives its results. Each operand is taken as it is held,
 /// so a narrow float may be f32 already: cast it to the dtype that the node computes in.

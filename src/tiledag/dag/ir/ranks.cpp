@@ -1,6 +1,6 @@
 #include <tiledag/dag/ir/ranks.h>
 
-#include <tiledag/dag/ir/node.h>
+#include <tiledag/dag/ir/node_use.h>
 
 #include <algorithm>
 #include <bit>
@@ -46,7 +46,8 @@ int Ranks::infer(const FlatGraph& graph, NodeId id) {
                rule == ShapeRule::extent) {
       rank = 0;
     } else if (node.op == Op::node) {
-      if (node_use(node).definition->signature.keeps_memory_order) rank = inferred_[node.args[0]];
+      if (const std::optional<size_t> like = operand_ranked_alike(node))
+        rank = inferred_[node.args[*like]];
     } else if (node.op == Op::sum_to || node.op == Op::reshape_like) {
       rank = inferred_[node.args[1]];
     } else if (operands == kUnknown) {

@@ -12,14 +12,6 @@ namespace tiledag::detail {
 
 namespace {
 
-/// The value before the conversions that lose nothing, so that a message shows it as it was given.
-NodeId as_it_was_given(const FlatGraph& graph, NodeId id) {
-  const Node& node = graph[id];
-  const bool converts = node.op == Op::cast || node.op == Op::wrap_cast || node.op == Op::detach;
-  const bool widens = converts && holds_all(node.dtype, graph[node.args[0]].dtype);
-  return widens ? as_it_was_given(graph, node.args[0]) : id;
-}
-
 bool holds_for_dtype(NumberSet holds, DType dtype) {
   return !is_float(dtype) && holds.kind != NumberSet::Kind::outside &&
          holds(to_scalar(lowest_bits(dtype), dtype)) &&
@@ -47,7 +39,7 @@ void require(const Value& value, NumberSet holds, std::string text, bool takes_a
     return;
   }
 
-  const NodeId id = as_it_was_given(graph, given);
+  const NodeId id = before_widening(graph, given);  // so that a message shows it as it was given
   if (holds_for_dtype(holds, graph[id].dtype)) return;
   // The rank is asked for last, since that ties the graph to it.
   if (!is_number && !takes_axes && !ValueAccess::has_rank_0(value)) return;

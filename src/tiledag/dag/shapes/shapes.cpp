@@ -5,7 +5,7 @@
 #include <tiledag/base/fail.h>
 #include <tiledag/dag/ir/builder.h>
 #include <tiledag/dag/ir/flat_graph.h>
-#include <tiledag/dag/ir/node_graph.h>
+#include <tiledag/dag/ir/node_use.h>
 #include <tiledag/dag/shapes/call_levels.h>
 #include <tiledag/dag/shapes/layout.h>
 
@@ -58,12 +58,7 @@ class ShapeInference {
     for (const GraphOutput& output : graph_.outputs) {
       builder_.output(as_output(output.value), output.name, output.packed);
     }
-    const std::vector<bool> needed = needed_nodes(builder_.graph());
-    ShapedGraph result = {std::move(builder_).finish(), {}};
-    for (size_t id = 0; id < needed.size(); ++id) {
-      if (needed[id]) result.shapes.push_back(shapes_[id]);
-    }
-    return result;
+    return finish_shaped(std::move(builder_), shapes_);
   }
 
  private:
@@ -206,9 +201,7 @@ class ShapeInference {
     const Node node = with_call_attributes(graph, open, call_.attributes);
     const NodeDefinition& definition = *node_use(node).definition;
     const NodeSite site = node_site(graph, shapes_, node);
-    if (const std::optional<Node> reduction = definition.as_reduction(site, node))
-      return add_reduction(with_explicit_axes(*reduction));
-    return add(node, node_result_shape(definition, site));
+    return add(node, checked_result_shapes(definition, site)[result_row(node).slot]);
   }
 
   NodeId add_broadcast(NodeId value, NodeId like) {
@@ -406,6 +399,15 @@ class ShapeInference {
 Dims ShapedGraph::stored_shape(const GraphOutput& output) const {
   const Dims& shape = shapes[output.value];
   return output.packed ? Dims{ceil_div(element_count(shape), 8)} : shape;
+}
+
+ShapedGraph finish_shaped(Builder&& builder, const std::vector<Dims>& shapes) {
+  const std::vector<bool> needed = needed_nodes(builder.graph());
+  ShapedGraph result = {std::move(builder).finish(), {}};
+  for (size_t id = 0; id < needed.size(); ++id) {
+    if (needed[id]) result.shapes.push_back(shapes[id]);
+  }
+  return result;
 }
 
 ShapedGraph infer_shapes(const FlatGraph& graph, const CallShapes& call) {

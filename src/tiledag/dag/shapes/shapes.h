@@ -33,6 +33,10 @@ struct ShapedGraph {
   Dims stored_shape(const GraphOutput& output) const;
 };
 
+class Builder;
+/// A builder's graph, pruned, given the shape of each node that it added.
+ShapedGraph finish_shaped(Builder&& builder, const std::vector<Dims>& shapes);
+
 /// Throws Error, naming the operands, for shapes or axes that do not fit.
 ShapedGraph infer_shapes(const FlatGraph& graph, const CallShapes& call);
 

@@ -4,7 +4,8 @@
 #include <tiledag/base/fail.h>
 #include <tiledag/base/float_environment.h>
 #include <tiledag/dag/ir/builder.h>
-#include <tiledag/dag/ir/node_graph.h>
+#include <tiledag/dag/ir/formula_node.h>
+#include <tiledag/dag/ir/node_use.h>
 #include <tiledag/dag/numbers/element.h>
 #include <tiledag/dag/shapes/axis_set.h>
 #include <tiledag/dag/text/graph_text.h>
@@ -92,6 +93,8 @@ class LineReader {
 /// Takes the statements in order. Its errors do not say where they are.
 class GraphParser {
  public:
+  explicit GraphParser(std::span<const NodeDefinition* const> nodes) : nodes_(nodes) {}
+
   void read(LineReader& line) {
     switch (next_) {
       case Part::version: read_version(line); break;
@@ -245,20 +248,18 @@ class GraphParser {
   /// Reads "NAME.RESULT OPERANDS ATTRIBUTE=[INTEGERS]...".
   void read_hand_written(LineReader& line, Node& node) const {
     const std::string_view word = line.word();
-    NodeUse use;
-    for (const NodeDefinition* definition : node_definitions()) {
-      const NodeDefinition::Signature& signature = definition->signature;
-      for (size_t result = 0; result < signature.results.size(); ++result) {
-        if (word != fmt::format("{}.{}", signature.name, signature.results[result])) continue;
-        use = {definition, NodeAttributes(signature.attributes.size())};
-        node.mode = static_cast<uint8_t>(result);
-      }
-    }
-    if (use.definition == nullptr)
+    const size_t dot = std::min(word.find('.'), word.size());
+    const NodeDefinition* definition = find_node(nodes_, word.substr(0, dot));
+    const auto is_named = [&](const NodeDefinition::ResultRow& row) {
+      return dot < word.size() && row.name == word.substr(dot + 1);
+    };
+    if (definition == nullptr || std::ranges::none_of(definition->signature.results, is_named))
       fail("expected a hand-written node and its result, but found {}", shown_word(word));
-    const NodeDefinition::Signature& signature = use.definition->signature;
-    while (line.peek().starts_with('%') && node.args.size() < signature.operands.size())
-      node.args.push_back(read_operand(line));
+    const NodeDefinition::Signature& signature = definition->signature;
+    node.mode = static_cast<uint8_t>(std::ranges::find_if(signature.results, is_named) -
+                                     signature.results.begin());
+    NodeUse use = {definition, NodeAttributes(signature.attributes.size())};
+    while (line.peek().starts_with('%')) node.args.push_back(read_operand(line));
     while (!line.at_end()) {
       const std::string_view name = line.identifier();
       const auto row =
@@ -341,6 +342,7 @@ class GraphParser {
 
   FlatGraph& graph() { return builder_.graph(); }
 
+  std::span<const NodeDefinition* const> nodes_;
   Builder builder_{""};
   std::unordered_map<std::string_view, NodeId> labels_;
   Part next_ = Part::version;
@@ -366,7 +368,8 @@ std::string_view take_line(std::string_view& text) {
 
 }  // namespace
 
-FlatGraph parse_graph(std::string_view text, std::string_view origin) {
+FlatGraph parse_graph(std::string_view text, std::string_view origin,
+                      std::span<const NodeDefinition* const> nodes) {
   const DefaultFloatEnvironment environment;
   if (text.size() > kMaxGraphBytes) {
     fail("{}: a graph file has at most {} bytes, and this has {}", origin, kMaxGraphBytes,
@@ -375,7 +378,7 @@ FlatGraph parse_graph(std::string_view text, std::string_view origin) {
   if (is_utf16(text)) fail("{}: the file is in UTF-16; save it as UTF-8", origin);
   if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
 
-  GraphParser parser;
+  GraphParser parser(nodes);
   for (int number = 1; !text.empty(); ++number) {
     LineReader line(take_line(text));
     if (line.at_end()) continue;

@@ -5,7 +5,7 @@
 
 #include <tiledag/base/fail.h>
 #include <tiledag/base/float_environment.h>
-#include <tiledag/dag/ir/node_graph.h>
+#include <tiledag/dag/ir/node_use.h>
 #include <tiledag/dag/numbers/element.h>
 #include <tiledag/dag/shapes/axis_set.h>
 
@@ -165,7 +165,7 @@ void print_node(std::string& text, NodeId id, const Node& node) {
   if (!is_plain) append_words(text, '.', mode_names(row.mode_kind)[node.mode]);
   if (node.op == Op::node) {
     const NodeDefinition::Signature& signature = node_use(node).definition->signature;
-    append_words(text, ' ', signature.name, '.', signature.results[node.mode]);
+    append_words(text, ' ', signature.name, '.', result_row(node).name);
   }
   for (size_t i = 0; i < node.args.size(); ++i) {
     append_words(text, i == 0 ? " %" : ", %", std::to_string(node.args[i]));

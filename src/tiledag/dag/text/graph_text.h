@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -8,6 +9,10 @@
 #include <tiledag/dag/ir/flat_graph.h>
 
 namespace tiledag::detail {
+
+class NodeDefinition;
+/// The library's own hand-written nodes. nodes/table.cpp lists them.
+std::span<const NodeDefinition* const> node_definitions();
 
 // The words and literals of a .tdg file, which its printer and its parser share.
 
@@ -47,6 +52,8 @@ std::optional<uint64_t> parse_constant(std::string_view text, DType dtype);
 std::string print_graph(const FlatGraph& graph);
 
 /// Throws Error, naming `origin` and the line, for a text that is cut off, foreign or ill-typed.
-FlatGraph parse_graph(std::string_view text, std::string_view origin);
+/// `nodes` are the hand-written nodes that it may name.
+FlatGraph parse_graph(std::string_view text, std::string_view origin,
+                      std::span<const NodeDefinition* const> nodes = node_definitions());
 
 }  // namespace tiledag::detail

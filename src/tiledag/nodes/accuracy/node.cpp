@@ -1,12 +1,10 @@
 #include <tiledag/nodes/accuracy/node.h>
 
-#include <algorithm>
-#include <cmath>
-#include <tuple>
-
 #include <tiledag/base/fail.h>
+#include <tiledag/dag/formulas/functions.h>
+#include <tiledag/dag/formulas/value_access.h>
+#include <tiledag/dag/ir/formula_node.h>
 #include <tiledag/dag/math/expr.h>
-#include <tiledag/dag/numbers/element.h>
 
 namespace tiledag::detail {
 namespace ranking {
@@ -16,10 +14,10 @@ constexpr NodePlanners kAccuracyPlanners = {with_llvm(plan_accuracy_on_cpu), pla
 constexpr NodePlanners kAccuracyFromTopkPlanners = {with_llvm(plan_accuracy_from_topk_on_cpu),
                                                     plan_accuracy_from_topk_on_cuda};
 
-class AccuracyNode : public NodeDefinition {
+class AccuracyNode : public FormulaNode {
  public:
   AccuracyNode(Signature signature, bool has_scores)
-      : NodeDefinition(std::move(signature)), has_scores_(has_scores) {}
+      : FormulaNode(std::move(signature)), has_scores_(has_scores) {}
 
   std::vector<DType> result_dtypes(std::string_view who, const NodeAttributes& /*attributes*/,
                                    std::span<const DType> operands) const override {
@@ -33,7 +31,7 @@ class AccuracyNode : public NodeDefinition {
     return {DType::i32, DType::i32};
   }
 
-  Dims result_shape(const NodeSite& site) const override {
+  std::vector<Dims> result_shapes(const NodeSite& site) const override {
     const std::string_view name = signature.operands[kRows].name;
     const Dims& shape = site.shapes[kRows];
     if (shape.size() != 2) {
@@ -53,37 +51,40 @@ class AccuracyNode : public NodeDefinition {
     }
     if (shape[1] == 0)
       fail("{}: k must be at least 1, but indices is {}", site.who, site.describe(kRows));
-    return {};
+    return {Dims()};
+  }
+
+  std::vector<Value> formula(std::span<const Dims> attributes,
+                             std::span<const Value> operands) const override {
+    const Value& rows = operands[kRows];
+    const Value label = as_column(operands[kLabel]);
+    const Value total = sum(label == label);
+    if (!has_scores_) return {sum(any(rows == label, {1}, true) & (label >= 0)), total};
+
+    const Value place = iota(rows, 1);
+    const Value own = sum(select(place == label, rows, 0), {1}, true);
+    const Value ties = (rows == own) | (is_nan(rows) & is_nan(own));
+    const Value beats = select(ties, place < label, (rows > own) | is_nan(rows));
+    const Value is_among_best = sum(beats, {1}, true) < attributes[kK][0];
+    return {sum(is_among_best & any(place == label, {1}, true)), total};
   }
 
   void reference(const NodeSite& site, std::span<const Elements> operands,
                  std::span<Elements> results) const override {
     const Rules rules(site);
-    for (int64_t row = 0; row < rules.rows; ++row) {
+    for (int64_t row = 0; rules.checks && row < rules.rows; ++row) {
       const auto label = static_cast<int64_t>(operands[kLabel].bits[row]);
-      if (label < 0 || label > rules.largest_label) {
-        if (rules.checks) rules.refuse(row, label);
-        continue;
-      }
-      const auto bits = std::span(operands[kRows].bits).subspan(row * rules.length, rules.length);
-      const bool is_correct = has_scores_
-                                  ? rank_of(label, bits, site.dtypes[kRows]) < rules.k
-                                  : std::ranges::count(bits, operands[kLabel].bits[row]) > 0;
-      results[0].bits[0] += is_correct ? 1 : 0;
+      if (label < 0 || label > rules.largest_label) rules.refuse(row, label);
     }
-    results[1].bits[0] = rules.rows;
+    FormulaNode::reference(site, operands, results);
   }
 
  private:
-  static int64_t rank_of(int64_t label, std::span<const uint64_t> scores, DType dtype) {
-    const auto order = [&](int64_t place) {
-      const double score = to_double(scores[place], dtype);
-      return std::tuple(std::isnan(score), std::isnan(score) ? 0 : score, -place);
-    };
-    int64_t rank = 0;
-    for (int64_t place = 0; place < std::ssize(scores); ++place)
-      rank += order(place) > order(label) ? 1 : 0;
-    return rank;
+  static Value as_column(const Value& label) {
+    if (label.ndim() == 2) return label;
+    Builder& builder = builder_of({label});
+    return value_of(builder, builder.apply(Op::unsqueeze, {ValueAccess::node(builder, label)}, 0,
+                                           AxisSet::of({1}, "accuracy").bits));
   }
 
   bool has_scores_;
@@ -139,8 +140,9 @@ const NodeDefinition& accuracy_node() {
       new ranking::AccuracyNode({.name = "accuracy",
                                  .planners = &ranking::kAccuracyPlanners,
                                  .operands = {{"scores"}, {"label"}},
-                                 .results = {"correct", "total"},
-                                 .attributes = {{"check", Dims{1}, true}, {"k", Dims{1}, true}}},
+                                 .results = {{"correct"}, {"total"}},
+                                 .attributes = {{"check", Dims{1}, true}, {"k", Dims{1}, true}},
+                                 .checks_elements = true},
                                 true);
   return *node;
 }
@@ -150,8 +152,9 @@ const NodeDefinition& accuracy_from_topk_node() {
       new ranking::AccuracyNode({.name = "accuracy_from_topk",
                                  .planners = &ranking::kAccuracyFromTopkPlanners,
                                  .operands = {{"indices"}, {"label"}},
-                                 .results = {"correct", "total"},
-                                 .attributes = {{"check", Dims{1}, true}}},
+                                 .results = {{"correct"}, {"total"}},
+                                 .attributes = {{"check", Dims{1}, true}},
+                                 .checks_elements = true},
                                 false);
   return *node;
 }

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include <tiledag/dag/shapes/axis_set.h>
+#include <tiledag/dag/ir/formula_node.h>
 #include <tiledag/dag/shapes/layout.h>
 #include <tiledag/nodes/gumbel_softmax/formulas.h>
 #include <tiledag/nodes/gumbel_softmax/reference.h>
@@ -25,7 +25,7 @@ class GumbelSoftmaxNode : public NodeDefinition {
                                      {"seed", NodeOperandKind::number},
                                      {"offset", NodeOperandKind::number},
                                      {"noise"}},
-                        .results = {"y", "soft"},
+                        .results = {{"y"}, {"soft"}},
                         .attributes = {{"axis", Dims{-1}, true}, {"hard", Dims{0}, true}},
                         .optional_operands = 1,
                         .keeps_memory_order = true}) {}
@@ -42,7 +42,7 @@ class GumbelSoftmaxNode : public NodeDefinition {
     return {dtype, dtype};
   }
 
-  Dims result_shape(const NodeSite& site) const override {
+  std::vector<Dims> result_shapes(const NodeSite& site) const override {
     const Dims& shape = site.shapes[kX];
     const auto rank = static_cast<int64_t>(std::max<size_t>(shape.size(), 1));
     if (const int64_t axis = site.attributes[kAxis][0]; axis < -rank || axis >= rank) {
@@ -56,7 +56,7 @@ class GumbelSoftmaxNode : public NodeDefinition {
     const NumberRule rule = positive_and_finite("tau");
     if (const std::optional<Scalar> tau = site.numbers[kTau]; tau && !rule.holds(*tau))
       fail("{}: tau must be {}, but is {}", site.who, rule.words, format_scalar(*tau));
-    return shape;
+    return {shape};
   }
 
   void reference(const NodeSite& site, std::span<const Elements> operands,
@@ -102,34 +102,22 @@ class GumbelSoftmaxNode : public NodeDefinition {
 };
 
 /// A sum that keeps its axis, which the call may give.
-class SumAlongNode : public NodeDefinition {
+class SumAlongNode : public FormulaNode {
  public:
   SumAlongNode()
-      : NodeDefinition({.name = "sum_along",
-                        .operands = {{"x"}},
-                        .results = {"sum"},
-                        .attributes = {{"axis", Dims{-1}}},
-                        .keeps_memory_order = true}) {}
+      : FormulaNode({.name = "sum_along",
+                     .operands = {{"x"}},
+                     .results = {{"sum"}},
+                     .attributes = {{"axis", Dims{-1}}},
+                     .keeps_memory_order = true}) {}
 
   std::vector<DType> result_dtypes(std::string_view /*who*/, const NodeAttributes& /*attributes*/,
                                    std::span<const DType> operands) const override {
     return {operands[0]};
   }
-  std::optional<Node> as_reduction(const NodeSite& site, const Node& node) const override {
-    return Node{Op::reduce_sum, node.dtype, node.args, static_cast<uint8_t>(Reduced::keep),
-                AxisSet::of(site.attributes[0], site.who).bits};
-  }
-  Dims result_shape(const NodeSite& /*site*/) const override {
-    internal_error("sum_along was not replaced");
-  }
-  void reference(const NodeSite& /*site*/, std::span<const Elements> /*operands*/,
-                 std::span<Elements> /*results*/) const override {
-    internal_error("sum_along was not replaced");
-  }
-  std::vector<std::optional<Value>> gradient(const NodeAttributes& /*attributes*/,
-                                             std::span<const Value> operands, size_t /*result*/,
-                                             const Value& result_gradient) const override {
-    return {broadcast_with(result_gradient, operands[0])};
+  std::vector<Value> formula(std::span<const Dims> attributes,
+                             std::span<const Value> operands) const override {
+    return {sum(operands[0], attributes[0], true)};
   }
 };
 

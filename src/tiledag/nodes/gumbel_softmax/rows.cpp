@@ -22,7 +22,7 @@ std::vector<Dims> runs_of_axes(const NodeStep& step) {
 
   const Dims stream = row_major_strides(x.shape);
   const auto merges = [&](size_t outer, size_t inner) {
-    return x.merges(outer, inner) && step.store.merges(outer, inner) &&
+    return x.merges(outer, inner) && step.store().merges(outer, inner) &&
            (step.loads.size() > kNoise ? step.loads[kNoise].merges(outer, inner)
                                        : stream[outer] == stream[inner] * x.shape[inner]);
   };
@@ -57,16 +57,16 @@ std::vector<Dims> runs_of_axes(const NodeStep& step) {
 Rows::Rows(const NodeStep& step)
     : dtype(step.site.dtypes[kX]),
       is_hard(gumbel::is_hard(step.site)),
-      needs_winner(is_hard && step.store.uses_result(kY)),
-      needs_soft(!needs_winner || step.store.uses_result(kSoft)),
+      needs_winner(is_hard && step.store().uses_result(kY)),
+      needs_soft(!needs_winner || step.store().uses_result(kSoft)),
       weights(!needs_soft        ? Weights::only_for_winner
               : step.fast_math() ? Weights::fast
                                  : Weights::exact) {
   const std::vector<Dims> runs = runs_of_axes(step);
   x = step.loads[kX].regrouped(runs);
   if (step.loads.size() > kNoise) noise = step.loads[kNoise].regrouped(runs);
-  store = step.store.regrouped(runs);
-  const Dims stream = row_major_strides(step.store.shape);
+  store = step.store().regrouped(runs);
+  const Dims stream = row_major_strides(step.store().shape);
   for (const Dims& run : runs)
     stream_strides.push_back(run.empty() ? 0 : stream[run[run.size() - 1]]);
 }

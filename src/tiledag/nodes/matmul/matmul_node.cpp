@@ -95,7 +95,7 @@ class MatmulNode final : public NodeDefinition {
                                      {"y"},
                                      {"like", NodeOperandKind::shape},
                                      {"alpha", NodeOperandKind::shape}},
-                        .results = {"product"},
+                        .results = {{"product"}},
                         .attributes = {{"rule"}, {"gives"}},
                         .optional_operands = 2}) {}
 
@@ -115,11 +115,11 @@ class MatmulNode final : public NodeDefinition {
     return {operands[0]};
   }
 
-  Dims result_shape(const NodeSite& site) const override {
+  std::vector<Dims> result_shapes(const NodeSite& site) const override {
     if (site.shapes.size() == 4 && !site.shapes[3].empty())
       fail("{}: alpha must be a number, but is {}", subject_of(site), site.describe(3));
     const Role result = form_of(site).result;
-    if (result == Role::z) return checked_product_shape(site, 0, 1, site.shapes.size() >= 3);
+    if (result == Role::z) return {checked_product_shape(site, 0, 1, site.shapes.size() >= 3)};
     const size_t x = result == Role::x ? 2 : 0;
     const size_t y = result == Role::y ? 2 : 1;
     const size_t z = result == Role::x ? 0 : 1;
@@ -128,7 +128,7 @@ class MatmulNode final : public NodeDefinition {
            subject_of(site), site.describe(x), site.describe(y), to_string(shape),
            site.describe(z));
     }
-    return site.shapes[2];
+    return {site.shapes[2]};
   }
 
   void reference(const NodeSite& site, std::span<const Elements> operands,
@@ -171,7 +171,7 @@ class MatmulNode final : public NodeDefinition {
   NodeCuts cuts(const NodeSite& site) const override {
     const bool has_like = site.shapes.size() > 2;
     const auto missing =
-        has_like ? static_cast<int>(result_shape(site).size() - site.shapes[2].size()) : 0;
+        has_like ? static_cast<int>(result_shapes(site)[0].size() - site.shapes[2].size()) : 0;
     NodeCuts cuts;
     for (const Loop& loop : contraction_of(site).loops()) {
       const auto [first, second, result] = loop.axes;

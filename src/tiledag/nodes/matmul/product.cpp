@@ -88,7 +88,7 @@ Product Product::transposed() const {
 
 Product product_of(const NodeStep& step) {
   const Contraction contraction = contraction_of(step.site);
-  const std::array<const Slot*, 3> slots = {&step.loads[0], &step.loads[1], &step.store};
+  const std::array<const Slot*, 3> slots = {&step.loads[0], &step.loads[1], &step.store()};
   StridedLoop m = with_strides(contraction.m, slots);
   StridedLoop n = with_strides(contraction.n, slots);
   StridedLoop k = with_strides(contraction.k, slots);

@@ -27,7 +27,7 @@ PoolLayout::PoolLayout(const NodeStep& step, const Geometry& written, size_t lea
     if (step.definition->signature.operands[i].kind == NodeOperandKind::tensor)
       slots.push_back(step.loads[i]);
   }
-  slots.push_back(step.store);
+  slots.push_back(step.store());
 
   const size_t rank = geometry.input_shape.size();
   std::vector<Dims> runs = {{}, {0}, {}, {rank - 2}, {rank - 1}};

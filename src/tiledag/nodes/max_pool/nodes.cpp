@@ -87,7 +87,7 @@ class MaxPool final : public NodeDefinition {
       : NodeDefinition({.name = "max_pool",
                         .planners = &kMaxPoolPlanners,
                         .operands = {{"x"}},
-                        .results = {"out", "index"},
+                        .results = {{"out"}, {"index"}},
                         .attributes = window_attributes({{"index_bits"}}),
                         .keeps_memory_order = true}) {}
 
@@ -98,10 +98,10 @@ class MaxPool final : public NodeDefinition {
     return {value_dtype(who, operands[0]), bits == Dims{32} ? DType::i32 : DType::i64};
   }
 
-  Dims result_shape(const NodeSite& site) const override {
+  std::vector<Dims> result_shapes(const NodeSite& site) const override {
     const Geometry geometry = forward_geometry(site);
     check_plane_fits(site, geometry, site.attributes[kIndexBits] == Dims{32});
-    return geometry.output_shape;
+    return {geometry.output_shape};
   }
 
   NodeCuts cuts(const NodeSite& site) const override { return cuts_between_planes(site); }
@@ -179,16 +179,16 @@ class MaxPoolGrad final : public IndexedNode {
       : IndexedNode({.name = "max_pool_grad",
                      .planners = &kMaxPoolGradPlanners,
                      .operands = {{"dout"}, {"index"}, {"x", NodeOperandKind::shape}},
-                     .results = {"dx"},
+                     .results = {{"dx"}},
                      .attributes = index_attributes(),
                      .optional_operands = 1,
                      .keeps_memory_order = true}) {}
 
-  Dims result_shape(const NodeSite& site) const override {
+  std::vector<Dims> result_shapes(const NodeSite& site) const override {
     const Geometry geometry = gradient_geometry(site);
     check_pooled_shape(site, geometry, 0, "dout");
     check_index(site, geometry);
-    return geometry.input_shape;
+    return {geometry.input_shape};
   }
 
   /// The attribute x_shape would be that of the whole.
@@ -218,14 +218,14 @@ class MaxPoolTake final : public IndexedNode {
       : IndexedNode({.name = "max_pool_take",
                      .planners = &kMaxPoolTakePlanners,
                      .operands = {{"x"}, {"index"}},
-                     .results = {"out"},
+                     .results = {{"out"}},
                      .attributes = index_attributes(),
                      .keeps_memory_order = true}) {}
 
-  Dims result_shape(const NodeSite& site) const override {
+  std::vector<Dims> result_shapes(const NodeSite& site) const override {
     const Geometry geometry = forward_geometry(site);
     check_index(site, geometry);
-    return geometry.output_shape;
+    return {geometry.output_shape};
   }
 
   NodeCuts cuts(const NodeSite& site) const override { return cuts_between_planes(site); }

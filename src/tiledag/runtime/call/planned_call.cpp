@@ -6,10 +6,12 @@
 #include <tiledag/base/fail.h>
 #include <tiledag/dag/ir/flat_graph.h>
 #include <tiledag/dag/ir/var_rules.h>
+#include <tiledag/dag/passes/inline_formulas.h>
 #include <tiledag/dag/shapes/layout.h>
 #include <tiledag/runtime/call/kernel_state.h>
 #include <tiledag/runtime/cpu/cpu_backend.h>
 #include <tiledag/runtime/cuda/cuda_backend.h>
+#include <tiledag/runtime/node_plan.h>
 #include <tiledag/runtime/tensor/overlap.h>
 #include <tiledag/tiling/fusion/node_analysis.h>
 
@@ -77,10 +79,12 @@ void check_given_output(const FlatGraph& graph, const ShapedGraph& shaped,
 // More than any address space holds. It leaves the planners room to multiply without a check.
 constexpr int kMaxSizeBits = 48;
 
-void check_size(const FlatGraph& graph, DType dtype, const Dims& shape) {
-  if (element_count(shape) <= int64_t{1} << kMaxSizeBits) return;
-  fail("{}: {} is too large: a value has at most 2^{} elements", graph.name,
-       describe_tensor(dtype, shape), kMaxSizeBits);
+void check_sizes(const ShapedGraph& shaped) {
+  for (NodeId id = 0; id < shaped.graph.size(); ++id) {
+    if (element_count(shaped.shapes[id]) <= int64_t{1} << kMaxSizeBits) continue;
+    fail("{}: {} is too large: a value has at most 2^{} elements", shaped.graph.name,
+         describe_tensor(shaped.graph[id].dtype, shaped.shapes[id]), kMaxSizeBits);
+  }
 }
 
 /// The strides to plan with. Those of an empty tensor, and of an axis of extent 1, may be anything,
@@ -204,9 +208,8 @@ PlannedCall plan_call(const KernelState& kernel, const CallSpec& call, const Bac
     inputs.push_back({input_strides.back(), input.misalignment});
   }
   if (call.outputs) shapes.output = call.outputs->front().spec.shape;
-  const ShapedGraph shaped = infer_shapes(graph, shapes);
-  for (NodeId id = 0; id < shaped.graph.size(); ++id)
-    check_size(graph, shaped.graph[id].dtype, shaped.shapes[id]);
+  ShapedGraph shaped = infer_shapes(graph, shapes);
+  check_sizes(shaped);
   if (call.vars) check_repeated_seeds(shaped.graph, call.vars->size());
 
   const std::vector<NodeId> nodes_before = last_nodes(shaped);
@@ -231,6 +234,11 @@ PlannedCall plan_call(const KernelState& kernel, const CallSpec& call, const Bac
     outputs.push_back({plannable_strides(graph, spec), spec.misalignment,
                        call.outputs ? (*call.outputs)[i].aliases : 0});
   }
+  // After the outputs' layouts are chosen, so that those are the same on every target.
+  shaped = inline_formulas(std::move(shaped), [&](const NodeDefinition& node) {
+    return backend.is_gpu() ? planners_of(node).cuda != nullptr : planners_of(node).cpu != nullptr;
+  });
+  check_sizes(shaped);
 
   const auto pieces_for = [&](const Region& region) { return backend.reduction_pieces(region); };
   planned.partition = partition(shaped, inputs, outputs, {pieces_for, backend.is_gpu()});

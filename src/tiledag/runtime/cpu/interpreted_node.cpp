@@ -2,7 +2,7 @@
 
 #include <tiledag/base/fail.h>
 #include <tiledag/base/float_environment.h>
-#include <tiledag/dag/ir/node_graph.h>
+#include <tiledag/dag/ir/node_use.h>
 #include <tiledag/dag/shapes/layout.h>
 
 namespace tiledag::detail {
@@ -17,16 +17,22 @@ class ReferenceLauncher : public Launcher {
     std::vector<Elements> values;
     for (size_t i = 0; i < step_.loads.size(); ++i) {
       const Slot& load = step_.loads[i];
-      values.push_back(step_.definition->signature.operands[i].kind == NodeOperandKind::shape
+      values.push_back(step_.definition->signature.operand(i).kind == NodeOperandKind::shape
                            ? Elements{step_.site.dtypes[i], load.shape, {}}
                            : run(load, {}, operands, scalars)[0]);
     }
-    const Slot& store = step_.store;
-    const std::vector<Elements> outputs =
-        run(store, reference_results(*step_.definition, step_.site, values), operands, scalars);
-    for (size_t i = store.input_count; i < store.operands.size(); ++i) {
-      write_elements(outputs[i - store.input_count], operands[store.first_operand + i],
-                     store.operands[i].strides);
+    std::vector<std::vector<Elements>> of_slots(step_.stores.size());
+    auto row = step_.definition->signature.results.begin();
+    for (Elements& result : reference_results(*step_.definition, step_.site, values))
+      of_slots[row++->slot].push_back(std::move(result));
+    for (size_t slot = 0; slot < of_slots.size(); ++slot) {
+      const Slot& store = step_.store(slot);
+      const std::vector<Elements> outputs =
+          run(store, std::move(of_slots[slot]), operands, scalars);
+      for (size_t i = store.input_count; i < store.operands.size(); ++i) {
+        write_elements(outputs[i - store.input_count], operands[store.first_operand + i],
+                       store.operands[i].strides);
+      }
     }
   }
 

@@ -4,7 +4,7 @@
 #include <set>
 #include <tuple>
 
-#include <tiledag/dag/ir/node_graph.h>
+#include <tiledag/dag/ir/node_use.h>
 #include <tiledag/dag/shapes/layout.h>
 #include <tiledag/tiling/fusion/node_analysis.h>
 #include <tiledag/tiling/fusion/node_step_builder.h>
@@ -20,8 +20,12 @@ struct Sink {
   Operand operand;
   std::string name;
   Placement placement = {};
-  /// The hand-written node whose store slot writes it, if any.
+  /// The hand-written node whose store slot writes it, if any, and that slot.
   NodeId host = -1;
+  size_t slot = 0;
+  /// If set, the sink is the memory in which its host updates this operand. No formula is placed
+  /// in it, and the graph need not use that result.
+  std::optional<size_t> updated = {};
 };
 
 /// The sinks of one step.
@@ -41,10 +45,12 @@ std::vector<Dims> strides_of_operands(const std::vector<Operand>& operands) {
 class Fusion {
  public:
   Fusion(const ShapedGraph& shaped, const std::vector<int>& sections,
-         const std::vector<Operand>& inputs, Temporaries& temporaries, bool on_gpu)
+         const std::vector<Operand>& inputs, const std::vector<uint64_t>& aliases,
+         Temporaries& temporaries, bool on_gpu)
       : shaped_(shaped),
         graph_(shaped.graph),
         inputs_(inputs),
+        aliases_(aliases),
         temporaries_(temporaries),
         on_gpu_(on_gpu),
         last_nodes_(last_nodes(shaped)),
@@ -55,10 +61,17 @@ class Fusion {
     for (size_t i = 0; i < outputs.size(); ++i) {
       const GraphOutput& output = graph_.outputs[i];
       if (element_count(shaped_.shapes[output.value]) == 0) continue;
-      sinks_.push_back({output.value, outputs[i], output.name});
+      if (is_update(graph_, output.value) && !output.packed &&
+          stored_.try_emplace(output.value, outputs[i]).second) {
+        need_node(last_nodes_[output.value]);
+      } else {
+        sinks_.push_back({output.value, outputs[i], output.name});
+      }
     }
     place_all();
     find_hosts();
+    for (const auto& [node, of_node] : updates_)
+      sinks_.insert(sinks_.end(), of_node.begin(), of_node.end());
     // A node runs after all that does not depend on it, and before all else that does.
     std::ranges::sort(sinks_, {}, [&](const Sink& sink) {
       return std::tuple(last_nodes_[sink.node], sink.host < 0, sink.node, sink.operand.storage,
@@ -79,6 +92,7 @@ class Fusion {
            (sections_[id] != sections_[root] && data_operand_count(shaped_, id) > 0);
   }
   bool is_loaded(NodeId id, const Sink& sink) const {
+    if (is_update(graph_, id)) return true;
     return id != sink.node && is_outside(id, sink.node) &&
            !(is_result(id) && last_nodes_[id] == sink.host);
   }
@@ -89,7 +103,7 @@ class Fusion {
     for (size_t misfits = SIZE_MAX; misfits != misfits_.size();) {
       misfits = misfits_.size();
       for (const auto& [node, placements] : loads_) unplaced_loads_.insert(node);
-      for (size_t next = 0; next < sinks_.size();) {
+      for (size_t next = 0; next < sinks_.size() || !unplaced_loads_.empty();) {
         while (next < sinks_.size()) place_sink(next++);
         // Backwards, since a node's loads add only earlier nodes.
         while (!unplaced_loads_.empty())
@@ -110,15 +124,62 @@ class Fusion {
     misfits_.insert(placement.misfits.begin(), placement.misfits.end());
     for (const auto& [id, maps] : placement.uses) {
       if (is_result(id)) {
-        if (loads_.try_emplace(last_nodes_[id], graph_[id].args.size()).second)
-          unplaced_loads_.insert(last_nodes_[id]);
+        need_node(last_nodes_[id]);
       } else if (is_stored(id)) {
         need_temporary(id);
       }
     }
   }
 
+  void need_node(NodeId node) {
+    if (loads_.try_emplace(node, graph_[node].args.size()).second) unplaced_loads_.insert(node);
+  }
+
+  /// Gives memory to each result that updates an operand: its output, or else a temporary.
+  void place_updates(NodeId node) {
+    const auto& rows = node_use(graph_[node]).definition->signature.results;
+    for (size_t mode = 0; mode < rows.size(); ++mode) {
+      if (!rows[mode].updates) continue;
+      const NodeId before = graph_[node].args[*rows[mode].updates];
+      if (element_count(shaped_.shapes[before]) == 0) continue;
+      const NodeId result = result_of(node, mode);
+      const Operand memory = stored_.contains(result) ? stored_.at(result) : temporary_for(before);
+      if (result >= 0) stored_[result] = memory;
+      const std::string name = name_of_stored(graph_, memory);
+      updates_[node].push_back({node, memory, name, {}, node, rows[mode].slot, rows[mode].updates});
+      if (is_update(graph_, before) && is_used_only_by(before, node) &&
+          stored_.try_emplace(before, memory).second) {
+        need_node(last_nodes_[before]);  // update(update(table)) works in one memory throughout
+      } else if (!starts_with(memory, before)) {
+        sinks_.push_back({before, memory, name});
+      }
+    }
+  }
+
+  /// -1 if the graph does not use it.
+  NodeId result_of(NodeId node, size_t mode) const {
+    for (NodeId id = node; id < graph_.size(); ++id) {
+      if (is_result(id) && last_nodes_[id] == node && graph_[id].mode == mode) return id;
+    }
+    return -1;
+  }
+
+  bool is_used_only_by(NodeId value, NodeId node) const {
+    for (NodeId id = value + 1; id < graph_.size(); ++id) {
+      const int allowed = is_result(id) && last_nodes_[id] == node ? 1 : 0;
+      if (std::ranges::count(graph_[id].args, value) > allowed) return false;
+    }
+    return std::ranges::count(graph_.outputs, value, &GraphOutput::value) == 0;
+  }
+
+  bool starts_with(const Operand& memory, NodeId value) const {
+    const Node& node = graph_[value];
+    return memory.storage == Storage::output && node.op == Op::input &&
+           !inputs_[node.immediate].packed && (aliases_[memory.number] >> node.immediate & 1) != 0;
+  }
+
   void place_loads(NodeId node) {
+    if (!updates_.contains(node)) place_updates(node);
     for (size_t i = 0; i < graph_[node].args.size(); ++i) {
       if (!is_read_by_node(shaped_, node, i)) continue;
       const NodeId root = graph_[node].args[i];
@@ -140,7 +201,8 @@ class Fusion {
     const NodeId root = graph_[node].args[operand];
     int64_t cost = 0;
     for (const auto& [id, maps] : placement.uses) {
-      if (is_result(id) && shaped_.shapes[id] == shaped_.shapes[root]) return false;
+      if (is_result(id) && !is_update(graph_, id) && shaped_.shapes[id] == shaped_.shapes[root])
+        return false;
       if (!is_outside(id, root) && graph_[id].op != Op::input) cost += instruction_cost(graph_[id]);
     }
     NodeSite site = node_site(graph_, shaped_.shapes, graph_[node]);
@@ -148,10 +210,15 @@ class Fusion {
     return node_use(graph_[node]).definition->fuses_load(site, operand, cost);
   }
 
-  void need_temporary(NodeId id) {
-    if (stored_.contains(id)) return;
+  Operand temporary_for(NodeId id) {
     Operand operand = temporaries_.add(graph_[id].dtype, shaped_.shapes[id]);
     operand.strides = orders_.strides_of(id);
+    return operand;
+  }
+
+  void need_temporary(NodeId id) {
+    if (stored_.contains(id)) return;
+    const Operand operand = temporary_for(id);
     stored_[id] = operand;
     sinks_.push_back({id, operand, temporary_name(operand)});
     if (is_result(id)) sinks_.back().placement = place(shaped_, id, [](NodeId) { return false; });
@@ -168,20 +235,35 @@ class Fusion {
       for (const Placement& placement : placements) store_results(placement, -1);
     }
     for (size_t i = 0; i < sinks_.size(); ++i) {
-      if (fits_store_slot(sinks_[i])) sinks_[i].host = last_nodes_[sinks_[i].node];
+      if (const std::optional<size_t> slot = fitting_store_slot(sinks_[i])) {
+        sinks_[i].host = last_nodes_[sinks_[i].node];
+        sinks_[i].slot = *slot;
+      }
       store_results(Placement(sinks_[i].placement), sinks_[i].host);
     }
   }
 
-  bool fits_store_slot(const Sink& sink) const {
+  /// A formula fits a store slot if it has that slot's shape, and needs nothing else that follows
+  /// the node. With `out * 2` and `lse + 1` each fits its own, but `out * lse` fits neither.
+  std::optional<size_t> fitting_store_slot(const Sink& sink) const {
     const NodeId node = last_nodes_[sink.node];
     const LoopSpace& space = sink.placement.space;
-    if (node < 0 || space.reduced != 0 || space.extents != loops_over(shaped_.shapes[node]).extents)
-      return false;
-    if (!is_result(sink.node) && sections_[sink.node] != sections_[node]) return false;
-    return std::ranges::none_of(sink.placement.uses, [&](const auto& use) {
-      return !is_result(use.first) && last_nodes_[use.first] == node && is_loaded(use.first, sink);
-    });
+    if (node < 0 || space.reduced != 0) return std::nullopt;
+    if (!is_result(sink.node) && sections_[sink.node] != sections_[node]) return std::nullopt;
+    std::optional<size_t> slot;
+    for (const auto& [id, maps] : sink.placement.uses) {
+      if (last_nodes_[id] != node) continue;
+      if (!is_result(id)) {
+        if (is_loaded(id, sink)) return std::nullopt;
+        continue;
+      }
+      const NodeDefinition::ResultRow& row = result_row(graph_[id]);
+      if (row.updates || row.slot != slot.value_or(row.slot) ||
+          space.extents != loops_over(shaped_.shapes[id]).extents)
+        return std::nullopt;
+      slot = row.slot;
+    }
+    return slot;
   }
 
   std::vector<Group> grouped() const {
@@ -192,7 +274,7 @@ class Fusion {
       size_t earliest = 0;
       for (const auto& [id, maps] : sink.placement.uses) {
         if (is_loaded(id, sink) && sink.host < 0)
-          earliest = std::max(earliest, written_by.at(id) + 1);
+          earliest = std::max(earliest, written_by.at(is_result(id) ? last_nodes_[id] : id) + 1);
       }
       const LoopSpace& space = sink.placement.space;
       const auto joins = [&](size_t index) {
@@ -211,54 +293,76 @@ class Fusion {
       }
       groups[index].space.reduced |= space.reduced;
       groups[index].sinks.push_back(&sink);
-      if (sink.operand.storage == Storage::temporary)
+      // A node's results go by the node, since its one step writes them all.
+      if (sink.host >= 0) written_by[sink.host] = index;
+      if (sink.operand.storage == Storage::temporary && !is_result(sink.node))
         written_by[sink.node] = std::max(written_by[sink.node], index);
     }
     return groups;
   }
 
   CallStep build(const Group& group) const {
-    PlacedValues values(shaped_, inputs_, stored_, group.space);
     if (group.host < 0) {
-      store_sinks(group, values);
+      PlacedValues values(shaped_, inputs_, stored_, group.space);
+      for (const Sink* sink : group.sinks) store(*sink, values);
       return std::move(values.region).finish();
     }
     NodeStepBuilder step(shaped_, group.host, on_gpu_);
-    for (size_t i = 0; i < graph_[group.host].args.size(); ++i) add_load(step, group.host, i);
-    values.region.graph().set_origin(graph_[group.host].origin);
-    const std::vector<NodeId> results = step.add_results(values.region);
-    for (const Sink* sink : group.sinks) {
-      for (const auto& [id, maps] : sink->placement.uses) {
-        if (is_result(id) && last_nodes_[id] == group.host)
-          values.give(id, results[graph_[id].mode]);
-      }
-    }
-    store_sinks(group, values);
-    return std::move(step).finish(std::move(values.region));
+    for (size_t i = 0; i < graph_[group.host].args.size(); ++i) add_load(step, group, i);
+    for (size_t slot = 0; slot < step.result_shapes().size(); ++slot) add_store(step, group, slot);
+    return std::move(step).finish();
   }
 
-  void store_sinks(const Group& group, PlacedValues& values) const {
-    for (const Sink* sink : group.sinks) {
-      const NodeId value =
-          values.add(sink->node, sink->placement, [&](NodeId id) { return is_loaded(id, *sink); });
-      values.store(value, sink->operand, sink->placement.root, sink->name);
-    }
-  }
-
-  void add_load(NodeStepBuilder& step, NodeId node, size_t operand) const {
-    const NodeId root = graph_[node].args[operand];
-    const Placement& placement = loads_.at(node)[operand];
-    PlacedValues values(shaped_, inputs_, stored_, placement.space);
+  void store(const Sink& sink, PlacedValues& values) const {
     const NodeId value =
-        is_read_by_node(shaped_, node, operand)
+        values.add(sink.node, sink.placement, [&](NodeId id) { return is_loaded(id, sink); });
+    values.store(value, sink.operand, sink.placement.root, sink.name);
+  }
+
+  void add_load(NodeStepBuilder& step, const Group& group, size_t operand) const {
+    const NodeId root = graph_[group.host].args[operand];
+    const Placement& placement = loads_.at(group.host)[operand];
+    PlacedValues values(shaped_, inputs_, stored_, loops_over(shaped_.shapes[root]));
+    const auto update = std::ranges::find(group.sinks, std::optional(operand), &Sink::updated);
+    const NodeId value =
+        update != group.sinks.end()
+            ? values.load(in_place((*update)->operand), along_own_loops(shaped_.shapes[root]))
+        : is_read_by_node(shaped_, group.host, operand)
             ? values.add(root, placement, [&](NodeId id) { return is_outside(id, root); })
             : values.region.graph().constant_bits(graph_[root].dtype, 0);
     step.add_load(std::move(values.region), value);
   }
 
+  void add_store(NodeStepBuilder& step, const Group& group, size_t slot) const {
+    const Dims& shape = step.result_shapes()[slot];
+    PlacedValues values(shaped_, inputs_, stored_, loops_over(shape));
+    values.region.graph().set_origin(graph_[group.host].origin);
+    const std::vector<NodeId> results = step.add_results(values.region);
+    for (const Sink* sink : group.sinks) {
+      if (sink->slot != slot) continue;
+      if (sink->updated) {
+        const NodeId only_result = std::ranges::max(results);
+        values.store(only_result, in_place(sink->operand), along_own_loops(shape), sink->name);
+        continue;
+      }
+      for (const auto& [id, maps] : sink->placement.uses) {
+        if (is_result(id) && last_nodes_[id] == group.host)
+          values.give(id, results[graph_[id].mode]);
+      }
+      store(*sink, values);
+    }
+    step.add_store(std::move(values.region));
+  }
+
+  static Operand in_place(Operand operand) {
+    operand.in_place = true;
+    return operand;
+  }
+
   const ShapedGraph& shaped_;
   const FlatGraph& graph_;
   const std::vector<Operand>& inputs_;
+  const std::vector<uint64_t>& aliases_;
   Temporaries& temporaries_;
   bool on_gpu_;
   std::vector<NodeId> last_nodes_;
@@ -271,15 +375,17 @@ class Fusion {
   /// For each hand-written node that is needed, the placement of each operand that it reads.
   std::map<NodeId, std::vector<Placement>> loads_;
   std::set<NodeId> unplaced_loads_;
+  std::map<NodeId, std::vector<Sink>> updates_;  ///< by node
 };
 
 }  // namespace
 
 std::vector<CallStep> fuse_steps(const ShapedGraph& shaped, const std::vector<int>& sections,
                                  const std::vector<Operand>& inputs,
-                                 const std::vector<Operand>& outputs, Temporaries& temporaries,
+                                 const std::vector<Operand>& outputs,
+                                 const std::vector<uint64_t>& aliases, Temporaries& temporaries,
                                  bool on_gpu) {
-  return Fusion(shaped, sections, inputs, temporaries, on_gpu).run(outputs);
+  return Fusion(shaped, sections, inputs, aliases, temporaries, on_gpu).run(outputs);
 }
 
 }  // namespace tiledag::detail

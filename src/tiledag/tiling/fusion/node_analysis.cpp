@@ -4,7 +4,7 @@
 #include <map>
 #include <string_view>
 
-#include <tiledag/dag/ir/node.h>
+#include <tiledag/dag/ir/node_use.h>
 #include <tiledag/dag/shapes/layout.h>
 #include <tiledag/tiling/fusion/placement.h>
 
@@ -21,9 +21,14 @@ bool has_own_elements(const Dims& shape, const Dims& strides) {
 
 }  // namespace
 
+bool is_update(const FlatGraph& graph, NodeId id) {
+  return graph[id].op == Op::node && result_row(graph[id]).updates;
+}
+
 bool is_read_by_node(const ShapedGraph& shaped, NodeId result, size_t i) {
   const Node& node = shaped.graph[result];
-  return node_use(node).definition->signature.operands[i].kind != NodeOperandKind::shape &&
+  const NodeDefinition::Signature& signature = node_use(node).definition->signature;
+  return signature.operand(i).kind != NodeOperandKind::shape && !signature.is_updated(i) &&
          element_count(shaped.shapes[node.args[i]]) > 0;
 }
 
@@ -71,6 +76,10 @@ MemoryOrders::MemoryOrders(const ShapedGraph& shaped, const std::vector<Dims>& i
     const Dims& shape = shaped.shapes[id];
     if (node.op == Op::input && has_own_elements(shape, input_strides[node.immediate]))
       likes_[id] = input_strides[node.immediate];
+    if (is_update(graph, id)) {
+      likes_[id] = likes_[node.args[*result_row(node).updates]];
+      continue;
+    }
     const bool keeps_order =
         node.op == Op::node && node_use(node).definition->signature.keeps_memory_order;
     for (const NodeId arg : node.args) {

@@ -9,7 +9,10 @@
 
 namespace tiledag::detail {
 
-/// Whether a hand-written node reads the elements of operand `i`.
+/// Whether a value is a result that updates an operand in place.
+bool is_update(const FlatGraph& graph, NodeId id);
+
+/// Whether a hand-written node's load slot computes the elements of operand `i`.
 bool is_read_by_node(const ShapedGraph& shaped, NodeId result, size_t i);
 
 /// For each value, the last hand-written node that its elements depend on, or -1. A node goes by

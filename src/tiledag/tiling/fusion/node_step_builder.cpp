@@ -2,16 +2,16 @@
 
 #include <algorithm>
 
-#include <tiledag/dag/ir/node_graph.h>
+#include <tiledag/dag/ir/node_use.h>
 #include <tiledag/dag/shapes/layout.h>
 
 namespace tiledag::detail {
 
-NodeStepBuilder::NodeStepBuilder(const ShapedGraph& shaped, NodeId result, bool on_gpu)
-    : result_shape_(shaped.shapes[result]) {
+NodeStepBuilder::NodeStepBuilder(const ShapedGraph& shaped, NodeId result, bool on_gpu) {
   step_.definition = node_use(shaped.graph[result]).definition;
   step_.site = node_site(shaped.graph, shaped.shapes, shaped.graph[result]);
   step_.site.on_gpu = on_gpu;
+  result_shapes_ = step_.definition->result_shapes(step_.site);
 }
 
 Slot NodeStepBuilder::slot_of(Region region, const Dims& shape, size_t input_count) {
@@ -34,7 +34,7 @@ Slot NodeStepBuilder::slot_of(Region region, const Dims& shape, size_t input_cou
 
 void NodeStepBuilder::add_load(RegionBuilder region, NodeId value) {
   const size_t operand = step_.loads.size();
-  region.graph().output(value, std::string(step_.definition->signature.operands[operand].name));
+  region.graph().output(value, step_.definition->signature.operand_name(operand));
   Region built = std::move(region).finish_as_written();
   const size_t input_count = built.input_count();
   step_.loads.push_back(slot_of(std::move(built), step_.site.shapes[operand], input_count));
@@ -42,14 +42,16 @@ void NodeStepBuilder::add_load(RegionBuilder region, NodeId value) {
 
 std::vector<NodeId> NodeStepBuilder::add_results(RegionBuilder& store) const {
   std::vector<NodeId> results;
-  for (const DType dtype : node_result_dtypes(*step_.definition, step_.site)) {
-    results.push_back(store.graph().input(
-        dtype, "node_" + std::string(step_.definition->signature.results[results.size()])));
+  for (const DType dtype : result_dtypes_at(*step_.definition, step_.site)) {
+    const NodeDefinition::ResultRow& row = step_.definition->signature.results[results.size()];
+    results.push_back(row.slot == step_.stores.size()
+                          ? store.graph().input(dtype, "node_" + std::string(row.name))
+                          : -1);
   }
   return results;
 }
 
-NodeStep NodeStepBuilder::finish(RegionBuilder store) && {
+void NodeStepBuilder::add_store(RegionBuilder store) {
   Region built = std::move(store).finish_as_written();
   FlatGraph& graph = built.graph;
   // The results were declared first, and belong last.
@@ -60,8 +62,11 @@ NodeStep NodeStepBuilder::finish(RegionBuilder store) && {
   for (Node& node : graph.nodes) {
     if (node.op == Op::input) node.immediate = (node.immediate + tensors) % graph.inputs.size();
   }
-  step_.store = slot_of(std::move(built), result_shape_, tensors);
-  step_.store.graph.vars = vars_;
+  step_.stores.push_back(slot_of(std::move(built), result_shapes_[step_.stores.size()], tensors));
+}
+
+NodeStep NodeStepBuilder::finish() && {
+  for (Slot& store : step_.stores) store.graph.vars = vars_;
   for (Slot& load : step_.loads) load.graph.vars = vars_;
   return std::move(step_);
 }

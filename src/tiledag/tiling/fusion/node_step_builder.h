@@ -13,17 +13,22 @@ class NodeStepBuilder {
  public:
   NodeStepBuilder(const ShapedGraph& shaped, NodeId result, bool on_gpu);
 
+  /// Of each store slot.
+  const std::vector<Dims>& result_shapes() const { return result_shapes_; }
+
   /// The load slot of the next operand, which gives `value`.
   void add_load(RegionBuilder region, NodeId value);
-  /// Declares the node's results, in a store slot that has no inputs yet.
+  /// Declares the results of the next store slot, in a region that has no inputs yet. It gives -1
+  /// for those of other slots.
   std::vector<NodeId> add_results(RegionBuilder& store) const;
-  NodeStep finish(RegionBuilder store) &&;
+  void add_store(RegionBuilder store);
+  NodeStep finish() &&;
 
  private:
   Slot slot_of(Region region, const Dims& shape, size_t input_count);
 
   NodeStep step_;
-  Dims result_shape_;
+  std::vector<Dims> result_shapes_;
   std::vector<GraphVar> vars_;
   size_t operand_count_ = 0;
 };

@@ -75,9 +75,11 @@ class Partitioner {
       inputs[i] = temporary;
     }
     std::vector<Operand> outputs;
+    std::vector<uint64_t> aliases;
     for (size_t i = 0; i < outputs_.size(); ++i) {
       const NodeId id = graph_.outputs[i].value;
       outputs.push_back(operand_for(Storage::output, i, id, graph_.outputs[i].packed));
+      aliases.push_back(outputs_[i].aliases);
       if (!has_bit(detours.outputs, i)) continue;
       const Operand temporary = temporary_for(outputs[i], shaped_.shapes[id]);
       copies_out.push_back(copy(temporary, outputs[i], shaped_.shapes[id]));
@@ -85,7 +87,7 @@ class Partitioner {
     }
 
     for (CallStep& step :
-         fuse_steps(shaped_, sections_, inputs, outputs, temporaries, target_.is_gpu)) {
+         fuse_steps(shaped_, sections_, inputs, outputs, aliases, temporaries, target_.is_gpu)) {
       const Region* region = std::get_if<Region>(&step);
       const int64_t pieces =
           region != nullptr && region->reduced != 0 ? target_.pieces_for(*region) : 1;
@@ -106,14 +108,18 @@ class Partitioner {
   Detours overwritten_operands() const {
     const std::vector<NodeId> readers = reading_nodes(shaped_);
     Detours detours;
-    for (const TensorLayout& output : outputs_) {
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      if (is_updated_in_place(i)) continue;
       for (size_t input = 0; input < readers.size(); ++input) {
-        if (readers[input] >= 0 && has_bit(output.aliases, input)) {
+        if (readers[input] >= 0 && has_bit(outputs_[i].aliases, input))
           detours.inputs |= uint64_t{1} << input;
-        }
       }
     }
     return detours;
+  }
+
+  bool is_updated_in_place(size_t output) const {
+    return is_update(graph_, graph_.outputs[output].value);
   }
 
   const TensorLayout& layout_of(Storage storage, size_t number) const {
@@ -146,20 +152,37 @@ class Partitioner {
     }
   }
 
-  /// An output may overwrite an input only where nothing reads that element afterwards.
+  /// An output may overwrite an input only where nothing reads that element afterwards. Else the
+  /// output goes through a temporary; or for an update, which would then be copied twice, the
+  /// input.
   void add_early_writes(const std::vector<CallStep>& steps, Detours& detours) const {
-    for (auto writer = steps.begin(); writer != steps.end(); ++writer) {
-      for (const Operand& output : operands_of(*writer)) {
+    // A node may run its slots in any order, so each is a part by itself.
+    struct Part {
+      size_t step;
+      const std::vector<Operand>* operands;
+    };
+    std::vector<Part> parts;
+    for (size_t step = 0; step < steps.size(); ++step) {
+      if (const Region* region = std::get_if<Region>(&steps[step])) {
+        parts.push_back({step, &region->operands});
+        continue;
+      }
+      for (const Slot* slot : std::get<NodeStep>(steps[step]).slots())
+        parts.push_back({step, &slot->operands});
+    }
+    for (const Part& writer : parts) {
+      for (const Operand& output : *writer.operands) {
         if (output.storage != Storage::output || outputs_[output.number].aliases == 0) continue;
-        for (auto reader = writer; reader != steps.end(); ++reader) {
-          for (const Operand& input : operands_of(*reader)) {
+        for (const Part& reader : parts) {
+          if (reader.step < writer.step) continue;
+          for (const Operand& input : *reader.operands) {
             if (input.storage != Storage::input ||
                 !has_bit(outputs_[output.number].aliases, input.number))
               continue;
-            const bool is_same_element = reader == writer && input.strides == output.strides &&
+            const bool is_same_element = &reader == &writer && input.strides == output.strides &&
                                          input.offset == output.offset &&
                                          input.packed == output.packed;
-            if (!is_same_element) detours.add(output);
+            if (!is_same_element) detours.add(is_updated_in_place(output.number) ? input : output);
           }
         }
       }
@@ -173,7 +196,7 @@ class Partitioner {
     if (operand.storage != Storage::temporary) {
       const TensorLayout& layout = layout_of(operand.storage, operand.number);
       address += layout.misalignment;
-      operand.in_place = layout.aliases != 0;
+      operand.in_place |= layout.aliases != 0;
     }
     operand.misalignment = static_cast<int>(address & (kAlignment - 1));
   }

@@ -28,7 +28,6 @@ struct PartitionTarget {
   bool is_gpu = false;
 };
 
-/// Throws Error for an output that is an input of a hand-written node.
 Partition partition(const ShapedGraph& shaped, const std::vector<TensorLayout>& inputs,
                     const std::vector<TensorLayout>& outputs, const PartitionTarget& target);
 

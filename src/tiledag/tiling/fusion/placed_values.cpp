@@ -21,12 +21,15 @@ NodeId PlacedValues::add(NodeId root, const Placement& placement,
       if (built_.contains({id, map})) continue;
       region.graph().set_origin(shaped_.graph[id].origin);
       built_[{id, map}] = given_.contains(id) ? given_.at(id)
-                          : is_loaded(id)     ? region.load(along_loops(stored_.at(id), map),
-                                                            temporary_name(stored_.at(id)))
+                          : is_loaded(id)     ? load(stored_.at(id), map)
                                               : compute(id, map);
     }
   }
   return built_.at({root, placement.root});
+}
+
+NodeId PlacedValues::load(const Operand& stored, const AxisMap& map) {
+  return region.load(along_loops(stored, map), name_of_stored(graph_, stored));
 }
 
 void PlacedValues::store(NodeId value, const Operand& operand, const AxisMap& map,

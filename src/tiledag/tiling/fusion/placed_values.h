@@ -13,7 +13,7 @@ namespace tiledag::detail {
 /// Adds a graph's values to one region, as placements lay them along its loops.
 class PlacedValues {
  public:
-  /// `stored` has the temporary of each value that an earlier step writes.
+  /// `stored` has the memory of each value that an earlier step writes.
   PlacedValues(const ShapedGraph& shaped, const std::vector<Operand>& inputs,
                const std::map<NodeId, Operand>& stored, const LoopSpace& space);
 
@@ -23,6 +23,7 @@ class PlacedValues {
   void give(NodeId id, NodeId value) { given_[id] = value; }
   /// The region's value of a placement's root.
   NodeId add(NodeId root, const Placement& placement, const std::function<bool(NodeId)>& is_loaded);
+  NodeId load(const Operand& stored, const AxisMap& map);
   void store(NodeId value, const Operand& operand, const AxisMap& map, std::string name);
 
  private:

@@ -98,6 +98,8 @@ int64_t group_size(const ShapedGraph& shaped, NodeId id) {
   return count_along(shaped.shapes[node.args[0]], node.immediate);
 }
 
+AxisMap along_own_loops(const Dims& shape) { return laid_along(shape, all_axes(kMaxRank)); }
+
 size_t data_operand_count(const ShapedGraph& shaped, NodeId id) {
   const Node& node = shaped.graph[id];
   switch (primitive(node.op).shape_rule) {

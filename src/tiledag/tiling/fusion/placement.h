@@ -38,6 +38,8 @@ Placement place_elementwise(const ShapedGraph& shaped, NodeId root,
 
 /// Loops over the axes of a shape that are not 1.
 LoopSpace loops_over(const Dims& shape, AxisMask reduced = 0);
+/// How that shape lies along those loops.
+AxisMap along_own_loops(const Dims& shape);
 
 /// How many of a node's first operands give it elements, and not just a shape.
 size_t data_operand_count(const ShapedGraph& shaped, NodeId id);

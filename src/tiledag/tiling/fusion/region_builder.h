@@ -46,4 +46,10 @@ inline std::string temporary_name(const Operand& operand) {
   return "temporary" + std::to_string(operand.number);
 }
 
+/// The same for what a step writes, which may be one of the outputs of `whole`.
+inline std::string name_of_stored(const FlatGraph& whole, const Operand& operand) {
+  return operand.storage == Storage::output ? whole.outputs[operand.number].name
+                                            : temporary_name(operand);
+}
+
 }  // namespace tiledag::detail

@@ -258,7 +258,7 @@ CpuNodePlan plan_accuracy_on_cpu(const NodeStep& step, const CpuTarget& target) 
          .useful_threads = parts});
   }
   plan.kernels.push_back(
-      {.slots = {labels, step.store},
+      {.slots = {labels, step.store()},
        .numbers = {{"rows", rules.rows}, {"parts", parts}},
        .emit = [checks = rules.checks](const NodeFrame& frame) { emit_totals(frame, checks); },
        .key = fmt::format("totals {}", rules.checks)});

@@ -40,7 +40,7 @@ CudaNodePlan plan_accuracy_on_cuda(const NodeStep& step, const GpuTarget& target
     judge.grid[0] = static_cast<uint32_t>(tallies);
   }
   CudaNodeKernel& totals = plan.kernels.emplace_back(common);
-  totals.slots.emplace_back("results", step.store);
+  totals.slots.emplace_back("results", step.store());
   totals.body = "add_up(labels, results, numbers, workspace);";
   constexpr int64_t kTallyBytes = 8;
   plan.workspace_bytes = static_cast<int64_t>(sizeof(FaultWords)) + tallies * kTallyBytes;

@@ -155,7 +155,7 @@ CpuNodePlan plan_max_pool_grad_on_cpu(const NodeStep& step, const CpuTarget& tar
   const int64_t plane = layout.geometry.input_plane();
   const int64_t tile = std::min(plane, target.l2_bytes / 4 / size_of(layout.dtype));
   // What is stored in place cannot be stored again.
-  const bool can_repair = !step.store.is_in_place();
+  const bool can_repair = !step.store().is_in_place();
   const bool is_trusted = pool::is_in_window(step.site);
   const bool gathers =
       layout.is_channels_last && layout.planes >= kFewestChannels && (can_repair || is_trusted);

@@ -108,7 +108,7 @@ std::vector<std::pair<std::string, std::string>> thread_details(const PoolLayout
 
 CudaNodePlan plan_max_pool_on_cuda(const NodeStep& step, const GpuTarget& target) {
   const pool::PoolLayout layout(step, pool::forward_geometry(step.site), 0);
-  const std::string_view index = name_of(step.store.graph.inputs.back().dtype);
+  const std::string_view index = name_of(step.store().graph.inputs.back().dtype);
   CudaNodePlan plan;
   pool::ThreadShape shape = {pool::kWidth, pool::run_length(layout)};
   std::string call;

@@ -76,12 +76,12 @@ class CpuNode : public PlannedRegion {
   std::string key_of(const CpuNodeKernel& kernel) const {
     return fmt::format("math {} node {} in {}, workspace {}\n{}\n{}",
                        static_cast<int>(math_of(kernel)), step_.definition->signature.name,
-                       cpu_entry_name(step_.store.graph), step_.workspace_operand(), kernel.key,
+                       cpu_entry_name(step_.store().graph), step_.workspace_operand(), kernel.key,
                        node_frame_key(kernel.slots, kernel.numbers));
   }
 
   CpuCode code_of(const CpuNodeKernel& kernel) const {
-    const std::string entry = cpu_entry_name(step_.store.graph);
+    const std::string entry = cpu_entry_name(step_.store().graph);
     return {target_, entry, [this, &kernel, entry] {
               IrModule module(entry);
               Ir ir(module, entry, target_);

@@ -1,15 +1,26 @@
-// A graph's hand-written nodes in one call: their attributes, sites and shapes.
+#include <tiledag/dag/ir/node_use.h>
 
 #include <algorithm>
-#include <set>
 
 #include <tiledag/base/fail.h>
-#include <tiledag/dag/ir/node_graph.h>
 #include <tiledag/dag/numbers/element.h>
-#include <tiledag/dag/shapes/layout.h>
 
 namespace tiledag::detail {
 namespace {
+
+struct DetailOfUse : NodeDetail {
+  NodeUse use;
+};
+
+void set_detail(Node& node, std::shared_ptr<const NodeDetail> detail) {
+  node.immediate = std::hash<std::string>()(detail->text);
+  node.detail = std::move(detail);
+}
+
+const NodeDetail& detail_of(const Node& node) {
+  if (!node.detail) internal_error("a node has lost its attributes");
+  return *node.detail;
+}
 
 const CallAttribute* find_call_attribute(const CallAttributes& given, std::string_view name) {
   const auto found = std::ranges::find(given, name, &CallAttribute::name);
@@ -23,6 +34,63 @@ uint64_t attribute_bits(std::string_view who, std::string_view name, Scalar valu
 }
 
 }  // namespace
+
+void set_node_use(Node& node, const NodeUse& use) {
+  if (use.attributes.size() != use.definition->signature.attributes.size())
+    internal_error("a node was given the wrong number of attributes");
+  std::string text = std::string(use.definition->signature.name) + attributes_text(use);
+  set_detail(node, std::make_shared<DetailOfUse>(DetailOfUse{{std::move(text)}, use}));
+}
+
+const NodeUse& node_use(const Node& node) {
+  return static_cast<const DetailOfUse&>(detail_of(node)).use;
+}
+
+std::optional<size_t> operand_ranked_alike(const Node& node) {
+  const NodeDefinition::ResultRow& row = result_row(node);
+  const bool keeps_order = node_use(node).definition->signature.keeps_memory_order;
+  return !row.updates && row.slot == 0 && keeps_order ? 0 : row.updates;
+}
+
+void set_attribute_name(Node& node, std::string_view name) {
+  set_detail(node, std::make_shared<NodeDetail>(NodeDetail{std::string(name)}));
+}
+
+const std::string& attribute_name(const Node& node) { return detail_of(node).text; }
+
+std::string attributes_text(const NodeUse& use) {
+  std::string text;
+  for (size_t i = 0; i < use.attributes.size(); ++i) {
+    if (!use.attributes[i]) continue;
+    text += fmt::format(" {}={}", use.definition->signature.attributes[i].name,
+                        to_string(*use.attributes[i]));
+  }
+  return text;
+}
+
+std::string node_subject(const FlatGraph& graph, const Node& node) {
+  const std::string_view name = node_use(node).definition->signature.name;
+  // An operator of the node's own family needs no second name.
+  return graph.name.starts_with(name.substr(0, name.rfind('_')))
+             ? graph.name
+             : fmt::format("{}: {}", graph.name, name);
+}
+
+std::vector<DType> result_dtypes_of(const FlatGraph& graph, const Node& node) {
+  const NodeUse& use = node_use(node);
+  std::vector<DType> dtypes;
+  for (const NodeId arg : node.args) dtypes.push_back(graph[arg].dtype);
+  return checked_result_dtypes(*use.definition, node_subject(graph, node), use.attributes, dtypes);
+}
+
+void check_node_types(const FlatGraph& graph, const Node& node) {
+  const std::vector<DType> dtypes = result_dtypes_of(graph, node);
+  if (node.mode >= dtypes.size())
+    fail("{}: there is no result {}", node_subject(graph, node), node.mode);
+  if (dtypes[node.mode] == node.dtype) return;
+  fail("{}: {} is {}, not {}", node_subject(graph, node), result_row(node).name,
+       name_of(dtypes[node.mode]), name_of(node.dtype));
+}
 
 std::set<std::string_view> open_attributes(const FlatGraph& graph) {
   std::set<std::string_view> names;
@@ -82,17 +150,10 @@ std::optional<uint64_t> given_number(const FlatGraph& graph, const Node& node,
   return attribute_bits(graph.name, found->name, found->values[0], node.dtype);
 }
 
-NodeId before_widening(const FlatGraph& graph, NodeId id) {
-  while (graph[id].op == Op::cast || graph[id].op == Op::wrap_cast) {
-    if (!holds_all(graph[id].dtype, graph[graph[id].args[0]].dtype)) break;
-    id = graph[id].args[0];
-  }
-  return id;
-}
-
 NodeSite node_site(const FlatGraph& graph, const std::vector<Dims>& shapes, const Node& node) {
   NodeSite site;
   site.who = node_subject(graph, node);
+  site.fast_math = graph.fast_math;
   for (const std::optional<Dims>& attribute : node_use(node).attributes)
     site.attributes.push_back(attribute.value());
   for (const NodeId arg : node.args) {
@@ -104,37 +165,6 @@ NodeSite node_site(const FlatGraph& graph, const std::vector<Dims>& shapes, cons
       number = to_scalar(graph[arg].immediate, graph[arg].dtype);
   }
   return site;
-}
-
-Dims node_result_shape(const NodeDefinition& definition, const NodeSite& site) {
-  for (size_t i = 0; i < site.shapes.size(); ++i) {
-    const NodeDefinition::OperandRow& row = definition.signature.operands[i];
-    if (row.kind == NodeOperandKind::number && !site.shapes[i].empty())
-      fail("{}: {} must be a number, but is {}", site.who, row.name, site.describe(i));
-  }
-  for (size_t i = 0; i < site.attributes.size(); ++i) {
-    const NodeDefinition::AttributeRow& row = definition.signature.attributes[i];
-    if (row.is_one_number && site.attributes[i].size() != 1)
-      fail("{}: {} must be one number, but is {}", site.who, row.name,
-           to_string(site.attributes[i]));
-  }
-  return definition.result_shape(site);
-}
-
-std::vector<DType> node_result_dtypes(const NodeDefinition& definition, const NodeSite& site) {
-  return definition.result_dtypes(site.who, {site.attributes.begin(), site.attributes.end()},
-                                  site.dtypes);
-}
-
-std::vector<Elements> reference_results(const NodeDefinition& definition, const NodeSite& site,
-                                        std::span<const Elements> operands) {
-  const Dims shape = definition.result_shape(site);
-  const int64_t count = element_count(shape);
-  std::vector<Elements> results;
-  for (const DType dtype : node_result_dtypes(definition, site))
-    results.push_back({dtype, shape, std::vector<uint64_t>(count)});
-  if (count > 0) definition.reference(site, operands, results);
-  return results;
 }
 
 }  // namespace tiledag::detail
