@@ -14,17 +14,17 @@ namespace tiledag::detail::verify {
 namespace {
 
 /// The graph with one more output for each node, in a form that leaves a DAG's shapes as they are.
-Closed with_every_step(Closed closed) {
+Closed with_every_node(Closed closed) {
   FlatGraph& graph = closed.graph;
   for (NodeId id = 0, count = graph.size(); id < count; ++id) {
     graph.nodes.push_back({Op::check_shape, graph[id].dtype, {id, id}});
-    graph.outputs.push_back({"step", graph.size() - 1});
+    graph.outputs.push_back({"value", graph.size() - 1});
   }
   return closed;
 }
 
 /// Each node's elements.
-Results steps_of(const Closed& traced, const Case& values, size_t own_outputs) {
+Results node_values(const Closed& traced, const Case& values, size_t own_outputs) {
   Results results = interpret(traced.graph, values, {}, call_shapes(traced.call, {}));
   results.erase(results.begin(), results.begin() + static_cast<ptrdiff_t>(own_outputs));
   return results;
@@ -35,14 +35,14 @@ bool is_too_large_to_trace(const Space& space) {
 }
 
 /// What an output comes from, less the branches that a single element does not take.
-std::vector<bool> steps_towards(const FlatGraph& graph, const Results& steps, size_t output) {
+std::vector<bool> values_towards(const FlatGraph& graph, const Results& computed, size_t output) {
   std::vector<bool> leads(graph.nodes.size());
   leads[graph.outputs[output].value] = true;
   for (NodeId id = graph.size(); id-- > 0;) {
     if (!leads[id]) continue;
     const Node& node = graph[id];
     for (size_t i = 0; i < node.args.size(); ++i) {
-      const std::vector<uint64_t>& mask = steps[node.args[0]].bits;
+      const std::vector<uint64_t>& mask = computed[node.args[0]].bits;
       const bool is_untaken =
           node.op == Op::select && mask.size() == 1 && i == (mask[0] != 0 ? 2 : 1);
       if (!is_untaken) leads[node.args[i]] = true;
@@ -53,22 +53,22 @@ std::vector<bool> steps_towards(const FlatGraph& graph, const Results& steps, si
 
 }  // namespace
 
-std::string overflowing_step(const Space& space, const Case& values, size_t output) {
+std::string overflowing_node(const Space& space, const Case& values, size_t output) {
   if (is_too_large_to_trace(space)) return {};
   const FlatGraph& graph = space.operators[0].graph;
-  const Closed traced = with_every_step(space.operators[0]);
-  const Results steps = steps_of(traced, values, graph.outputs.size());
+  const Closed traced = with_every_node(space.operators[0]);
+  const Results computed = node_values(traced, values, graph.outputs.size());
   const Results wide =
-      steps_of(widened(space, traced), widened(space, values), graph.outputs.size());
-  const std::vector<bool> leads = steps_towards(graph, steps, output);
+      node_values(widened(space, traced), widened(space, values), graph.outputs.size());
+  const std::vector<bool> leads = values_towards(graph, computed, output);
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (!leads[id] || !is_float(graph[id].dtype)) continue;
-    for (size_t i = 0; i < steps[id].bits.size(); ++i) {
+    for (size_t i = 0; i < computed[id].bits.size(); ++i) {
       const double exact = to_double(wide[id].bits[i], DType::f64);
-      if (std::isfinite(to_double(steps[id].bits[i], graph[id].dtype)) || !std::isfinite(exact))
+      if (std::isfinite(to_double(computed[id].bits[i], graph[id].dtype)) || !std::isfinite(exact))
         continue;
       return fmt::format("{} gives {} in {}, where its value is {:.6g}", expression_text(graph, id),
-                         format_element(steps[id].bits[i], graph[id].dtype),
+                         format_element(computed[id].bits[i], graph[id].dtype),
                          name_of(graph[id].dtype), exact);
     }
   }
@@ -138,7 +138,7 @@ class AccuracyCheck {
     if (!small) return;
     const Case& values = *small;
     const Reading fault = *fault_in(values, severity, Engine::interpreter);
-    Finding finding = {"overflow", overflowing_step(space_, values, fault.output),
+    Finding finding = {"overflow", overflowing_node(space_, values, fault.output),
                        space_.witness(values, meter_.outcome(values, fault))};
     if (finding.message.empty()) {
       // A fault of a cast or a constant shows as an error too, and is not reported twice.

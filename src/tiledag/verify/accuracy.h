@@ -8,10 +8,10 @@
 
 namespace tiledag::detail::verify {
 
-// Names the step of the space's operator that spoils one case. It gives an empty text for none.
+// Names the node of the space's operator that spoils one case. It gives an empty text for none.
 
-/// The first step on the way to an output that is not finite, though it is in f64.
-std::string overflowing_step(const Space& space, const Case& values, size_t output);
+/// The first node on the way to an output that is not finite, though it is in f64.
+std::string overflowing_node(const Space& space, const Case& values, size_t output);
 
 /// The float inputs and results that check_accuracy looks at. At the ends of f32's range, any
 /// product or sum of squares overflows on its way to a finite result.

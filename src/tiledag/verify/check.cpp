@@ -73,7 +73,7 @@ std::vector<std::string> limits_of(const Space& space, const Subject& subject, i
         return node.dtype == DType::f64 && node.op != Op::constant && node.op != Op::detach &&
                node.op != Op::input;
       })) {
-    limits.emplace_back("the errors of steps in f64, as there is no wider dtype to compare with");
+    limits.emplace_back("the errors of operations in f64, as there is no wider dtype to compare with");
   }
   if (has_node(space,
                [&](const Node& node) { return is_integer(node.dtype) && is_arithmetic(node); })) {
@@ -85,7 +85,7 @@ std::vector<std::string> limits_of(const Space& space, const Subject& subject, i
     limits.emplace_back("what is computed from the bits of floats");
   }
   if (has_node(space, [](const Node& node) { return node.op == Op::node; })) {
-    limits.emplace_back("the steps inside hand-written nodes, beyond what their results show");
+    limits.emplace_back("the operations inside hand-written nodes, beyond what their results show");
   }
   const auto searched = std::ranges::count_if(space.unknowns, &Unknown::is_var);
   if (static_cast<size_t>(searched) < subject.graph.flat().vars.size()) {

@@ -34,8 +34,8 @@ std::vector<uint64_t> smaller_values(uint64_t bits, DType dtype, std::vector<uin
       values.push_back(bits & ~((uint64_t{2} << place) - 1));
     }
     const double value = to_double(bits, dtype);
-    for (int step = 1; step < 1024; step *= 2) {
-      values.push_back(convert(std::ldexp(value, std::abs(value) > 1 ? -step : step), dtype));
+    for (int shift = 1; shift < 1024; shift *= 2) {
+      values.push_back(convert(std::ldexp(value, std::abs(value) > 1 ? -shift : shift), dtype));
     }
   } else {
     const uint64_t whole = number.significand << number.exponent;

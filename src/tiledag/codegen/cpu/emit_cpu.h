@@ -1,5 +1,9 @@
 #pragma once
 
+// A region's graph and a schedule in, LLVM IR out. For x + y under the schedule `flat`, in outline:
+//
+//   for each unit of [begin, end):  for each turn of its row:  store(load x + load y), in vectors
+
 #include <string>
 
 #include <tiledag/codegen/cpu/instructions.h>

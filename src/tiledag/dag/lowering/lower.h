@@ -1,5 +1,11 @@
 #pragma once
 
+// The last pass over a graph. It leaves only operations on which all machines agree, which is why a
+// CPU and a GPU give the same bits. For an i32 a and b, and a bf16 x:
+//
+//   a << b          ->    select(b is within [0, 32), a << (b & 31), 0)
+//   cast<f32>(x)    ->    bitcast<f32>(u32(bits of x) << 16)
+
 #include <tiledag/dag/ir/flat_graph.h>
 
 namespace tiledag::detail {

@@ -1,5 +1,10 @@
 #pragma once
 
+// Spells math out in arithmetic, so that every back end runs the same operations in the same order.
+// For f32, and leaving out the ends of the range:
+//
+//   exp(x)    ->    n = round(x * log2(e));  r = x - n * ln(2);  polynomial(r) * 2^n
+
 #include <tiledag/dag/lowering/lower.h>
 
 namespace tiledag::detail {

@@ -1,5 +1,9 @@
 #pragma once
 
+// Spares a CPU the widening of 16-bit floats that are only compared. With a bf16 x and a constant c:
+//
+//   cast<f32>(x) > c    ->    comparisons of bitcast<i16>(x) with integers that follow from c alone
+
 #include <tiledag/dag/ir/flat_graph.h>
 
 namespace tiledag::detail {

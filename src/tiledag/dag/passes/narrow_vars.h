@@ -1,5 +1,10 @@
 #pragma once
 
+// A caller's number is an f64 or an i64, and most formulas only round it. This moves the rounding to
+// the host:
+//
+//   var t f64;  x * cast<f32>(t)    ->    var t f32;  x * t
+
 #include <tiledag/dag/ir/flat_graph.h>
 
 namespace tiledag::detail {

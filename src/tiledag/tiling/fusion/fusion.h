@@ -1,6 +1,12 @@
 #pragma once
 
-// Groups a graph's outputs into as few loop nests as can hold them.
+// Groups a graph's outputs into as few loop nests as can hold them. For x f32[8,5]:
+//
+//   x - sum(x, {1}, keepdim)            ->    one region: loops [8,5], the second reduced
+//   sum(x, {0}) + sum(sum(x, {1}))      ->    a region for each sum that the last one's loops cannot
+//                                             hold, which writes a temporary; then the last
+//
+// A hand-written node is a step of its own, which takes in the formulas before and after it.
 
 #include <vector>
 

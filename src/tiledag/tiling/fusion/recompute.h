@@ -1,5 +1,10 @@
 #pragma once
 
+// Trades arithmetic for memory across sections. Of a long chain b = f(a), c = f(b), d = f(c) ...
+// and its gradient:
+//
+//   the gradient's section loads a, b, c, d ...    ->    it loads a, and computes b, c, d ... again
+
 #include <vector>
 
 #include <tiledag/dag/shapes/shapes.h>

@@ -1,7 +1,9 @@
 #pragma once
 
-// Cuts a long graph into sections, which never share a kernel. A value that a later section needs
-// is stored in a temporary.
+// Cuts a long graph into sections, which never share a kernel. A value that a later section needs is
+// stored in a temporary. Nearly every graph is one section, but a chain of 5,000 additions gives
+//
+//   nodes 0 to 1999: section 0;   2000 to 3999: section 1;   the rest: section 2
 
 #include <optional>
 #include <vector>

@@ -1,5 +1,9 @@
 #pragma once
 
+// Lets temporaries take turns with their memory. For a chain of four steps:
+//
+//   x -> t0 -> t1 -> t2 -> y    becomes    x -> t0 -> t1 -> t0 -> y
+
 #include <tiledag/tiling/fusion/partition.h>
 
 namespace tiledag::detail {

@@ -1,5 +1,9 @@
 #pragma once
 
+// Spreads a reduction that has few groups over the machine. The sum of f32[1000000], in 16 pieces:
+//
+//   sum: [1000000] -> []    becomes    sum of each piece: [1000000] -> [16];  sum: [16] -> []
+
 #include <vector>
 
 #include <tiledag/tiling/fusion/region_builder.h>
