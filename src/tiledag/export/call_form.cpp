@@ -8,7 +8,7 @@
 #include <tiledag/dag/shapes/layout.h>
 #include <tiledag/export/equal_axes.h>
 #include <tiledag/runtime/call/kernel_state.h>
-#include <tiledag/runtime/call/planned_call.h>
+#include <tiledag/runtime/pipeline.h>
 #include <tiledag/tiling/fusion/node_analysis.h>
 
 namespace tiledag::detail::exporting {

@@ -12,7 +12,7 @@
 #include <tiledag/export/c_interface.h>
 #include <tiledag/export/c_runtime.h>
 #include <tiledag/export/c_variants.h>
-#include <tiledag/runtime/call/planned_call.h>
+#include <tiledag/runtime/pipeline.h>
 
 namespace tiledag {
 namespace detail::exporting {

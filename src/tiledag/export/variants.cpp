@@ -7,7 +7,7 @@
 #include <tiledag/base/fail.h>
 #include <tiledag/dag/interpreter/evaluate.h>
 #include <tiledag/dag/shapes/layout.h>
-#include <tiledag/tiling/fusion/partition.h>
+#include <tiledag/runtime/pipeline.h>
 #include <tiledag/tiling/fusion/placement.h>
 
 namespace tiledag::detail::exporting {
@@ -23,11 +23,10 @@ class VariantMaker {
       : form_(form), target_(target), sizes_(std::move(sizes)), variant_(std::move(variant)) {}
 
   Variant make(const ShapedGraph& shaped) && {
-    std::vector<TensorLayout> inputs;
-    std::vector<TensorLayout> outputs;
+    CallLayouts layouts;
     for (size_t i = 0; i < form_.tensors.size(); ++i) {
       const TensorForm& tensor = form_.tensors[i];
-      (i < form_.input_count() ? inputs : outputs)
+      (i < form_.input_count() ? layouts.inputs : layouts.outputs)
           .push_back({tensor.probe_strides(variant_.needs_spacing), 0,
                       variant_.runs_in_place ? tensor.may_be : 0});
     }
@@ -36,7 +35,7 @@ class VariantMaker {
       // Only a power of two can be told from the sizes in a product.
       return std::bit_floor<uint64_t>(target_.reduction_pieces(opened(probe).region));
     };
-    const Partition parts = partition(shaped, inputs, outputs, {pieces_for, target_.is_cuda()});
+    const Partition parts = cut_into_steps(shaped, layouts, pieces_for, target_.is_cuda());
     for (const int64_t bytes : parts.temporary_bytes)
       variant_.temporary_bytes.push_back(product_text(bytes));
     for (const CallStep& probe : parts.steps) add_step(probe);

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include <tiledag/report/listing.h>
-#include <tiledag/runtime/call/planned_call.h>
+#include <tiledag/runtime/pipeline.h>
 
 namespace tiledag::detail::report {
 

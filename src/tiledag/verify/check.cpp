@@ -73,7 +73,8 @@ std::vector<std::string> limits_of(const Space& space, const Subject& subject, i
         return node.dtype == DType::f64 && node.op != Op::constant && node.op != Op::detach &&
                node.op != Op::input;
       })) {
-    limits.emplace_back("the errors of operations in f64, as there is no wider dtype to compare with");
+    limits.emplace_back(
+        "the errors of operations in f64, as there is no wider dtype to compare with");
   }
   if (has_node(space,
                [&](const Node& node) { return is_integer(node.dtype) && is_arithmetic(node); })) {

@@ -1,4 +1,4 @@
-"""The program where memory, the disk or its libraries fail it. tests/reliability/faults has the library's."""
+"""The program where memory, the disk or its libraries fail it."""
 
 import os
 import resource

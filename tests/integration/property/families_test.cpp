@@ -12,8 +12,8 @@
 
 #include <tiledag/runtime/cache/code_cache.h>
 #include <tiledag/runtime/call/kernel_state.h>
-#include <tiledag/runtime/call/planned_call.h>
 #include <tiledag/runtime/cpu/thread_pool.h>
+#include <tiledag/runtime/pipeline.h>
 
 #include "setting.h"
 #include "support/cases/machines.h"

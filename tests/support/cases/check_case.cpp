@@ -5,7 +5,7 @@
 #include <tiledag/dag/numbers/element.h>
 #include <tiledag/dag/shapes/layout.h>
 #include <tiledag/runtime/call/kernel_state.h>
-#include <tiledag/runtime/call/planned_call.h>
+#include <tiledag/runtime/pipeline.h>
 
 #include "support/cases/machines.h"
 #include "support/cases/random_case.h"

@@ -6,9 +6,9 @@
 
 #include <optional>
 
-#include <tiledag/runtime/call/planned_call.h>
 #include <tiledag/runtime/cpu/cpu_backend.h>
 #include <tiledag/runtime/cuda/cuda_backend.h>
+#include <tiledag/runtime/pipeline.h>
 
 #include "support/cases/choices.h"
 

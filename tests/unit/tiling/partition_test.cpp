@@ -2,7 +2,7 @@
 #include <ranges>
 
 #include <tiledag/runtime/cache/code_cache.h>
-#include <tiledag/runtime/call/planned_call.h>
+#include <tiledag/runtime/pipeline.h>
 #include <tiledag/tiledag.h>
 
 #include "support/cases/random_case.h"

@@ -1,9 +1,11 @@
 #pragma once
 
-// A region's graph and a schedule in, CUDA C++ out. For x + y under the schedule `flat`, in outline:
+// A region's graph and a schedule in, CUDA C++ out. For x + y under the schedule `flat`, in
+// outline:
 //
 //   __device__ f32 formula(f32 x, f32 y) { return x + y; }
-//   __global__ void kernel(...) { each thread loads a few vectors, applies formula, and stores them }
+//   __global__ void kernel(...) { each thread loads a few vectors, applies formula, and stores them
+//   }
 
 #include <string>
 

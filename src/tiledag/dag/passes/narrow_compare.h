@@ -1,6 +1,7 @@
 #pragma once
 
-// Spares a CPU the widening of 16-bit floats that are only compared. With a bf16 x and a constant c:
+// Spares a CPU the widening of 16-bit floats that are only compared. With a bf16 x and a constant
+// c:
 //
 //   cast<f32>(x) > c    ->    comparisons of bitcast<i16>(x) with integers that follow from c alone
 

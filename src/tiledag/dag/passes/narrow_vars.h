@@ -1,7 +1,7 @@
 #pragma once
 
-// A caller's number is an f64 or an i64, and most formulas only round it. This moves the rounding to
-// the host:
+// A caller's number is an f64 or an i64, and most formulas only round it. This moves the rounding
+// to the host:
 //
 //   var t f64;  x * cast<f32>(t)    ->    var t f32;  x * t
 

@@ -1,7 +1,8 @@
 #pragma once
 
 // Gives a graph the shapes of one call, and spells out what it left to the call: the common shape,
-// the axes of reductions, and nodes' attributes. For a DAG with x f32[4,3], w f32[3] and the axes {-1}:
+// the axes of reductions, and nodes' attributes. For a DAG with x f32[4,3], w f32[3] and the axes
+// {-1}:
 //
 //   ReduceSum(Mul(x, w))    ->    mul(x, w)                  f32[4,3]
 //                                 reduce_sum.drop over {1}   f32[4]

@@ -2,7 +2,7 @@
 
 // TILEDAG_LOG: a line for each kernel that a cold call needs.
 
-#include <tiledag/runtime/call/planned_call.h>
+#include <tiledag/runtime/pipeline.h>
 
 namespace tiledag::detail {
 

@@ -8,8 +8,8 @@
 
 #include <tiledag/dag/ir/var_rules.h>
 #include <tiledag/dag/shapes/layout.h>
-#include <tiledag/runtime/call/planned_call.h>
 #include <tiledag/runtime/cuda/cuda_faults.h>
+#include <tiledag/runtime/pipeline.h>
 
 namespace tiledag::detail {
 

@@ -4,7 +4,7 @@
 #include <atomic>
 
 #include <tiledag/base/float_environment.h>
-#include <tiledag/runtime/call/planned_call.h>
+#include <tiledag/runtime/call/call_spec.h>
 
 namespace tiledag::detail {
 namespace {

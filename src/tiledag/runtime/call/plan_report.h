@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include <tiledag/runtime/call/planned_call.h>
+#include <tiledag/runtime/pipeline.h>
 
 namespace tiledag::detail {
 

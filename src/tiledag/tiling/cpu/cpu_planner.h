@@ -2,7 +2,8 @@
 
 // Picks a region's schedule for a CPU, and works out the call's Params. For example:
 //
-//   f32[4096,512] + f32[512]    ->    the schedule `rows`, with its lanes and each operand's access;
+//   f32[4096,512] + f32[512]    ->    the schedule `rows`, with its lanes and each operand's
+//   access;
 //                                     Params with the extents, the tiles' sizes and the strides
 
 #include <string>

@@ -381,11 +381,10 @@ class Fusion {
 }  // namespace
 
 std::vector<CallStep> fuse_steps(const ShapedGraph& shaped, const std::vector<int>& sections,
-                                 const std::vector<Operand>& inputs,
-                                 const std::vector<Operand>& outputs,
-                                 const std::vector<uint64_t>& aliases, Temporaries& temporaries,
+                                 const CallOperands& operands, Temporaries& temporaries,
                                  bool on_gpu) {
-  return Fusion(shaped, sections, inputs, aliases, temporaries, on_gpu).run(outputs);
+  return Fusion(shaped, sections, operands.inputs, operands.aliases, temporaries, on_gpu)
+      .run(operands.outputs);
 }
 
 }  // namespace tiledag::detail

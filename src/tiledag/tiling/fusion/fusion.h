@@ -3,7 +3,8 @@
 // Groups a graph's outputs into as few loop nests as can hold them. For x f32[8,5]:
 //
 //   x - sum(x, {1}, keepdim)            ->    one region: loops [8,5], the second reduced
-//   sum(x, {0}) + sum(sum(x, {1}))      ->    a region for each sum that the last one's loops cannot
+//   sum(x, {0}) + sum(sum(x, {1}))      ->    a region for each sum that the last one's loops
+//   cannot
 //                                             hold, which writes a temporary; then the last
 //
 // A hand-written node is a step of its own, which takes in the formulas before and after it.
@@ -16,12 +17,24 @@
 
 namespace tiledag::detail {
 
-/// The steps that compute the outputs, in order. Each operand has its tensor's own strides.
-/// Bit i of an output's `aliases` is set if its memory starts with the elements of input i.
+/// Where a call's tensors are, each with its own strides.
+struct CallOperands {
+  std::vector<Operand> inputs;
+  std::vector<Operand> outputs;
+  /// For each output: bit i is set if its memory starts with the elements of input i.
+  std::vector<uint64_t> aliases;
+};
+
+/// One call of a graph, cut into steps.
+struct Partition {
+  std::vector<CallStep> steps;  ///< in the order in which they run
+  std::vector<int64_t> temporary_bytes;
+};
+
+/// The steps that compute the outputs, in order. Each region is simplified, and has its loops in
+/// the canonical form.
 std::vector<CallStep> fuse_steps(const ShapedGraph& shaped, const std::vector<int>& sections,
-                                 const std::vector<Operand>& inputs,
-                                 const std::vector<Operand>& outputs,
-                                 const std::vector<uint64_t>& aliases, Temporaries& temporaries,
+                                 const CallOperands& operands, Temporaries& temporaries,
                                  bool on_gpu);
 
 }  // namespace tiledag::detail

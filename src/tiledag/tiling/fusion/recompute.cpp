@@ -95,7 +95,8 @@ class Recomputer {
 
 }  // namespace
 
-SectionedGraph with_recomputed_values(const ShapedGraph& shaped, const std::vector<int>& sections) {
+SectionedGraph with_recomputed_values(ShapedGraph shaped, std::vector<int> sections) {
+  if (sections.empty() || sections.back() == 0) return {std::move(shaped), std::move(sections)};
   return Recomputer(shaped, sections).run();
 }
 

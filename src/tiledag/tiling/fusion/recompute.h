@@ -19,6 +19,6 @@ struct SectionedGraph {
 /// A section that would load many values of earlier ones computes again those that follow cheaply
 /// from the rest. So the gradient of a chain keeps a few forward values for each section, and not
 /// all.
-SectionedGraph with_recomputed_values(const ShapedGraph& shaped, const std::vector<int>& sections);
+SectionedGraph with_recomputed_values(ShapedGraph shaped, std::vector<int> sections);
 
 }  // namespace tiledag::detail

@@ -134,12 +134,12 @@ std::vector<int> sections_of(const ShapedGraph& shaped) {
   return sections;
 }
 
-std::optional<ShapedGraph> in_thriftier_order(const ShapedGraph& shaped) {
-  if (!is_long(shaped.graph)) return std::nullopt;
+ShapedGraph in_thriftier_order(ShapedGraph shaped) {
+  if (!is_long(shaped.graph)) return shaped;
   std::vector<NodeId> written(shaped.graph.nodes.size());
   std::iota(written.begin(), written.end(), 0);
   const std::vector<NodeId> order = depth_first_order(shaped.graph);
-  if (most_waiting_bytes(shaped, order) >= most_waiting_bytes(shaped, written)) return std::nullopt;
+  if (most_waiting_bytes(shaped, order) >= most_waiting_bytes(shaped, written)) return shaped;
   return reordered(shaped, order);
 }
 

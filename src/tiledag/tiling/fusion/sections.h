@@ -1,11 +1,10 @@
 #pragma once
 
-// Cuts a long graph into sections, which never share a kernel. A value that a later section needs is
-// stored in a temporary. Nearly every graph is one section, but a chain of 5,000 additions gives
+// Cuts a long graph into sections, which never share a kernel. A value that a later section needs
+// is stored in a temporary. Nearly every graph is one section, but a chain of 5,000 additions gives
 //
 //   nodes 0 to 1999: section 0;   2000 to 3999: section 1;   the rest: section 2
 
-#include <optional>
 #include <vector>
 
 #include <tiledag/dag/shapes/shapes.h>
@@ -23,6 +22,6 @@ std::vector<int> sections_of(const ShapedGraph& shaped);
 
 /// A long graph in an order that keeps fewer bytes waiting for later sections, if one is found. So
 /// a sum of many terms takes each as soon as it is computed, wherever it was written.
-std::optional<ShapedGraph> in_thriftier_order(const ShapedGraph& shaped);
+ShapedGraph in_thriftier_order(ShapedGraph shaped);
 
 }  // namespace tiledag::detail

@@ -4,7 +4,7 @@
 //
 //   x -> t0 -> t1 -> t2 -> y    becomes    x -> t0 -> t1 -> t0 -> y
 
-#include <tiledag/tiling/fusion/partition.h>
+#include <tiledag/tiling/fusion/fusion.h>
 
 namespace tiledag::detail {
 

@@ -7,6 +7,7 @@
 
 #include <tiledag/dag/math/expr.h>
 #include <tiledag/tiling/graph_analysis.h>
+#include <tiledag/tiling/running_sums.h>
 
 namespace tiledag::detail {
 namespace {
@@ -183,10 +184,22 @@ class ReductionSplitter {
 
 }  // namespace
 
-std::vector<Region> split_reduction(const Region& region, int64_t pieces,
-                                    const std::vector<RunningSum>& running,
-                                    Temporaries& temporaries) {
-  return ReductionSplitter(region, pieces, running, temporaries).run();
+std::vector<CallStep> split_reductions(std::vector<CallStep> steps,
+                                       const std::function<int64_t(const Region&)>& pieces_for,
+                                       Temporaries& temporaries, bool on_gpu) {
+  std::vector<CallStep> split;
+  for (CallStep& step : steps) {
+    const Region* region = std::get_if<Region>(&step);
+    const int64_t pieces = region != nullptr && region->reduced != 0 ? pieces_for(*region) : 1;
+    if (pieces <= 1) {
+      split.push_back(std::move(step));
+      continue;
+    }
+    const auto running = on_gpu ? running_sums(*region) : std::vector<RunningSum>();
+    for (Region& part : ReductionSplitter(*region, pieces, running, temporaries).run())
+      split.emplace_back(std::move(part));
+  }
+  return split;
 }
 
 }  // namespace tiledag::detail

@@ -4,18 +4,19 @@
 //
 //   sum: [1000000] -> []    becomes    sum of each piece: [1000000] -> [16];  sum: [16] -> []
 
+#include <functional>
 #include <vector>
 
 #include <tiledag/tiling/fusion/region_builder.h>
-#include <tiledag/tiling/running_sums.h>
+#include <tiledag/tiling/node_step.h>
 
 namespace tiledag::detail {
 
-/// Spreads a reduction that has few groups over the machine. Each pass becomes a region that
-/// reduces `pieces` pieces of each group, and a small one that reduces their results. The `running`
-/// sums have no pass of their own: a piece takes them beside its own maximum.
-std::vector<Region> split_reduction(const Region& region, int64_t pieces,
-                                    const std::vector<RunningSum>& running,
-                                    Temporaries& temporaries);
+/// Asks `pieces_for` about each region that reduces. Where it wants more than one, each pass over
+/// the groups becomes a region that reduces their pieces, and a small one that reduces the results.
+/// On a GPU, running sums have no pass of their own: a piece takes them beside its own maximum.
+std::vector<CallStep> split_reductions(std::vector<CallStep> steps,
+                                       const std::function<int64_t(const Region&)>& pieces_for,
+                                       Temporaries& temporaries, bool on_gpu);
 
 }  // namespace tiledag::detail

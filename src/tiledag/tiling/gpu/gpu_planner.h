@@ -2,7 +2,8 @@
 
 // Picks a region's schedule for a GPU, and works out the call's Params and grid. For example:
 //
-//   sum(f32[4096,512], {1})    ->    the schedule `inner reduce`, with a team of threads for each row;
+//   sum(f32[4096,512], {1})    ->    the schedule `inner reduce`, with a team of threads for each
+//   row;
 //                                    Params with the counts of groups and elements, and the strides
 
 #include <cstdint>

@@ -8,7 +8,7 @@
 #include <tiledag/dag/numbers/element.h>
 #include <tiledag/dag/shapes/layout.h>
 #include <tiledag/report/report.h>
-#include <tiledag/runtime/call/planned_call.h>
+#include <tiledag/runtime/pipeline.h>
 
 #include "support.h"
 

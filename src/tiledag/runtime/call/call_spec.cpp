@@ -1,17 +1,14 @@
-#include <tiledag/runtime/call/planned_call.h>
+#include <tiledag/runtime/call/call_spec.h>
 
 #include <algorithm>
 #include <charconv>
 
 #include <tiledag/base/fail.h>
 #include <tiledag/dag/ir/flat_graph.h>
-#include <tiledag/dag/ir/var_rules.h>
-#include <tiledag/dag/passes/inline_formulas.h>
 #include <tiledag/dag/shapes/layout.h>
 #include <tiledag/runtime/call/kernel_state.h>
 #include <tiledag/runtime/cpu/cpu_backend.h>
 #include <tiledag/runtime/cuda/cuda_backend.h>
-#include <tiledag/runtime/node_plan.h>
 #include <tiledag/runtime/tensor/overlap.h>
 #include <tiledag/tiling/fusion/node_analysis.h>
 
@@ -79,24 +76,17 @@ void check_given_output(const FlatGraph& graph, const ShapedGraph& shaped,
 // More than any address space holds. It leaves the planners room to multiply without a check.
 constexpr int kMaxSizeBits = 48;
 
-void check_sizes(const ShapedGraph& shaped) {
-  for (NodeId id = 0; id < shaped.graph.size(); ++id) {
-    if (element_count(shaped.shapes[id]) <= int64_t{1} << kMaxSizeBits) continue;
-    fail("{}: {} is too large: a value has at most 2^{} elements", shaped.graph.name,
-         describe_tensor(shaped.graph[id].dtype, shaped.shapes[id]), kMaxSizeBits);
-  }
+void check_span(const FlatGraph& graph, const TensorSpec& spec) {
+  const auto [begin, end] = footprint(spec.shape, spec.strides, spec.dtype);
+  if (end - begin <= int64_t{size_of(spec.dtype)} << kMaxSizeBits) return;
+  fail("{}: {} with the strides {} is too large: a tensor spans at most 2^{} elements", graph.name,
+       describe_tensor(spec.dtype, spec.shape), to_string(spec.strides), kMaxSizeBits);
 }
 
 /// The strides to plan with. Those of an empty tensor, and of an axis of extent 1, may be anything,
 /// and mean nothing.
-Dims plannable_strides(const FlatGraph& graph, const TensorSpec& spec) {
-  const auto [begin, end] = footprint(spec.shape, spec.strides, spec.dtype);
-  if (end - begin > int64_t{size_of(spec.dtype)} << kMaxSizeBits) {
-    fail("{}: {} with the strides {} is too large: a tensor spans at most 2^{} elements",
-         graph.name, describe_tensor(spec.dtype, spec.shape), to_string(spec.strides),
-         kMaxSizeBits);
-  }
-  if (begin == end) return row_major_strides(spec.shape);
+Dims plannable_strides(const TensorSpec& spec) {
+  if (element_count(spec.shape) == 0) return row_major_strides(spec.shape);
   constexpr int64_t kMost = int64_t{1} << kMaxSizeBits;
   Dims strides = spec.strides;
   for (size_t axis = 0; axis < strides.size(); ++axis)
@@ -121,13 +111,6 @@ Dims new_output_strides(const FlatGraph& graph, const Dims& shape,
     if (is_full_size) return dense_strides_like(shape, strides);
   }
   return row_major_strides(shape);
-}
-
-PlannedCall plan_rule_check(const FlatGraph& graph, const CallSpec& call, const Backend& backend) {
-  GivenOutput word = {TensorSpec(DType::i64, {}, {}, device_of(call))};
-  std::vector<GivenOutput> words = {word, word};
-  words[1].spec.misalignment = sizeof(int64_t);
-  return plan_call(Kernel(Graph(rule_check_graph(graph))).state(), {call.inputs, words}, backend);
 }
 
 void check_repeated_seeds(const FlatGraph& graph, size_t given) {
@@ -194,61 +177,58 @@ Graph checked_graph(const KernelState& kernel, const CallSpec& call) {
   return checked;
 }
 
-PlannedCall plan_call(const KernelState& kernel, const CallSpec& call, const Backend& backend) {
-  PlannedCall planned = {checked_graph(kernel, call), {}, {}, {}, backend.name()};
-  const FlatGraph& graph = planned.graph.flat();
-  const Device device = device_of(call);
-
-  CallShapes shapes = {{}, call.options.axes, call.options.keepdim, {}, call.options.attributes};
-  std::vector<Dims> input_strides;
-  std::vector<TensorLayout> inputs;
-  for (const TensorSpec& input : call.inputs) {
-    shapes.inputs.push_back(input.shape);
-    input_strides.push_back(plannable_strides(graph, input));
-    inputs.push_back({input_strides.back(), input.misalignment});
+void check_sizes(const ShapedGraph& shaped) {
+  for (NodeId id = 0; id < shaped.graph.size(); ++id) {
+    if (element_count(shaped.shapes[id]) <= int64_t{1} << kMaxSizeBits) continue;
+    fail("{}: {} is too large: a value has at most 2^{} elements", shaped.graph.name,
+         describe_tensor(shaped.graph[id].dtype, shaped.shapes[id]), kMaxSizeBits);
   }
-  if (call.outputs) shapes.output = call.outputs->front().spec.shape;
-  ShapedGraph shaped = infer_shapes(graph, shapes);
+}
+
+ShapedGraph checked_shapes(const FlatGraph& graph, const CallSpec& call) {
+  for (const TensorSpec& input : call.inputs) check_span(graph, input);
+  ShapedGraph shaped = infer_shapes(graph, call.shapes());
   check_sizes(shaped);
   if (call.vars) check_repeated_seeds(shaped.graph, call.vars->size());
+  return shaped;
+}
 
+std::vector<TensorSpec> checked_outputs(const FlatGraph& graph, const ShapedGraph& shaped,
+                                        const CallSpec& call) {
+  std::vector<Dims> input_strides;
+  std::ranges::transform(call.inputs, std::back_inserter(input_strides), plannable_strides);
   const std::vector<NodeId> nodes_before = last_nodes(shaped);
   const MemoryOrders orders(shaped, input_strides);
-  std::vector<TensorLayout> outputs;
-  for (size_t i = 0; i < graph.outputs.size(); ++i) {
-    const GraphOutput& output = shaped.graph.outputs[i];
+
+  std::vector<TensorSpec> outputs;
+  for (const GraphOutput& output : shaped.graph.outputs) {
     if (call.outputs) {
-      const GivenOutput& given = (*call.outputs)[i];
-      check_device(graph, output.name, given.spec, device);
+      const GivenOutput& given = (*call.outputs)[outputs.size()];
+      check_device(graph, output.name, given.spec, device_of(call));
       check_given_output(graph, shaped, output, given);
-      planned.outputs.push_back(given.spec);
+      outputs.push_back(given.spec);
     } else {
       const Dims shape = shaped.stored_shape(output);
       const bool follows_node = nodes_before[output.value] >= 0 && !output.packed;
-      planned.outputs.emplace_back(stored_dtype(shaped.graph, output), shape,
-                                   follows_node ? orders.strides_of(output.value)
-                                                : new_output_strides(graph, shape, call.inputs),
-                                   device);
+      outputs.emplace_back(stored_dtype(shaped.graph, output), shape,
+                           follows_node ? orders.strides_of(output.value)
+                                        : new_output_strides(graph, shape, call.inputs),
+                           device_of(call));
     }
-    const TensorSpec& spec = planned.outputs.back();
-    outputs.push_back({plannable_strides(graph, spec), spec.misalignment,
-                       call.outputs ? (*call.outputs)[i].aliases : 0});
+    check_span(graph, outputs.back());
   }
-  // After the outputs' layouts are chosen, so that those are the same on every target.
-  shaped = inline_formulas(std::move(shaped), [&](const NodeDefinition& node) {
-    return backend.is_gpu() ? planners_of(node).cuda != nullptr : planners_of(node).cpu != nullptr;
-  });
-  check_sizes(shaped);
+  return outputs;
+}
 
-  const auto pieces_for = [&](const Region& region) { return backend.reduction_pieces(region); };
-  planned.partition = partition(shaped, inputs, outputs, {pieces_for, backend.is_gpu()});
-  if (!graph.rules.empty())
-    planned.rule_check = std::make_unique<PlannedCall>(plan_rule_check(graph, call, backend));
-  for (CallStep& step : planned.partition.steps) {
-    std::visit([&](auto& work) { work.is_gated = planned.rule_check && backend.is_gpu(); }, step);
-    planned.steps.push_back(std::visit([&](const auto& work) { return backend.plan(work); }, step));
+CallLayouts layouts_of(const CallSpec& call, const std::vector<TensorSpec>& outputs) {
+  CallLayouts layouts;
+  for (const TensorSpec& input : call.inputs)
+    layouts.inputs.push_back({plannable_strides(input), input.misalignment});
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    layouts.outputs.push_back({plannable_strides(outputs[i]), outputs[i].misalignment,
+                               call.outputs ? (*call.outputs)[i].aliases : 0});
   }
-  return planned;
+  return layouts;
 }
 
 }  // namespace tiledag::detail

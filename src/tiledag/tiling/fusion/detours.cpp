@@ -1,14 +1,9 @@
-#include <tiledag/tiling/fusion/partition.h>
+#include <tiledag/tiling/fusion/detours.h>
 
 #include <algorithm>
 
 #include <tiledag/dag/shapes/layout.h>
-#include <tiledag/tiling/fusion/fusion.h>
 #include <tiledag/tiling/fusion/node_analysis.h>
-#include <tiledag/tiling/fusion/recompute.h>
-#include <tiledag/tiling/fusion/sections.h>
-#include <tiledag/tiling/fusion/share_temporaries.h>
-#include <tiledag/tiling/fusion/split_reduction.h>
 #include <tiledag/tiling/node_step.h>
 
 namespace tiledag::detail {
@@ -27,17 +22,14 @@ struct Detours {
 
 bool has_bit(uint64_t bits, size_t i) { return (bits >> i & 1) != 0; }
 
-class Partitioner {
+class DetourFinder {
  public:
-  Partitioner(const ShapedGraph& shaped, const std::vector<int>& sections,
-              const std::vector<TensorLayout>& inputs, const std::vector<TensorLayout>& outputs,
-              const PartitionTarget& target)
+  DetourFinder(const ShapedGraph& shaped, const CallLayouts& layouts, const StepMaker& make)
       : shaped_(shaped),
         graph_(shaped.graph),
-        sections_(sections),
-        inputs_(inputs),
-        outputs_(outputs),
-        target_(target) {}
+        inputs_(layouts.inputs),
+        outputs_(layouts.outputs),
+        make_(make) {}
 
   Partition run() const {
     for (Detours detours = overwritten_operands();;) {
@@ -48,7 +40,6 @@ class Partitioner {
       if (detours != before) continue;
       for (CallStep& step : result.steps)
         for_each_operand(step, [&](Operand& operand, const std::string&) { mark(operand); });
-      share_temporaries(result);
       return result;
     }
   }
@@ -86,19 +77,8 @@ class Partitioner {
       outputs[i] = temporary;
     }
 
-    for (CallStep& step :
-         fuse_steps(shaped_, sections_, inputs, outputs, aliases, temporaries, target_.is_gpu)) {
-      const Region* region = std::get_if<Region>(&step);
-      const int64_t pieces =
-          region != nullptr && region->reduced != 0 ? target_.pieces_for(*region) : 1;
-      if (pieces > 1) {
-        const auto running = target_.is_gpu ? running_sums(*region) : std::vector<RunningSum>();
-        for (Region& part : split_reduction(*region, pieces, running, temporaries))
-          steps.emplace_back(std::move(part));
-      } else {
-        steps.push_back(std::move(step));
-      }
-    }
+    for (CallStep& step : make_({inputs, outputs, aliases}, temporaries))
+      steps.push_back(std::move(step));
     for (Region& region : copies_out) steps.emplace_back(std::move(region));
     return {std::move(steps), temporaries.bytes()};
   }
@@ -203,23 +183,16 @@ class Partitioner {
 
   const ShapedGraph& shaped_;
   const FlatGraph& graph_;
-  const std::vector<int>& sections_;
   const std::vector<TensorLayout>& inputs_;
   const std::vector<TensorLayout>& outputs_;
-  const PartitionTarget& target_;
+  const StepMaker& make_;
 };
 
 }  // namespace
 
-Partition partition(const ShapedGraph& shaped, const std::vector<TensorLayout>& inputs,
-                    const std::vector<TensorLayout>& outputs, const PartitionTarget& target) {
-  const std::optional<ShapedGraph> thriftier = in_thriftier_order(shaped);
-  const ShapedGraph& ordered = thriftier ? *thriftier : shaped;
-  const std::vector<int> sections = sections_of(ordered);
-  if (sections.empty() || sections.back() == 0)
-    return Partitioner(ordered, sections, inputs, outputs, target).run();
-  const SectionedGraph sectioned = with_recomputed_values(ordered, sections);
-  return Partitioner(sectioned.shaped, sectioned.sections, inputs, outputs, target).run();
+Partition with_detours(const ShapedGraph& shaped, const CallLayouts& layouts,
+                       const StepMaker& make) {
+  return DetourFinder(shaped, layouts, make).run();
 }
 
 }  // namespace tiledag::detail

@@ -1,13 +1,13 @@
 #pragma once
 
-// Checks a call against its graph, and plans it. Nothing is compiled or run here.
+// A call as the compiler sees it, and the checks of its tensors against the graph.
 
 #include <optional>
 #include <vector>
 
 #include <tiledag/runtime/backend.h>
 #include <tiledag/runtime/kernel.h>
-#include <tiledag/tiling/fusion/partition.h>
+#include <tiledag/tiling/fusion/detours.h>
 
 namespace tiledag::detail {
 
@@ -33,17 +33,6 @@ struct CallSpec {
   }
 };
 
-struct PlannedCall {
-  Graph graph;
-  std::vector<TensorSpec> outputs;
-  Partition partition;
-  std::vector<std::unique_ptr<PlannedRegion>> steps;  ///< one for each of the partition's
-  std::string target = {};
-  /// Where the graph has ValueRules: the call of rule_check_graph, which runs first. Its outputs
-  /// are FaultWords.
-  std::unique_ptr<PlannedCall> rule_check = {};
-};
-
 /// The device of the call's first tensor, or the CPU.
 Device device_of(const CallSpec& call);
 
@@ -53,6 +42,15 @@ const Backend& backend_for(const Target& target, Device device);
 /// Throws Error for operands that the graph does not take.
 Graph checked_graph(const KernelState& kernel, const CallSpec& call);
 
-PlannedCall plan_call(const KernelState& kernel, const CallSpec& call, const Backend& backend);
+/// infer_shapes for the call. Throws Error for a value that is too large, or a seed that is
+/// missing.
+ShapedGraph checked_shapes(const FlatGraph& graph, const CallSpec& call);
+void check_sizes(const ShapedGraph& shaped);
+
+/// The given outputs, checked; or new ones, which follow the inputs' order in memory.
+std::vector<TensorSpec> checked_outputs(const FlatGraph& graph, const ShapedGraph& shaped,
+                                        const CallSpec& call);
+
+CallLayouts layouts_of(const CallSpec& call, const std::vector<TensorSpec>& outputs);
 
 }  // namespace tiledag::detail

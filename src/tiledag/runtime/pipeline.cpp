@@ -1,0 +1,85 @@
+// The whole compiler, in order. The header of each pass shows a small input and its output.
+
+#include <tiledag/runtime/pipeline.h>
+
+#include <tiledag/dag/ir/var_rules.h>
+#include <tiledag/dag/passes/inline_formulas.h>
+#include <tiledag/runtime/node_plan.h>
+#include <tiledag/tiling/fusion/detours.h>
+#include <tiledag/tiling/fusion/fusion.h>
+#include <tiledag/tiling/fusion/recompute.h>
+#include <tiledag/tiling/fusion/sections.h>
+#include <tiledag/tiling/fusion/share_temporaries.h>
+#include <tiledag/tiling/fusion/split_reduction.h>
+
+namespace tiledag::detail {
+namespace {
+
+PlannedCall plan_rule_check(const FlatGraph& graph, const CallSpec& call, const Backend& backend) {
+  GivenOutput word = {TensorSpec(DType::i64, {}, {}, device_of(call))};
+  std::vector<GivenOutput> words = {word, word};
+  words[1].spec.misalignment = sizeof(int64_t);
+  return plan_call(Kernel(Graph(rule_check_graph(graph))).state(), {call.inputs, words}, backend);
+}
+
+}  // namespace
+
+PlannedCall plan_call(const KernelState& kernel, const CallSpec& call, const Backend& backend) {
+  // 1. The graph for these dtypes, from a DAG type, a formula or a file. It has no sizes yet.
+  PlannedCall planned = {.graph = checked_graph(kernel, call), .target = backend.name()};
+  const FlatGraph& graph = planned.graph.flat();
+
+  // 2. A shape for each value (dag/shapes/shapes.h), and a layout for each output.
+  ShapedGraph shaped = checked_shapes(graph, call);
+  planned.outputs = checked_outputs(graph, shaped, call);
+
+  // 3. Passes over the shaped graph. They follow the layouts, which are thus alike on all targets.
+  shaped = inline_formulas(std::move(shaped), [&](const NodeDefinition& node) {
+    return backend.is_gpu() ? planners_of(node).cuda != nullptr : planners_of(node).cpu != nullptr;
+  });
+  check_sizes(shaped);
+
+  // 4. Steps: see below.
+  planned.partition = cut_into_steps(
+      std::move(shaped), layouts_of(call, planned.outputs),
+      [&](const Region& region) { return backend.reduction_pieces(region); }, backend.is_gpu());
+  if (!graph.rules.empty())
+    planned.rule_check = std::make_unique<PlannedCall>(plan_rule_check(graph, call, backend));
+
+  // 5. A schedule for each step (tiling/cpu/cpu_planner.h, tiling/gpu/gpu_planner.h, or the node's
+  //    own planner).
+  for (CallStep& step : planned.partition.steps) {
+    std::visit([&](auto& work) { work.is_gated = planned.rule_check && backend.is_gpu(); }, step);
+    planned.steps.push_back(std::visit([&](const auto& work) { return backend.plan(work); }, step));
+  }
+
+  // The rest is each step's `compile`, and runs only for code that is in no cache:
+  // 6. Lowering: compare_in_sixteen_bits on a CPU, then expand_math and lower
+  // (dag/lowering/lower.h).
+  // 7. Code: emit_cpu and LLVM, or emit_cuda and NVRTC (codegen/).
+  return planned;
+}
+
+Partition cut_into_steps(ShapedGraph shaped, const CallLayouts& layouts,
+                         const std::function<int64_t(const Region&)>& pieces_for, bool on_gpu) {
+  // 4a. A long graph is cut into sections, so that no kernel takes long to compile.
+  shaped = in_thriftier_order(std::move(shaped));
+  std::vector<int> sections = sections_of(shaped);
+  const SectionedGraph cut = with_recomputed_values(std::move(shaped), std::move(sections));
+
+  // 4b. Fusion forms the regions, and runs `simplify` and `canonicalize` on each.
+  // 4c. A reduction with few groups is cut into pieces.
+  // 4d. Copies are added where those steps cannot use the caller's memory as it is.
+  Partition partition = with_detours(
+      cut.shaped, layouts, [&](const CallOperands& operands, Temporaries& temporaries) {
+        std::vector<CallStep> steps =
+            fuse_steps(cut.shaped, cut.sections, operands, temporaries, on_gpu);
+        return split_reductions(std::move(steps), pieces_for, temporaries, on_gpu);
+      });
+
+  // 4e. Temporaries take the memory of those that are no longer needed.
+  share_temporaries(partition);
+  return partition;
+}
+
+}  // namespace tiledag::detail

@@ -1,0 +1,31 @@
+#pragma once
+
+// The compiler's passes, from a call to its steps. pipeline.cpp shows them in order.
+
+#include <functional>
+#include <memory>
+
+#include <tiledag/runtime/call/call_spec.h>
+
+namespace tiledag::detail {
+
+struct PlannedCall {
+  Graph graph;
+  std::vector<TensorSpec> outputs = {};
+  Partition partition = {};
+  std::vector<std::unique_ptr<PlannedRegion>> steps = {};  ///< one for each of the partition's
+  std::string target = {};
+  /// Where the graph has ValueRules: the call of rule_check_graph, which runs first. Its outputs
+  /// are FaultWords.
+  std::unique_ptr<PlannedCall> rule_check = {};
+};
+
+/// Checks and plans a call. Nothing is compiled or run.
+PlannedCall plan_call(const KernelState& kernel, const CallSpec& call, const Backend& backend);
+
+/// The middle of that, which `export` also runs, on sizes of its own. `pieces_for` is as
+/// Backend::reduction_pieces.
+Partition cut_into_steps(ShapedGraph shaped, const CallLayouts& layouts,
+                         const std::function<int64_t(const Region&)>& pieces_for, bool on_gpu);
+
+}  // namespace tiledag::detail
