@@ -20,7 +20,7 @@ NativeOps native_ops(const CpuTarget& target) {
           .random_bits = true};
 }
 
-void emit_elementwise(const Frame& frame) {
+void emit_elementwise(const RegionFrame& frame) {
   const Ir& ir = frame.ir;
   std::vector<size_t> outputs;
   std::vector<NodeId> wanted;
@@ -78,7 +78,7 @@ IrModule emit_cpu(const FlatGraph& graph, const CpuSchedule& schedule, const Cpu
   const std::string name = cpu_entry_name(graph);
   IrModule module(name);
   Ir ir(module, name, target);
-  const Frame frame(ir, lowered, schedule, math);
+  const RegionFrame frame(ir, lowered, schedule, math);
   switch (schedule.kind) {
     case ScheduleKind::inner_reduce: emit_inner_reduction(frame); break;
     case ScheduleKind::outer_reduce:

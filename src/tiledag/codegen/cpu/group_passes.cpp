@@ -6,7 +6,7 @@
 namespace tiledag::detail {
 namespace {
 
-std::vector<Memo> choose_memos(const Frame& frame, const std::vector<Pass>& passes) {
+std::vector<Memo> choose_memos(const RegionFrame& frame, const std::vector<Pass>& passes) {
   constexpr int kCostWorthAStore = 10;
   const FlatGraph& graph = frame.graph;
   std::vector<bool> moving_inputs(graph.inputs.size());
@@ -45,7 +45,7 @@ std::vector<Memo> choose_memos(const Frame& frame, const std::vector<Pass>& pass
 
 }  // namespace
 
-void Passes::compute(const Frame& frame, size_t pass, Scope& step,
+void Passes::compute(const RegionFrame& frame, size_t pass, Scope& step,
                      const std::function<IrValue(const Memo&)>& address_of) const {
   const Ir& ir = frame.ir;
   for (const Memo& memo : memos) {
@@ -58,7 +58,7 @@ void Passes::compute(const Frame& frame, size_t pass, Scope& step,
   }
 }
 
-Passes plan_passes(const Frame& frame) {
+Passes plan_passes(const RegionFrame& frame) {
   const GroupPasses planned =
       group_passes(frame.graph, [&](size_t i) { return !frame.schedule.operands[i].is_of_group; });
   Passes passes = {{}, planned.group_outputs, {}};

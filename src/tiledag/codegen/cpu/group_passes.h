@@ -5,7 +5,7 @@
 #include <functional>
 #include <vector>
 
-#include <tiledag/codegen/cpu/frame.h>
+#include <tiledag/codegen/cpu/region_frame.h>
 #include <tiledag/tiling/graph_analysis.h>
 
 namespace tiledag::detail {
@@ -28,13 +28,13 @@ struct Passes {
   std::vector<Memo> memos;
 
   /// Computes what a pass wants of one step, with and for the memos.
-  void compute(const Frame& frame, size_t pass, Scope& step,
+  void compute(const RegionFrame& frame, size_t pass, Scope& step,
                const std::function<IrValue(const Memo&)>& address_of) const;
 };
 
-Passes plan_passes(const Frame& frame);
+Passes plan_passes(const RegionFrame& frame);
 
-void emit_inner_reduction(const Frame& frame);
-void emit_outer_reduction(const Frame& frame);
+void emit_inner_reduction(const RegionFrame& frame);
+void emit_outer_reduction(const RegionFrame& frame);
 
 }  // namespace tiledag::detail

@@ -11,7 +11,7 @@ namespace {
 
 class InnerReduction {
  public:
-  explicit InnerReduction(const Frame& frame)
+  explicit InnerReduction(const RegionFrame& frame)
       : frame_(frame), ir_(frame.ir), lanes_(frame.schedule.lanes), passes_(plan_passes(frame)) {}
 
   void emit() const {
@@ -103,7 +103,7 @@ class InnerReduction {
                        ir_.splat(ir_.resize(ir_.sub(due, at), bits, true), lanes_));
   }
 
-  const Frame& frame_;
+  const RegionFrame& frame_;
   const Ir& ir_;
   int lanes_;
   Passes passes_;
@@ -111,6 +111,6 @@ class InnerReduction {
 
 }  // namespace
 
-void emit_inner_reduction(const Frame& frame) { InnerReduction(frame).emit(); }
+void emit_inner_reduction(const RegionFrame& frame) { InnerReduction(frame).emit(); }
 
 }  // namespace tiledag::detail

@@ -13,7 +13,7 @@ namespace {
 
 class OuterReduction {
  public:
-  explicit OuterReduction(const Frame& frame)
+  explicit OuterReduction(const RegionFrame& frame)
       : frame_(frame), ir_(frame.ir), lanes_(frame.schedule.lanes), passes_(plan_passes(frame)) {
     for (const Pass& pass : passes_.in_order) {
       for (const NodeId id : pass.reductions) slots_.emplace(id, static_cast<int>(slots_.size()));
@@ -136,7 +136,7 @@ class OuterReduction {
     return partials;
   }
 
-  const Frame& frame_;
+  const RegionFrame& frame_;
   const Ir& ir_;
   int lanes_;
   Passes passes_;
@@ -147,6 +147,6 @@ class OuterReduction {
 
 }  // namespace
 
-void emit_outer_reduction(const Frame& frame) { OuterReduction(frame).emit(); }
+void emit_outer_reduction(const RegionFrame& frame) { OuterReduction(frame).emit(); }
 
 }  // namespace tiledag::detail

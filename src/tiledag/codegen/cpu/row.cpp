@@ -7,7 +7,7 @@
 namespace tiledag::detail {
 namespace {
 
-IrValue in_column_order(const Frame& frame, IrValue step) {
+IrValue in_column_order(const RegionFrame& frame, IrValue step) {
   if (!frame.schedule.pairs_lanes) return step;
   const Ir& ir = frame.ir;
   const int half = Ir::lanes_of(step) / 2;
@@ -23,7 +23,7 @@ IrValue in_column_order(const Frame& frame, IrValue step) {
 
 }  // namespace
 
-IrValue in_step_order(const Frame& frame, IrValue columns) {
+IrValue in_step_order(const RegionFrame& frame, IrValue columns) {
   if (!frame.schedule.pairs_lanes) return columns;
   const Ir& ir = frame.ir;
   const int half = Ir::lanes_of(columns) / 2;
@@ -36,7 +36,7 @@ IrValue in_step_order(const Frame& frame, IrValue columns) {
   return ir.resize(ir.concatenate({pairs, odd}), 16, false);
 }
 
-Row::Row(const Frame& frame, std::vector<IrValue> addresses)
+Row::Row(const RegionFrame& frame, std::vector<IrValue> addresses)
     : frame_(frame), ir_(frame.ir), lanes_(frame.schedule.lanes), addresses_(std::move(addresses)) {
   for (size_t i = 0; i < frame.operand_count(); ++i) {
     const CpuOperand& operand = frame.schedule.operands[i];

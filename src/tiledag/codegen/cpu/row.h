@@ -5,16 +5,16 @@
 #include <functional>
 #include <vector>
 
-#include <tiledag/codegen/cpu/frame.h>
+#include <tiledag/codegen/cpu/region_frame.h>
 
 namespace tiledag::detail {
 
 /// The lanes of neighbouring columns, in the order in which a step holds them.
-IrValue in_step_order(const Frame& frame, IrValue columns);
+IrValue in_step_order(const RegionFrame& frame, IrValue columns);
 
 class Row {
  public:
-  Row(const Frame& frame, std::vector<IrValue> addresses);
+  Row(const RegionFrame& frame, std::vector<IrValue> addresses);
 
   /// Provides the inputs that move along the row and that `scope` does not know, at column `at`.
   void read(Scope& scope, IrValue at) const;
@@ -42,7 +42,7 @@ class Row {
   int streaming_alignment(size_t operand) const;
   IrValue first_due(const std::vector<size_t>& outputs) const;
 
-  const Frame& frame_;
+  const RegionFrame& frame_;
   const Ir& ir_;
   int lanes_;
   std::vector<IrValue> addresses_;

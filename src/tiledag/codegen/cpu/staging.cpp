@@ -12,7 +12,7 @@ namespace {
 /// The moves of one operand's tile.
 class Mover {
  public:
-  Mover(const Frame& frame, size_t operand, const Tile& tile)
+  Mover(const RegionFrame& frame, size_t operand, const Tile& tile)
       : origin_(at_operand(frame.graph, operand)),
         frame_(frame),
         ir_(frame.ir),
@@ -175,7 +175,7 @@ class Mover {
   }
 
   AtOrigin origin_;
-  const Frame& frame_;
+  const RegionFrame& frame_;
   const Ir& ir_;
   const CpuOperand& how_;
   const Tile& tile_;
@@ -192,7 +192,7 @@ class Mover {
 
 }  // namespace
 
-Staging::Staging(const Frame& frame) : frame_(frame), filled_(frame.operand_count()) {
+Staging::Staging(const RegionFrame& frame) : frame_(frame), filled_(frame.operand_count()) {
   for (size_t i = 0; i < frame.operand_count(); ++i) {
     if (!is_staged(frame.access(i)) || frame.schedule.row_length == 0 || frame.is_output(i))
       continue;

@@ -4,14 +4,14 @@
 
 #include <vector>
 
-#include <tiledag/codegen/cpu/frame.h>
+#include <tiledag/codegen/cpu/region_frame.h>
 
 namespace tiledag::detail {
 
 class Staging {
  public:
   /// To be made before the loop over tiles.
-  explicit Staging(const Frame& frame);
+  explicit Staging(const RegionFrame& frame);
 
   void copy_in(const Tile& tile) const;
   void copy_out(const Tile& tile) const;
@@ -23,7 +23,7 @@ class Staging {
     Ir::Variable rows;
   };
 
-  const Frame& frame_;
+  const RegionFrame& frame_;
   std::vector<Filled> filled_;  ///< by operand
 };
 

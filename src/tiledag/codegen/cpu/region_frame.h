@@ -21,10 +21,10 @@ struct Tile {
   IrValue rows_before;
 };
 
-class Frame {
+class RegionFrame {
  public:
   /// `graph` is lowered.
-  Frame(const Ir& ir, const FlatGraph& graph, const CpuSchedule& schedule, MathLibrary math);
+  RegionFrame(const Ir& ir, const FlatGraph& graph, const CpuSchedule& schedule, MathLibrary math);
 
   const Ir& ir;
   const FlatGraph& graph;

@@ -1,8 +1,8 @@
-#include <tiledag/codegen/cpu/frame.h>
+#include <tiledag/codegen/cpu/region_frame.h>
 
 namespace tiledag::detail {
 
-Frame::Frame(const Ir& ir, const FlatGraph& graph, const CpuSchedule& schedule, MathLibrary math)
+RegionFrame::RegionFrame(const Ir& ir, const FlatGraph& graph, const CpuSchedule& schedule, MathLibrary math)
     : ir(ir),
       graph(graph),
       schedule(schedule),
@@ -26,40 +26,40 @@ Frame::Frame(const Ir& ir, const FlatGraph& graph, const CpuSchedule& schedule, 
   }
 }
 
-DType Frame::dtype_of(size_t operand) const {
+DType RegionFrame::dtype_of(size_t operand) const {
   return is_output(operand) ? graph[nodes_[operand]].dtype : graph.inputs[operand].dtype;
 }
 
-const std::string& Frame::name_of(size_t operand) const {
+const std::string& RegionFrame::name_of(size_t operand) const {
   return is_output(operand) ? graph.outputs[operand - graph.inputs.size()].name
                             : graph.inputs[operand].name;
 }
 
-IrValue Frame::word(size_t index, std::string_view name) const {
+IrValue RegionFrame::word(size_t index, std::string_view name) const {
   return Ir::named(words_[index], name);
 }
 
-IrValue Frame::axis_word(int axis, CpuParams::AxisWord which) const {
+IrValue RegionFrame::axis_word(int axis, CpuParams::AxisWord which) const {
   constexpr const char* kNames[] = {"extent", "block", "count"};
   return word(layout_.axis_word(axis, which), kNames[which]);
 }
 
-IrValue Frame::stride(size_t operand, int axis) const {
+IrValue RegionFrame::stride(size_t operand, int axis) const {
   return axis < 0 ? ir.i64(0)
                   : word(layout_.stride_word(operand, axis), name_of(operand) + ".stride");
 }
 
-IrValue Frame::buffer(size_t operand) const {
+IrValue RegionFrame::buffer(size_t operand) const {
   return Ir::named(
       ir.offset(ir.parameter(Ir::scratch), word(layout_.buffer_word(operand), "offset")),
       name_of(operand) + ".buffer");
 }
 
-IrValue Frame::prefetch_distance(size_t operand) const {
+IrValue RegionFrame::prefetch_distance(size_t operand) const {
   return word(layout_.prefetch_word(operand), "distance");
 }
 
-std::vector<IrValue> Frame::row_addresses(const Tile& tile, IrValue row) const {
+std::vector<IrValue> RegionFrame::row_addresses(const Tile& tile, IrValue row) const {
   std::vector<IrValue> addresses = tile.addresses;
   for (size_t i = 0; i < operand_count(); ++i) {
     if (is_staged(access(i))) {
@@ -74,7 +74,7 @@ std::vector<IrValue> Frame::row_addresses(const Tile& tile, IrValue row) const {
   return addresses;
 }
 
-Scope Frame::outermost_scope() const {
+Scope RegionFrame::outermost_scope() const {
   Scope scope(ir, graph, math_);
   provide_scalars(scope, CpuAccess::uniform, origin_.addresses);
   std::vector<NodeId> wanted(nodes_.begin() + static_cast<ptrdiff_t>(graph.inputs.size()),
@@ -86,13 +86,13 @@ Scope Frame::outermost_scope() const {
   return scope;
 }
 
-IrValue Frame::load_scalar(size_t operand, IrValue address) const {
+IrValue RegionFrame::load_scalar(size_t operand, IrValue address) const {
   const AtOrigin here = at_operand(graph, operand);
   if (schedule.operands[operand].is_index) return ir.address_bits(address);
   return Ir::named(ir.load(ir.type_of(dtype_of(operand)), address), name_of(operand));
 }
 
-void Frame::provide_scalars(Scope& scope, CpuAccess kind,
+void RegionFrame::provide_scalars(Scope& scope, CpuAccess kind,
                             const std::vector<IrValue>& addresses) const {
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
     if (access(i) != kind || nodes_[i] < 0 || scope.knows(nodes_[i])) continue;
@@ -100,7 +100,7 @@ void Frame::provide_scalars(Scope& scope, CpuAccess kind,
   }
 }
 
-Tile Frame::enter(Tile tile, int axis, IrValue coordinate) const {
+Tile RegionFrame::enter(Tile tile, int axis, IrValue coordinate) const {
   IrValue first = coordinate;
   if (axis == schedule.row_axis || axis == schedule.column_axis) {
     IrValue block = axis_word(axis, CpuParams::block);
@@ -124,7 +124,7 @@ Tile Frame::enter(Tile tile, int axis, IrValue coordinate) const {
   return tile;
 }
 
-void Frame::walk(const Tile& outer, int first_axis, int end_axis, IrValue begin, IrValue end,
+void RegionFrame::walk(const Tile& outer, int first_axis, int end_axis, IrValue begin, IrValue end,
                  const std::function<void(const Tile&)>& body) const {
   // An odometer: the only divisions find where it starts.
   std::vector<Ir::Variable> coordinates(end_axis);
@@ -152,11 +152,11 @@ void Frame::walk(const Tile& outer, int first_axis, int end_axis, IrValue begin,
   });
 }
 
-void Frame::for_each_unit(const std::function<void(const Tile&)>& body) const {
+void RegionFrame::for_each_unit(const std::function<void(const Tile&)>& body) const {
   walk(origin_, 0, schedule.unit_axes, ir.parameter(Ir::begin), ir.parameter(Ir::end), body);
 }
 
-void Frame::for_each_segment(const Tile& unit, const std::function<void(const Tile&)>& body) const {
+void RegionFrame::for_each_segment(const Tile& unit, const std::function<void(const Tile&)>& body) const {
   const auto walk_range = [&](IrValue begin, IrValue end) {
     walk(unit, schedule.unit_axes, schedule.axes, begin, end, body);
   };
