@@ -25,7 +25,7 @@
 
 namespace tiledag::detail {
 
-class NodeFrame;
+class Frame;
 struct OpenCpuKernel;
 struct ProbeReader;
 
@@ -36,7 +36,7 @@ struct CpuNodeKernel {
   std::vector<std::pair<std::string, int64_t>> numbers;
   /// Writes the body of a CpuKernelFunction. It runs only if the code is in no cache, and then
   /// after the planner has returned.
-  std::function<void(const NodeFrame&)> emit;
+  std::function<void(const Frame&)> emit;
   /// All that `emit` depends on, but for the target, the names of the numbers, and each slot's
   /// graph, rank, and which of its strides are 0 or 1.
   std::string key;

@@ -2,7 +2,8 @@
 
 namespace tiledag::detail {
 
-RegionFrame::RegionFrame(const Ir& ir, const FlatGraph& graph, const CpuSchedule& schedule, MathLibrary math)
+RegionFrame::RegionFrame(const Ir& ir, const FlatGraph& graph, const CpuSchedule& schedule,
+                         MathLibrary math)
     : ir(ir),
       graph(graph),
       schedule(schedule),
@@ -93,7 +94,7 @@ IrValue RegionFrame::load_scalar(size_t operand, IrValue address) const {
 }
 
 void RegionFrame::provide_scalars(Scope& scope, CpuAccess kind,
-                            const std::vector<IrValue>& addresses) const {
+                                  const std::vector<IrValue>& addresses) const {
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
     if (access(i) != kind || nodes_[i] < 0 || scope.knows(nodes_[i])) continue;
     scope.provide(nodes_[i], load_scalar(i, addresses[i]));
@@ -125,7 +126,7 @@ Tile RegionFrame::enter(Tile tile, int axis, IrValue coordinate) const {
 }
 
 void RegionFrame::walk(const Tile& outer, int first_axis, int end_axis, IrValue begin, IrValue end,
-                 const std::function<void(const Tile&)>& body) const {
+                       const std::function<void(const Tile&)>& body) const {
   // An odometer: the only divisions find where it starts.
   std::vector<Ir::Variable> coordinates(end_axis);
   IrValue rest = begin;
@@ -156,7 +157,8 @@ void RegionFrame::for_each_unit(const std::function<void(const Tile&)>& body) co
   walk(origin_, 0, schedule.unit_axes, ir.parameter(Ir::begin), ir.parameter(Ir::end), body);
 }
 
-void RegionFrame::for_each_segment(const Tile& unit, const std::function<void(const Tile&)>& body) const {
+void RegionFrame::for_each_segment(const Tile& unit,
+                                   const std::function<void(const Tile&)>& body) const {
   const auto walk_range = [&](IrValue begin, IrValue end) {
     walk(unit, schedule.unit_axes, schedule.axes, begin, end, body);
   };

@@ -5,8 +5,8 @@
 #include <bit>
 
 #include <tiledag/base/fail.h>
-#include <tiledag/codegen/cpu/node_frame.h>
-#include <tiledag/codegen/cpu/runs.h>
+#include <tiledag/codegen/cpu/frame.h>
+#include <tiledag/codegen/cpu/loops.h>
 #include <tiledag/dag/shapes/layout.h>
 #include <tiledag/nodes/accuracy/node.h>
 
@@ -20,7 +20,7 @@ constexpr int64_t kTallyBytes = 16;
 /// The rows whose labels, targets and counts are kept in scratch memory, 8 bytes each.
 constexpr int64_t kBlockRows = 512;
 
-IrValue tally_of(const NodeFrame& frame, IrValue part) {
+IrValue tally_of(const Frame& frame, IrValue part) {
   const Ir& ir = frame.ir;
   return ir.offset(frame.workspace(),
                    ir.add(ir.mul(part, kTallyBytes), ir.i64(sizeof(FaultWords))));
@@ -35,7 +35,7 @@ struct JudgeSchedule {
 
 class Judge {
  public:
-  Judge(const NodeFrame& frame, const JudgeSchedule& schedule)
+  Judge(const Frame& frame, const JudgeSchedule& schedule)
       : frame_(frame),
         ir_(frame.ir),
         schedule_(schedule),
@@ -165,7 +165,7 @@ class Judge {
     });
   }
 
-  const NodeFrame& frame_;
+  const Frame& frame_;
   const Ir& ir_;
   JudgeSchedule schedule_;
   int bits_;
@@ -178,7 +178,7 @@ class Judge {
 };
 
 /// Its slots are the labels and the store.
-void emit_totals(const NodeFrame& frame, bool checks) {
+void emit_totals(const Frame& frame, bool checks) {
   const Ir& ir = frame.ir;
   const Ir::Variable correct = ir.variable(ir.i64(0), "correct");
   const Ir::Variable bad_row = ir.variable(ir.i64(kNoRow), "bad_row");
@@ -251,7 +251,7 @@ CpuNodePlan plan_accuracy_on_cpu(const NodeStep& step, const CpuTarget& target) 
                      {"largest_label", rules.largest_label},
                      {"part", part},
                      {"ahead", ahead}},
-         .emit = [schedule](const NodeFrame& frame) { Judge(frame, schedule).emit(); },
+         .emit = [schedule](const Frame& frame) { Judge(frame, schedule).emit(); },
          .key = fmt::format("judge {} {} {}", is_wide, is_along, schedule.lanes),
          .units = parts,
          .scratch_bytes = is_along ? 0 : 3 * kBlockRows * 8,
@@ -260,7 +260,7 @@ CpuNodePlan plan_accuracy_on_cpu(const NodeStep& step, const CpuTarget& target) 
   plan.kernels.push_back(
       {.slots = {labels, step.store()},
        .numbers = {{"rows", rules.rows}, {"parts", parts}},
-       .emit = [checks = rules.checks](const NodeFrame& frame) { emit_totals(frame, checks); },
+       .emit = [checks = rules.checks](const Frame& frame) { emit_totals(frame, checks); },
        .key = fmt::format("totals {}", rules.checks)});
   plan.workspace_bytes = static_cast<int64_t>(sizeof(FaultWords)) + parts * kTallyBytes;
   plan.check_faults = rules.fault_check();

@@ -176,7 +176,7 @@ class CpuRowPlanner {
     kernel.slots = {rows_.x, rows_.store, step_.loads[kTau], step_.loads[kSeed],
                     step_.loads[kOffset]};
     if (rows_.noise) kernel.slots.push_back(*rows_.noise);
-    kernel.emit = [schedule](const NodeFrame& frame) { emit_rows(frame, schedule); };
+    kernel.emit = [schedule](const Frame& frame) { emit_rows(frame, schedule); };
     kernel.key = fmt::format("{} {} {} {} {} {}", schedule.rows_in_step, schedule.lanes,
                              schedule.draws_in_runs, schedule.is_hard,
                              static_cast<int>(schedule.weights), static_cast<int>(pass));

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <limits>
 
-#include <tiledag/codegen/cpu/runs.h>
+#include <tiledag/codegen/cpu/loops.h>
 #include <tiledag/dag/numbers/element.h>
 #include <tiledag/nodes/gumbel_softmax/cpu/cpu_tile.h>
 
@@ -19,7 +19,7 @@ struct Summary {
 
 class RowEmitter {
  public:
-  RowEmitter(const NodeFrame& frame, const CpuRowSchedule& schedule)
+  RowEmitter(const Frame& frame, const CpuRowSchedule& schedule)
       : frame_(frame),
         ir_(frame.ir),
         schedule_(schedule),
@@ -300,7 +300,7 @@ class RowEmitter {
     });
   }
 
-  const NodeFrame& frame_;
+  const Frame& frame_;
   const Ir& ir_;
   const CpuRowSchedule& schedule_;
   DType dtype_;
@@ -313,7 +313,7 @@ class RowEmitter {
 
 }  // namespace
 
-void emit_rows(const NodeFrame& frame, const CpuRowSchedule& schedule) {
+void emit_rows(const Frame& frame, const CpuRowSchedule& schedule) {
   RowEmitter(frame, schedule).emit();
 }
 

@@ -9,7 +9,7 @@
 #include <tiledag/nodes/gumbel_softmax/formulas.h>
 
 namespace tiledag::detail {
-class NodeFrame;
+class Frame;
 }
 
 namespace tiledag::detail::gumbel {
@@ -69,6 +69,6 @@ struct CpuRowSchedule {
 ///   width, tiles     the rows of a tile, and the tiles among a row's neighbours
 ///   buffer           the bytes of each of the three buffers
 ///   chunk, piece, pieces   the places that the buffers hold; those of a piece; the pieces of a row
-void emit_rows(const NodeFrame& frame, const CpuRowSchedule& schedule);
+void emit_rows(const Frame& frame, const CpuRowSchedule& schedule);
 
 }  // namespace tiledag::detail::gumbel

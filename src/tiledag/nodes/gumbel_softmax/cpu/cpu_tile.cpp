@@ -3,13 +3,13 @@
 #include <cmath>
 
 #include <tiledag/base/fail.h>
+#include <tiledag/codegen/cpu/loops.h>
 #include <tiledag/codegen/cpu/random.h>
-#include <tiledag/codegen/cpu/runs.h>
 #include <tiledag/dag/numbers/element.h>
 
 namespace tiledag::detail::gumbel {
 
-RowTile::RowTile(const NodeFrame& frame, const CpuRowSchedule& schedule, IrValue number)
+RowTile::RowTile(const Frame& frame, const CpuRowSchedule& schedule, IrValue number)
     : frame_(frame),
       ir_(frame.ir),
       schedule_(schedule),

@@ -2,7 +2,7 @@
 
 // The moves between a tile's tensors and its buffers.
 
-#include <tiledag/codegen/cpu/node_frame.h>
+#include <tiledag/codegen/cpu/frame.h>
 #include <tiledag/nodes/gumbel_softmax/cpu/cpu_schedule.h>
 
 namespace tiledag::detail::gumbel {
@@ -11,7 +11,7 @@ namespace tiledag::detail::gumbel {
 class RowTile {
  public:
   /// Whole rows, the `number`-th tile of the call.
-  RowTile(const NodeFrame& frame, const CpuRowSchedule& schedule, IrValue number);
+  RowTile(const Frame& frame, const CpuRowSchedule& schedule, IrValue number);
   RowTile part(IrValue first_place, IrValue places) const;
 
   IrValue rows() const { return rows_; }
@@ -49,7 +49,7 @@ class RowTile {
   IrValue start_of(Buffer buffer) const;
   IrValue stream_stride(int axis) const;
 
-  const NodeFrame& frame_;
+  const Frame& frame_;
   const Ir& ir_;
   const CpuRowSchedule& schedule_;
   int size_;

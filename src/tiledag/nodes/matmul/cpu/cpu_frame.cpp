@@ -2,7 +2,7 @@
 
 namespace tiledag::detail::gemm {
 
-ProductFrame::ProductFrame(const NodeFrame& node, const CpuProductPlan& plan)
+ProductFrame::ProductFrame(const Frame& node, const CpuProductPlan& plan)
     : ir(node.ir),
       schedule(plan.schedule),
       node_(node),

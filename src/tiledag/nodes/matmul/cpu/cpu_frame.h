@@ -33,7 +33,7 @@ struct DepthBlock {
 
 class ProductFrame {
  public:
-  ProductFrame(const NodeFrame& node, const CpuProductPlan& plan);
+  ProductFrame(const Frame& node, const CpuProductPlan& plan);
 
   const Ir& ir;
   const CpuProductSchedule& schedule;
@@ -84,7 +84,7 @@ class ProductFrame {
                  const std::function<IrValue(IrValue bytes, int lanes)>& sums_at) const;
   IrValue add_pair_products(IrValue sum, IrValue x, IrValue y) const;
 
-  const NodeFrame& node_;
+  const Frame& node_;
   bool is_in_place_;
   std::vector<IrValue> words_;
   Place x_;

@@ -22,7 +22,7 @@ CpuNodeKernel kernel_of(const std::shared_ptr<const CpuProductPlan>& plan,
     kernel.numbers.emplace_back(kWordNames[i], plan->words[i]);
   for (int axis = 0; axis < product.outer_rank(); ++axis)
     kernel.numbers.emplace_back(fmt::format("extent{}", axis), product.x.shape[axis]);
-  kernel.emit = [plan, emit](const NodeFrame& node) { emit(ProductFrame(node, *plan)); };
+  kernel.emit = [plan, emit](const Frame& node) { emit(ProductFrame(node, *plan)); };
   kernel.key = plan->schedule.key();
   return kernel;
 }

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include <tiledag/codegen/cpu/node_frame.h>
+#include <tiledag/codegen/cpu/frame.h>
 #include <tiledag/nodes/matmul/cpu/cpu_plan.h>
 
 namespace tiledag::detail::gemm {

@@ -187,7 +187,7 @@ CpuNodePlan plan_direct_reads(const PoolLayout& layout, const CpuTarget& target)
     const auto planes = static_cast<int64_t>(geometry.output_plane() == 1 ? kUnitTaps / taps : 1);
     cut_into_units(kernel, {.planes = target.worth_starting(planes), .columns = columns});
     kernel.key += fmt::format(" windows {}", lanes);
-    kernel.emit = [layout, lanes](const NodeFrame& frame) { emit_windows({frame, layout}, lanes); };
+    kernel.emit = [layout, lanes](const Frame& frame) { emit_windows({frame, layout}, lanes); };
     return {"windows",
             fmt::format("a vector runs along a window, whose rows have {} or more elements", run),
             {{"lanes", std::to_string(lanes)}},
@@ -211,7 +211,7 @@ CpuNodePlan plan_direct_reads(const PoolLayout& layout, const CpuTarget& target)
       takes_many ? std::min(geometry.axes[1].stride, geometry.axes[1].size) : 0,
       std::min(layout.width().stride, layout.width().size)};
   kernel.key += fmt::format(" channels {} {} {}", lanes, schedule.streams, schedule.new_rows);
-  kernel.emit = [layout, schedule](const NodeFrame& frame) {
+  kernel.emit = [layout, schedule](const Frame& frame) {
     emit_channels({frame, layout}, schedule);
   };
   return {"channels",

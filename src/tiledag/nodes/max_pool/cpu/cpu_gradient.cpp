@@ -113,7 +113,7 @@ CpuNodeKernel gather_kernel(const PoolLayout& layout, Strays strays, const CpuTa
   });
   kernel.key += fmt::format(" gather {} {} {} {}", lanes, static_cast<int>(strays),
                             schedule.overlaps, schedule.streams);
-  kernel.emit = [=](const NodeFrame& frame) { emit_gather({frame, layout}, schedule); };
+  kernel.emit = [=](const Frame& frame) { emit_gather({frame, layout}, schedule); };
   return kernel;
 }
 
@@ -190,7 +190,7 @@ CpuNodePlan plan_max_pool_take_on_cpu(const NodeStep& step, const CpuTarget& tar
   CpuNodeKernel kernel = pool::new_kernel(layout, kCyclesOfAnIndex * layout.window_count(), target);
   pool::cut_into_units(kernel, {.planes = layout.is_channels_last ? layout.planes : 1,
                                 .columns = layout.width().output});
-  kernel.emit = [layout](const NodeFrame& frame) { pool::emit_take({frame, layout}); };
+  kernel.emit = [layout](const Frame& frame) { pool::emit_take({frame, layout}); };
   return {"elements", "each index is followed by itself", {}, {kernel}};
 }
 

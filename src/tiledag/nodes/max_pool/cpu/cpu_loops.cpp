@@ -6,7 +6,7 @@
 
 namespace tiledag::detail::pool {
 
-PoolLoops::PoolLoops(const NodeFrame& frame, const PoolLayout& layout)
+PoolLoops::PoolLoops(const Frame& frame, const PoolLayout& layout)
     : frame(frame),
       ir(frame.ir),
       dtype(layout.dtype),

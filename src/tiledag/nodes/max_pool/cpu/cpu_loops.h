@@ -5,7 +5,7 @@
 #include <array>
 #include <functional>
 
-#include <tiledag/codegen/cpu/node_frame.h>
+#include <tiledag/codegen/cpu/frame.h>
 #include <tiledag/nodes/max_pool/cpu/cpu_kernel.h>
 
 namespace tiledag::detail::pool {
@@ -32,9 +32,9 @@ struct Unit {
 class PoolLoops {
  public:
   /// Takes from `layout` only what new_kernel puts in the key.
-  PoolLoops(const NodeFrame& frame, const PoolLayout& layout);
+  PoolLoops(const Frame& frame, const PoolLayout& layout);
 
-  const NodeFrame& frame;
+  const Frame& frame;
   const Ir& ir;
   const DType dtype;
   const int place_bits;

@@ -28,7 +28,7 @@ StagedColumn staged_column(const PoolAxis& width, int64_t tap) {
 
 class RowsEmitter {
  public:
-  RowsEmitter(const NodeFrame& frame, const PoolLayout& layout, int lanes)
+  RowsEmitter(const Frame& frame, const PoolLayout& layout, int lanes)
       : loops_(frame, layout),
         ir_(frame.ir),
         axes_(layout.geometry.axes),
@@ -41,7 +41,7 @@ class RowsEmitter {
         layer_rows_(frame.number("staged_rows")) {}
 
   void emit() {
-    const NodeFrame& frame = loops_.frame;
+    const Frame& frame = loops_.frame;
     frame.for_each_unit([&](IrValue number) {
       unit_ = loops_.unit(number);
       // The padding stays from one unit to the next, unless their columns differ.
@@ -307,9 +307,7 @@ std::optional<CpuNodePlan> plan_rows(const PoolLayout& layout, const CpuTarget& 
                                                                   ? depth.stride * height.input
                                                                   : blocks.rows * height.stride}});
   kernel.key += fmt::format(" rows {}", lanes);
-  kernel.emit = [layout, lanes](const NodeFrame& frame) {
-    RowsEmitter(frame, layout, lanes).emit();
-  };
+  kernel.emit = [layout, lanes](const Frame& frame) { RowsEmitter(frame, layout, lanes).emit(); };
   return CpuNodePlan{
       "rows",
       "each lane takes a window of a row, from a band of x that is sorted by the stride",

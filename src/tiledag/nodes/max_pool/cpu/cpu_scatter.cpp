@@ -22,7 +22,7 @@ struct ScatterSchedule {
 /// is stored and cleared, so that memory is never idle.
 class ScatterEmitter {
  public:
-  ScatterEmitter(const NodeFrame& frame, const PoolLayout& layout, ScatterSchedule schedule)
+  ScatterEmitter(const Frame& frame, const PoolLayout& layout, ScatterSchedule schedule)
       : loops_(frame, layout),
         frame_(frame),
         ir_(frame.ir),
@@ -240,7 +240,7 @@ class ScatterEmitter {
   }
 
   const PoolLoops loops_;
-  const NodeFrame& frame_;
+  const Frame& frame_;
   const Ir& ir_;
   const ScatterSchedule schedule_;
   const int lanes_;
@@ -292,7 +292,7 @@ CpuNodeKernel scatter_kernel(const PoolLayout& layout, int64_t tile, Strays stra
       is_flat && should_stream(layout, slots[kStore], kWidth, target)};
   kernel.key +=
       fmt::format(" scatter {} {} {}", static_cast<int>(strays), is_flat, schedule.streams);
-  kernel.emit = [=](const NodeFrame& frame) { ScatterEmitter(frame, layout, schedule).emit(); };
+  kernel.emit = [=](const Frame& frame) { ScatterEmitter(frame, layout, schedule).emit(); };
   return kernel;
 }
 

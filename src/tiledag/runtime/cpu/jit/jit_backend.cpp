@@ -7,7 +7,7 @@
 
 #include <tiledag/base/fail.h>
 #include <tiledag/codegen/cpu/emit_cpu.h>
-#include <tiledag/codegen/cpu/node_frame.h>
+#include <tiledag/codegen/cpu/frame.h>
 #include <tiledag/dag/text/graph_text.h>
 #include <tiledag/runtime/cpu/cpu_backend.h>
 #include <tiledag/runtime/cpu/interpreted_node.h>
@@ -85,8 +85,8 @@ class CpuNode : public PlannedRegion {
     return {target_, entry, [this, &kernel, entry] {
               IrModule module(entry);
               Ir ir(module, entry, target_);
-              kernel.emit(NodeFrame(ir, kernel.slots, kernel.numbers, step_.workspace_operand(),
-                                    math_of(kernel)));
+              kernel.emit(Frame(ir, kernel.slots, kernel.numbers, step_.workspace_operand(),
+                                math_of(kernel)));
               ir.finish();
               return module;
             }};

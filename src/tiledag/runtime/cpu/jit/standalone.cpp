@@ -4,7 +4,7 @@
 
 #include <tiledag/base/fail.h>
 #include <tiledag/codegen/cpu/emit_cpu.h>
-#include <tiledag/codegen/cpu/node_frame.h>
+#include <tiledag/codegen/cpu/frame.h>
 #include <tiledag/runtime/cpu/cpu_backend.h>
 #include <tiledag/runtime/cpu/jit/compiler.h>
 #include <tiledag/runtime/node_plan.h>
@@ -21,8 +21,8 @@ IrModule standalone_module(const StandaloneKernel& kernel, const CpuTarget& targ
   }
   IrModule module(kernel.symbol);
   Ir ir(module, kernel.symbol, target);
-  kernel.node->emit(NodeFrame(ir, kernel.node->slots, kernel.node->numbers,
-                              /*workspace_operand=*/0, MathLibrary::libm));
+  kernel.node->emit(Frame(ir, kernel.node->slots, kernel.node->numbers,
+                          /*workspace_operand=*/0, MathLibrary::libm));
   ir.finish();
   return module;
 }

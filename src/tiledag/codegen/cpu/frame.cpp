@@ -1,4 +1,4 @@
-#include <tiledag/codegen/cpu/node_frame.h>
+#include <tiledag/codegen/cpu/frame.h>
 
 #include <algorithm>
 
@@ -219,8 +219,8 @@ void SlotCursor::write(size_t number, Lanes lanes, IrValue value) const {
   });
 }
 
-NodeFrame::NodeFrame(const Ir& ir, std::span<const Slot> slots, const NamedNumbers& numbers,
-                     size_t workspace_operand, MathLibrary math)
+Frame::Frame(const Ir& ir, std::span<const Slot> slots, const NamedNumbers& numbers,
+             size_t workspace_operand, MathLibrary math)
     : ir(ir), numbers_(numbers), workspace_operand_(workspace_operand), math_(math) {
   size_t word = numbers.size();
   for (const Slot& slot : slots) {
@@ -235,33 +235,33 @@ NodeFrame::NodeFrame(const Ir& ir, std::span<const Slot> slots, const NamedNumbe
   }
 }
 
-IrValue NodeFrame::number(size_t place) const {
+IrValue Frame::number(size_t place) const {
   IrValue value =
       ir.load(ir.integer_type(64),
               ir.offset(ir.parameter(Ir::params), static_cast<int64_t>(place * sizeof(int64_t))));
   return Ir::named(value, place < numbers_.size() ? numbers_[place].first : "stride");
 }
 
-IrValue NodeFrame::number(std::string_view name) const {
+IrValue Frame::number(std::string_view name) const {
   const auto found = std::ranges::find(numbers_, name, &NamedNumbers::value_type::first);
   if (found == numbers_.end()) internal_error(fmt::format("a kernel has no number {}", name));
   return number(found - numbers_.begin());
 }
 
-IrValue NodeFrame::workspace() const {
+IrValue Frame::workspace() const {
   return ir.load(ir.pointer_type(),
                  ir.offset(ir.parameter(Ir::operands),
                            static_cast<int64_t>(workspace_operand_ * sizeof(void*))));
 }
 
-void NodeFrame::for_each_unit(const std::function<void(IrValue)>& body) const {
+void Frame::for_each_unit(const std::function<void(IrValue)>& body) const {
   IrValue begin = ir.parameter(Ir::begin);
   ir.count_to("unit", ir.sub(ir.parameter(Ir::end), begin),
               [&](IrValue done) { body(ir.add(begin, done)); });
 }
 
-std::vector<IrValue> NodeFrame::compute(const FlatGraph& graph, int lanes,
-                                        std::span<const IrValue> inputs) const {
+std::vector<IrValue> Frame::compute(const FlatGraph& graph, int lanes,
+                                    std::span<const IrValue> inputs) const {
   std::vector<IrValue> outputs =
       emit_formula(ir, lower_for_cpu(graph, ir.target()), {inputs.begin(), inputs.end()}, math_);
   for (IrValue& output : outputs) output = ir.splat(output, lanes);

@@ -35,7 +35,7 @@ class SlotCursor {
   SlotCursor hoisted(AxisMask varying, Lanes lanes = {}) const;
 
   /// The same, but its stores of whole, aligned vectors go around the caches. That is only for
-  /// x86, and the kernel must end with NodeFrame::end_streaming.
+  /// x86, and the kernel must end with Frame::end_streaming.
   SlotCursor streaming() const;
 
   /// A load slot's value, as memory would hold it.
@@ -60,7 +60,7 @@ class SlotCursor {
   std::vector<IrValue> compute(int lanes, const std::function<IrValue(size_t)>& input) const;
 
  private:
-  friend class NodeFrame;
+  friend class Frame;
   struct Shared {
     const Slot* slot;
     FlatGraph lowered;
@@ -78,10 +78,10 @@ class SlotCursor {
 
 using NamedNumbers = std::vector<std::pair<std::string, int64_t>>;
 
-class NodeFrame {
+class Frame {
  public:
-  NodeFrame(const Ir& ir, std::span<const Slot> slots, const NamedNumbers& numbers,
-            size_t workspace_operand, MathLibrary math);
+  Frame(const Ir& ir, std::span<const Slot> slots, const NamedNumbers& numbers,
+        size_t workspace_operand, MathLibrary math);
 
   const Ir& ir;
 
@@ -109,7 +109,7 @@ class NodeFrame {
   std::vector<SlotCursor> cursors_;
 };
 
-/// The Params that a NodeFrame reads, and all that it takes from the slots and numbers as fixed.
+/// The Params that a Frame reads, and all that it takes from the slots and numbers as fixed.
 std::vector<int64_t> node_params(std::span<const Slot> slots, const NamedNumbers& numbers);
 std::string node_frame_key(std::span<const Slot> slots, const NamedNumbers& numbers);
 

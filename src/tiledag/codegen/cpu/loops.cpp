@@ -1,4 +1,4 @@
-#include <tiledag/codegen/cpu/runs.h>
+#include <tiledag/codegen/cpu/loops.h>
 
 namespace tiledag::detail {
 
