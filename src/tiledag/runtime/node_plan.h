@@ -46,6 +46,14 @@ struct CpuNodeKernel {
   int64_t units = 1;
   int64_t scratch_bytes = 0;  ///< for each thread
   int64_t useful_threads = 1;
+
+  /// Cuts each unit along one more axis, into `count` blocks, of which the last has all that is
+  /// left. `emit` finds its block by Frame::take_block.
+  void cut(const std::string& axis, int64_t extent, int64_t block, int64_t count) {
+    numbers.insert(numbers.end(),
+                   {{axis + "s", extent}, {axis + "_block", block}, {axis + "_blocks", count}});
+    units *= count;
+  }
 };
 
 struct CudaNodeKernel : CudaNodeSource {

@@ -35,7 +35,7 @@ void emit_elementwise(const RegionFrame& frame) {
 
   frame.for_each_unit([&](const Tile& tile) {
     staging.copy_in(tile);
-    ir.count_to("row", short_row > 0 ? ir.i64(1) : tile.rows, [&](IrValue row) {
+    count_to("row", short_row > 0 ? ir.i64(1) : tile.rows, [&](IrValue row) {
       const std::vector<IrValue> addresses = frame.row_addresses(tile, row);
       Scope scope = outermost;
       frame.provide_scalars(scope, CpuAccess::per_row, addresses);
@@ -72,12 +72,9 @@ FlatGraph lower_for_cpu(const FlatGraph& graph, const CpuTarget& target) {
   return lowered;
 }
 
-IrModule emit_cpu(const FlatGraph& graph, const CpuSchedule& schedule, const CpuTarget& target,
-                  MathLibrary math) {
-  const FlatGraph lowered = lower_for_cpu(graph, target);
-  const std::string name = cpu_entry_name(graph);
-  IrModule module(name);
-  Ir ir(module, name, target);
+void emit_region(const Ir& ir, const FlatGraph& graph, const CpuSchedule& schedule,
+                 MathLibrary math) {
+  const FlatGraph lowered = lower_for_cpu(graph, ir.target());
   const RegionFrame frame(ir, lowered, schedule, math);
   switch (schedule.kind) {
     case ScheduleKind::inner_reduce: emit_inner_reduction(frame); break;
@@ -85,11 +82,6 @@ IrModule emit_cpu(const FlatGraph& graph, const CpuSchedule& schedule, const Cpu
     case ScheduleKind::short_reduce: emit_outer_reduction(frame); break;
     default: emit_elementwise(frame);
   }
-  // Streaming stores are not ordered with the ordinary one that tells other threads of them.
-  if (std::ranges::any_of(schedule.operands, &CpuOperand::streams))
-    ir.intrinsic("llvm.x86.sse.sfence", {});
-  ir.finish();
-  return module;
 }
 
 }  // namespace tiledag::detail

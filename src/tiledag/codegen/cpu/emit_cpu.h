@@ -17,9 +17,8 @@ std::string cpu_entry_name(const FlatGraph& graph);
 /// The graph in the operations that the target has.
 FlatGraph lower_for_cpu(const FlatGraph& graph, const CpuTarget& target);
 
-/// A module with one CpuKernelFunction, for a region's graph. Its vectors are explicit, and its
-/// variables are still in memory.
-IrModule emit_cpu(const FlatGraph& graph, const CpuSchedule& schedule, const CpuTarget& target,
-                  MathLibrary math);
+/// Writes the body of a region's kernel.
+void emit_region(const Ir& ir, const FlatGraph& graph, const CpuSchedule& schedule,
+                 MathLibrary math);
 
 }  // namespace tiledag::detail

@@ -29,61 +29,27 @@ std::vector<NodeId> output_nodes(const FlatGraph& graph) {
   return nodes;
 }
 
-std::vector<IrValue> computed_outputs(const FlatGraph& graph, Scope scope,
-                                      const std::function<IrValue(size_t)>& input) {
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    if (graph[id].op == Op::input && !scope.knows(id))
-      scope.provide(id, input(graph[id].immediate));
-  }
-  const std::vector<NodeId> nodes = output_nodes(graph);
-  scope.compute(nodes);
-  std::vector<IrValue> values;
-  values.reserve(nodes.size());
-  for (const NodeId id : nodes) values.push_back(scope.stored_form(id));
-  return values;
-}
-
-bool has_masked_access(const CpuTarget& target, DType dtype) {
-  return target.has_mask_registers() ||
-         (target.instructions == InstructionSet::avx2 && size_of(dtype) >= 4);
-}
-
-/// `args` has the alignment at `alignment_place`, which newer releases of LLVM do not take.
-IrValue masked_access(const Ir& ir, std::string_view name, IrType vector, std::vector<IrValue> args,
-                      int alignment_place) {
-  LLVMModuleRef module =
-      LLVMGetGlobalParent(LLVMGetBasicBlockParent(LLVMGetInsertBlock(ir.builder())));
-  IrType overloads[] = {vector, ir.pointer_type()};
-  IrValue callee = LLVMGetIntrinsicDeclaration(
-      module, LLVMLookupIntrinsicID(name.data(), name.size()), overloads, std::size(overloads));
-  if (LLVMCountParams(callee) < args.size()) args.erase(args.begin() + alignment_place);
-  return LLVMBuildCall2(ir.builder(), LLVMGlobalGetValueType(callee), callee, args.data(),
-                        args.size(), "");
-}
-
 }  // namespace
 
-SlotCursor::SlotCursor(const Ir& ir, const Shared& shared, MathLibrary math)
-    : ir_(&ir), shared_(&shared), scope_(ir, shared.lowered, math) {
-  const Slot& slot = *shared.slot;
-  for (size_t i = 0; i < slot.operands.size(); ++i) {
-    IrValue word = ir.offset(ir.parameter(Ir::operands),
-                             static_cast<int64_t>((slot.first_operand + i) * sizeof(void*)));
-    addresses_.push_back(ir.load(ir.pointer_type(), word));
-  }
-  *this = hoisted(all_axes(slot.rank()));
+SlotCursor::SlotCursor(const Frame& frame, const Shared& shared)
+    : ir_(&frame.ir), shared_(&shared), scope_(frame.ir, shared.lowered, frame.math) {
+  for (size_t i = 0; i < slot().operands.size(); ++i)
+    addresses_.push_back(frame.address(slot().first_operand + i));
+  *this = hoisted(all_axes(slot().rank()));
 }
 
-IrValue SlotCursor::stride(size_t operand, int axis) const {
-  return shared_->strides[operand][axis];
-}
-
-SlotCursor SlotCursor::moved(int axis, IrValue steps) const {
+SlotCursor SlotCursor::moved(int axis, IrInt places) const {
   SlotCursor cursor = *this;
   for (size_t i = 0; i < addresses_.size(); ++i) {
-    if (shared_->slot->operands[i].strides[axis] == 0 || steps == ir_->i64(0)) continue;
-    cursor.addresses_[i] = ir_->offset(addresses_[i], ir_->mul(steps, stride(i, axis)));
+    if (slot().operands[i].strides[axis] == 0 || places.is(0)) continue;
+    cursor.addresses_[i] = ir_->offset(addresses_[i], places * stride(i, axis));
   }
+  return cursor;
+}
+
+SlotCursor SlotCursor::at(std::initializer_list<IrInt> places, int first_axis) const {
+  SlotCursor cursor = *this;
+  for (const IrInt along : places) cursor = cursor.moved(first_axis++, along);
   return cursor;
 }
 
@@ -110,167 +76,138 @@ SlotCursor SlotCursor::hoisted(AxisMask varying, Lanes lanes) const {
   return cursor;
 }
 
-SlotCursor SlotCursor::streaming() const {
+SlotCursor SlotCursor::streaming(bool streams) const {
   SlotCursor cursor = *this;
-  cursor.streams_ = true;
+  cursor.streams_ = streams;
   return cursor;
-}
-
-std::vector<IrValue> SlotCursor::compute(int lanes,
-                                         const std::function<IrValue(size_t)>& input) const {
-  return computed_outputs(shared_->lowered, scope_.nested(lanes), input);
 }
 
 std::vector<IrValue> SlotCursor::run(Lanes lanes, std::span<const IrValue> results) const {
   const FlatGraph& graph = shared_->lowered;
-  const Slot& slot = *shared_->slot;
   Scope scope = scope_.nested(lanes.count);
-  for (NodeId id = 0; id < graph.size() && lanes.count > 1 && lanes.step == 1; ++id) {
+  for (NodeId id = 0; id < graph.size(); ++id) {
     const size_t input = graph[id].immediate;
-    if (graph[id].op != Op::input || input >= slot.input_count || scope.knows(id)) continue;
-    const Operand& operand = slot.operands[input];
-    if (operand.storage == Storage::index && lanes.axis >= 0 && operand.strides[lanes.axis] == 1)
+    if (graph[id].op != Op::input || scope.knows(id)) continue;
+    if (input >= slot().input_count) {
+      scope.provide(id, results[input - slot().input_count]);
+    } else if (slot().operands[input].storage == Storage::index &&
+               place_of(input, lanes).stride.is(1)) {
       scope.provide_counting(id, read(input, lanes), read(input, {}));
+    } else {
+      scope.provide(id, read(input, lanes));
+    }
   }
-  return computed_outputs(graph, scope, [&](size_t input) {
-    return input < slot.input_count ? read(input, lanes) : results[input - slot.input_count];
-  });
+  const std::vector<NodeId> nodes = output_nodes(graph);
+  scope.compute(nodes);
+  std::vector<IrValue> values;
+  values.reserve(nodes.size());
+  for (const NodeId id : nodes) values.push_back(scope.stored_form(id));
+  return values;
 }
 
 IrValue SlotCursor::load(Lanes lanes) const { return run(lanes, {})[0]; }
 
+IrValue SlotCursor::load_up_to(Lanes lanes) const {
+  if (lanes.active == nullptr) return load(lanes);
+  Ir::Variable values = {};
+  ir_->when(
+      IrInt(lanes.active) >= lanes.count,
+      [&] { values = ir_->variable(load({lanes.axis, lanes.count}), "values"); },
+      [&] { ir_->set(values, load(lanes)); }, Ir::Likelihood::usual);
+  return ir_->get(values);
+}
+
 void SlotCursor::store(Lanes lanes, std::span<const IrValue> results) const {
-  size_t output = shared_->slot->input_count;
-  for (IrValue value : run(lanes, results)) write(output++, lanes, value);
+  size_t output = slot().input_count;
+  for (IrValue value : run(lanes, results))
+    store_vector(*ir_, value, place_of(output++, lanes), streams_);
 }
 
 void SlotCursor::prefetch(int axis, int places) const {
-  for (size_t i = 0; i < shared_->slot->input_count; ++i) {
-    const Operand& operand = shared_->slot->operands[i];
+  for (size_t i = 0; i < slot().input_count; ++i) {
+    const Operand& operand = slot().operands[i];
     if (operand.storage == Storage::index || operand.strides[axis] == 0) continue;
-    const int bytes = operand.strides[axis] == 1 ? places * size_of(operand.dtype) : 1;
-    for (int byte = 0; byte < bytes; byte += kCacheLineBytes)
-      ir_->prefetch(ir_->offset(addresses_[i], byte));
+    prefetch_bytes(*ir_, addresses_[i],
+                   operand.strides[axis] == 1 ? places * size_of(operand.dtype) : 1);
   }
 }
 
+VectorPlace SlotCursor::place_of(size_t operand, Lanes lanes) const {
+  return {addresses_[operand], lanes.axis < 0 ? 0 : stride(operand, lanes.axis), lanes.active};
+}
+
+/// A scalar, if all the lanes have one element.
 IrValue SlotCursor::read(size_t number, Lanes lanes) const {
-  const Ir& ir = *ir_;
-  const Operand& operand = shared_->slot->operands[number];
-  const bool is_index = operand.storage == Storage::index;
-  IrValue first = addresses_[number];
-  if (lanes.count == 1 || lanes.axis < 0 || operand.strides[lanes.axis] == 0)
-    return is_index ? ir.address_bits(first) : ir.load(ir.type_of(operand.dtype), first);
-
-  IrValue apart = ir.mul(stride(number, lanes.axis), lanes.step);
-  if (is_index) {
-    return ir.add(ir.splat(ir.address_bits(first), lanes.count),
-                  ir.mul(ir.lane_numbers(64, lanes.count), ir.splat(apart, lanes.count)));
-  }
-  IrType vector = ir.type_of(operand.dtype, lanes.count);
-  if (operand.strides[lanes.axis] == 1 && lanes.step == 1) {
-    if (lanes.active == nullptr) return ir.load(vector, first);
-    if (has_masked_access(ir.target(), operand.dtype)) {
-      return masked_access(ir, "llvm.masked.load", vector,
-                           {first, ir.constant(DType::i32, 1),
-                            ir.first_lanes(lanes.active, lanes.count), LLVMConstNull(vector)},
-                           1);
-    }
-  }
-  // The idle lanes read the last element again.
-  IrValue last = lanes.active != nullptr ? ir.sub(lanes.active, ir.i64(1)) : nullptr;
-  std::vector<IrValue> parts;
-  for (int lane = 0; lane < lanes.count; ++lane) {
-    IrValue place = last != nullptr && lane > 0 ? ir.min(ir.i64(lane), last) : ir.i64(lane);
-    parts.push_back(ir.load(ir.type_of(operand.dtype), ir.offset(first, ir.mul(place, apart))));
-  }
-  return ir.concatenate(parts);
+  const Operand& operand = slot().operands[number];
+  const VectorPlace place = place_of(number, lanes);
+  const int count = place.stride.is(0) ? 1 : lanes.count;
+  return operand.storage == Storage::index ? load_indices(*ir_, count, place)
+                                           : load_vector(*ir_, operand.dtype, count, place);
 }
 
-void SlotCursor::write(size_t number, Lanes lanes, IrValue value) const {
-  const Ir& ir = *ir_;
-  const Operand& operand = shared_->slot->operands[number];
-  IrValue first = addresses_[number];
-  const bool is_adjacent = lanes.count > 1 && operand.strides[lanes.axis] == 1 && lanes.step == 1;
-  if (const int bytes = lanes.count * size_of(operand.dtype);
-      streams_ && is_adjacent && lanes.active == nullptr && bytes >= 16) {
-    ir.store_streaming_if_aligned(value, first, std::min(bytes, ir.target().vector_bytes()));
-    return;
-  }
-  if (lanes.count == 1 || (is_adjacent && lanes.active == nullptr)) {
-    ir.store(value, first);
-    return;
-  }
-  if (is_adjacent && has_masked_access(ir.target(), operand.dtype)) {
-    masked_access(
-        ir, "llvm.masked.store", LLVMTypeOf(value),
-        {value, first, ir.constant(DType::i32, 1), ir.first_lanes(lanes.active, lanes.count)}, 2);
-    return;
-  }
-  IrValue apart = ir.mul(stride(number, lanes.axis), lanes.step);
-  if (lanes.active == nullptr) {
-    for (int lane = 0; lane < lanes.count; ++lane, first = ir.offset(first, apart))
-      ir.store(ir.lane(value, lane), first);
-    return;
-  }
-  ir.count_to("lane", lanes.active, [&](IrValue lane) {
-    ir.store(LLVMBuildExtractElement(ir.builder(), value, lane, ""),
-             ir.offset(first, ir.mul(lane, apart)));
-  });
-}
-
-Frame::Frame(const Ir& ir, std::span<const Slot> slots, const NamedNumbers& numbers,
-             size_t workspace_operand, MathLibrary math)
-    : ir(ir), numbers_(numbers), workspace_operand_(workspace_operand), math_(math) {
-  size_t word = numbers.size();
+Frame::Frame(const Ir& ir, MathLibrary math, std::span<const Slot> slots, NamedParams params,
+             size_t workspace_operand)
+    : ir(ir), math(math), params_(std::move(params)), workspace_operand_(workspace_operand) {
+  size_t word = params_.size();
   for (const Slot& slot : slots) {
     shared_.push_back({&slot, lower_for_cpu(slot.graph, ir.target()), {}});
     for (const Operand& operand : slot.operands) {
       std::vector<IrValue>& strides = shared_.back().strides.emplace_back();
       for (const int64_t stride : operand.strides)
-        strides.push_back(is_fixed_stride(stride) ? ir.i64(stride * stride_unit(operand))
-                                                  : number(word++));
+        strides.push_back(is_fixed_stride(stride) ? stride * stride_unit(operand) : param(word++));
     }
-    cursors_.push_back({ir, shared_.back(), math});
+    cursors_.push_back({*this, shared_.back()});
   }
 }
 
-IrValue Frame::number(size_t place) const {
-  IrValue value =
-      ir.load(ir.integer_type(64),
-              ir.offset(ir.parameter(Ir::params), static_cast<int64_t>(place * sizeof(int64_t))));
-  return Ir::named(value, place < numbers_.size() ? numbers_[place].first : "stride");
+IrInt Frame::param(size_t place) const {
+  IrValue word = ir.offset(ir.parameter(Ir::params), static_cast<int64_t>(place * sizeof(int64_t)));
+  return Ir::named(ir.load(ir.integer_type(64), word),
+                   place < params_.size() ? params_[place].first : "stride");
 }
 
-IrValue Frame::number(std::string_view name) const {
-  const auto found = std::ranges::find(numbers_, name, &NamedNumbers::value_type::first);
-  if (found == numbers_.end()) internal_error(fmt::format("a kernel has no number {}", name));
-  return number(found - numbers_.begin());
+IrInt Frame::param(std::string_view name) const {
+  const auto found = std::ranges::find(params_, name, &NamedParams::value_type::first);
+  if (found == params_.end()) internal_error(fmt::format("a kernel's Params have no {}", name));
+  return param(found - params_.begin());
 }
 
-IrValue Frame::workspace() const {
-  return ir.load(ir.pointer_type(),
-                 ir.offset(ir.parameter(Ir::operands),
-                           static_cast<int64_t>(workspace_operand_ * sizeof(void*))));
+IrValue Frame::address(size_t operand) const {
+  return ir.load(ir.pointer_type(), ir.offset(ir.parameter(Ir::operands),
+                                              static_cast<int64_t>(operand * sizeof(void*))));
 }
 
-void Frame::for_each_unit(const std::function<void(IrValue)>& body) const {
-  IrValue begin = ir.parameter(Ir::begin);
-  ir.count_to("unit", ir.sub(ir.parameter(Ir::end), begin),
-              [&](IrValue done) { body(ir.add(begin, done)); });
+IrValue Frame::scratch(IrInt bytes) const { return ir.offset(ir.parameter(Ir::scratch), bytes); }
+
+IrValue Frame::workspace(IrInt bytes) const {
+  return ir.offset(address(workspace_operand_), bytes);
+}
+
+Range Frame::units() const {
+  return {ir.parameter(Ir::begin), ir.sub(ir.parameter(Ir::end), ir.parameter(Ir::begin))};
+}
+
+void Frame::for_each_unit(const LoopBody& body) const {
+  const Range all = units();
+  count_to("unit", all.count, [&](IrInt done) { body(all.first + done); });
+}
+
+Range Frame::take_block(IrInt& unit, const std::string& axis) const {
+  const Blocks blocks = {param(axis + "s"), param(axis + "_block"), param(axis + "_blocks")};
+  return blocks[take_remainder(unit, blocks.count)];
 }
 
 std::vector<IrValue> Frame::compute(const FlatGraph& graph, int lanes,
                                     std::span<const IrValue> inputs) const {
   std::vector<IrValue> outputs =
-      emit_formula(ir, lower_for_cpu(graph, ir.target()), {inputs.begin(), inputs.end()}, math_);
+      emit_formula(ir, lower_for_cpu(graph, ir.target()), {inputs.begin(), inputs.end()}, math);
   for (IrValue& output : outputs) output = ir.splat(output, lanes);
   return outputs;
 }
 
-std::vector<int64_t> node_params(std::span<const Slot> slots, const NamedNumbers& numbers) {
+std::vector<int64_t> node_params(std::span<const Slot> slots, const NamedParams& params) {
   std::vector<int64_t> words;
-  for (const auto& [name, value] : numbers) words.push_back(value);
+  for (const auto& [name, value] : params) words.push_back(value);
   for (const Slot& slot : slots) {
     for (const Operand& operand : slot.operands) {
       for (const int64_t stride : operand.strides) {
@@ -281,9 +218,9 @@ std::vector<int64_t> node_params(std::span<const Slot> slots, const NamedNumbers
   return words;
 }
 
-std::string node_frame_key(std::span<const Slot> slots, const NamedNumbers& numbers) {
+std::string node_frame_key(std::span<const Slot> slots, const NamedParams& params) {
   std::string key;
-  for (const auto& [name, value] : numbers) key += name + ' ';
+  for (const auto& [name, value] : params) key += name + ' ';
   for (const Slot& slot : slots) {
     key += fmt::format("\nslot of rank {} at {}:", slot.rank(), slot.first_operand);
     for (const Operand& operand : slot.operands) {

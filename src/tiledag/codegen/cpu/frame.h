@@ -1,6 +1,8 @@
 #pragma once
 
-// What a hand-written node writes its CPU loops with.
+// What every CPU kernel works with: its arguments, and its share of the units of work. A node's
+// kernel is a function of a Frame, and reaches its tensors through slots. A region's has a
+// RegionFrame, which adds the walk over tiles.
 
 #include <deque>
 #include <span>
@@ -8,7 +10,9 @@
 #include <utility>
 #include <vector>
 
+#include <tiledag/codegen/cpu/loops.h>
 #include <tiledag/codegen/cpu/scope.h>
+#include <tiledag/codegen/cpu/vector_access.h>
 #include <tiledag/tiling/node_step.h>
 
 namespace tiledag::detail {
@@ -17,29 +21,31 @@ namespace tiledag::detail {
 struct Lanes {
   int axis = -1;
   int count = 1;
-  /// If set, an i64 from 1 to `count`: only so many lanes touch memory. The others load anything.
-  IrValue active = nullptr;
-  int step = 1;  ///< the places from one lane to the next
+  IrValue active = nullptr;  ///< as a VectorPlace has it
 };
+
+class Frame;
 
 /// A slot at one place. It is cheap to copy, and starts at the first element.
 class SlotCursor {
  public:
-  /// `steps` is an i64. A cursor may leave the tensors, as long as nothing is accessed there.
-  SlotCursor moved(int axis, IrValue steps) const;
-  SlotCursor moved(int axis, int64_t steps) const { return moved(axis, ir_->i64(steps)); }
+  /// A cursor may leave the tensors, as long as nothing is accessed there.
+  SlotCursor moved(int axis, IrInt places) const;
+  /// Moved along several axes, of which `first_axis` is the first.
+  SlotCursor at(std::initializer_list<IrInt> places, int first_axis = 0) const;
 
   /// Reads, here, the inputs that are constant along `varying`, and computes what follows from
   /// them. The result may only move along `varying`. If `lanes` has an axis that is not varying,
   /// it may only be accessed with those lanes.
   SlotCursor hoisted(AxisMask varying, Lanes lanes = {}) const;
 
-  /// The same, but its stores of whole, aligned vectors go around the caches. That is only for
-  /// x86, and the kernel must end with Frame::end_streaming.
-  SlotCursor streaming() const;
+  /// The same, but whether its stores stream is as given; see store_vector.
+  SlotCursor streaming(bool streams) const;
 
   /// A load slot's value, as memory would hold it.
   IrValue load(Lanes lanes = {}) const;
+  /// The same, where more lanes may be active than there are. If all are, it needs no mask.
+  IrValue load_up_to(Lanes lanes) const;
   /// Runs the store slot. A result that it does not use may be null; booleans are bytes.
   void store(Lanes lanes, std::span<const IrValue> results) const;
   /// Asks for the line here of each input that moves along the axis; or where its elements are
@@ -48,16 +54,10 @@ class SlotCursor {
 
   const Slot& slot() const { return *shared_->slot; }
 
-  // The parts of those, for a node that reads or writes in its own way.
   /// Of one of the slot's operands. For an index, the address is the value.
   IrValue address(size_t operand) const { return addresses_[operand]; }
   /// In bytes, but in elements for an index. It is a constant where the elements are 0 or 1 apart.
-  IrValue stride(size_t operand, int axis) const;
-  IrValue read(size_t operand, Lanes lanes) const;
-  void write(size_t operand, Lanes lanes, IrValue value) const;
-  /// The graph's outputs. `input` is asked for each of its inputs that is needed and not hoisted,
-  /// and gives a scalar or `lanes` lanes.
-  std::vector<IrValue> compute(int lanes, const std::function<IrValue(size_t)>& input) const;
+  IrInt stride(size_t operand, int axis) const { return shared_->strides[operand][axis]; }
 
  private:
   friend class Frame;
@@ -66,7 +66,9 @@ class SlotCursor {
     FlatGraph lowered;
     std::vector<std::vector<IrValue>> strides;
   };
-  SlotCursor(const Ir& ir, const Shared& shared, MathLibrary math);
+  SlotCursor(const Frame& frame, const Shared& shared);
+  VectorPlace place_of(size_t operand, Lanes lanes) const;
+  IrValue read(size_t operand, Lanes lanes) const;
   std::vector<IrValue> run(Lanes lanes, std::span<const IrValue> results) const;
 
   const Ir* ir_;
@@ -76,41 +78,51 @@ class SlotCursor {
   bool streams_ = false;
 };
 
-using NamedNumbers = std::vector<std::pair<std::string, int64_t>>;
+using NamedParams = std::vector<std::pair<std::string, int64_t>>;
 
 class Frame {
  public:
-  Frame(const Ir& ir, std::span<const Slot> slots, const NamedNumbers& numbers,
-        size_t workspace_operand, MathLibrary math);
+  /// Only a node has the last three.
+  Frame(const Ir& ir, MathLibrary math, std::span<const Slot> slots = {}, NamedParams params = {},
+        size_t workspace_operand = 0);
+  Frame(const Frame&) = delete;
 
   const Ir& ir;
+  const MathLibrary math;
 
-  /// One of the kernel's numbers. Each call loads it again, where the code now is.
-  IrValue number(std::string_view name) const;
-  IrValue number(size_t place) const;
-  /// One of the kernel's slots. What follows from its scalars alone is already computed.
+  /// One of the Params. Each call loads it again, where the code now is.
+  IrInt param(size_t place) const;
+  IrInt param(std::string_view name) const;
+  /// The first element of one of the step's operands.
+  IrValue address(size_t operand) const;
+  /// So many bytes into the memory that this thread has to itself, and into that which all threads
+  /// and kernels of the step share.
+  IrValue scratch(IrInt bytes = 0) const;
+  IrValue workspace(IrInt bytes = 0) const;
+  /// What follows from a slot's scalars alone is already computed.
   const SlotCursor& slot(size_t place) const { return cursors_[place]; }
-  IrValue workspace() const;
-  /// Orders streaming stores before the ordinary one that tells other threads of them.
-  void end_streaming() const { ir.intrinsic("llvm.x86.sse.sfence", {}); }
 
-  /// Runs `body` for each unit of this call of the kernel.
-  void for_each_unit(const std::function<void(IrValue)>& body) const;
-  /// The outputs of an elementwise graph of the node's own, which has no Vars. Each input is a
+  /// The units of work of this call of the kernel. There is at least one.
+  Range units() const;
+  void for_each_unit(const LoopBody& body) const;
+  /// Takes an axis off a unit's number, and gives the unit's block of it. The planner has named
+  /// the axis to CpuNodeKernel::cut.
+  Range take_block(IrInt& unit, const std::string& axis) const;
+
+  /// The outputs of an elementwise graph of the kernel's own, which has no Vars. Each input is a
   /// scalar or `lanes` lanes, as memory would hold it.
   std::vector<IrValue> compute(const FlatGraph& graph, int lanes,
                                std::span<const IrValue> inputs) const;
 
  private:
-  const NamedNumbers& numbers_;
+  NamedParams params_;
   size_t workspace_operand_;
-  MathLibrary math_;
   std::deque<SlotCursor::Shared> shared_;
   std::vector<SlotCursor> cursors_;
 };
 
-/// The Params that a Frame reads, and all that it takes from the slots and numbers as fixed.
-std::vector<int64_t> node_params(std::span<const Slot> slots, const NamedNumbers& numbers);
-std::string node_frame_key(std::span<const Slot> slots, const NamedNumbers& numbers);
+/// The Params that a node's Frame reads, and all that it takes from the slots and params as fixed.
+std::vector<int64_t> node_params(std::span<const Slot> slots, const NamedParams& params);
+std::string node_frame_key(std::span<const Slot> slots, const NamedParams& params);
 
 }  // namespace tiledag::detail

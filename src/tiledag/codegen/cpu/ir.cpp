@@ -1,10 +1,16 @@
 #include <tiledag/codegen/cpu/ir.h>
 
 #include <algorithm>
+#include <utility>
 
 #include <tiledag/base/fail.h>
 
 namespace tiledag::detail {
+namespace {
+
+thread_local const Ir* current_ir = nullptr;
+
+}  // namespace
 
 IrModule::IrModule(const std::string& name)
     : context_(LLVMContextCreate(), LLVMContextDispose),
@@ -41,9 +47,23 @@ Ir::Ir(const IrModule& module, const std::string& name, const CpuTarget& target)
   }
   if (OriginRecorder::current() != nullptr) begin_line_table(name);
   LLVMPositionBuilderAtEnd(builder(), new_block("entry"));
+  outer_ = std::exchange(current_ir, this);
 }
 
-void Ir::finish() { LLVMBuildRetVoid(builder()); }
+Ir::~Ir() { current_ir = outer_; }
+
+const Ir& Ir::current() { return *current_ir; }
+
+IrModule Ir::write_kernel(const std::string& name, const CpuTarget& target,
+                          const std::function<void(const Ir&)>& body) {
+  IrModule module(name);
+  const Ir ir(module, name, target);
+  body(ir);
+  // Streaming stores are not ordered with the ordinary one that tells other threads of them.
+  if (ir.has_streamed_) ir.intrinsic("llvm.x86.sse.sfence", {});
+  LLVMBuildRetVoid(ir.builder());
+  return module;
+}
 
 IrType Ir::integer_type(int bits, int lanes) const {
   return with_lanes(LLVMIntTypeInContext(context(), bits), lanes);
@@ -111,6 +131,9 @@ IrValue Ir::named(IrValue value, std::string_view name) {
 
 IrValue Ir::binary(LLVMOpcode opcode, IrValue a, IrValue b) const {
   return LLVMBuildBinOp(builder(), opcode, a, b, "");
+}
+IrValue Ir::add(IrValue a, IrValue b) const {
+  return binary(LLVMGetTypeKind(element_type(a)) == LLVMIntegerTypeKind ? LLVMAdd : LLVMFAdd, a, b);
 }
 IrValue Ir::compare(LLVMIntPredicate predicate, IrValue a, IrValue b) const {
   return LLVMBuildICmp(builder(), predicate, a, b, "");
@@ -213,16 +236,16 @@ IrValue Ir::store(IrValue value, IrValue pointer) const {
 }
 
 void Ir::store_streaming(IrValue value, IrValue pointer, int alignment) const {
-  IrValue stored = store(value, pointer);
-  LLVMSetAlignment(stored, alignment);
-  set_metadata(stored, "nontemporal", metadata({LLVMValueAsMetadata(constant(DType::i32, 1))}));
-}
-
-void Ir::store_streaming_if_aligned(IrValue value, IrValue pointer, int alignment) const {
+  has_streamed_ = true;
+  const auto stream = [&] {
+    IrValue stored = store(value, pointer);
+    LLVMSetAlignment(stored, alignment);
+    set_metadata(stored, "nontemporal", metadata({LLVMValueAsMetadata(constant(DType::i32, 1))}));
+  };
   IrValue excess = binary(LLVMAnd, address_bits(pointer), i64(alignment - 1));
   when(
-      compare(LLVMIntEQ, excess, i64(0)), [&] { store_streaming(value, pointer, alignment); },
-      [&] { store(value, pointer); }, Likelihood::usual);
+      compare(LLVMIntEQ, excess, i64(0)), stream, [&] { store(value, pointer); },
+      Likelihood::usual);
 }
 
 void Ir::copy_bytes(IrValue to, IrValue from, int64_t bytes) const {
@@ -236,10 +259,11 @@ void Ir::copy_bytes(IrValue to, IrValue from, int64_t bytes) const {
   }
 }
 
-void Ir::prefetch(IrValue pointer) const {
-  // A read, into every level, of data.
+void Ir::prefetch(IrValue pointer, Cache nearest) const {
+  // A read, of data.
   intrinsic("llvm.prefetch",
-            {pointer, constant(DType::i32, 0), constant(DType::i32, 3), constant(DType::i32, 1)});
+            {pointer, constant(DType::i32, 0), constant(DType::i32, static_cast<int>(nearest)),
+             constant(DType::i32, 1)});
 }
 
 Ir::Variable Ir::variable(IrValue initial, const char* name) const {
@@ -251,6 +275,11 @@ Ir::Variable Ir::variable(IrValue initial, const char* name) const {
   LLVMPositionBuilderAtEnd(builder(), here);
   set(made, initial);
   return made;
+}
+
+void Ir::add_to(Variable variable, IrValue amount) const {
+  IrValue value = get(variable);
+  set(variable, variable.type == pointer_type() ? offset(value, amount) : add(value, amount));
 }
 
 LLVMBasicBlockRef Ir::new_block(const char* name) const {
@@ -300,32 +329,6 @@ void Ir::repeat(const char* name, const std::function<IrValue()>& body) const {
   LLVMBasicBlockRef after = new_block((std::string(name) + ".end").c_str());
   LLVMBuildCondBr(builder(), again, top, after);
   LLVMPositionBuilderAtEnd(builder(), after);
-}
-
-void Ir::count_to(const char* name, IrValue count, const std::function<void(IrValue)>& body) const {
-  if (count == i64(1)) {
-    body(i64(0));
-    return;
-  }
-  const Variable counter = variable(i64(0), name);
-  repeat(name, [&] {
-    IrValue number = get(counter);
-    body(number);
-    set(counter, add(number, i64(1)));
-    return compare(LLVMIntSLT, get(counter), count);
-  });
-}
-
-void Ir::step_over(const char* name, IrValue length, int step,
-                   const std::function<void(IrValue, IrValue)>& body) const {
-  IrValue last = sub(length, i64(step));
-  const Variable next = variable(i64(0), name);
-  repeat(name, [&] {
-    IrValue due = get(next);
-    body(step == 1 ? due : min(due, last), due);
-    set(next, add(due, i64(step)));
-    return compare(LLVMIntSLT, due, last);
-  });
 }
 
 }  // namespace tiledag::detail

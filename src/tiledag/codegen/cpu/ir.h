@@ -35,9 +35,12 @@ class IrModule {
 /// Writes one function. One lane is a scalar, and not a vector of one.
 class Ir {
  public:
-  /// Begins a function with the parameters of CpuKernelFunction.
-  Ir(const IrModule& module, const std::string& name, const CpuTarget& target);
-  void finish();
+  /// A module with one CpuKernelFunction. Its vectors are explicit, and its variables are still in
+  /// memory.
+  static IrModule write_kernel(const std::string& name, const CpuTarget& target,
+                               const std::function<void(const Ir&)>& body);
+  /// That of the innermost write_kernel on this thread.
+  static const Ir& current();
 
   LLVMBuilderRef builder() const {
     if (debug_scope_ != nullptr) locate();
@@ -69,7 +72,8 @@ class Ir {
   static IrValue named(IrValue value, std::string_view name);
 
   IrValue binary(LLVMOpcode opcode, IrValue a, IrValue b) const;
-  IrValue add(IrValue a, IrValue b) const { return binary(LLVMAdd, a, b); }
+  /// Of integers or of floats.
+  IrValue add(IrValue a, IrValue b) const;
   IrValue sub(IrValue a, IrValue b) const { return binary(LLVMSub, a, b); }
   IrValue mul(IrValue a, IrValue b) const { return binary(LLVMMul, a, b); }
   IrValue mul(IrValue a, int64_t b) const { return b == 1 ? a : mul(a, i64(b)); }
@@ -105,11 +109,11 @@ class Ir {
   }
   IrValue load(IrType type, IrValue pointer) const;
   IrValue store(IrValue value, IrValue pointer) const;
-  /// Goes around the caches. The address must be a multiple of `alignment`.
+  /// Goes around the caches, if the address is a multiple of `alignment`.
   void store_streaming(IrValue value, IrValue pointer, int alignment) const;
-  void store_streaming_if_aligned(IrValue value, IrValue pointer, int alignment) const;
   void copy_bytes(IrValue to, IrValue from, int64_t bytes) const;
-  void prefetch(IrValue pointer) const;
+  enum class Cache : uint8_t { l2 = 2, l1 };  ///< as llvm.prefetch numbers them
+  void prefetch(IrValue pointer, Cache nearest = Cache::l1) const;
 
   /// A value that control flow changes. It ends up in a register.
   struct Variable {
@@ -119,22 +123,21 @@ class Ir {
   Variable variable(IrValue initial, const char* name = "") const;
   IrValue get(Variable variable) const { return load(variable.type, variable.slot); }
   void set(Variable variable, IrValue value) const { store(value, variable.slot); }
+  /// Adds to a number, or moves a pointer by so many bytes.
+  void add_to(Variable variable, IrValue amount) const;
 
-  // Control flow.
+  // Control flow. loops.h has the loops that are made of these.
   using Body = std::function<void()>;
   enum class Likelihood : uint8_t { even, rare, usual };
   void when(IrValue condition, const Body& then, const Body& otherwise = {},
             Likelihood likelihood = Likelihood::even) const;
   /// Runs `body` at least once, and again while it gives true.
   void repeat(const char* name, const std::function<IrValue()>& body) const;
-  /// Runs `body` for 0, 1, ... below `count`, which must be at least 1.
-  void count_to(const char* name, IrValue count, const std::function<void(IrValue)>& body) const;
-  /// Runs `body` at 0, step, 2 * step ..., and last at length - step. That may overlap the one
-  /// before it, and must not be negative. It is also given where the step would be with no overlap.
-  void step_over(const char* name, IrValue length, int step,
-                 const std::function<void(IrValue at, IrValue due)>& body) const;
 
  private:
+  Ir(const IrModule& module, const std::string& name, const CpuTarget& target);
+  ~Ir();
+
   LLVMContextRef context() const { return LLVMGetModuleContext(module_); }
   void begin_line_table(const std::string& name);
   void locate() const;
@@ -147,6 +150,8 @@ class Ir {
   std::unique_ptr<LLVMOpaqueBuilder, void (*)(LLVMBuilderRef)> builder_;
   IrValue function_ = nullptr;
   LLVMMetadataRef debug_scope_ = nullptr;  ///< only under an OriginRecorder
+  const Ir* outer_ = nullptr;
+  mutable bool has_streamed_ = false;
 };
 
 }  // namespace tiledag::detail

@@ -41,7 +41,7 @@ class OuterReduction {
  private:
   void for_each_step(const Tile& tile,
                      const std::function<void(IrValue at, IrValue due)>& body) const {
-    ir_.step_over("step", tile.columns, lanes_, body);
+    cover_overlapping("step", tile.columns, lanes_, body);
   }
 
   Accumulator arithmetic(NodeId id) const {
@@ -109,7 +109,7 @@ class OuterReduction {
     partials.reserve(pass.reductions.size());
     for (const NodeId id : pass.reductions)
       partials.push_back(ir_.variable(arithmetic(id).empty_partial(lanes_), "partial"));
-    ir_.count_to("row", segment.rows, [&](IrValue number) {
+    count_to("row", segment.rows, [&](IrValue number) {
       const std::vector<IrValue> addresses = frame_.row_addresses(segment, number);
       const Row row(frame_, addresses);
       Scope values = group;

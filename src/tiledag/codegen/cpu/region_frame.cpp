@@ -4,10 +4,9 @@ namespace tiledag::detail {
 
 RegionFrame::RegionFrame(const Ir& ir, const FlatGraph& graph, const CpuSchedule& schedule,
                          MathLibrary math)
-    : ir(ir),
+    : Frame(ir, math),
       graph(graph),
       schedule(schedule),
-      math_(math),
       layout_(schedule.axes, schedule.operands.size()),
       nodes_(graph.inputs.size(), -1),
       origin_{{}, ir.i64(1), ir.i64(1), ir.i64(0), ir.i64(0), ir.i64(0)} {
@@ -15,16 +14,10 @@ RegionFrame::RegionFrame(const Ir& ir, const FlatGraph& graph, const CpuSchedule
     if (graph[id].op == Op::input) nodes_[graph[id].immediate] = id;
   }
   for (const GraphOutput& output : graph.outputs) nodes_.push_back(output.value);
-  for (size_t i = 0; i < operand_count(); ++i) {
-    IrValue entry = ir.offset(ir.parameter(Ir::operands), static_cast<int64_t>(i * sizeof(void*)));
-    origin_.addresses.push_back(Ir::named(ir.load(ir.pointer_type(), entry), name_of(i) + ".base"));
-  }
+  for (size_t i = 0; i < operand_count(); ++i)
+    origin_.addresses.push_back(Ir::named(address(i), name_of(i) + ".base"));
   // All are read before the loops, where LLVM sees that they stay the same, and drops the unused.
-  for (size_t i = 0; i < layout_.word_count(); ++i) {
-    IrValue address =
-        ir.offset(ir.parameter(Ir::params), static_cast<int64_t>(i * sizeof(int64_t)));
-    words_.push_back(ir.load(ir.integer_type(64), address));
-  }
+  for (size_t i = 0; i < layout_.word_count(); ++i) words_.push_back(param(i));
 }
 
 DType RegionFrame::dtype_of(size_t operand) const {
@@ -50,10 +43,20 @@ IrValue RegionFrame::stride(size_t operand, int axis) const {
                   : word(layout_.stride_word(operand, axis), name_of(operand) + ".stride");
 }
 
+IrValue RegionFrame::column_stride(size_t operand, CpuAccess access) const {
+  const CpuOperand& how = schedule.operands[operand];
+  const int size = how.is_index && !is_staged(access) ? 1 : size_of(dtype_of(operand));
+  switch (access) {
+    case CpuAccess::strided: return stride(operand, schedule.column_axis);
+    case CpuAccess::reversed: return ir.i64(-size);
+    case CpuAccess::spaced: return ir.i64(size * how.step);
+    default: return ir.i64(size);
+  }
+}
+
 IrValue RegionFrame::buffer(size_t operand) const {
-  return Ir::named(
-      ir.offset(ir.parameter(Ir::scratch), word(layout_.buffer_word(operand), "offset")),
-      name_of(operand) + ".buffer");
+  return Ir::named(scratch(word(layout_.buffer_word(operand), "offset")),
+                   name_of(operand) + ".buffer");
 }
 
 IrValue RegionFrame::prefetch_distance(size_t operand) const {
@@ -76,7 +79,7 @@ std::vector<IrValue> RegionFrame::row_addresses(const Tile& tile, IrValue row) c
 }
 
 Scope RegionFrame::outermost_scope() const {
-  Scope scope(ir, graph, math_);
+  Scope scope(ir, graph, math);
   provide_scalars(scope, CpuAccess::uniform, origin_.addresses);
   std::vector<NodeId> wanted(nodes_.begin() + static_cast<ptrdiff_t>(graph.inputs.size()),
                              nodes_.end());
@@ -101,43 +104,40 @@ void RegionFrame::provide_scalars(Scope& scope, CpuAccess kind,
   }
 }
 
-Tile RegionFrame::enter(Tile tile, int axis, IrValue coordinate) const {
-  IrValue first = coordinate;
+Tile RegionFrame::enter(Tile tile, int axis, IrInt coordinate) const {
+  IrInt first = coordinate;
   if (axis == schedule.row_axis || axis == schedule.column_axis) {
-    IrValue block = axis_word(axis, CpuParams::block);
-    first = ir.mul(coordinate, block);
-    IrValue is_last =
-        ir.compare(LLVMIntEQ, ir.add(coordinate, ir.i64(1)), axis_word(axis, CpuParams::count));
-    IrValue length = ir.select(is_last, ir.sub(axis_word(axis, CpuParams::extent), first), block);
+    const Range block =
+        Blocks{axis_word(axis, CpuParams::extent), axis_word(axis, CpuParams::block),
+               axis_word(axis, CpuParams::count)}[coordinate];
+    first = block.first;
     if (axis == schedule.row_axis) {
-      tile.rows = Ir::named(length, "rows");
+      tile.rows = Ir::named(block.count, "rows");
       if (axis >= schedule.unit_axes) tile.rows_before = first;
     } else {
-      tile.columns = Ir::named(length, "columns");
+      tile.columns = Ir::named(block.count, "columns");
       tile.first_column = first;
     }
   }
   if (axis == 0 && schedule.has_pieces) tile.piece = coordinate;
   for (size_t i = 0; i < operand_count(); ++i) {
     const bool moves = access(i) != CpuAccess::uniform || (schedule.has_pieces && is_output(i));
-    if (moves) tile.addresses[i] = ir.offset(tile.addresses[i], ir.mul(first, stride(i, axis)));
+    if (moves) tile.addresses[i] = ir.offset(tile.addresses[i], first * stride(i, axis));
   }
   return tile;
 }
 
-void RegionFrame::walk(const Tile& outer, int first_axis, int end_axis, IrValue begin, IrValue end,
+void RegionFrame::walk(const Tile& outer, int first_axis, int end_axis, Range numbers,
                        const std::function<void(const Tile&)>& body) const {
   // An odometer: the only divisions find where it starts.
   std::vector<Ir::Variable> coordinates(end_axis);
-  IrValue rest = begin;
+  IrInt rest = numbers.first;
   for (int axis = end_axis; axis-- > first_axis;) {
-    const bool divides = axis > first_axis && rest != ir.i64(0);
-    IrValue count = divides ? axis_word(axis, CpuParams::count) : nullptr;
-    coordinates[axis] =
-        ir.variable(divides ? ir.binary(LLVMURem, rest, count) : rest, "coordinate");
-    if (divides) rest = ir.binary(LLVMUDiv, rest, count);
+    const bool divides = axis > first_axis && !rest.is(0);
+    coordinates[axis] = ir.variable(
+        divides ? take_remainder(rest, axis_word(axis, CpuParams::count)) : rest, "coordinate");
   }
-  ir.count_to(first_axis == 0 ? "unit" : "segment", ir.sub(end, begin), [&](IrValue) {
+  count_to(first_axis == 0 ? "unit" : "segment", numbers.count, [&](IrInt) {
     Tile tile = outer;
     for (int axis = first_axis; axis < end_axis; ++axis)
       tile = enter(std::move(tile), axis, ir.get(coordinates[axis]));
@@ -145,34 +145,28 @@ void RegionFrame::walk(const Tile& outer, int first_axis, int end_axis, IrValue 
 
     IrValue carry = ir.i64(1);
     for (int axis = end_axis; axis-- > first_axis;) {
-      IrValue next = ir.add(ir.get(coordinates[axis]), carry);
-      IrValue wraps = ir.compare(LLVMIntEQ, next, axis_word(axis, CpuParams::count));
-      ir.set(coordinates[axis], axis == first_axis ? next : ir.select(wraps, ir.i64(0), next));
+      const IrInt next = ir.add(ir.get(coordinates[axis]), carry);
+      const IrInt wraps = next == axis_word(axis, CpuParams::count);
+      ir.set(coordinates[axis], axis == first_axis ? next : select(wraps, 0, next));
       carry = ir.resize(wraps, 64, false);
     }
   });
 }
 
 void RegionFrame::for_each_unit(const std::function<void(const Tile&)>& body) const {
-  walk(origin_, 0, schedule.unit_axes, ir.parameter(Ir::begin), ir.parameter(Ir::end), body);
+  walk(origin_, 0, schedule.unit_axes, units(), body);
 }
 
 void RegionFrame::for_each_segment(const Tile& unit,
                                    const std::function<void(const Tile&)>& body) const {
-  const auto walk_range = [&](IrValue begin, IrValue end) {
-    walk(unit, schedule.unit_axes, schedule.axes, begin, end, body);
-  };
   IrValue segments = schedule.has_segments ? word(CpuParams::segments, "segments") : ir.i64(1);
-  if (!schedule.has_pieces) {
-    walk_range(ir.i64(0), segments);
-    return;
-  }
-  const auto start_of = [&](IrValue piece) {
-    return ir.binary(LLVMUDiv, ir.mul(piece, segments), axis_word(0, CpuParams::extent));
-  };
-  IrValue begin = start_of(unit.piece);
-  IrValue end = start_of(ir.add(unit.piece, ir.i64(1)));
-  ir.when(ir.compare(LLVMIntSLT, begin, end), [&] { walk_range(begin, end); });
+  if (!schedule.has_pieces)
+    return walk(unit, schedule.unit_axes, schedule.axes, {0, segments}, body);
+  const IrInt piece = unit.piece;
+  const IrInt begin = start_of_piece(piece, axis_word(0, CpuParams::extent), segments);
+  const IrInt end = start_of_piece(piece + 1, axis_word(0, CpuParams::extent), segments);
+  ir.when(begin < end,
+          [&] { walk(unit, schedule.unit_axes, schedule.axes, {begin, end - begin}, body); });
 }
 
 }  // namespace tiledag::detail

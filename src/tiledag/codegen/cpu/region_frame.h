@@ -1,11 +1,11 @@
 #pragma once
 
-// What every part of a CPU kernel works with: its arguments, and the walk over its tiles.
+// What every part of a region's kernel works with: its operands, and the walk over its tiles.
 
 #include <functional>
 #include <vector>
 
-#include <tiledag/codegen/cpu/scope.h>
+#include <tiledag/codegen/cpu/frame.h>
 #include <tiledag/tiling/cpu/cpu_schedule.h>
 
 namespace tiledag::detail {
@@ -21,12 +21,11 @@ struct Tile {
   IrValue rows_before;
 };
 
-class RegionFrame {
+class RegionFrame : public Frame {
  public:
   /// `graph` is lowered.
   RegionFrame(const Ir& ir, const FlatGraph& graph, const CpuSchedule& schedule, MathLibrary math);
 
-  const Ir& ir;
   const FlatGraph& graph;
   const CpuSchedule& schedule;
 
@@ -41,6 +40,9 @@ class RegionFrame {
   IrValue word(size_t index, std::string_view name) const;
   IrValue axis_word(int axis, CpuParams::AxisWord which) const;
   IrValue stride(size_t operand, int axis) const;
+  /// The bytes between an operand's columns, if it has this access: a constant, unless it is
+  /// strided.
+  IrValue column_stride(size_t operand, CpuAccess access) const;
   IrValue buffer(size_t operand) const;
   IrValue prefetch_distance(size_t operand) const;
   /// The operands' addresses in one of a tile's rows.
@@ -52,17 +54,16 @@ class RegionFrame {
   /// Reads one element of each input that has this access.
   void provide_scalars(Scope& scope, CpuAccess access, const std::vector<IrValue>& addresses) const;
 
-  /// The units that this call of the kernel is to run.
+  /// As a Frame's, but gives each unit's place in the walk.
   void for_each_unit(const std::function<void(const Tile&)>& body) const;
   /// The segments of a unit of a reduction; of a piece, there may be none.
   void for_each_segment(const Tile& unit, const std::function<void(const Tile&)>& body) const;
 
  private:
-  void walk(const Tile& outer, int first_axis, int end_axis, IrValue begin, IrValue end,
+  void walk(const Tile& outer, int first_axis, int end_axis, Range numbers,
             const std::function<void(const Tile&)>& body) const;
-  Tile enter(Tile tile, int axis, IrValue coordinate) const;
+  Tile enter(Tile tile, int axis, IrInt coordinate) const;
 
-  MathLibrary math_;
   CpuParams layout_;
   std::vector<NodeId> nodes_;
   std::vector<IrValue> words_;

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include <tiledag/codegen/cpu/vector_access.h>
-
 namespace tiledag::detail {
 namespace {
 
@@ -40,18 +38,9 @@ Row::Row(const RegionFrame& frame, std::vector<IrValue> addresses)
     : frame_(frame), ir_(frame.ir), lanes_(frame.schedule.lanes), addresses_(std::move(addresses)) {
   for (size_t i = 0; i < frame.operand_count(); ++i) {
     const CpuOperand& operand = frame.schedule.operands[i];
-    const int size =
-        operand.is_index && !is_staged(operand.access) ? 1 : size_of(frame.dtype_of(i));
     ahead_.push_back(operand.prefetches ? ir_.offset(addresses_[i], frame.prefetch_distance(i))
                                         : nullptr);
-    switch (operand.access) {
-      case CpuAccess::strided:
-        strides_.push_back(frame.stride(i, frame.schedule.column_axis));
-        break;
-      case CpuAccess::reversed: strides_.push_back(ir_.i64(-size)); break;
-      case CpuAccess::spaced: strides_.push_back(ir_.i64(size * operand.step)); break;
-      default: strides_.push_back(ir_.i64(size));
-    }
+    strides_.push_back(frame.column_stride(i, operand.access));
   }
 }
 
@@ -61,18 +50,11 @@ IrValue Row::address(size_t operand, IrValue at) const {
 
 IrValue Row::load(size_t operand, IrValue at) const {
   const AtOrigin here = at_operand(frame_.graph, operand);
-  return in_step_order(frame_, load_columns(operand, at));
-}
-
-IrValue Row::load_columns(size_t operand, IrValue at) const {
   const CpuOperand& how = frame_.schedule.operands[operand];
-  IrValue first = address(operand, at);
-  if (how.is_index && !is_staged(how.access)) {
-    return ir_.add(ir_.splat(ir_.address_bits(first), lanes_),
-                   ir_.mul(ir_.lane_numbers(64, lanes_), ir_.splat(strides_[operand], lanes_)));
-  }
-  return load_vector(ir_, frame_.dtype_of(operand), lanes_,
-                     {how.access, how.step, first, strides_[operand]});
+  const VectorPlace place = {address(operand, at), strides_[operand]};
+  return in_step_order(frame_, how.is_index && !is_staged(how.access)
+                                   ? load_indices(ir_, lanes_, place)
+                                   : load_vector(ir_, frame_.dtype_of(operand), lanes_, place));
 }
 
 int Row::streaming_alignment(size_t operand) const {
@@ -81,14 +63,8 @@ int Row::streaming_alignment(size_t operand) const {
 
 void Row::store(size_t operand, IrValue at, IrValue value) const {
   const AtOrigin here = at_operand(frame_.graph, operand);
-  const CpuOperand& how = frame_.schedule.operands[operand];
-  IrValue first = address(operand, at);
-  if (how.streams) {
-    const int alignment = std::min(streaming_alignment(operand), ir_.target().vector_bytes());
-    ir_.store_streaming_if_aligned(value, first, alignment);
-  } else {
-    store_vector(ir_, value, {how.access, how.step, first, strides_[operand]});
-  }
+  store_vector(ir_, value, {address(operand, at), strides_[operand]},
+               frame_.schedule.operands[operand].streams);
 }
 
 std::vector<size_t> Row::unread_inputs(const Scope& scope) const {
@@ -124,9 +100,8 @@ void Row::read_group_inputs(Scope& scope, IrValue at) const {
 void Row::prefetch(IrValue at) const {
   for (size_t i = 0; i < ahead_.size(); ++i) {
     if (ahead_[i] == nullptr) continue;
-    IrValue first = ir_.offset(ahead_[i], ir_.mul(at, strides_[i]));
-    for (int byte = 0; byte < lanes_ * size_of(frame_.dtype_of(i)); byte += kCacheLineBytes)
-      ir_.prefetch(ir_.offset(first, byte));
+    prefetch_bytes(ir_, ir_.offset(ahead_[i], ir_.mul(at, strides_[i])),
+                   lanes_ * size_of(frame_.dtype_of(i)));
   }
 }
 

@@ -37,7 +37,6 @@ class Row {
   std::vector<size_t> unread_inputs(const Scope& scope) const;
   IrValue address(size_t operand, IrValue at) const;
   IrValue load(size_t operand, IrValue at) const;
-  IrValue load_columns(size_t operand, IrValue at) const;
   void store(size_t operand, IrValue at, IrValue value) const;
   int streaming_alignment(size_t operand) const;
   IrValue first_due(const std::vector<size_t>& outputs) const;

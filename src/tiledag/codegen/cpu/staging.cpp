@@ -4,7 +4,6 @@
 
 #include <tiledag/base/fail.h>
 #include <tiledag/codegen/cpu/transposes.h>
-#include <tiledag/codegen/cpu/vector_access.h>
 
 namespace tiledag::detail {
 namespace {
@@ -16,6 +15,7 @@ class Mover {
       : origin_(at_operand(frame.graph, operand)),
         frame_(frame),
         ir_(frame.ir),
+        operand_(operand),
         how_(frame.schedule.operands[operand]),
         tile_(tile),
         dtype_(frame.dtype_of(operand)),
@@ -55,11 +55,10 @@ class Mover {
     const int lanes = is_by_vectors ? std::min<int>(std::bit_floor<unsigned>(length_),
                                                     ir_.target().vector_bytes() / size_)
                                     : 1;
-    ir_.count_to("stage.row", rows, [&](IrValue row) {
+    count_to("stage.row", rows, [&](IrValue row) {
       const auto copy = [&](IrValue column, IrValue) {
-        const VectorPlace lying = {how_.along, how_.step,
-                                   ir_.offset(tensor_row(row), ir_.mul(column, column_stride_)),
-                                   column_stride_};
+        const VectorPlace lying = {ir_.offset(tensor_row(row), ir_.mul(column, column_stride_)),
+                                   frame_.column_stride(operand_, how_.along)};
         IrValue staged = ir_.offset(buffer_row(row), ir_.mul(column, size_));
         if (is_output_) {
           store_vector(ir_, ir_.load(ir_.type_of(dtype_, lanes), staged), lying);
@@ -70,7 +69,7 @@ class Mover {
         }
       };
       if (length_ > kMostUnrolledMoves * lanes) {
-        ir_.step_over("stage.column", ir_.i64(length_), lanes, copy);
+        cover_overlapping("stage.column", ir_.i64(length_), lanes, copy);
       } else {
         for (int column = 0; column < length_; column += lanes)
           copy(ir_.i64(std::min(column, length_ - lanes)), nullptr);
@@ -79,7 +78,7 @@ class Mover {
   }
 
   void copy_rows() const {
-    ir_.count_to("stage.row", tile_.rows, [&](IrValue row) {
+    count_to("stage.row", tile_.rows, [&](IrValue row) {
       IrValue lying = tensor_row(row);
       IrValue staged = buffer_row(row);
       ir_.copy_bytes(is_output_ ? lying : staged, is_output_ ? staged : lying, length_ * size_);
@@ -88,7 +87,7 @@ class Mover {
 
   /// Each row's last store runs into the next row, which then overwrites that.
   void store_rows(const std::function<std::vector<IrValue>(IrValue row)>& vectors_of) const {
-    ir_.count_to("stage.row", tile_.rows, [&](IrValue row) {
+    count_to("stage.row", tile_.rows, [&](IrValue row) {
       IrValue address = buffer_row(row);
       for (IrValue vector : vectors_of(row)) {
         ir_.store(vector, address);
@@ -152,7 +151,7 @@ class Mover {
       return ir_.binary(LLVMLShr, ir_.add(bits, ir_.i64(7)), ir_.i64(3));
     };
     IrValue first = ir_.offset(tensor_, bytes_of(tile_.first_column));
-    ir_.count_to("stage.byte", bytes_of(tile_.columns), [&](IrValue byte) {
+    count_to("stage.byte", bytes_of(tile_.columns), [&](IrValue byte) {
       body(ir_.offset(first, byte), ir_.offset(buffer_, ir_.mul(byte, 8)));
     });
   }
@@ -177,6 +176,7 @@ class Mover {
   AtOrigin origin_;
   const RegionFrame& frame_;
   const Ir& ir_;
+  size_t operand_;
   const CpuOperand& how_;
   const Tile& tile_;
   DType dtype_;

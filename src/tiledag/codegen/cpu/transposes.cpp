@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <tiledag/codegen/cpu/instructions.h>
+#include <tiledag/codegen/cpu/loops.h>
 #include <tiledag/codegen/cpu/transposes.h>
 #include <tiledag/tiling/cpu/cpu_schedule.h>
 
@@ -23,23 +24,23 @@ class Transposer {
   // block evict each other.
   void emit() const {
     const int strip = is_tensor_wide_ ? side_ : lanes_;
-    ir_.step_over(
+    cover_overlapping(
         "transpose.columns", transpose_.columns, transpose_.block_columns,
         [&](IrValue first, IrValue) {
           const Ahead ahead = {ir_.variable(ir_.offset(place(transpose_.tensor, first, ir_.i64(0)),
                                                        transpose_.ahead)),
                                ir_.variable(ir_.i64(0))};
-          ir_.step_over(
+          cover_overlapping(
               "transpose.rows", transpose_.rows, transpose_.block_rows, [&](IrValue row, IrValue) {
-                ir_.count_to("transpose.squares", ir_.i64(transpose_.block_columns / strip),
-                             [&](IrValue number) {
-                               IrValue column = ir_.add(first, ir_.mul(number, strip));
-                               for (int down = 0; down < transpose_.block_rows;
-                                    down += is_tensor_wide_ ? lanes_ : side_)
-                                 transpose_squares(ir_.add(row, ir_.i64(down)), column);
-                               if (transpose_.block_rows * size_ < kCacheLineBytes) return;
-                               for (int i = 0; i < strip; ++i) prefetch_next(ahead);
-                             });
+                count_to("transpose.squares", ir_.i64(transpose_.block_columns / strip),
+                         [&](IrValue number) {
+                           IrValue column = ir_.add(first, ir_.mul(number, strip));
+                           for (int down = 0; down < transpose_.block_rows;
+                                down += is_tensor_wide_ ? lanes_ : side_)
+                             transpose_squares(ir_.add(row, ir_.i64(down)), column);
+                           if (transpose_.block_rows * size_ < kCacheLineBytes) return;
+                           for (int i = 0; i < strip; ++i) prefetch_next(ahead);
+                         });
               });
         });
   }
@@ -103,7 +104,7 @@ void for_each_group(
     const Ir& ir, const Weave& rows,
     const std::function<void(std::vector<IrValue> planar, std::vector<IrValue> woven)>& move) {
   const int size = size_of(rows.dtype);
-  ir.step_over("stage.rows", rows.count, rows.group, [&](IrValue row, IrValue) {
+  cover_overlapping("stage.rows", rows.count, rows.group, [&](IrValue row, IrValue) {
     std::vector<IrValue> planar = {ir.offset(rows.planes.first, ir.mul(row, size))};
     std::vector<IrValue> woven = {ir.offset(rows.woven, ir.mul(row, rows.length * size))};
     for (int part = 1; part < rows.length; ++part) {

@@ -1,6 +1,8 @@
+#include <tiledag/codegen/cpu/vector_access.h>
+
 #include <algorithm>
 
-#include <tiledag/codegen/cpu/vector_access.h>
+#include <tiledag/codegen/cpu/loops.h>
 
 namespace tiledag::detail {
 namespace {
@@ -10,47 +12,105 @@ IrValue backward(const Ir& ir, IrValue vector) {
   return ir.shuffle(vector, nullptr, lanes, [&](int lane) { return lanes - 1 - lane; });
 }
 
+/// In elements, or 0 where whole vectors are of no use.
+int known_stride(const VectorPlace& place, int size) {
+  if (place.active != nullptr || LLVMIsAConstantInt(place.stride) == nullptr) return 0;
+  return static_cast<int>(LLVMConstIntGetSExtValue(place.stride) / size);
+}
+
+bool takes_mask(const Ir& ir, const VectorPlace& place, int size) {
+  return place.active != nullptr && place.stride.is(size) &&
+         (ir.target().has_mask_registers() ||
+          (ir.target().instructions == InstructionSet::avx2 && size >= 4));
+}
+
+/// `args` has the alignment at `alignment_place`, which newer releases of LLVM do not take.
+IrValue masked_access(const Ir& ir, std::string_view name, IrType vector, std::vector<IrValue> args,
+                      int alignment_place) {
+  LLVMModuleRef module =
+      LLVMGetGlobalParent(LLVMGetBasicBlockParent(LLVMGetInsertBlock(ir.builder())));
+  IrType overloads[] = {vector, ir.pointer_type()};
+  IrValue callee = LLVMGetIntrinsicDeclaration(
+      module, LLVMLookupIntrinsicID(name.data(), name.size()), overloads, std::size(overloads));
+  if (LLVMCountParams(callee) < args.size()) args.erase(args.begin() + alignment_place);
+  return LLVMBuildCall2(ir.builder(), LLVMGlobalGetValueType(callee), callee, args.data(),
+                        args.size(), "");
+}
+
 }  // namespace
 
 IrValue load_vector(const Ir& ir, DType dtype, int lanes, VectorPlace place) {
   const int size = size_of(dtype);
+  const int stride = known_stride(place, size);
   IrType vector = ir.type_of(dtype, lanes);
-  if (lanes == 1) return ir.load(vector, place.first);
+  if (lanes == 1 || stride == 1) return ir.load(vector, place.first);
+  if (stride == -1)
+    return backward(ir, ir.load(vector, ir.offset(place.first, (1 - lanes) * size)));
+  if (takes_mask(ir, place, size)) {
+    return masked_access(ir, "llvm.masked.load", vector,
+                         {place.first, ir.constant(DType::i32, 1),
+                          ir.first_lanes(place.active, lanes), LLVMConstNull(vector)},
+                         1);
+  }
 
   std::vector<IrValue> parts;
-  switch (place.access) {
-    case CpuAccess::reversed:
-      return backward(ir, ir.load(vector, ir.offset(place.first, (1 - lanes) * size)));
-    case CpuAccess::spaced: {
-      // The last load ends at the last element, since the gap after that may not be the tensor's.
-      const int span = (lanes - 1) * place.step + 1;
-      const auto start_of = [&](int part) { return std::min(part * lanes, span - lanes); };
-      for (int part = 0; part < place.step; ++part)
-        parts.push_back(ir.load(vector, ir.offset(place.first, start_of(part) * size)));
-      return ir.shuffle(ir.concatenate(parts), nullptr, lanes, [&](int lane) {
-        const int part = lane * place.step / lanes;
-        return part * lanes + lane * place.step - start_of(part);
-      });
-    }
-    case CpuAccess::strided:
-      for (int lane = 0; lane < lanes; ++lane, place.first = ir.offset(place.first, place.stride))
-        parts.push_back(ir.load(ir.type_of(dtype), place.first));
-      return ir.concatenate(parts);
-    default: return ir.load(vector, place.first);
+  if (stride > 1) {
+    // The last load ends at the last element, since the gap after that may not be the tensor's.
+    const int span = (lanes - 1) * stride + 1;
+    const auto start_of = [&](int part) { return std::min(part * lanes, span - lanes); };
+    for (int part = 0; part < stride; ++part)
+      parts.push_back(ir.load(vector, ir.offset(place.first, start_of(part) * size)));
+    return ir.shuffle(ir.concatenate(parts), nullptr, lanes, [&](int lane) {
+      const int part = lane * stride / lanes;
+      return part * lanes + lane * stride - start_of(part);
+    });
   }
+  IrValue address = place.first;
+  for (int lane = 1; lane <= lanes; ++lane) {
+    parts.push_back(ir.load(ir.type_of(dtype), address));
+    // The idle lanes read the last element again.
+    address = place.active == nullptr
+                  ? ir.offset(address, place.stride)
+                  : ir.offset(place.first, min(lane, IrInt(place.active) - 1) * place.stride);
+  }
+  return ir.concatenate(parts);
 }
 
-void store_vector(const Ir& ir, IrValue value, VectorPlace place) {
+IrValue load_indices(const Ir& ir, int lanes, VectorPlace place) {
+  if (lanes == 1) return ir.address_bits(place.first);
+  return ir.add(ir.splat(ir.address_bits(place.first), lanes),
+                ir.mul(ir.lane_numbers(64, lanes), ir.splat(place.stride, lanes)));
+}
+
+void store_vector(const Ir& ir, IrValue value, VectorPlace place, bool streams) {
+  constexpr int kFewestStreamedBytes = 16;
   const int lanes = Ir::lanes_of(value);
-  if (lanes > 1 && place.access == CpuAccess::reversed) {
-    ir.store(backward(ir, value),
-             ir.offset(place.first, (1 - lanes) * Ir::element_bits(value) / 8));
-  } else if (lanes > 1 && place.access == CpuAccess::strided) {
+  const int size = Ir::element_bits(value) / 8;
+  const int stride = known_stride(place, size);
+  if (streams && stride == 1 && lanes * size >= kFewestStreamedBytes) {
+    ir.store_streaming(value, place.first, std::min(lanes * size, ir.target().vector_bytes()));
+  } else if (lanes == 1 || stride == 1) {
+    ir.store(value, place.first);
+  } else if (stride == -1) {
+    ir.store(backward(ir, value), ir.offset(place.first, (1 - lanes) * size));
+  } else if (takes_mask(ir, place, size)) {
+    masked_access(
+        ir, "llvm.masked.store", LLVMTypeOf(value),
+        {value, place.first, ir.constant(DType::i32, 1), ir.first_lanes(place.active, lanes)}, 2);
+  } else if (place.active == nullptr) {
     for (int lane = 0; lane < lanes; ++lane, place.first = ir.offset(place.first, place.stride))
       ir.store(ir.lane(value, lane), place.first);
   } else {
-    ir.store(value, place.first);
+    count_to("lane", place.active, [&](IrInt lane) {
+      ir.store(LLVMBuildExtractElement(ir.builder(), value, lane, ""),
+               ir.offset(place.first, lane * place.stride));
+    });
   }
+}
+
+void prefetch_bytes(const Ir& ir, IrValue first, int bytes, Ir::Cache nearest) {
+  for (int byte = 0; byte < bytes; byte += kCacheLineBytes)
+    ir.prefetch(ir.offset(first, byte), nearest);
 }
 
 }  // namespace tiledag::detail

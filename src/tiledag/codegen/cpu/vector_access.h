@@ -1,21 +1,31 @@
 #pragma once
 
-// A vector's elements where they lie in a tensor.
+// Moves a vector between a register and a tensor. All kernels read and write tensors through this.
 
-#include <tiledag/codegen/cpu/ir.h>
-#include <tiledag/tiling/cpu/cpu_schedule.h>
+#include <tiledag/codegen/cpu/ir_int.h>
 
 namespace tiledag::detail {
 
+/// Where a vector's lanes lie. What is known of the stride chooses the instructions. For f32:
+///
+///     4          one load or store
+///     -4         the same, with the lanes reversed
+///     8, 12 ...  whole vectors are loaded and shuffled, but stores go one by one
+///     unknown    one by one
 struct VectorPlace {
-  CpuAccess access;  ///< any but reversed, spaced and strided is taken for contiguous
-  int step;          ///< of spaced
   IrValue first;
-  IrValue stride;  ///< in bytes
+  IrInt stride;  ///< in bytes
+  /// If set, an i64 from 1 to the lanes: only so many touch memory. The others load anything.
+  IrValue active = nullptr;
 };
 
 IrValue load_vector(const Ir& ir, DType dtype, int lanes, VectorPlace place);
-/// The access is not spaced, since the gaps may be another tensor's.
-void store_vector(const Ir& ir, IrValue value, VectorPlace place);
+/// Of a Storage::index, whose elements are their own addresses. Its stride is in elements.
+IrValue load_indices(const Ir& ir, int lanes, VectorPlace place);
+/// If it `streams`, a whole and aligned vector goes around the caches. That is only for x86.
+void store_vector(const Ir& ir, IrValue value, VectorPlace place, bool streams = false);
+
+/// Asks for the lines of so many bytes.
+void prefetch_bytes(const Ir& ir, IrValue first, int bytes, Ir::Cache nearest = Ir::Cache::l1);
 
 }  // namespace tiledag::detail

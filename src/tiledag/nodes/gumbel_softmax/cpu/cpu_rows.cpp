@@ -235,19 +235,19 @@ class RowEmitter {
 
   /// A tile of such long rows is one strip.
   void do_piece(IrValue unit) const {
-    IrValue pieces = frame_.number("pieces");
+    IrValue pieces = frame_.param("pieces");
     IrValue piece = ir_.binary(LLVMURem, unit, pieces);
     const RowTile rows(frame_, schedule_, ir_.binary(LLVMUDiv, unit, pieces));
     const auto for_each_piece = [&](const std::function<void(IrValue)>& body) {
-      ir_.count_to("piece", pieces, [&](IrValue i) { body(ir_.add(ir_.sub(unit, piece), i)); });
+      count_to("piece", pieces, [&](IrValue i) { body(ir_.add(ir_.sub(unit, piece), i)); });
     };
     const auto for_each_chunk = [&](const std::function<void(const Strip&, IrValue)>& body) {
-      IrValue begin = ir_.mul(piece, frame_.number("piece"));
-      IrValue end = ir_.min(ir_.add(begin, frame_.number("piece")), rows.places());
+      IrValue begin = ir_.mul(piece, frame_.param("piece"));
+      IrValue end = ir_.min(ir_.add(begin, frame_.param("piece")), rows.places());
       const Ir::Variable next = ir_.variable(begin, "chunk");
       ir_.repeat("chunk", [&] {
         IrValue first = ir_.get(next);
-        ir_.set(next, ir_.min(ir_.add(first, frame_.number("chunk")), end));
+        ir_.set(next, ir_.min(ir_.add(first, frame_.param("chunk")), end));
         const RowTile tile = rows.part(first, ir_.sub(ir_.get(next), first));
         tile.load_x();
         if (schedule_.pass != Pass::find_largest) tile.load_noise();

@@ -14,12 +14,12 @@ RowTile::RowTile(const Frame& frame, const CpuRowSchedule& schedule, IrValue num
       ir_(frame.ir),
       schedule_(schedule),
       size_(size_of(schedule.dtype)),
-      width_(schedule.is_across() ? frame.number("width") : ir_.i64(schedule.rows_in_step)),
-      buffer_bytes_(frame.number("buffer")),
+      width_(schedule.is_across() ? frame.param("width") : schedule.rows_in_step),
+      buffer_bytes_(frame.param("buffer")),
       origin_(schedule.place_axis() + 1, ir_.i64(0)) {
-  const auto extent = [&](int axis) { return frame.number(fmt::format("extent{}", axis)); };
+  const auto extent = [&](int axis) { return frame.param(fmt::format("extent{}", axis)); };
   for (int axis = schedule.row_axis; axis > 0; --axis) {
-    IrValue count = axis == schedule.row_axis ? frame.number("tiles") : extent(axis);
+    IrValue count = axis == schedule.row_axis ? frame.param("tiles") : extent(axis);
     origin_[axis] = ir_.binary(LLVMURem, number, count);
     number = ir_.binary(LLVMUDiv, number, count);
   }
@@ -48,7 +48,7 @@ IrValue RowTile::address(Buffer buffer, IrValue row, IrValue place) const {
 }
 
 IrValue RowTile::stream_stride(int axis) const {
-  return frame_.number(fmt::format("stream{}", axis));
+  return frame_.param(fmt::format("stream{}", axis));
 }
 
 SlotCursor RowTile::cursor(SlotNumber slot, IrValue row, IrValue place) const {
@@ -68,13 +68,13 @@ void RowTile::for_each_run(const Move& move, const std::function<void(const Run&
   if (move.direction == Direction::flat) {
     body({schedule_.place_axis(), zero, zero, ir_.mul(rows_, places_), zero});
   } else if (move.direction == Direction::along) {
-    ir_.count_to("row", rows_, [&](IrValue row) {
+    count_to("row", rows_, [&](IrValue row) {
       body({schedule_.place_axis(), row, zero, places_, ir_.mul(ir_.mul(row, places_), size_)});
     });
   } else if (move.direction != Direction::across) {
     body({schedule_.row_axis, zero, zero, ir_.mul(rows_, places_), zero});
   } else {
-    ir_.count_to("place", places_, [&](IrValue place) {
+    count_to("place", places_, [&](IrValue place) {
       body({schedule_.row_axis, zero, place, rows_, ir_.mul(ir_.mul(place, width_), size_)});
     });
   }
@@ -84,7 +84,7 @@ void RowTile::for_each_run(const Move& move, const std::function<void(const Run&
 void RowTile::turn(Buffer from, Buffer to, bool into_lanes) const {
   if (schedule_.is_across()) return transpose(from, to, into_lanes);
   IrType place_of_rows = ir_.type_of(schedule_.dtype, schedule_.rows_in_step);
-  ir_.count_to("transpose.places", places_, [&](IrValue place) {
+  count_to("transpose.places", places_, [&](IrValue place) {
     const auto at = [&](Buffer buffer, bool is_padded) {
       return ir_.offset(start_of(buffer),
                         ir_.mul(ir_.mul(place, is_padded ? width_ : rows_), size_));

@@ -7,6 +7,24 @@
 
 namespace tiledag::detail::gumbel {
 
+/// Runs `body` at 0, stride, 2 * stride ... below `length`, which is at least 1.
+inline void step_past(const Ir&, const char* name, IrInt length, int stride, const LoopBody& body) {
+  length.is(1) ? body(0) : for_range(name, 0, length, stride, body);
+}
+
+/// Covers a run exactly: with `lanes` lanes, and what is left with one.
+inline void cover_run(const Ir&, IrInt length, int lanes, bool may_overlap,
+                      const std::function<void(IrValue at, int lanes)>& body) {
+  IrInt covered = 0;
+  if (lanes > 1) {
+    covered = may_overlap ? select(length >= lanes, length, 0) : round_down(length, lanes);
+    Ir::current().when(length >= lanes, [&] {
+      cover_overlapping("vector", covered, lanes, [&](IrInt at, IrInt) { body(at, lanes); });
+    });
+  }
+  for_range("rest", covered, length, 1, [&](IrInt at) { body(at, 1); });
+}
+
 /// Some rows, or the same part of each.
 class RowTile {
  public:

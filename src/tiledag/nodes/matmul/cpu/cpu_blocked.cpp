@@ -98,15 +98,15 @@ class BlockedPath {
                       IrValue panel, IrValue strip) const {
     const DepthBlock& step = block.step;
     const Place out = block.unit.out.moved(Axis::m, row).moved(Axis::n, block.column);
-    ir_.count_to("tile", block.tiles, [&](IrValue number) {
+    count_to("tile", block.tiles, [&](IrValue number) {
       IrValue column = ir_.mul(number, columns_);
       block.next.begin_tile();
       next_group.begin_tile(panel);
       if (!schedule_.has_pieces) {
         ir_.when(step.is_last, [&] {
           const Place tile = out.moved(Axis::n, column);
-          ir_.count_to("ahead.row", height,
-                       [&](IrValue i) { tile.moved(Axis::m, i).prefetch(Axis::n, columns_); });
+          count_to("ahead.row", height,
+                   [&](IrValue i) { tile.moved(Axis::m, i).prefetch(Axis::n, columns_); });
         });
       }
       IrValue y =
@@ -147,7 +147,7 @@ class BlockedPath {
       if (i % vectors * lanes * size_ % kCacheLineBytes == 0) ir_.prefetch(sum_at(i));
     }
 
-    ir_.count_to("depth", turns_of(step), [&](IrValue turn) {
+    count_to("depth", turns_of(step), [&](IrValue turn) {
       block.next.take_turn();
       next_group.take_turn(turn);
       IrValue xs = ir_.offset(x, ir_.mul(turn, kDepthStep * rows_ * size_));

@@ -31,7 +31,7 @@ void for_each_packed_step(
   frame.for_each_unit([&](const Unit& unit) {
     IrValue rows =
         ir.mul(frame.ceil_div(unit.rows, ir.i64(schedule.tile_rows)), schedule.tile_rows);
-    ir.count_to("clear.row", rows, [&](IrValue row) {
+    count_to("clear.row", rows, [&](IrValue row) {
       frame.for_range("clear", ir.i64(0), unit.columns, width, [&](IrValue column) {
         ir.store(frame.zeros(width), sums_at(frame, row, column));
       });
@@ -64,7 +64,7 @@ void add_rows_of_y(const ProductFrame& frame, const DepthBlock& step, IrValue ro
     for (int i = 0; i < depth; ++i) {
       ys.push_back(lines[i].load(column, width, is_whole ? nullptr : ir.sub(end, column)));
     }
-    ir.count_to("row", rows, [&](IrValue row) {
+    count_to("row", rows, [&](IrValue row) {
       IrValue address = sums_at(frame, row, column);
       const Ir::Variable sum = ir.variable(frame.load_words(address, width), "sum");
       for (int i = 0; i < depth; ++i) {

@@ -11,7 +11,7 @@ ProductFrame::ProductFrame(const Frame& node, const CpuProductPlan& plan)
       y_(ir, plan.product.y, node.slot(1), {Axis::k, Axis::n}),
       out_(ir, plan.product.out, node.slot(2), {Axis::m, Axis::n}) {
   for (size_t i = 0; i < kWordNames.size() + plan.product.outer_rank(); ++i)
-    words_.push_back(node.number(i));
+    words_.push_back(node.param(i));
 }
 
 void ProductFrame::for_range(const char* name, IrValue begin, IrValue end, IrValue step,
@@ -120,7 +120,7 @@ void ProductFrame::store_row(const Place& out, IrValue columns,
 void ProductFrame::finish(const Unit& unit, IrValue sums, IrValue first_row, IrValue rows,
                           IrValue first_column, IrValue columns) const {
   const int size = size_of(schedule.dtype);
-  ir.count_to("finish", rows, [&](IrValue number) {
+  count_to("finish", rows, [&](IrValue number) {
     IrValue row = ir.add(first_row, number);
     IrValue from = ir.offset(sums, ir.mul(number, word(Word::sums_pitch)));
     const auto sums_at = [&](IrValue bytes, int lanes) {
@@ -144,7 +144,7 @@ void ProductFrame::add_pieces() const {
     move_outer({&out}, 0, schedule.batch_axes, product);
     store_row(out, word(Word::n), [&](IrValue bytes, int lanes) {
       const Ir::Variable total = ir.variable(zeros(lanes), "total");
-      ir.count_to("piece", word(Word::pieces), [&](IrValue piece) {
+      count_to("piece", word(Word::pieces), [&](IrValue piece) {
         IrValue sums = load_words(ir.offset(piece_row(piece, product, row), bytes), lanes);
         ir.set(total, ir.binary(LLVMFAdd, ir.get(total), sums));
       });

@@ -144,7 +144,7 @@ void pack_x_rows(const ProductFrame& frame, const Place& x, IrValue rows, IrValu
                  IrValue depth, int lanes,
                  const std::function<void(IrValue, IrValue, IrValue)>& store) {
   const Ir& ir = frame.ir;
-  ir.count_to("pack.row", padded_rows, [&](IrValue row) {
+  count_to("pack.row", padded_rows, [&](IrValue row) {
     const Line line = x.moved(Axis::m, ir.min(row, ir.sub(rows, ir.i64(1)))).line(Axis::k);
     for_each_depth_vector(frame, depth, lanes, [&](IrValue k, IrValue word, IrValue left) {
       store(row, word, words_along_depth(frame, line, k, lanes, left));

@@ -14,10 +14,10 @@ namespace {
 /// `visit` is given x at each place of a window, and that place.
 void walk_window(const PoolLoops& loops, const SlotCursor& x, const IrWindow& window, bool unrolled,
                  const std::function<void(const SlotCursor&, IrValue)>& visit) {
-  loops.for_each_tap(0, window[0], unrolled, [&](IrValue depth) {
-    loops.for_each_tap(1, window[1], unrolled, [&](IrValue row) {
-      const SlotCursor line = x.moved(kDepth, depth).moved(kHeight, row);
-      loops.for_each_tap(2, window[2], unrolled, [&](IrValue column) {
+  loops.for_each_tap(0, window[0], unrolled, [&](IrInt depth) {
+    loops.for_each_tap(1, window[1], unrolled, [&](IrInt row) {
+      const SlotCursor line = x.at({depth, row}, kDepth);
+      loops.for_each_tap(2, window[2], unrolled, [&](IrInt column) {
         visit(line.moved(kWidth, column), loops.flat({depth, row, column}));
       });
     });
@@ -42,18 +42,14 @@ void redo_window(const PoolLoops& loops, const SlotCursor& x, const IrWindow& wi
 void for_each_window(const PoolLoops& loops,
                      const std::function<void(const Unit&, const SlotCursor&, const SlotCursor&,
                                               const IrWindow&)>& body) {
-  loops.frame.for_each_unit([&](IrValue number) {
-    const Unit unit = loops.unit(number);
-    const auto at_unit = [&](size_t slot) {
-      return loops.frame.slot(slot).moved(kGroups, unit.group).moved(kPlanes, unit.planes.first);
-    };
-    const SlotCursor x = at_unit(0);
-    const SlotCursor layer = at_unit(1).moved(kDepth, unit.depth);
+  loops.for_each_unit([&](const Unit& unit) {
+    const SlotCursor x = loops.frame.slot(0).at({unit.group, unit.planes.first});
+    const SlotCursor layer = loops.frame.slot(1).at({unit.group, unit.planes.first, unit.depth});
     IrWindow window = {loops.window(0, unit.depth)};
-    loops.for_each("row", unit.rows, [&](IrValue row) {
+    for_each_in("row", unit.rows, [&](IrInt row) {
       window[1] = loops.window(1, row);
       const SlotCursor line = layer.moved(kHeight, row);
-      loops.for_each("column", unit.columns, [&](IrValue column) {
+      for_each_in("column", unit.columns, [&](IrInt column) {
         window[2] = loops.window(2, column);
         body(unit, x, line.moved(kWidth, column), window);
       });
@@ -84,7 +80,7 @@ void emit_channels(const PoolLoops& loops, ChannelsSchedule schedule) {
         taps.emplace_back(at, loops.places(place, lanes.count));
       });
     }
-    ir.step_over("plane", unit.planes.count, lanes.count, [&](IrValue plane, IrValue) {
+    cover_overlapping("plane", unit.planes.count, lanes.count, [&](IrValue plane, IrValue) {
       const RunningMax best(loops, start);
       const auto by_full_rule = [&] {
         redo_window(loops, first.moved(kPlanes, plane).hoisted(kWithinPlane, lanes), window, lanes,
@@ -111,25 +107,18 @@ void emit_channels(const PoolLoops& loops, ChannelsSchedule schedule) {
       } else {
         by_full_rule();
       }
-      loops.store_maxima((schedule.streams ? store.streaming() : store).moved(kPlanes, plane),
-                         lanes, best.values(), best.places());
+      loops.store_maxima(store.streaming(schedule.streams).moved(kPlanes, plane), lanes,
+                         best.values(), best.places());
     });
   });
-  if (schedule.streams) loops.frame.end_streaming();
 }
 
-/// The first place of the greatest of the lanes' values, none of which is NaN, and that value.
-std::pair<IrValue, IrValue> best_of_lanes(const Ir& ir, IrValue values, IrValue places) {
-  for (int half = Ir::lanes_of(values) / 2; half > 0; half /= 2) {
-    const IrValue value[] = {ir.subvector(values, 0, half), ir.subvector(values, half, half)};
-    const IrValue place[] = {ir.subvector(places, 0, half), ir.subvector(places, half, half)};
-    IrValue is_earlier_tie = ir.binary(LLVMAnd, ir.compare(LLVMRealOEQ, value[1], value[0]),
-                                       ir.compare(LLVMIntSLT, place[1], place[0]));
-    IrValue wins = ir.binary(LLVMOr, ir.compare(LLVMRealOGT, value[1], value[0]), is_earlier_tie);
-    values = ir.select(wins, value[1], value[0]);
-    places = ir.select(wins, place[1], place[0]);
-  }
-  return {values, places};
+/// Of two pairs of a value and its place, the greater or else the earlier. Neither is NaN.
+Vectors better_of_two(const Vectors& a, const Vectors& b) {
+  const Ir& ir = Ir::current();
+  const IrInt is_earlier_tie = IrInt(ir.compare(LLVMRealOEQ, b[0], a[0])) & (IrInt(b[1]) < a[1]);
+  const IrInt wins = IrInt(ir.compare(LLVMRealOGT, b[0], a[0])) | is_earlier_tie;
+  return {ir.select(wins, b[0], a[0]), ir.select(wins, b[1], a[1])};
 }
 
 /// The lanes share one window, whose rows are all at least as long as they are.
@@ -137,24 +126,23 @@ void emit_windows(const PoolLoops& loops, int lane_count) {
   const Ir& ir = loops.ir;
   for_each_window(loops, [&](const Unit& unit, const SlotCursor& first, const SlotCursor& store,
                              const IrWindow& window) {
-    ir.count_to("plane", unit.planes.count, [&](IrValue plane) {
+    count_to("plane", unit.planes.count, [&](IrValue plane) {
       const SlotCursor x = first.moved(kPlanes, plane).hoisted(kWithinPlane);
       // Each lane keeps the place of its vector's first lane.
       const RunningMax lanes(loops, loops.places(first_place(loops, window), lane_count));
       const NanWatch watch(loops, lane_count);
-      const IrWindow row_starts = {window[0], window[1], {window[2].first, ir.i64(1)}};
-      walk_window(loops, x, row_starts, false, [&](const SlotCursor& line, IrValue place) {
-        ir.step_over("step", window[2].count, lane_count, [&](IrValue column, IrValue) {
+      const IrWindow row_starts = {window[0], window[1], {window[2].first, 1}};
+      walk_window(loops, x, row_starts, false, [&](const SlotCursor& line, IrInt place) {
+        cover_overlapping("vector", window[2].count, lane_count, [&](IrValue column, IrValue) {
           IrValue values = line.moved(kWidth, column).load({kWidth, lane_count});
-          lanes.offer_number(values, loops.places(ir.add(place, column), lane_count));
+          lanes.offer_number(values, loops.places(place + column, lane_count));
           watch.see({values});
         });
       });
-      const auto [value, place] =
-          best_of_lanes(ir, lanes.values(),
-                        ir.add(lanes.places(), ir.lane_numbers(loops.place_bits, lane_count)));
-      const RunningMax best(loops, place);
-      best.reset(value, place);
+      IrValue places = ir.add(lanes.places(), ir.lane_numbers(loops.place_bits, lane_count));
+      const Vectors winner = fold_lanes({lanes.values(), places}, better_of_two);
+      const RunningMax best(loops, winner[1]);
+      best.reset(winner[0], winner[1]);
       ir.when(
           watch.has_seen(), [&] { redo_window(loops, x, window, {}, best); }, {},
           Ir::Likelihood::rare);

@@ -26,21 +26,18 @@ void for_each_window_over(const PoolLoops& loops, const GatherSchedule& schedule
                           const Place& counts, const WindowCursors& first,
                           const std::function<void(const WindowCursors&)>& body) {
   if (axis == counts.size()) return body(first);
-  const Ir& ir = loops.ir;
-  const auto visit = [&](IrValue window) {
+  const auto visit = [&](IrInt window) {
     const auto along = static_cast<int>(kDepth + axis);
     for_each_window_over(loops, schedule, axis + 1, counts,
                          {first[0].moved(along, window), first[1].moved(along, window)}, body);
   };
-  if (!schedule.has_few[axis] || counts[axis] == ir.i64(1))
-    return loops.for_each("window", {ir.i64(0), counts[axis]}, visit);
-  ir.when(
-      ir.compare(LLVMIntSGT, counts[axis], ir.i64(0)),
-      [&] {
-        visit(ir.i64(0));
-        ir.when(ir.compare(LLVMIntSGT, counts[axis], ir.i64(1)), [&] { visit(ir.i64(1)); });
-      },
-      {}, Ir::Likelihood::usual);
+  if (!schedule.has_few[axis] || counts[axis].is(1))
+    return for_each_in("window", {0, counts[axis]}, visit);
+  const auto visit_one_or_two = [&] {
+    visit(0);
+    loops.ir.when(counts[axis] > 1, [&] { visit(1); });
+  };
+  loops.ir.when(counts[axis] > 0, visit_one_or_two, {}, Ir::Likelihood::usual);
 }
 
 /// Each lane has the same element of another plane, and adds up the windows over it.
@@ -48,50 +45,42 @@ void emit_gather(const PoolLoops& loops, GatherSchedule schedule) {
   const Ir& ir = loops.ir;
   const Lanes lanes = {kPlanes, schedule.lanes};
   IrValue zeros = ir.constant(loops.dtype, 0, lanes.count);
-  loops.frame.for_each_unit([&](IrValue number) {
-    const Unit unit = loops.unit(number);
+  loops.for_each_unit([&](const Unit& unit) {
     const Ir::Variable counts = ir.variable(ir.constant(DType::i32, 0, lanes.count), "counts");
     const Range layers = loops.covering(0, unit.depth);
     const Range rows = loops.covering(1, unit.rows.first);
-    const auto line_of = [&](GradientSlot slot, IrValue depth, IrValue row) {
-      return at_plane(loops, slot, unit.group, unit.planes.first)
-          .moved(kDepth, depth)
-          .moved(kHeight, row);
+    const auto line_of = [&](GradientSlot slot, IrInt depth, IrInt row) {
+      return loops.frame.slot(slot).at({unit.group, unit.planes.first, depth, row});
     };
     const SlotCursor lines[] = {line_of(kValues, layers.first, rows.first),
                                 line_of(kIndex, layers.first, rows.first),
                                 line_of(kStore, unit.depth, unit.rows.first)};
-    loops.for_each("column", unit.columns, [&](IrValue column) {
+    for_each_in("column", unit.columns, [&](IrInt column) {
       const Range columns = loops.covering(2, column);
       const Place windows = {layers.count, rows.count, columns.count};
-      IrValue place = loops.flat({unit.depth, unit.rows.first, column});
-      IrValue wide_places = ir.splat(place, lanes.count);
-      IrValue narrow_places = ir.splat(ir.resize(place, 32, true), lanes.count);
+      const IrInt place = loops.flat({unit.depth, unit.rows.first, column});
+      const IrInt wide_places = place.spread(64, lanes.count);
+      const IrInt narrow_places = place.spread(32, lanes.count);
       const SlotCursor dout = lines[kValues].moved(kWidth, columns.first);
       const SlotCursor indices = lines[kIndex].moved(kWidth, columns.first);
-      const SlotCursor dx = lines[kStore].moved(kWidth, column);
-      ir.step_over("plane", unit.planes.count, lanes.count, [&](IrValue plane, IrValue due) {
+      const SlotCursor dx = lines[kStore].moved(kWidth, column).streaming(schedule.streams);
+      cover_overlapping("plane", unit.planes.count, lanes.count, [&](IrInt plane, IrInt due) {
         const WindowCursors firsts = {dout.moved(kPlanes, plane), indices.moved(kPlanes, plane)};
-        IrValue is_new = ir.compare(LLVMIntSGE, ir.lane_numbers(32, lanes.count),
-                                    ir.splat(ir.resize(ir.sub(due, plane), 32, true), lanes.count));
+        const IrInt is_new =
+            IrInt(ir.lane_numbers(32, lanes.count)) >= (due - plane).spread(32, lanes.count);
         const Ir::Variable sum = ir.variable(zeros, "sum");
         for_each_window_over(loops, schedule, 0, windows, firsts, [&](const WindowCursors& at) {
-          IrValue index = at[kIndex].load(lanes);
-          IrValue is_here = ir.compare(LLVMIntEQ, index,
-                                       Ir::element_bits(index) == 32 ? narrow_places : wide_places);
-          ir.set(sum, ir.binary(LLVMFAdd, ir.get(sum),
-                                ir.select(is_here, at[kValues].load(lanes), zeros)));
-          count_lanes(ir, counts,
-                      schedule.overlaps ? ir.binary(LLVMAnd, is_here, is_new) : is_here);
+          const IrInt index = at[kIndex].load(lanes);
+          const IrInt is_here =
+              index == (Ir::element_bits(index) == 32 ? narrow_places : wide_places);
+          ir.add_to(sum, ir.select(is_here, at[kValues].load(lanes), zeros));
+          count_lanes(ir, counts, schedule.overlaps ? is_here & is_new : is_here);
         });
-        (schedule.streams ? dx.streaming() : dx)
-            .moved(kPlanes, plane)
-            .store(lanes, std::array{ir.get(sum)});
+        dx.moved(kPlanes, plane).store(lanes, std::array{ir.get(sum)});
       });
     });
-    if (schedule.strays == Strays::counted) store_count(loops, number, ir.get(counts));
+    if (schedule.strays == Strays::counted) store_count(loops.frame, unit.number, counts);
   });
-  if (schedule.streams) loops.frame.end_streaming();
 }
 
 CpuNodeKernel gather_kernel(const PoolLayout& layout, Strays strays, const CpuTarget& target) {
@@ -119,27 +108,22 @@ CpuNodeKernel gather_kernel(const PoolLayout& layout, Strays strays, const CpuTa
 
 void emit_take(const PoolLoops& loops) {
   const Ir& ir = loops.ir;
-  IrValue plane_size = ir.mul(ir.mul(loops.input(0), loops.input(1)), loops.input(2));
-  loops.frame.for_each_unit([&](IrValue number) {
-    const Unit unit = loops.unit(number);
-    loops.for_each("column", unit.columns, [&](IrValue column) {
-      loops.for_each("plane", unit.planes, [&](IrValue plane) {
-        const auto at = [&](GradientSlot slot, IrValue depth, IrValue row, IrValue across) {
-          return at_plane(loops, slot, unit.group, plane)
-              .moved(kDepth, depth)
-              .moved(kHeight, row)
-              .moved(kWidth, across);
+  const Frame& frame = loops.frame;
+  const IrInt plane_size = loops.input(0) * loops.input(1) * loops.input(2);
+  loops.for_each_unit([&](const Unit& unit) {
+    for_each_in("column", unit.columns, [&](IrInt column) {
+      for_each_in("plane", unit.planes, [&](IrInt plane) {
+        const auto here = [&](GradientSlot slot) {
+          return frame.slot(slot).at({unit.group, plane, unit.depth, unit.rows.first, column});
         };
-        IrValue index = ir.resize(at(kIndex, unit.depth, unit.rows.first, column).load(), 64, true);
-        IrValue is_inside = ir.compare(LLVMIntULT, index, plane_size);
-        IrValue place = ir.select(is_inside, index, ir.i64(0));
-        IrValue line = loops.quotient(place, loops.input(2));
-        IrValue value =
-            at(kValues, loops.quotient(line, loops.input(1)), loops.remainder(line, loops.input(1)),
-               loops.remainder(place, loops.input(2)))
-                .load();
-        at(kStore, unit.depth, unit.rows.first, column)
-            .store({}, std::array{ir.select(is_inside, value, ir.constant(loops.dtype, 0))});
+        IrValue index = ir.resize(here(kIndex).load(), 64, true);
+        const IrInt is_inside = ir.compare(LLVMIntULT, index, plane_size);
+        IrInt depth = select(is_inside, index, 0);
+        const IrInt across = take_remainder(depth, loops.input(2));
+        const IrInt row = take_remainder(depth, loops.input(1));
+        IrValue value = frame.slot(kValues).at({unit.group, plane, depth, row, across}).load();
+        here(kStore).store({},
+                           std::array{ir.select(is_inside, value, ir.constant(loops.dtype, 0))});
       });
     });
   });

@@ -16,25 +16,18 @@ enum GradientSlot : uint8_t { kValues, kIndex, kStore };
 /// What a kernel does about indices that are missed.
 enum class Strays : uint8_t { impossible, counted, repaired };
 
-inline IrValue count_of_unit(const PoolLoops& loops, IrValue unit) {
-  return loops.ir.offset(loops.frame.workspace(), loops.ir.mul(unit, sizeof(int64_t)));
+inline IrValue count_of_unit(const Frame& frame, IrInt unit) {
+  return frame.workspace(unit * sizeof(int64_t));
 }
 
-inline void store_count(const PoolLoops& loops, IrValue unit, IrValue counts) {
-  const Ir& ir = loops.ir;
-  IrValue wide = ir.resize(counts, 64, false);
-  ir.store(Ir::lanes_of(wide) == 1 ? wide : ir.intrinsic("llvm.vector.reduce.add", {wide}),
-           count_of_unit(loops, unit));
+inline void store_count(const Frame& frame, IrInt unit, Ir::Variable counts) {
+  const Ir& ir = frame.ir;
+  ir.store(sum_of_lanes(ir.resize(ir.get(counts), 64, false)), count_of_unit(frame, unit));
 }
 
 /// Adds 1 to the lanes where the mask holds.
 inline void count_lanes(const Ir& ir, Ir::Variable counts, IrValue mask) {
   ir.set(counts, ir.sub(ir.get(counts), ir.convert(LLVMSExt, mask, counts.type)));
-}
-
-inline SlotCursor at_plane(const PoolLoops& loops, GradientSlot slot, IrValue group,
-                           IrValue plane) {
-  return loops.frame.slot(slot).moved(kGroups, group).moved(kPlanes, plane);
 }
 
 CpuNodeKernel scatter_kernel(const PoolLayout& layout, int64_t tile, Strays strays,

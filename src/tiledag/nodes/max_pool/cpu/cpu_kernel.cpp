@@ -42,12 +42,8 @@ CpuNodeKernel new_kernel(const PoolLayout& layout, double cycles, const CpuTarge
 void cut_into_units(CpuNodeKernel& kernel, UnitBlocks blocks) {
   const Dims& shape = kernel.slots.back().shape;
   kernel.units = shape[kGroups];
-  const auto cut = [&](std::string_view name, int64_t extent, int64_t block) {
-    const int64_t count = std::max<int64_t>(extent / block, 1);
-    kernel.numbers.emplace_back(fmt::format("{}s", name), extent);
-    kernel.numbers.emplace_back(fmt::format("{}_block", name), block);
-    kernel.numbers.emplace_back(fmt::format("{}_blocks", name), count);
-    kernel.units *= count;
+  const auto cut = [&](const std::string& axis, int64_t extent, int64_t block) {
+    kernel.cut(axis, extent, block, std::max<int64_t>(extent / block, 1));
   };
   cut("plane", shape[kPlanes], blocks.planes);
   cut("layer", shape[kDepth], 1);

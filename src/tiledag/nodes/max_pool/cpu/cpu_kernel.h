@@ -25,7 +25,8 @@ int place_bits_of(const PoolLayout& layout);
 CpuNodeKernel new_kernel(const PoolLayout& layout, double cycles, const CpuTarget& target);
 /// Cuts the store slot's places into units.
 void cut_into_units(CpuNodeKernel& kernel, UnitBlocks blocks);
-/// The most lanes, up to `most`, with which overlapping steps can cover `extent` places of a slot.
+/// The most lanes, up to `most`, with which overlapping vectors can cover `extent` places of a
+/// slot.
 int lanes_for(int most, int64_t extent, const Slot& store);
 /// Whether the store slot should go around the caches, if a kernel writes `axis` in order.
 bool should_stream(const PoolLayout& layout, const Slot& store, SlotAxis axis,

@@ -14,98 +14,52 @@ PoolLoops::PoolLoops(const Frame& frame, const PoolLayout& layout)
       axes_(layout.geometry.axes),
       index_bits_(bits_of(layout.slots.back().graph.inputs.back().dtype)) {
   for (size_t axis = 0; axis < 3; ++axis) {
-    is_unit_[axis] = axes_[axis].is_unit();
-    inputs_[axis] = is_unit_[axis] ? ir.i64(1) : frame.number(kAxisNames[axis]);
-    outputs_[axis] =
-        is_unit_[axis] ? ir.i64(1) : frame.number(fmt::format("pooled_{}", kAxisNames[axis]));
+    const bool is_unit = axes_[axis].is_unit();
+    inputs_[axis] = is_unit ? 1 : frame.param(kAxisNames[axis]);
+    outputs_[axis] = is_unit ? 1 : frame.param(fmt::format("pooled_{}", kAxisNames[axis]));
   }
 }
 
-IrValue PoolLoops::flat(const Place& place) const {
-  return ir.add(ir.mul(ir.add(ir.mul(place[0], input(1)), place[1]), input(2)), place[2]);
-}
-
-IrValue PoolLoops::places(IrValue place, int lanes) const {
-  return ir.splat(ir.resize(place, place_bits, true), lanes);
-}
-
-IrValue PoolLoops::quotient(IrValue a, IrValue b) const {
-  return b == ir.i64(1) ? a : ir.binary(LLVMUDiv, a, b);
-}
-
-void PoolLoops::for_each(const char* name, Range range,
-                         const std::function<void(IrValue)>& body) const {
-  if (range.count == ir.i64(1)) return body(range.first);
-  ir.when(ir.compare(LLVMIntSGT, range.count, ir.i64(0)), [&] {
-    ir.count_to(name, range.count, [&](IrValue done) { body(ir.add(range.first, done)); });
+void PoolLoops::for_each_unit(const std::function<void(const Unit&)>& body) const {
+  frame.for_each_unit([&](IrInt number) {
+    IrInt rest = number;
+    const Range columns = frame.take_block(rest, "column");
+    const Range rows = frame.take_block(rest, "row");
+    const IrInt depth = axes_[0].is_unit() ? 0 : frame.take_block(rest, "layer").first;
+    const Range planes = frame.take_block(rest, "plane");
+    body({number, rest, planes, depth, rows, columns});
   });
 }
 
-Unit PoolLoops::unit(IrValue number) const {
-  const auto take = [&](std::string_view name) {
-    IrValue blocks = frame.number(fmt::format("{}_blocks", name));
-    IrValue size = frame.number(fmt::format("{}_block", name));
-    IrValue block = remainder(number, blocks);
-    number = quotient(number, blocks);
-    IrValue first = ir.mul(block, size);
-    IrValue is_last = ir.compare(LLVMIntEQ, ir.add(block, ir.i64(1)), blocks);
-    return Range{first,
-                 ir.select(is_last, ir.sub(frame.number(fmt::format("{}s", name)), first), size)};
-  };
-  Unit unit = {};
-  unit.columns = take("column");
-  unit.rows = take("row");
-  unit.depth = is_unit_[0] ? ir.i64(0) : take("layer").first;
-  unit.planes = take("plane");
-  unit.group = number;
-  return unit;
-}
-
-Range PoolLoops::window(size_t axis, IrValue o) const {
+Range PoolLoops::window(size_t axis, IrInt o) const {
   const PoolAxis& of = axes_[axis];
-  if (is_unit_[axis]) return {ir.i64(0), ir.i64(1)};
-  const auto ceiling = [&](IrValue a, IrValue b) {
-    return quotient(ir.add(a, ir.sub(b, ir.i64(1))), b);
-  };
+  if (of.is_unit()) return {0, 1};
   if (of.is_adaptive) {
-    IrValue first = quotient(ir.mul(o, input(axis)), output(axis));
-    IrValue end = ceiling(ir.mul(ir.add(o, ir.i64(1)), input(axis)), output(axis));
-    return {first, ir.sub(end, first)};
+    const IrInt first = o * input(axis) / output(axis);
+    return {first, ceil_div((o + 1) * input(axis), output(axis)) - first};
   }
-  IrValue dilation = ir.i64(of.dilation);
-  IrValue start = ir.sub(ir.mul(o, of.stride), ir.i64(of.padding));
-  IrValue skipped =
-      of.padding == 0 ? ir.i64(0) : ceiling(ir.max(ir.sub(ir.i64(0), start), ir.i64(0)), dilation);
-  IrValue reached = ir.min(ir.i64(of.size), ceiling(ir.sub(input(axis), start), dilation));
-  return {ir.add(start, ir.mul(skipped, of.dilation)), ir.sub(reached, skipped)};
+  const IrInt start = o * of.stride - of.padding;
+  const IrInt skipped = of.padding == 0 ? 0 : ceil_div(max(-start, 0), of.dilation);
+  const IrInt reached = min(of.size, ceil_div(input(axis) - start, of.dilation));
+  return {start + skipped * of.dilation, reached - skipped};
 }
 
-Range PoolLoops::covering(size_t axis, IrValue i) const {
+Range PoolLoops::covering(size_t axis, IrInt i) const {
   const PoolAxis& of = axes_[axis];
-  if (is_unit_[axis]) return {ir.i64(0), ir.i64(1)};
-  IrValue first = nullptr;
-  IrValue last = nullptr;
+  if (of.is_unit()) return {0, 1};
   if (of.is_adaptive) {
-    first = quotient(ir.mul(i, output(axis)), input(axis));
-    last = quotient(ir.sub(ir.mul(ir.add(i, ir.i64(1)), output(axis)), ir.i64(1)), input(axis));
-  } else {
-    IrValue stride = ir.i64(of.stride);
-    first = quotient(ir.max(ir.add(i, ir.i64(of.padding - of.reach() + of.stride - 1)), ir.i64(0)),
-                     stride);
-    last = ir.min(quotient(ir.add(i, ir.i64(of.padding)), stride), ir.sub(output(axis), ir.i64(1)));
+    const IrInt first = i * output(axis) / input(axis);
+    return {first, ((i + 1) * output(axis) - 1) / input(axis) - first + 1};
   }
-  return {first, ir.add(ir.sub(last, first), ir.i64(1))};
+  const IrInt first = max(i + (of.padding - of.reach() + of.stride - 1), 0) / of.stride;
+  return {first, min((i + of.padding) / of.stride, output(axis) - 1) - first + 1};
 }
 
-void PoolLoops::for_each_tap(size_t axis, Range taps, bool unrolled,
-                             const std::function<void(IrValue)>& body) const {
-  const auto visit = [&](IrValue tap) {
-    body(ir.add(taps.first, ir.mul(tap, axes_[axis].dilation)));
-  };
-  if (!unrolled) return ir.count_to("tap", taps.count, visit);
+void PoolLoops::for_each_tap(size_t axis, Range taps, bool unrolled, const LoopBody& body) const {
+  const auto visit = [&](IrInt tap) { body(taps.first + tap * axes_[axis].dilation); };
+  if (!unrolled) return count_to("tap", taps.count, visit);
   body(taps.first);
-  for (int64_t tap = 1; tap < axes_[axis].size; ++tap)
-    visit(ir.min(ir.i64(tap), ir.sub(taps.count, ir.i64(1))));
+  for (int64_t tap = 1; tap < axes_[axis].size; ++tap) visit(min(tap, taps.count - 1));
 }
 
 void PoolLoops::store_maxima(const SlotCursor& store, Lanes lanes, IrValue values,
@@ -148,8 +102,8 @@ NanWatch::NanWatch(const PoolLoops& loops, int lanes)
 
 void NanWatch::see(std::vector<IrValue> vectors) const {
   for (size_t i = 0; i + 1 < vectors.size(); i += 2)
-    vectors.push_back(ir_.binary(LLVMFAdd, vectors[i], vectors[i + 1]));
-  ir_.set(sum_, ir_.binary(LLVMFAdd, ir_.get(sum_), vectors.back()));
+    vectors.push_back(ir_.add(vectors[i], vectors[i + 1]));
+  ir_.add_to(sum_, vectors.back());
 }
 
 IrValue NanWatch::has_seen() const {

@@ -12,19 +12,15 @@ namespace tiledag::detail::pool {
 
 inline constexpr AxisMask kWithinPlane = 1 << kDepth | 1 << kHeight | 1 << kWidth;
 
-using Place = std::array<IrValue, 3>;  ///< depth, height and width
-
-/// Neighbouring places, or those of a window, which are a dilation apart.
-struct Range {
-  IrValue first;
-  IrValue count;
-};
+using Place = std::array<IrInt, 3>;  ///< depth, height and width
+/// Along each axis, its places are a dilation apart.
 using IrWindow = std::array<Range, 3>;
 
 struct Unit {
-  IrValue group;
+  IrInt number;
+  IrInt group;
   Range planes;
-  IrValue depth;
+  IrInt depth;
   Range rows;
   Range columns;
 };
@@ -39,33 +35,26 @@ class PoolLoops {
   const DType dtype;
   const int place_bits;
 
-  IrValue input(size_t axis) const { return inputs_[axis]; }
-  IrValue output(size_t axis) const { return outputs_[axis]; }
-  IrValue flat(const Place& place) const;
-  /// A scalar i64 as `lanes` places.
-  IrValue places(IrValue place, int lanes) const;
+  IrInt input(size_t axis) const { return inputs_[axis]; }
+  IrInt output(size_t axis) const { return outputs_[axis]; }
+  IrInt flat(const Place& at) const { return (at[0] * input(1) + at[1]) * input(2) + at[2]; }
+  IrInt places(IrInt place, int lanes) const { return place.spread(place_bits, lanes); }
 
-  IrValue quotient(IrValue a, IrValue b) const;
-  IrValue remainder(IrValue a, IrValue b) const { return ir.sub(a, ir.mul(quotient(a, b), b)); }
-  /// Runs `body` for each of a range, which may be empty.
-  void for_each(const char* name, Range range, const std::function<void(IrValue)>& body) const;
   /// For a kernel that cut_into_units has planned.
-  Unit unit(IrValue number) const;
+  void for_each_unit(const std::function<void(const Unit&)>& body) const;
 
-  Range window(size_t axis, IrValue output) const;
+  Range window(size_t axis, IrInt output) const;
   /// The windows whose first and last places enclose a place of the input.
-  Range covering(size_t axis, IrValue input) const;
+  Range covering(size_t axis, IrInt input) const;
   /// Runs `body` for each of a window's places along an axis, in order. Unrolled, it repeats the
   /// last place in the stead of the padding.
-  void for_each_tap(size_t axis, Range taps, bool unrolled,
-                    const std::function<void(IrValue)>& body) const;
+  void for_each_tap(size_t axis, Range taps, bool unrolled, const LoopBody& body) const;
 
   /// Runs a store slot on the results of max_pool.
   void store_maxima(const SlotCursor& store, Lanes lanes, IrValue values, IrValue places) const;
 
  private:
   std::array<PoolAxis, 3> axes_;
-  std::array<bool, 3> is_unit_;
   int index_bits_;
   Place inputs_;
   Place outputs_;

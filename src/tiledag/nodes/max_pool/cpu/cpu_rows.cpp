@@ -29,36 +29,25 @@ StagedColumn staged_column(const PoolAxis& width, int64_t tap) {
 class RowsEmitter {
  public:
   RowsEmitter(const Frame& frame, const PoolLayout& layout, int lanes)
-      : loops_(frame, layout),
-        ir_(frame.ir),
-        axes_(layout.geometry.axes),
-        width_(axes_[2]),
-        lanes_(lanes),
-        unrolled_(is_unrolled(layout.geometry)),
-        size_(size_of(layout.dtype)),
-        lowest_shift_(staged_column(width_, 0).shift),
-        phase_bytes_(frame.number("phase_bytes")),
-        layer_rows_(frame.number("staged_rows")) {}
+      : frame_(frame), layout_(layout), lanes_(lanes) {}
 
   void emit() {
-    const Frame& frame = loops_.frame;
-    frame.for_each_unit([&](IrValue number) {
-      unit_ = loops_.unit(number);
+    loops_.for_each_unit([&](const Unit& unit) {
+      unit_ = unit;
       // The padding stays from one unit to the next, unless their columns differ.
-      ir_.when(ir_.binary(LLVMOr, ir_.compare(LLVMIntEQ, number, ir_.parameter(Ir::begin)),
-                          ir_.compare(LLVMIntSGT, frame.number("column_blocks"), ir_.i64(1))),
-               [&] { fill_with_padding(); });
-      layers_ = loops_.window(0, unit_.depth);
+      ir_.when((unit.number == frame_.units().first) | (frame_.param("column_blocks") > 1), [&] {
+        count_to("fill", frame_.param("staged_vectors"), [&](IrInt i) {
+          ir_.store(minus_infinity(loops_, lanes_), frame_.scratch(i * (lanes_ * size_)));
+        });
+      });
+      layers_ = loops_.window(0, unit.depth);
       rows_ = band_rows();
-      loops_.for_each("plane", unit_.planes, [&](IrValue plane) {
+      for_each_in("plane", unit.planes, [&](IrInt plane) {
         const auto at_plane = [&](size_t slot) {
-          return frame.slot(slot)
-              .moved(kGroups, unit_.group)
-              .moved(kPlanes, plane)
-              .hoisted(kWithinPlane);
+          return frame_.slot(slot).at({unit.group, plane}).hoisted(kWithinPlane);
         };
         const SlotCursor x = at_plane(0);
-        const SlotCursor store = at_plane(1).moved(kDepth, unit_.depth);
+        const SlotCursor store = at_plane(1).moved(kDepth, unit.depth);
         const NanWatch watch(loops_, lanes_);
         stage_band(x, watch);
         ir_.when(
@@ -69,62 +58,47 @@ class RowsEmitter {
   }
 
  private:
-  IrType vector() const { return ir_.type_of(loops_.dtype, lanes_); }
-
-  void fill_with_padding() const {
-    ir_.count_to("fill", loops_.frame.number("staged_vectors"), [&](IrValue i) {
-      ir_.store(minus_infinity(loops_, lanes_),
-                ir_.offset(ir_.parameter(Ir::scratch), ir_.mul(i, lanes_ * size_)));
-    });
-  }
-
   /// The rows of x from the first that the unit's windows reach to the last.
   Range band_rows() const {
-    const PoolAxis& height = axes_[1];
-    IrValue start = ir_.sub(ir_.mul(unit_.rows.first, height.stride), ir_.i64(height.padding));
-    IrValue end = ir_.add(ir_.add(start, ir_.mul(unit_.rows.count, height.stride)),
-                          ir_.i64(height.reach() + 1 - height.stride));
-    IrValue first = ir_.max(start, ir_.i64(0));
-    return {first, ir_.sub(ir_.min(end, loops_.input(1)), first)};
+    const IrInt start = unit_.rows.first * height_.stride - height_.padding;
+    const IrInt end =
+        start + unit_.rows.count * height_.stride + (height_.reach() + 1 - height_.stride);
+    const IrInt first = max(start, 0);
+    return {first, min(end, loops_.input(1)) - first};
   }
 
   /// The address of element 0 of a row's phase 0. A margin of one vector lies before the first
   /// element that the unit needs.
-  IrValue staged_row(IrValue depth, IrValue row) const {
-    IrValue layer = loops_.quotient(ir_.sub(depth, layers_.first), ir_.i64(axes_[0].dilation));
-    IrValue line = ir_.add(ir_.mul(layer, layer_rows_), ir_.sub(row, rows_.first));
-    IrValue origin = ir_.mul(ir_.sub(ir_.i64(lanes_ - lowest_shift_), unit_.columns.first), size_);
-    return ir_.offset(ir_.parameter(Ir::scratch),
-                      ir_.add(ir_.mul(line, ir_.mul(phase_bytes_, width_.stride)), origin));
+  IrValue staged_row(IrInt depth, IrInt row) const {
+    const IrInt layer = (depth - layers_.first) / depth_.dilation;
+    const IrInt line = layer * layer_rows_ + (row - rows_.first);
+    const IrInt origin = (IrInt(lanes_ - lowest_shift_) - unit_.columns.first) * size_;
+    return frame_.scratch(line * (phase_bytes_ * width_.stride) + origin);
   }
 
-  IrValue staged(IrValue row, IrValue phase, IrValue element) const {
-    return ir_.offset(ir_.offset(row, ir_.mul(phase, phase_bytes_)), ir_.mul(element, size_));
+  IrValue staged(IrValue row, IrInt phase, IrInt element) const {
+    return ir_.offset(ir_.offset(row, phase * phase_bytes_), element * size_);
   }
 
   void stage_band(const SlotCursor& x, const NanWatch& watch) const {
-    IrValue stride = ir_.i64(width_.stride);
-    IrValue whole = loops_.quotient(loops_.input(2), stride);  // elements that every phase has
-    IrValue needed_end = ir_.add(ir_.add(unit_.columns.first, unit_.columns.count),
-                                 ir_.i64(staged_column(width_, width_.size - 1).shift));
-    IrValue end = ir_.max(ir_.min(needed_end, whole), ir_.i64(lanes_));
-    IrValue first =
-        ir_.min(ir_.max(ir_.add(unit_.columns.first, ir_.i64(lowest_shift_)), ir_.i64(0)),
-                ir_.sub(end, ir_.i64(lanes_)));
-    IrValue odd_columns = ir_.select(ir_.compare(LLVMIntSGT, needed_end, whole),
-                                     loops_.remainder(loops_.input(2), stride), ir_.i64(0));
+    const int64_t stride = width_.stride;
+    const IrInt whole = loops_.input(2) / stride;  // elements that every phase has
+    const IrInt needed_end = unit_.columns.end() + staged_column(width_, width_.size - 1).shift;
+    const IrInt end = max(min(needed_end, whole), lanes_);
+    const IrInt first = min(max(unit_.columns.first + lowest_shift_, 0), end - lanes_);
+    const IrInt odd_columns = select(needed_end > whole, loops_.input(2) % stride, 0);
 
-    loops_.for_each_tap(0, layers_, false, [&](IrValue depth) {
-      loops_.for_each("staged_row", rows_, [&](IrValue row) {
-        const SlotCursor line = x.moved(kDepth, depth).moved(kHeight, row);
+    loops_.for_each_tap(0, layers_, false, [&](IrInt depth) {
+      for_each_in("staged_row", rows_, [&](IrInt row) {
+        const SlotCursor line = x.at({depth, row}, kDepth);
         IrValue to = staged_row(depth, row);
-        ir_.step_over("stage", ir_.sub(end, first), lanes_, [&](IrValue done, IrValue) {
-          IrValue element = ir_.add(first, done);
-          stage_vectors(line.moved(kWidth, ir_.mul(element, stride)), to, element, watch);
+        cover_overlapping("stage", end - first, lanes_, [&](IrInt done, IrInt) {
+          const IrInt element = first + done;
+          stage_vectors(line.moved(kWidth, element * stride), to, element, watch);
         });
-        if (width_.stride == 1) return;
-        loops_.for_each("odd_column", {ir_.i64(0), odd_columns}, [&](IrValue phase) {
-          IrValue value = line.moved(kWidth, ir_.add(ir_.mul(whole, stride), phase)).load();
+        if (stride == 1) return;
+        for_range("odd_column", 0, odd_columns, 1, [&](IrInt phase) {
+          IrValue value = line.moved(kWidth, whole * stride + phase).load();
           watch.see({ir_.splat(value, lanes_)});
           ir_.store(value, staged(to, phase, whole));
         });
@@ -132,53 +106,50 @@ class RowsEmitter {
     });
   }
 
-  void stage_vectors(const SlotCursor& x, IrValue row, IrValue element,
-                     const NanWatch& watch) const {
+  void stage_vectors(const SlotCursor& x, IrValue row, IrInt element, const NanWatch& watch) const {
     const auto stride = static_cast<int>(width_.stride);
-    std::vector<IrValue> parts;
-    parts.reserve(stride);
+    Vectors parts(stride);
     for (int part = 0; part < stride; ++part)
-      parts.push_back(x.moved(kWidth, part * lanes_).load({kWidth, lanes_}));
+      parts[part] = x.moved(kWidth, part * lanes_).load({kWidth, lanes_});
     watch.see(parts);
     IrValue all = ir_.concatenate(parts);
     for (int phase = 0; phase < stride; ++phase) {
       ir_.store(ir_.shuffle(all, nullptr, lanes_, [&](int lane) { return lane * stride + phase; }),
-                staged(row, ir_.i64(phase), element));
+                staged(row, phase, element));
     }
   }
 
   /// One row of x under a row of windows. Its places count from the window's first column.
   struct TapRow {
     IrValue staged;
-    IrValue places;
+    IrInt places;
   };
 
   void pool_band(const SlotCursor& x, const SlotCursor& store, bool has_nan) const {
-    const bool unrolled = unrolled_ && !has_nan;
-    loops_.for_each("row", unit_.rows, [&](IrValue row) {
+    const bool unrolled = is_unrolled(layout_.geometry) && !has_nan;
+    for_each_in("row", unit_.rows, [&](IrInt row) {
       const Range rows = loops_.window(1, row);
       const auto for_each_row = [&](const std::function<void(const TapRow&)>& body) {
-        loops_.for_each_tap(0, layers_, unrolled, [&](IrValue depth) {
-          loops_.for_each_tap(1, rows, unrolled, [&](IrValue tap_row) {
-            body({staged_row(depth, tap_row),
-                  loops_.places(loops_.flat({depth, tap_row, ir_.i64(0)}), lanes_)});
+        loops_.for_each_tap(0, layers_, unrolled, [&](IrInt depth) {
+          loops_.for_each_tap(1, rows, unrolled, [&](IrInt tap) {
+            body({staged_row(depth, tap), loops_.places(loops_.flat({depth, tap, 0}), lanes_)});
           });
         });
       };
       std::vector<TapRow> known;
       if (unrolled) for_each_row([&](const TapRow& tap_row) { known.push_back(tap_row); });
-      IrValue top = loops_.places(loops_.flat({layers_.first, rows.first, ir_.i64(0)}), lanes_);
+      const IrInt top = loops_.places(loops_.flat({layers_.first, rows.first, 0}), lanes_);
       const SlotCursor line = store.moved(kHeight, row);
       const std::vector<SlotCursor> ahead =
           has_nan ? std::vector<SlotCursor>() : rows_ahead(x, row);
 
-      ir_.step_over("column", unit_.columns.count, lanes_, [&](IrValue done, IrValue) {
-        IrValue column = ir_.add(unit_.columns.first, done);
+      cover_overlapping("column", unit_.columns.count, lanes_, [&](IrInt done, IrInt) {
+        const IrInt column = unit_.columns.first + done;
         for (const SlotCursor& next : ahead)
-          next.moved(kWidth, ir_.mul(column, width_.stride))
-              .prefetch(kWidth, width_.stride * lanes_);
-        IrValue starts = window_starts(column);
-        const RunningMax best(loops_, ir_.add(top, padding_skipped(starts)));
+          next.moved(kWidth, column * width_.stride).prefetch(kWidth, width_.stride * lanes_);
+        const IrInt starts = loops_.places(column * width_.stride - width_.padding, lanes_) +
+                             IrInt(ir_.lane_numbers(loops_.place_bits, lanes_)) * width_.stride;
+        const RunningMax best(loops_, top + padding_skipped(starts));
         const auto offer_row = [&](const TapRow& tap_row) {
           offer(best, tap_row, column, has_nan);
         };
@@ -195,63 +166,55 @@ class RowsEmitter {
 
   /// The rows that the next band has in the place of those under this row of windows. Asking for
   /// them now lets memory work while the windows are searched.
-  std::vector<SlotCursor> rows_ahead(const SlotCursor& x, IrValue row) const {
+  std::vector<SlotCursor> rows_ahead(const SlotCursor& x, IrInt row) const {
     constexpr int64_t kMostRows = 4;
-    const SlotCursor first = x.moved(kDepth, layers_.first)
-                                 .moved(kHeight, ir_.add(ir_.mul(row, axes_[1].stride),
-                                                         loops_.frame.number("rows_ahead")));
+    const SlotCursor first =
+        x.at({layers_.first, row * height_.stride + frame_.param("rows_ahead")}, kDepth);
     std::vector<SlotCursor> rows;
-    for (int64_t layer = 0; layer < std::min(axes_[0].stride, kMostRows); ++layer) {
-      for (int64_t next = 0; next < std::min(axes_[1].stride, kMostRows); ++next)
-        rows.push_back(first.moved(kDepth, layer).moved(kHeight, next));
+    for (int64_t layer = 0; layer < std::min(depth_.stride, kMostRows); ++layer) {
+      for (int64_t next = 0; next < std::min(height_.stride, kMostRows); ++next)
+        rows.push_back(first.at({layer, next}, kDepth));
     }
     return rows;
   }
 
-  IrValue window_starts(IrValue column) const {
-    IrValue numbers = ir_.lane_numbers(loops_.place_bits, lanes_);
-    return ir_.add(
-        loops_.places(ir_.sub(ir_.mul(column, width_.stride), ir_.i64(width_.padding)), lanes_),
-        ir_.mul(numbers, ir_.constant_like(numbers, width_.stride)));
-  }
-
   /// From each window's start to its first real column, which wins if all is -inf.
-  IrValue padding_skipped(IrValue starts) const {
-    IrValue zero = ir_.constant_like(starts, 0);
-    if (width_.padding == 0) return zero;
-    if (width_.dilation == 1) return ir_.max(ir_.sub(zero, starts), zero);
-    IrValue skipped = zero;
-    for (int64_t tap = 0; tap * width_.dilation < width_.padding; ++tap) {
-      skipped = ir_.select(ir_.compare(LLVMIntSLT, ir_.add(starts, skipped), zero),
-                           ir_.constant_like(starts, (tap + 1) * width_.dilation), skipped);
+  IrInt padding_skipped(IrInt starts) const {
+    IrInt skipped = ir_.constant_like(starts, 0);
+    if (width_.padding > 0 && width_.dilation == 1) return max(-starts, skipped);
+    for (int64_t column = 0; column < width_.padding; column += width_.dilation) {
+      skipped = select(starts + skipped < 0, ir_.constant_like(starts, column + width_.dilation),
+                       skipped);
     }
     return skipped;
   }
 
-  void offer(const RunningMax& best, const TapRow& row, IrValue column, bool has_nan) const {
+  void offer(const RunningMax& best, const TapRow& row, IrInt column, bool has_nan) const {
     for (int64_t tap = 0; tap < width_.size; ++tap) {
       const auto [phase, shift] = staged_column(width_, tap);
-      IrValue values =
-          ir_.load(vector(), ir_.offset(staged(row.staged, ir_.i64(phase), column), shift * size_));
-      IrValue places = ir_.add(row.places, ir_.constant_like(row.places, tap * width_.dilation));
+      IrValue values = ir_.load(ir_.type_of(loops_.dtype, lanes_),
+                                ir_.offset(staged(row.staged, phase, column), shift * size_));
+      const IrInt places = row.places + tap * width_.dilation;
       has_nan ? best.offer(values, places) : best.offer_number(values, places);
     }
   }
 
-  const PoolLoops loops_;
-  const Ir& ir_;
-  const std::array<PoolAxis, 3> axes_;
-  const PoolAxis& width_;
+  const Frame& frame_;
+  const PoolLayout& layout_;
   const int lanes_;
-  const bool unrolled_;
-  const int64_t size_;
-  const int64_t lowest_shift_;
-  IrValue phase_bytes_;
-  IrValue layer_rows_;
+  const Ir& ir_ = frame_.ir;
+  const PoolLoops loops_ = {frame_, layout_};
+  const PoolAxis& depth_ = layout_.geometry.axes[0];
+  const PoolAxis& height_ = layout_.geometry.axes[1];
+  const PoolAxis& width_ = layout_.width();
+  const int64_t size_ = size_of(layout_.dtype);
+  const int64_t lowest_shift_ = staged_column(width_, 0).shift;
+  const IrInt phase_bytes_ = frame_.param("phase_bytes");
+  const IrInt layer_rows_ = frame_.param("staged_rows");
   // Of the unit at hand.
-  Unit unit_ = {};
-  Range layers_ = {};
-  Range rows_ = {};
+  Unit unit_;
+  Range layers_;
+  Range rows_;
 };
 
 }  // namespace

@@ -23,22 +23,16 @@ struct ScatterSchedule {
 class ScatterEmitter {
  public:
   ScatterEmitter(const Frame& frame, const PoolLayout& layout, ScatterSchedule schedule)
-      : loops_(frame, layout),
-        frame_(frame),
-        ir_(frame.ir),
-        schedule_(schedule),
-        lanes_(schedule.lanes),
-        size_(size_of(layout.dtype)) {}
+      : loops_(frame, layout), schedule_(schedule) {}
 
   void emit() const {
-    if (schedule_.strays != Strays::repaired)
-      return run_units(ir_.parameter(Ir::begin), ir_.parameter(Ir::end));
+    if (schedule_.strays != Strays::repaired) return run_units(frame_.units());
     const Ir::Variable found = ir_.variable(ir_.i64(0), "found");
-    ir_.count_to("count", frame_.number("counts"), [&](IrValue unit) {
-      ir_.set(found, ir_.add(ir_.get(found), ir_.load(found.type, count_of_unit(loops_, unit))));
+    count_to("count", frame_.param("counts"), [&](IrInt unit) {
+      ir_.add_to(found, ir_.load(found.type, count_of_unit(frame_, unit)));
     });
-    ir_.when(ir_.compare(LLVMIntNE, ir_.get(found), frame_.number("indices")),
-             [&] { run_units(ir_.i64(0), frame_.number("all_tiles")); });
+    ir_.when(frame_.param("indices") != ir_.get(found),
+             [&] { run_units({0, frame_.param("all_tiles")}); });
   }
 
   /// Before the two tiles of sums lies a batch: its places, then its values. The loads of sums
@@ -50,54 +44,47 @@ class ScatterEmitter {
   static constexpr int64_t kBatchesAhead = 6;
 
   struct Tile {
-    IrValue group;
-    IrValue plane;
+    IrInt group;
+    IrInt plane;
     Range places;
     IrValue sums;
   };
 
   IrValue zeros() const { return ir_.constant(loops_.dtype, 0, lanes_); }
-  IrValue sum_at(IrValue sums, IrValue place) const {
-    return ir_.offset(sums, ir_.mul(place, size_));
-  }
-  IrValue first_sums() const { return ir_.offset(ir_.parameter(Ir::scratch), kStagingBytes); }
+  IrValue sum_at(IrValue sums, IrInt place) const { return ir_.offset(sums, place * size_); }
+  IrValue staged_place(IrInt i) const { return frame_.scratch(i * sizeof(int32_t)); }
+  IrValue staged_value(IrInt i) const { return sum_at(staged_place(kBatch), i); }
+  IrValue first_sums() const { return frame_.scratch(kStagingBytes); }
 
-  Tile tile_of(IrValue unit) const {
-    IrValue tiles = frame_.number("tiles");
-    IrValue planes = frame_.number("planes");
-    IrValue plane = loops_.quotient(unit, tiles);
-    IrValue first = ir_.mul(loops_.remainder(unit, tiles), frame_.number("tile"));
-    return {loops_.quotient(plane, planes),
-            loops_.remainder(plane, planes),
-            {first, ir_.min(frame_.number("tile"), ir_.sub(frame_.number("plane"), first))},
-            sum_at(first_sums(),
-                   ir_.mul(ir_.binary(LLVMAnd, unit, ir_.i64(1)), frame_.number("sums")))};
+  Tile tile_of(IrInt unit) const {
+    IrInt group = unit;
+    const Range places = frame_.take_block(group, "place");
+    const IrInt plane = take_remainder(group, frame_.param("planes"));
+    return {group, plane, places, sum_at(first_sums(), (unit & 1) * frame_.param("sums"))};
   }
 
   SlotCursor cursor(GradientSlot slot, const Tile& tile) const {
-    const SlotCursor plane = at_plane(loops_, slot, tile.group, tile.plane).hoisted(kWithinPlane);
-    return schedule_.streams ? plane.streaming() : plane;
+    const SlotCursor plane = frame_.slot(slot).at({tile.group, tile.plane});
+    return plane.hoisted(kWithinPlane).streaming(schedule_.streams);
   }
 
-  void run_units(IrValue begin, IrValue end) const {
-    ir_.count_to("clear", loops_.quotient(frame_.number("sums"), ir_.i64(lanes_ / 2)),
-                 [&](IrValue i) { ir_.store(zeros(), sum_at(first_sums(), ir_.mul(i, lanes_))); });
-    ir_.count_to("unit", ir_.add(ir_.sub(end, begin), ir_.i64(1)), [&](IrValue done) {
-      IrValue unit = ir_.add(begin, done);
-      Tile before = tile_of(ir_.max(ir_.sub(unit, ir_.i64(1)), begin));
-      before.places.count =
-          ir_.select(ir_.compare(LLVMIntEQ, unit, begin), ir_.i64(0), before.places.count);
+  void run_units(Range units) const {
+    count_to("clear", frame_.param("sums") / (lanes_ / 2),
+             [&](IrInt i) { ir_.store(zeros(), sum_at(first_sums(), i * lanes_)); });
+    count_to("unit", units.count + 1, [&](IrInt done) {
+      const IrInt unit = units.first + done;
+      Tile before = tile_of(max(unit - 1, units.first));
+      before.places.count = select(done == 0, 0, before.places.count);
       const SlotCursor dx = cursor(kStore, before);
       const Ir::Variable stored = ir_.variable(ir_.i64(0), "stored");
-      ir_.when(ir_.compare(LLVMIntSLT, unit, end), [&] { fill(unit, before, dx, stored); });
+      ir_.when(done < units.count, [&] { fill(unit, before, dx, stored); });
 
-      const Range rest = {ir_.add(before.places.first, ir_.get(stored)),
-                          ir_.sub(before.places.count, ir_.get(stored))};
-      walk({dx}, "dx", rest, [&](const std::vector<SlotCursor>& at, Lanes lanes, IrValue place) {
-        store_sums(at[0], lanes, sum_at(before.sums, ir_.sub(place, before.places.first)));
+      const Range rest = {before.places.first + ir_.get(stored),
+                          before.places.count - ir_.get(stored)};
+      walk({dx}, "dx", rest, [&](const std::vector<SlotCursor>& at, Lanes lanes, IrInt place) {
+        store_sums(at[0], lanes, sum_at(before.sums, place - before.places.first));
       });
     });
-    if (schedule_.streams) frame_.end_streaming();
   }
 
   /// Leaves zeros in their place.
@@ -110,119 +97,94 @@ class ScatterEmitter {
               sums);
   }
 
-  void fill(IrValue unit, const Tile& before, const SlotCursor& dx, Ir::Variable stored) const {
+  void fill(IrInt unit, const Tile& before, const SlotCursor& dx, Ir::Variable stored) const {
     const Tile tile = tile_of(unit);
     const Ir::Variable counts = ir_.variable(ir_.constant(DType::i32, 0, lanes_), "counts");
-    IrValue spare = frame_.number("spare");
-    IrValue pace = frame_.number("pace");
+    const IrInt spare = frame_.param("spare");
+    const IrInt pace = frame_.param("pace");
     const SlotCursor first_dx = dx.moved(kWidth, before.places.first);
     const auto store_some = [&] {
-      IrValue next = ir_.add(ir_.get(stored), pace);
-      const auto store_vector = [&] {
-        IrValue place = ir_.get(stored);
+      const IrInt next = ir_.add(ir_.get(stored), pace);
+      const auto store_one = [&] {
+        const IrInt place = ir_.get(stored);
         store_sums(first_dx.moved(kWidth, place), {kWidth, lanes_}, sum_at(before.sums, place));
-        ir_.set(stored, ir_.add(place, ir_.i64(lanes_)));
-        return ir_.compare(LLVMIntSLT, ir_.get(stored), next);
+        ir_.set(stored, place + lanes_);
+        return place + lanes_ < next;
       };
       ir_.when(
-          ir_.compare(LLVMIntSLE, next, before.places.count),
-          [&] { ir_.repeat("store", store_vector); }, {}, Ir::Likelihood::usual);
+          next <= before.places.count, [&] { ir_.repeat("store", store_one); }, {},
+          Ir::Likelihood::usual);
     };
     const Ir::Variable staged = ir_.variable(ir_.i64(0), "staged");
     const auto add_batch = [&] {
-      loops_.for_each("add", {ir_.i64(0), loops_.quotient(ir_.get(staged), ir_.i64(lanes_))},
-                      [&](IrValue i) {
-                        add_vector(tile, ir_.mul(i, lanes_));
-                        if (schedule_.is_dx_flat) store_some();
-                      });
+      for_range("add", 0, IrInt(ir_.get(staged)) / lanes_, 1, [&](IrInt i) {
+        add_vector(tile, i * lanes_);
+        if (schedule_.is_dx_flat) store_some();
+      });
       ir_.set(staged, ir_.i64(0));
     };
     walk({cursor(kValues, tile), cursor(kIndex, tile)}, "dout", windows_over(tile.places),
-         [&](const std::vector<SlotCursor>& at, Lanes lanes, IrValue) {
-           IrValue first = ir_.get(staged);
+         [&](const std::vector<SlotCursor>& at, Lanes lanes, IrInt) {
+           const IrInt first = ir_.get(staged);
            ir_.store(local_places(at[1].load(lanes), lanes, tile, spare, counts),
                      staged_place(first));
            ir_.store(at[0].load(lanes), staged_value(first));
            for (const SlotCursor& input : at)
              input.moved(kWidth, kBatchesAhead * kBatch).prefetch(kWidth, lanes_);
-           ir_.set(staged, ir_.add(first, ir_.i64(lanes_)));
-           ir_.when(ir_.compare(LLVMIntEQ, ir_.get(staged), ir_.i64(kBatch)), add_batch);
+           ir_.set(staged, first + lanes_);
+           ir_.when(first + lanes_ == kBatch, add_batch);
          });
     add_batch();
-    if (schedule_.strays == Strays::counted) store_count(loops_, unit, ir_.get(counts));
+    if (schedule_.strays == Strays::counted) store_count(frame_, unit, counts);
   }
 
   /// Flat places of dout.
   Range windows_over(Range tile) const {
-    if (schedule_.strays != Strays::counted) return {ir_.i64(0), frame_.number("pooled_plane")};
-    IrValue inputs = ir_.i64(1);
-    IrValue outputs = ir_.i64(1);
+    if (schedule_.strays != Strays::counted) return {0, frame_.param("pooled_plane")};
+    IrInt inputs = 1;
+    IrInt outputs = 1;
     for (size_t axis = schedule_.outer_axis + 1; axis < 3; ++axis) {
-      inputs = ir_.mul(inputs, loops_.input(axis));
-      outputs = ir_.mul(outputs, loops_.output(axis));
+      inputs = inputs * loops_.input(axis);
+      outputs = outputs * loops_.output(axis);
     }
-    IrValue last_place = ir_.sub(ir_.add(tile.first, tile.count), ir_.i64(1));
-    IrValue first =
-        loops_.covering(schedule_.outer_axis, loops_.quotient(tile.first, inputs)).first;
-    const Range last = loops_.covering(schedule_.outer_axis, loops_.quotient(last_place, inputs));
-    return {ir_.mul(first, outputs),
-            ir_.mul(ir_.sub(ir_.add(last.first, last.count), first), outputs)};
+    const IrInt first = loops_.covering(schedule_.outer_axis, tile.first / inputs).first;
+    const IrInt end = loops_.covering(schedule_.outer_axis, (tile.end() - 1) / inputs).end();
+    return {first * outputs, (end - first) * outputs};
   }
 
-  /// Steps over flat places of a plane, whose rows and layers have the numbers of `side`.
-  void walk(const std::vector<SlotCursor>& planes, std::string_view side, Range places,
-            const std::function<void(const std::vector<SlotCursor>&, Lanes, IrValue)>& body) const {
-    IrValue width = frame_.number(fmt::format("{}_width", side));
-    IrValue height = frame_.number(fmt::format("{}_height", side));
-    IrValue end = ir_.add(places.first, places.count);
-    IrValue first_line = loops_.quotient(places.first, width);
-    IrValue lines =
-        ir_.sub(loops_.quotient(ir_.add(end, ir_.sub(width, ir_.i64(1))), width), first_line);
-    loops_.for_each("line", {first_line, lines}, [&](IrValue line) {
-      IrValue origin = ir_.mul(line, width);
-      IrValue first = ir_.max(ir_.sub(places.first, origin), ir_.i64(0));
-      IrValue count = ir_.max(ir_.sub(ir_.min(ir_.sub(end, origin), width), first), ir_.i64(0));
-      std::vector<SlotCursor> starts;
-      starts.reserve(planes.size());
-      for (const SlotCursor& plane : planes) {
-        starts.push_back(plane.moved(kDepth, loops_.quotient(line, height))
-                             .moved(kHeight, loops_.remainder(line, height))
-                             .moved(kWidth, first));
-      }
-      const auto step = [&](IrValue done, IrValue active) {
+  /// Covers flat places of a plane with vectors. Its rows and layers have the Params of `side`.
+  void walk(const std::vector<SlotCursor>& planes, const std::string& side, Range places,
+            const std::function<void(const std::vector<SlotCursor>&, Lanes, IrInt)>& body) const {
+    const IrInt width = frame_.param(side + "_width");
+    const IrInt height = frame_.param(side + "_height");
+    const IrInt first_line = places.first / width;
+    for_each_in("line", {first_line, ceil_div(places.end(), width) - first_line}, [&](IrInt line) {
+      const IrInt origin = line * width;
+      const IrInt first = max(places.first - origin, 0);
+      const IrInt count = max(min(places.end() - origin, width) - first, 0);
+      std::vector<SlotCursor> starts = planes;
+      for (SlotCursor& start : starts)
+        start = start.at({line / height, line % height, first}, kDepth);
+      cover_with_tail("vector", count, lanes_, [&](IrInt done, IrValue left) {
         std::vector<SlotCursor> at = starts;
         for (SlotCursor& cursor : at) cursor = cursor.moved(kWidth, done);
-        body(at, {kWidth, lanes_, active}, ir_.add(ir_.add(origin, first), done));
-      };
-      IrValue vectors = loops_.quotient(count, ir_.i64(lanes_));
-      loops_.for_each("vector", {ir_.i64(0), vectors},
-                      [&](IrValue i) { step(ir_.mul(i, lanes_), nullptr); });
-      IrValue left = ir_.sub(count, ir_.mul(vectors, lanes_));
-      ir_.when(ir_.compare(LLVMIntSGT, left, ir_.i64(0)),
-               [&] { step(ir_.sub(count, left), left); });
+        body(at, {kWidth, lanes_, left}, origin + first + done);
+      });
     });
   }
 
   /// What is not for this tile goes to a spare sum, which is never stored.
-  IrValue local_places(IrValue index, Lanes lanes, const Tile& tile, IrValue spare,
+  IrValue local_places(IrInt index, Lanes lanes, const Tile& tile, IrInt spare,
                        Ir::Variable counts) const {
-    const auto like_index = [&](IrValue scalar) {
-      return ir_.splat(ir_.resize(scalar, Ir::element_bits(index), true), lanes_);
-    };
-    IrValue local = ir_.sub(index, like_index(tile.places.first));
-    IrValue is_here = ir_.compare(LLVMIntULT, local, like_index(tile.places.count));
-    if (lanes.active != nullptr)
-      is_here = ir_.binary(LLVMAnd, is_here, ir_.first_lanes(lanes.active, lanes_));
+    const int bits = Ir::element_bits(index);
+    const IrInt local = index - tile.places.first.spread(bits, lanes_);
+    IrInt is_here = ir_.compare(LLVMIntULT, local, tile.places.count.spread(bits, lanes_));
+    if (lanes.active != nullptr) is_here = is_here & ir_.first_lanes(lanes.active, lanes_);
     count_lanes(ir_, counts, is_here);
-    return ir_.resize(ir_.select(is_here, local, like_index(spare)), 32, false);
+    return ir_.resize(select(is_here, local, spare.spread(bits, lanes_)), 32, false);
   }
 
-  IrValue staged_place(IrValue i) const {
-    return ir_.offset(ir_.parameter(Ir::scratch), ir_.mul(i, sizeof(int32_t)));
-  }
-  IrValue staged_value(IrValue i) const { return sum_at(staged_place(ir_.i64(kBatch)), i); }
-
-  void add_vector(const Tile& tile, IrValue first) const {
+  void add_vector(const Tile& tile, IrInt first) const {
     constexpr int kAtOnce = 8;  // places that fit in registers
     IrType scalar = ir_.type_of(loops_.dtype);
     for (int begin = 0; begin < lanes_; begin += kAtOnce) {
@@ -234,17 +196,17 @@ class ScatterEmitter {
       }
       for (int i = 0; i < std::ssize(sums); ++i) {
         IrValue share = ir_.load(scalar, ir_.offset(staged_value(first), (begin + i) * size_));
-        ir_.store(ir_.binary(LLVMFAdd, ir_.load(scalar, sums[i]), share), sums[i]);
+        ir_.store(ir_.add(ir_.load(scalar, sums[i]), share), sums[i]);
       }
     }
   }
 
   const PoolLoops loops_;
-  const Frame& frame_;
-  const Ir& ir_;
   const ScatterSchedule schedule_;
-  const int lanes_;
-  const int64_t size_;
+  const Frame& frame_ = loops_.frame;
+  const Ir& ir_ = frame_.ir;
+  const int lanes_ = schedule_.lanes;
+  const int64_t size_ = size_of(loops_.dtype);
 };
 
 }  // namespace
@@ -265,16 +227,13 @@ CpuNodeKernel scatter_kernel(const PoolLayout& layout, int64_t tile, Strays stra
 
   // A row's last vector may read past the tile, and the spare sum lies past that.
   const int64_t spare = round_up(tile, lanes) + lanes;
-  const int64_t tiles = ceil_div(geometry.input_plane(), tile);
-  kernel.units = layout.groups * layout.planes * tiles;
+  kernel.units = layout.groups * layout.planes;
+  kernel.cut("place", geometry.input_plane(), tile, ceil_div(geometry.input_plane(), tile));
   kernel.scratch_bytes = ScatterEmitter::kStagingBytes + 2 * (spare + lanes) * size;
   // The places of dx that are stored for each vector of dout.
   const int64_t pace = ceil_div(geometry.input_plane(), geometry.output_plane()) * lanes;
   kernel.numbers.insert(kernel.numbers.end(), {{"planes", layout.planes},
-                                               {"plane", geometry.input_plane()},
                                                {"pooled_plane", geometry.output_plane()},
-                                               {"tile", tile},
-                                               {"tiles", tiles},
                                                {"all_tiles", kernel.units},
                                                {"spare", spare},
                                                {"sums", spare + lanes},

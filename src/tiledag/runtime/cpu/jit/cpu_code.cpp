@@ -21,6 +21,10 @@ MathLibrary math_library_for(const FlatGraph& graph) {
   return calls ? available_math_library() : MathLibrary::libm;
 }
 
+std::string CpuCode::compile(CodeForm form) const {
+  return compile_module([&] { return Ir::write_kernel(entry, target, emit); }, target, form);
+}
+
 std::string CpuCode::inspect(Stage stage, std::string_view heading) const {
   const bool is_ir = stage == Stage::llvm;
   return fmt::format("{} {} {}, for {}\n{}",
@@ -28,7 +32,7 @@ std::string CpuCode::inspect(Stage stage, std::string_view heading) const {
                      : target.is_x86() ? "#"
                                        : "//",
                      entry, heading, target.name(),
-                     compile_module(emit, target, is_ir ? CodeForm::ir : CodeForm::assembly));
+                     compile(is_ir ? CodeForm::ir : CodeForm::assembly));
 }
 
 std::shared_ptr<const LoadedCode> CpuCode::load(std::string_view key, bool can_launch) const {
@@ -36,7 +40,7 @@ std::shared_ptr<const LoadedCode> CpuCode::load(std::string_view key, bool can_l
       fmt::format("LLVM " LLVM_VERSION_STRING " {} {} {}", target.name(), target.features, key);
   const auto compile = [&] {
     count_compile();
-    return compile_module(emit, target, CodeForm::object);
+    return this->compile(CodeForm::object);
   };
   if (!can_launch) {
     cached_bytes(whole_key, compile);

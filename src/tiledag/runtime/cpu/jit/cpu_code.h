@@ -19,8 +19,9 @@ MathLibrary math_library_for(const FlatGraph& graph);
 struct CpuCode {
   const CpuTarget& target;
   std::string entry;
-  std::function<IrModule()> emit;
+  std::function<void(const Ir&)> emit;
 
+  std::string compile(CodeForm form) const;
   /// Under a comment that has `heading` in it.
   std::string inspect(Stage stage, std::string_view heading) const;
   /// `key` is all that `emit` depends on, but for the target. If the code cannot be launched, this

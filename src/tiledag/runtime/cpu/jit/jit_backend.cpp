@@ -81,14 +81,9 @@ class CpuNode : public PlannedRegion {
   }
 
   CpuCode code_of(const CpuNodeKernel& kernel) const {
-    const std::string entry = cpu_entry_name(step_.store().graph);
-    return {target_, entry, [this, &kernel, entry] {
-              IrModule module(entry);
-              Ir ir(module, entry, target_);
-              kernel.emit(Frame(ir, kernel.slots, kernel.numbers, step_.workspace_operand(),
-                                math_of(kernel)));
-              ir.finish();
-              return module;
+    return {target_, cpu_entry_name(step_.store().graph), [this, &kernel](const Ir& ir) {
+              kernel.emit(Frame(ir, math_of(kernel), kernel.slots, kernel.numbers,
+                                step_.workspace_operand()));
             }};
   }
 
@@ -149,9 +144,8 @@ class CpuRegion : public PlannedRegion {
 
  private:
   CpuCode code() const {
-    return {target_, cpu_entry_name(region_.graph), [this] {
-              return emit_cpu(region_.graph, plan_.schedule, target_,
-                              math_library_for(region_.graph));
+    return {target_, cpu_entry_name(region_.graph), [this](const Ir& ir) {
+              emit_region(ir, region_.graph, plan_.schedule, math_library_for(region_.graph));
             }};
   }
 

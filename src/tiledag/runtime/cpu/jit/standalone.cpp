@@ -13,18 +13,10 @@ namespace tiledag::detail {
 namespace {
 
 IrModule standalone_module(const StandaloneKernel& kernel, const CpuTarget& target) {
-  if (!kernel.node) {
-    IrModule module = emit_cpu(kernel.graph, kernel.schedule, target, MathLibrary::libm);
-    IrValue function = LLVMGetNamedFunction(module.get(), cpu_entry_name(kernel.graph).c_str());
-    LLVMSetValueName2(function, kernel.symbol.data(), kernel.symbol.size());
-    return module;
-  }
-  IrModule module(kernel.symbol);
-  Ir ir(module, kernel.symbol, target);
-  kernel.node->emit(Frame(ir, kernel.node->slots, kernel.node->numbers,
-                          /*workspace_operand=*/0, MathLibrary::libm));
-  ir.finish();
-  return module;
+  return Ir::write_kernel(kernel.symbol, target, [&](const Ir& ir) {
+    if (!kernel.node) return emit_region(ir, kernel.graph, kernel.schedule, MathLibrary::libm);
+    kernel.node->emit(Frame(ir, MathLibrary::libm, kernel.node->slots, kernel.node->numbers));
+  });
 }
 
 IrModule linked_module(const std::vector<StandaloneKernel>& kernels, const CpuTarget& target) {
