@@ -38,6 +38,7 @@ class SlotCursor {
   /// them. The result may only move along `varying`. If `lanes` has an axis that is not varying,
   /// it may only be accessed with those lanes.
   SlotCursor hoisted(AxisMask varying, Lanes lanes = {}) const;
+  SlotCursor along(int axis) const { return hoisted(AxisMask{1} << axis); }
 
   /// The same, but whether its stores stream is as given; see store_vector.
   SlotCursor streaming(bool streams) const;

@@ -64,26 +64,14 @@ Slot laid_along(Slot slot, int which, const std::vector<StridedLoop>& loops) {
   return slot;
 }
 
-Slot with_last_axes_swapped(Slot slot) {
-  const size_t last = slot.rank() - 1;
-  std::swap(slot.shape[last - 1], slot.shape[last]);
-  for (Operand& operand : slot.operands)
-    std::swap(operand.strides[last - 1], operand.strides[last]);
-  return slot;
-}
-
 }  // namespace
 
 Product Product::transposed() const {
-  return {batch,
-          summed,
-          n,
-          m,
-          k,
-          dtype,
-          with_last_axes_swapped(y),
-          with_last_axes_swapped(x),
-          with_last_axes_swapped(out)};
+  Slot turned = out;
+  std::swap(turned.shape[kRows], turned.shape[kColumns]);
+  for (Operand& operand : turned.operands)
+    std::swap(operand.strides[kRows], operand.strides[kColumns]);
+  return {batch, summed, n, m, k, dtype, y, x, std::move(turned)};
 }
 
 Product product_of(const NodeStep& step) {
@@ -111,16 +99,13 @@ Product product_of(const NodeStep& step) {
   product.k = k.extent;
   product.dtype = step.site.dtypes[0];
   const auto slot = [&](int which, const StridedLoop& rows, const StridedLoop& columns) {
-    std::vector<StridedLoop> loops = batch;
-    for (const StridedLoop& loop : summed) {
-      loops.push_back(loop);
-      if (which == 2) loops.back().extent = 1;
-    }
-    loops.insert(loops.end(), {rows, columns});
+    std::vector<StridedLoop> loops = {rows, columns};
+    loops.insert(loops.end(), batch.begin(), batch.end());
+    if (which != 2) loops.insert(loops.end(), summed.begin(), summed.end());
     return laid_along(*slots[which], which, loops);
   };
   product.x = slot(0, m, k);
-  product.y = slot(1, k, n);
+  product.y = slot(1, n, k);
   product.out = slot(2, m, n);
   return product;
 }

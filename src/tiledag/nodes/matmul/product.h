@@ -6,7 +6,10 @@
 
 namespace tiledag::detail::gemm {
 
-/// out[batch, m, n] = sum over `summed` and k of x[batch, summed, m, k] * y[batch, summed, k, n].
+/// The axes of a product's slots. A factor's side is the result's rows or its columns.
+enum ProductAxis : uint8_t { kSide = 0, kDepth = 1, kRows = 0, kColumns = 1, kFirstOuter = 2 };
+
+/// out[m, n, batch] = sum over `summed` and k of x[m, k, batch, summed] * y[n, k, batch, summed].
 ///
 /// Outer axes are merged into m, n, k and each other wherever all strides allow, and none has the
 /// extent 0 or 1. Only k may be 0; then there is no summed axis, and x and y must not be read.
@@ -17,8 +20,7 @@ struct Product {
   int64_t n = 1;
   int64_t k = 1;
   DType dtype = DType::f32;  ///< of the sums, and of what x and y give: f32 or f64
-  /// The axes of each are those of `batch`, those of `summed`, then its own two. The stride is 0
-  /// wherever a tensor stays put, and along an extent of 1.
+  /// The stride is 0 wherever a tensor stays put, and along an extent of 1.
   Slot x;
   Slot y;
   Slot out;

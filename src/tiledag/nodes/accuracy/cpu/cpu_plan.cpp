@@ -94,7 +94,7 @@ class Judge {
   void judge_row(IrInt row, const Tally& tally) const {
     const int lanes = schedule_.lanes;
     const Label label = label_of(row);
-    const SlotCursor first = scores_.at({row}).hoisted(0b10);
+    const SlotCursor first = scores_.at({row}).along(1);
     const SlotCursor ahead = scores_.at({row + frame_.param("ahead")});
     IrValue none = ir_.constant(schedule_.place_dtype, 0, lanes);
     const Ir::Variable count = ir_.variable(none, "count");
@@ -130,7 +130,7 @@ class Judge {
       ir_.store(ir_.constant(schedule_.place_dtype, 0), address(totals, row));
     });
     count_to("place", length_, [&](IrInt place) {
-      const SlotCursor column = scores_.at({rows.first, place}).hoisted(0b01);
+      const SlotCursor column = scores_.at({rows.first, place}).along(0);
       const SlotCursor ahead = column.moved(1, 2);
       const auto add_counts = [&](IrInt row, int lanes) {
         ahead.at({row}).prefetch(0);

@@ -2,151 +2,113 @@
 
 namespace tiledag::detail::gemm {
 
-ProductFrame::ProductFrame(const Frame& node, const CpuProductPlan& plan)
-    : ir(node.ir),
-      schedule(plan.schedule),
-      node_(node),
-      is_in_place_(plan.product.out.is_in_place()),
-      x_(ir, plan.product.x, node.slot(0), {Axis::m, Axis::k}),
-      y_(ir, plan.product.y, node.slot(1), {Axis::k, Axis::n}),
-      out_(ir, plan.product.out, node.slot(2), {Axis::m, Axis::n}) {
-  for (size_t i = 0; i < kWordNames.size() + plan.product.outer_rank(); ++i)
-    words_.push_back(node.param(i));
+ProductFrame::ProductFrame(const Frame& frame, const CpuProductSchedule& schedule)
+    : ir(frame.ir), schedule(schedule), size(size_of(schedule.dtype)), frame_(frame) {
+  for (const auto& [name, value] : params.all()) *value = frame.param(name);
+  for (int axis = 0; axis < schedule.batch_axes + schedule.summed_axes; ++axis)
+    outer_extents_.push_back(frame.param("extent" + std::to_string(axis)));
 }
 
-void ProductFrame::for_range(const char* name, IrValue begin, IrValue end, IrValue step,
-                             const std::function<void(IrValue)>& body) const {
-  ir.when(ir.compare(LLVMIntSLT, begin, end), [&] {
-    const Ir::Variable at = ir.variable(begin, name);
-    ir.repeat(name, [&] {
-      IrValue here = ir.get(at);
-      body(here);
-      ir.set(at, ir.add(here, step));
-      return ir.compare(LLVMIntSLT, ir.get(at), end);
-    });
-  });
-}
-
-void ProductFrame::move_outer(std::initializer_list<Place*> places, int first, int end,
-                              IrValue number) const {
-  for (int axis = end; axis-- > first;) {
-    IrValue extent = words_[kWordNames.size() + axis];
-    IrValue coordinate = axis == first ? number : ir.binary(LLVMURem, number, extent);
-    if (axis > first) number = ir.binary(LLVMUDiv, number, extent);
-    for (Place* place : places) *place = place->moved_outer(axis, coordinate);
+void ProductFrame::move_outer(std::initializer_list<SlotCursor*> slots, int first, int count,
+                              IrInt number) const {
+  for (int axis = first + count; axis-- > first;) {
+    const IrInt coordinate = axis == first ? number : take_remainder(number, outer_extents_[axis]);
+    for (SlotCursor* slot : slots) *slot = slot->moved(kFirstOuter + axis, coordinate);
   }
 }
 
-IrValue ProductFrame::piece_row(IrValue piece, IrValue product, IrValue row) const {
-  IrValue matrix = ir.add(ir.mul(piece, word(Word::products)), product);
-  return ir.offset(node_.workspace(),
-                   ir.mul(ir.add(ir.mul(matrix, word(Word::m)), row), word(Word::piece_pitch)));
+IrValue ProductFrame::piece_row(IrInt piece, IrInt product, IrInt row) const {
+  const IrInt matrix = piece * params.products + product;
+  return frame_.workspace((matrix * params.m + row) * params.piece_pitch);
 }
 
 void ProductFrame::for_each_unit(const std::function<void(const Unit&)>& body) const {
-  node_.for_each_unit([&](IrValue number) {
-    const auto take = [&](Word count) {
-      IrValue digit = ir.binary(LLVMURem, number, word(count));
-      number = ir.binary(LLVMUDiv, number, word(count));
-      return digit;
-    };
-    IrValue column = ir.mul(take(Word::column_units), word(Word::unit_columns));
-    IrValue row = ir.mul(take(Word::row_units), word(Word::unit_rows));
-    IrValue piece = schedule.has_pieces ? take(Word::pieces) : ir.i64(0);
-    Unit unit = {
-        .x = x_.moved(Axis::m, row),
-        .y = y_.moved(Axis::n, column),
-        .out = out_.moved(Axis::m, row).moved(Axis::n, column),
-        .rows = schedule.one_row ? ir.i64(1)
-                                 : ir.min(word(Word::unit_rows), ir.sub(word(Word::m), row)),
-        .columns = ir.min(word(Word::unit_columns), ir.sub(word(Word::n), column)),
-        .first_column = column,
-        .piece = piece,
-        .piece_sums = schedule.has_pieces ? ir.offset(piece_row(piece, number, row),
-                                                      ir.mul(column, size_of(schedule.dtype)))
-                                          : nullptr};
+  frame_.for_each_unit([&](IrInt number) {
+    const IrInt column = take_remainder(number, params.column_units) * params.unit_columns;
+    const IrInt row = take_remainder(number, params.row_units) * params.unit_rows;
+    const IrInt piece = schedule.has_pieces ? take_remainder(number, params.pieces) : 0;
+    Unit unit = {.x = frame_.slot(0).at({row}),
+                 .y = frame_.slot(1).at({column}),
+                 .out = frame_.slot(2).at({row, column}),
+                 .rows = schedule.one_row ? 1 : min(params.unit_rows, params.m - row),
+                 .columns = {column, min(params.unit_columns, params.n - column)},
+                 .piece = piece,
+                 .piece_sums = schedule.has_pieces
+                                   ? ir.offset(piece_row(piece, number, row), column * size)
+                                   : nullptr};
     move_outer({&unit.x, &unit.y, &unit.out}, 0, schedule.batch_axes, number);
     body(unit);
   });
 }
 
-void ProductFrame::for_each_step(const Unit& unit,
-                                 const std::function<void(const DepthBlock&)>& body) const {
-  const auto start_of = [&](IrValue piece) {
-    return ir.binary(LLVMUDiv, ir.mul(piece, word(Word::steps)), word(Word::pieces));
+void ProductFrame::for_each_depth_block(const Unit& unit,
+                                        const std::function<void(const DepthBlock&)>& body) const {
+  const auto start_of = [&](IrInt piece) {
+    return start_of_piece(piece, params.pieces, params.blocks);
   };
-  IrValue begin = schedule.has_pieces ? start_of(unit.piece) : ir.i64(0);
-  IrValue end = schedule.has_pieces ? start_of(ir.add(unit.piece, ir.i64(1))) : word(Word::steps);
-  for_range("step", begin, end, 1, [&](IrValue number) {
-    const bool has_summed = schedule.summed_axes > 0;
-    IrValue block = has_summed ? ir.binary(LLVMURem, number, word(Word::depth_blocks)) : number;
-    IrValue k = ir.mul(block, word(Word::block_depth));
-    DepthBlock step = {.x = unit.x.moved(Axis::k, k),
-                       .y = unit.y.moved(Axis::k, k),
-                       .k = k,
-                       .depth = ir.min(word(Word::block_depth), ir.sub(word(Word::k), k)),
-                       .is_first = ir.compare(LLVMIntEQ, number, begin),
-                       .is_last = ir.compare(LLVMIntEQ, ir.add(number, ir.i64(1)), end)};
-    if (has_summed) {
-      move_outer({&step.x, &step.y}, schedule.batch_axes,
-                 schedule.batch_axes + schedule.summed_axes,
-                 ir.binary(LLVMUDiv, number, word(Word::depth_blocks)));
-    }
-    body(step);
+  const IrInt begin = schedule.has_pieces ? start_of(unit.piece) : 0;
+  const IrInt end = schedule.has_pieces ? start_of(unit.piece + 1) : params.blocks;
+  for_range("depth.block", begin, end, 1, [&](IrInt number) {
+    IrInt summed = number;
+    const IrInt k =
+        (schedule.summed_axes > 0 ? take_remainder(summed, params.depth_blocks) : number) *
+        params.block_depth;
+    DepthBlock block = {.x = unit.x.moved(kDepth, k),
+                        .y = unit.y.moved(kDepth, k),
+                        .k = k,
+                        .depth = min(params.block_depth, params.k - k),
+                        .is_first = number == begin,
+                        .is_last = number + 1 == end};
+    move_outer({&block.x, &block.y}, schedule.batch_axes, schedule.summed_axes, summed);
+    body(block);
   });
 }
 
-void ProductFrame::store_row(const Place& out, IrValue columns,
-                             const std::function<IrValue(IrValue, int)>& sums_at) const {
-  const Line line = out.line(Axis::n);
-  const auto store = [&](IrValue column, int lanes, IrValue left) {
-    line.store(column, sums_at(ir.mul(column, size_of(schedule.dtype)), lanes), left);
+void ProductFrame::store_row(const SlotCursor& out, IrInt columns,
+                             const std::function<IrValue(IrInt, int)>& sums_at) const {
+  const SlotCursor line = out.along(kColumns);
+  const auto store = [&](IrInt column, int lanes, IrValue left) {
+    IrValue sums = sums_at(column * size, lanes);
+    line.moved(kColumns, column).store({kColumns, lanes, left}, {&sums, 1});
   };
   const int wide = schedule.store_lanes;
   const int lanes = schedule.lanes;
-  IrValue done = wide > lanes ? round_down(columns, wide) : ir.i64(0);
-  if (wide > lanes)
-    for_range("store", ir.i64(0), done, wide, [&](IrValue at) { store(at, wide, nullptr); });
+  const IrInt done = wide > lanes ? round_down(columns, wide) : 0;
+  if (wide > lanes) for_range("store", 0, done, wide, [&](IrInt at) { store(at, wide, nullptr); });
 
   // The last vector overlaps the one before it, unless there is none, or an output is an input.
-  IrValue last = ir.sub(columns, ir.i64(lanes));
-  IrValue end = round_down(columns, lanes);
-  if (!is_in_place_) end = ir.select(ir.compare(LLVMIntSLT, last, ir.i64(0)), end, columns);
+  const IrInt last = columns - lanes;
+  IrInt end = round_down(columns, lanes);
+  if (!out.slot().is_in_place()) end = select(last < 0, end, columns);
   for_range("store.rest", done, end, lanes,
-            [&](IrValue at) { store(ir.min(at, last), lanes, nullptr); });
-  ir.when(ir.compare(LLVMIntSLT, end, columns), [&] { store(end, lanes, ir.sub(columns, end)); });
+            [&](IrInt at) { store(min(at, last), lanes, nullptr); });
+  ir.when(end < columns, [&] { store(end, lanes, columns - end); });
 }
 
-void ProductFrame::finish(const Unit& unit, IrValue sums, IrValue first_row, IrValue rows,
-                          IrValue first_column, IrValue columns) const {
-  const int size = size_of(schedule.dtype);
-  count_to("finish", rows, [&](IrValue number) {
-    IrValue row = ir.add(first_row, number);
-    IrValue from = ir.offset(sums, ir.mul(number, word(Word::sums_pitch)));
-    const auto sums_at = [&](IrValue bytes, int lanes) {
+void ProductFrame::finish(const Unit& unit, IrValue sums, Range rows, Range columns) const {
+  count_to("finish", rows.count, [&](IrInt number) {
+    const IrInt row = rows.first + number;
+    IrValue from = ir.offset(sums, number * params.sums_pitch);
+    const auto sums_at = [&](IrInt bytes, int lanes) {
       return load_words(ir.offset(from, bytes), lanes);
     };
     if (!schedule.has_pieces)
-      return store_row(unit.out.moved(Axis::m, row).moved(Axis::n, first_column), columns, sums_at);
-    IrValue to = ir.offset(
-        unit.piece_sums, ir.add(ir.mul(row, word(Word::piece_pitch)), ir.mul(first_column, size)));
-    for_range("keep", ir.i64(0), ir.mul(columns, size), schedule.lanes * size, [&](IrValue bytes) {
-      ir.store(sums_at(bytes, schedule.lanes), ir.offset(to, bytes));
-    });
+      return store_row(unit.out.at({row, columns.first}), columns.count, sums_at);
+    IrValue to = ir.offset(unit.piece_sums, row * params.piece_pitch + columns.first * size);
+    for_range("keep", 0, columns.count * size, schedule.lanes * size,
+              [&](IrInt bytes) { ir.store(sums_at(bytes, schedule.lanes), ir.offset(to, bytes)); });
   });
 }
 
 void ProductFrame::add_pieces() const {
-  node_.for_each_unit([&](IrValue number) {
-    IrValue row = ir.binary(LLVMURem, number, word(Word::m));
-    IrValue product = ir.binary(LLVMUDiv, number, word(Word::m));
-    Place out = out_.moved(Axis::m, row);
+  frame_.for_each_unit([&](IrInt product) {
+    const IrInt row = take_remainder(product, params.m);
+    SlotCursor out = frame_.slot(2).at({row});
     move_outer({&out}, 0, schedule.batch_axes, product);
-    store_row(out, word(Word::n), [&](IrValue bytes, int lanes) {
+    store_row(out, params.n, [&](IrInt bytes, int lanes) {
       const Ir::Variable total = ir.variable(zeros(lanes), "total");
-      count_to("piece", word(Word::pieces), [&](IrValue piece) {
-        IrValue sums = load_words(ir.offset(piece_row(piece, product, row), bytes), lanes);
-        ir.set(total, ir.binary(LLVMFAdd, ir.get(total), sums));
+      count_to("piece", params.pieces, [&](IrInt piece) {
+        ir.add_to(total, load_words(ir.offset(piece_row(piece, product, row), bytes), lanes));
       });
       return ir.get(total);
     });

@@ -18,11 +18,11 @@ CpuNodeKernel kernel_of(const std::shared_ptr<const CpuProductPlan>& plan,
   const Product& product = plan->product;
   CpuNodeKernel kernel;
   kernel.slots = {product.x, product.y, product.out};
-  for (size_t i = 0; i < kWordNames.size(); ++i)
-    kernel.numbers.emplace_back(kWordNames[i], plan->words[i]);
+  ProductParams<int64_t> params = plan->params;
+  for (const auto& [name, value] : params.all()) kernel.numbers.emplace_back(name, *value);
   for (int axis = 0; axis < product.outer_rank(); ++axis)
-    kernel.numbers.emplace_back(fmt::format("extent{}", axis), product.x.shape[axis]);
-  kernel.emit = [plan, emit](const Frame& node) { emit(ProductFrame(node, *plan)); };
+    kernel.numbers.emplace_back(fmt::format("extent{}", axis), product.x.shape[kFirstOuter + axis]);
+  kernel.emit = [plan, emit](const Frame& frame) { emit({frame, plan->schedule}); };
   kernel.key = plan->schedule.key();
   return kernel;
 }
@@ -50,11 +50,11 @@ Product example_product(Product product, const ProbeReader& reader) {
   for (int64_t& extent : product.summed) extent = reader.example(extent);
   const auto open = [&](Slot& slot, int64_t rows, int64_t columns) {
     slot = reader.example_slot(slot);
-    slot.shape[slot.rank() - 2] = rows;
-    slot.shape[slot.rank() - 1] = columns;
+    slot.shape[0] = rows;
+    slot.shape[1] = columns;
   };
   open(product.x, product.m, product.k);
-  open(product.y, product.k, product.n);
+  open(product.y, product.n, product.k);
   open(product.out, product.m, product.n);
   return product;
 }
@@ -62,17 +62,17 @@ Product example_product(Product product, const ProbeReader& reader) {
 std::vector<std::pair<std::string, std::string>> details_of(const CpuProductPlan& plan) {
   const CpuProductSchedule& schedule = plan.schedule;
   std::vector<std::pair<std::string, std::string>> details = {
-      {"product", fmt::format("{} of M = {}, N = {}, K = {}{}", plan[Word::products], plan[Word::m],
-                              plan[Word::n], plan[Word::k] * element_count(plan.product.summed),
+      {"product", fmt::format("{} of M = {}, N = {}, K = {}{}", plan.params.products, plan.params.m,
+                              plan.params.n, plan.params.k * element_count(plan.product.summed),
                               plan.is_transposed ? ", as the transposed product" : "")},
       {"register tile", fmt::format("{} x {}{}", schedule.tile_rows, schedule.tile_columns,
                                     schedule.pairs ? ", by bf16 dot products" : "")},
-      {"unit", fmt::format("{} x {}, in steps of {} along K", plan[Word::unit_rows],
-                           plan[Word::unit_columns], plan[Word::block_depth])}};
+      {"unit", fmt::format("{} x {}, in steps of {} along K", plan.params.unit_rows,
+                           plan.params.unit_columns, plan.params.block_depth)}};
   if (schedule.path == ProductPath::blocked)
-    details.emplace_back("block of y", fmt::format("{} columns", plan[Word::block_columns]));
+    details.emplace_back("block of y", fmt::format("{} columns", plan.params.block_columns));
   details.emplace_back("scratch", fmt::format("{} bytes for each thread", plan.scratch_bytes));
-  if (schedule.has_pieces) details.emplace_back("pieces of K", std::to_string(plan[Word::pieces]));
+  if (schedule.has_pieces) details.emplace_back("pieces of K", std::to_string(plan.params.pieces));
   return details;
 }
 
@@ -87,14 +87,14 @@ CpuNodePlan plan_matmul_on_cpu(const NodeStep& step, const CpuTarget& target) {
   const CpuNodeKernel multiply = multiplying_kernel(shared);
   CpuNodePlan made = {plan.name, plan.reason, details_of(plan), {multiply}, plan.workspace_bytes};
   made.tiles =
-      NodeTiles{plan[Word::m], plan[Word::n], plan[Word::unit_rows], plan[Word::unit_columns],
+      NodeTiles{plan.params.m, plan.params.n, plan.params.unit_rows, plan.params.unit_columns,
                 "Threads share out the tiles of the product, and sum each in register tiles."};
   if (!plan.schedule.has_pieces) return made;
 
   constexpr int64_t kBytesWorthAThread = 128 << 10;
   CpuNodeKernel total = kernel_of(shared, [](const ProductFrame& frame) { frame.add_pieces(); });
   total.key += " total";
-  total.units = plan[Word::products] * plan[Word::m];
+  total.units = plan.params.products * plan.params.m;
   total.useful_threads = std::min(ceil_div(plan.workspace_bytes, kBytesWorthAThread), total.units);
   made.kernels.push_back(std::move(total));
   return made;
@@ -111,38 +111,38 @@ OpenCpuKernel open_matmul_on_cpu(const NodeStep& probe, const ProbeReader& reade
   OpenCpuKernel open = {plan.name, multiplying_kernel(shared), {product.x, product.y, product.out}};
 
   // Units, blocks and buffers keep the example's sizes. Only their counts follow the call.
-  for (const int64_t word : plan.words) open.numbers.push_back(std::to_string(word));
-  for (int axis = 0; axis < product.outer_rank(); ++axis)
-    open.numbers.push_back(reader.text(product.x.shape[axis]));
-  const auto number = [&](Word word) -> std::string& {
-    return open.numbers[static_cast<size_t>(word)];
-  };
-  const auto parts = [&](Word whole, Word part) {
-    return fmt::format("$_divide_up({}, {})", number(whole), number(part));
+  ProductParams<std::string> text;
+  const auto texts = text.all();
+  for (size_t i = 0; i < texts.size(); ++i)
+    *texts[i].second = std::to_string(open.kernel.numbers[i].second);
+  const auto parts = [](const std::string& whole, const std::string& part) {
+    return fmt::format("$_divide_up({}, {})", whole, part);
   };
   const std::string summed = reader.text(element_count(product.summed));
-  number(Word::m) = reader.text(product.m);
-  number(Word::n) = reader.text(product.n);
-  number(Word::k) = reader.text(product.k);
-  number(Word::products) = reader.text(element_count(product.batch));
-  number(Word::row_units) = parts(Word::m, Word::unit_rows);
-  number(Word::column_units) = parts(Word::n, Word::unit_columns);
-  number(Word::depth_blocks) = parts(Word::k, Word::block_depth);
-  number(Word::steps) = fmt::format("{} * {}", number(Word::depth_blocks), summed);
+  text.m = reader.text(product.m);
+  text.n = reader.text(product.n);
+  text.k = reader.text(product.k);
+  text.products = reader.text(element_count(product.batch));
+  text.row_units = parts(text.m, text.unit_rows);
+  text.column_units = parts(text.n, text.unit_columns);
+  text.depth_blocks = parts(text.k, text.block_depth);
+  text.blocks = fmt::format("{} * {}", text.depth_blocks, summed);
+  for (const auto& [name, param] : texts) open.numbers.push_back(*param);
+  for (int axis = 0; axis < product.outer_rank(); ++axis)
+    open.numbers.push_back(reader.text(product.x.shape[kFirstOuter + axis]));
 
   if (plan.schedule.path == ProductPath::blocked) {
     if (reader.is_general) internal_error("a general product is blocked");
-    open.refusals.push_back(number(Word::steps) + " == 0");
+    open.refusals.push_back(text.blocks + " == 0");
   } else if (!reader.is_general && product.m != 1) {
-    open.refusals.push_back(fmt::format("{} > {}", number(Word::m), number(Word::unit_rows)));
+    open.refusals.push_back(fmt::format("{} > {}", text.m, text.unit_rows));
   }
-  open.units = fmt::format("{} * {} * {}", number(Word::products), number(Word::row_units),
-                           number(Word::column_units));
+  open.units = fmt::format("{} * {} * {}", text.products, text.row_units, text.column_units);
   // Reading y costs as much as a few more rows.
   constexpr int64_t kMultiplyAddsWorthATask = 400'000;
   open.useful_tasks =
-      fmt::format("(int64_t)((4.0 + (double)({})) * (double)({}) / {} * (double)({}))",
-                  number(Word::m), reader.text(product.n * product.k), kMultiplyAddsWorthATask,
+      fmt::format("(int64_t)((4.0 + (double)({})) * (double)({}) / {} * (double)({}))", text.m,
+                  reader.text(product.n * product.k), kMultiplyAddsWorthATask,
                   reader.text(element_count(product.batch) * element_count(product.summed)));
   return open;
 }

@@ -11,49 +11,49 @@ namespace {
 /// Where the words of one operand go, when vectors run across K.
 struct Panels {
   IrValue first;
-  IrValue pitch;  ///< bytes between panels
+  IrInt pitch;  ///< bytes between panels
   int width;
 };
 
-/// Packs from word `first_word` of K on, with vectors along `axis`. A vector that is wider than a
-/// panel runs into the next row, which then overwrites that.
-void pack_across(const ProductFrame& frame, const Place& place, Axis axis, IrValue extent,
-                 IrValue readable, IrValue first_word, IrValue depth, const Panels& panels) {
+/// Packs from word `first_word` of K on, with vectors along the factor's side. A vector that is
+/// wider than a panel runs into the next row, which then overwrites that.
+void pack_across(const ProductFrame& frame, const SlotCursor& factor, IrInt extent, IrInt readable,
+                 IrInt first_word, IrInt depth, const Panels& panels) {
   const Ir& ir = frame.ir;
   const int lanes = static_cast<int>(std::bit_ceil<unsigned>(panels.width));
-  const int row_bytes = panels.width * size_of(frame.schedule.dtype);
   // A few rows go to one panel after another, so that both sides are touched in runs.
-  const auto for_each_vector = [&](IrValue begin, IrValue end,
-                                   const std::function<IrValue(IrValue, IrValue)>& words_at) {
+  const auto for_each_vector = [&](IrInt begin, IrInt end,
+                                   const std::function<IrValue(IrInt, IrInt)>& words_at) {
     constexpr int kRowsAtOnce = 8;
-    frame.for_range("pack.rows", begin, end, kRowsAtOnce, [&](IrValue first) {
-      IrValue last = ir.min(ir.add(first, ir.i64(kRowsAtOnce)), end);
+    for_range("pack.rows", begin, end, kRowsAtOnce, [&](IrInt first) {
+      const IrInt last = min(first + kRowsAtOnce, end);
       const Ir::Variable panel = ir.variable(panels.first, "panel");
-      frame.for_range("pack.panel", ir.i64(0), extent, panels.width, [&](IrValue at) {
-        frame.for_range("pack.row", first, last, 1, [&](IrValue word) {
-          ir.store(words_at(word, at), ir.offset(ir.get(panel), ir.mul(word, row_bytes)));
+      for_range("pack.panel", 0, extent, panels.width, [&](IrInt at) {
+        for_range("pack.row", first, last, 1, [&](IrInt word) {
+          ir.store(words_at(word, at),
+                   ir.offset(ir.get(panel), word * (panels.width * frame.size)));
         });
-        frame.advance(panel, panels.pitch);
+        ir.add_to(panel, panels.pitch);
       });
     });
   };
 
-  IrValue words = frame.words_in(depth);
-  for_each_vector(first_word, words, [&](IrValue word, IrValue at) {
-    const auto values = [&](IrValue k) {
-      return place.moved(Axis::k, k).line(axis).load(at, lanes, ir.sub(readable, at));
+  const IrInt words = frame.words_in(depth);
+  for_each_vector(first_word, words, [&](IrInt word, IrInt at) -> IrValue {
+    const auto values = [&](IrInt k) {
+      const SlotCursor line = factor.moved(kDepth, k).along(kSide);
+      return line.moved(kSide, at).load_up_to({kSide, lanes, readable - at});
     };
     if (!frame.schedule.pairs) return values(word);
-    IrValue k = ir.mul(word, 2);
-    IrValue has_second = ir.compare(LLVMIntSLT, ir.add(k, ir.i64(1)), depth);
-    IrValue low = ir.bitcast(values(k), ir.integer_type(32, lanes));
-    IrValue high =
-        ir.bitcast(values(ir.add(k, ir.resize(has_second, 64, false))), ir.integer_type(32, lanes));
-    return ir.binary(LLVMOr, ir.binary(LLVMLShr, low, ir.constant_like(low, 16)),
-                     ir.binary(LLVMAnd, high, ir.splat(ir.resize(has_second, 32, true), lanes)));
+    const IrInt k = word * 2;
+    const IrInt has_second = k + 1 < depth;
+    IrType bits = ir.integer_type(32, lanes);
+    const IrInt low = ir.bitcast(values(k), bits);
+    const IrInt high = ir.bitcast(values(k + ir.resize(has_second, 64, false)), bits);
+    return low >> 16 | (high & has_second.spread(32, lanes));
   });
-  for_each_vector(words, ir.mul(frame.ceil_div(words, ir.i64(kDepthStep)), kDepthStep),
-                  [&](IrValue, IrValue) { return frame.zeros(lanes); });
+  for_each_vector(words, round_up(words, kTurnDepth),
+                  [&](IrInt, IrInt) { return frame.zeros(lanes); });
 }
 
 /// First within 16-byte pieces, where shuffles are cheapest, and then the pieces themselves.
@@ -74,28 +74,25 @@ std::vector<IrValue> transposed_vectors(const Ir& ir, const std::vector<IrValue>
 }
 
 /// Packs the whole vectors of a y that lies along K, and gives the count of those words.
-IrValue pack_by_transposing(const ProductFrame& frame, const Place& y, IrValue columns,
-                            IrValue depth, const Panels& panels) {
+IrInt pack_by_transposing(const ProductFrame& frame, const SlotCursor& y, IrInt columns,
+                          IrInt depth, const Panels& panels) {
   const Ir& ir = frame.ir;
   const int lanes = frame.schedule.lanes;
-  const int size = size_of(frame.schedule.dtype);
   const int word_depth = frame.schedule.word_depth();
-  IrValue words = frame.round_down(ir.binary(LLVMUDiv, depth, ir.i64(word_depth)), lanes);
-  IrValue padded = ir.mul(frame.ceil_div(columns, ir.i64(panels.width)), panels.width);
-  frame.for_range("transpose.columns", ir.i64(0), padded, lanes, [&](IrValue column) {
-    const std::vector<Line> lines = column_lines(frame, y, column, lanes, columns);
-    IrValue panel = ir.mul(ir.binary(LLVMUDiv, column, ir.i64(panels.width)), panels.pitch);
-    IrValue within = ir.mul(ir.binary(LLVMURem, column, ir.i64(panels.width)), size);
-    IrValue first = ir.offset(panels.first, ir.add(panel, within));
-    frame.for_range("transpose.depth", ir.i64(0), words, lanes, [&](IrValue word) {
-      std::vector<IrValue> vectors(lanes);
-      for (int i = 0; i < lanes; ++i) {
-        vectors[i] = words_along_depth(frame, lines[i], ir.mul(word, word_depth), lanes, nullptr);
-      }
-      IrValue to = ir.offset(first, ir.mul(word, panels.width * size));
+  const int row_bytes = panels.width * frame.size;
+  const IrInt words = round_down(depth / word_depth, lanes);
+  for_range("transpose.columns", 0, round_up(columns, panels.width), lanes, [&](IrInt column) {
+    const std::vector<SlotCursor> lines = column_lines(y, column, lanes, columns);
+    const IrInt panel = column / panels.width * panels.pitch;
+    IrValue first = ir.offset(panels.first, panel + column % panels.width * frame.size);
+    for_range("transpose.depth", 0, words, lanes, [&](IrInt word) {
+      Vectors vectors(lanes);
+      for (int i = 0; i < lanes; ++i)
+        vectors[i] = words_along_depth(frame, lines[i], word * word_depth, lanes, nullptr);
+      IrValue to = ir.offset(first, word * row_bytes);
       for (IrValue row : transposed_vectors(ir, vectors)) {
         ir.store(row, to);
-        to = ir.offset(to, panels.width * size);
+        to = ir.offset(to, row_bytes);
       }
     });
   });
@@ -104,81 +101,66 @@ IrValue pack_by_transposing(const ProductFrame& frame, const Place& y, IrValue c
 
 }  // namespace
 
-void for_each_depth_vector(const ProductFrame& frame, IrValue depth, int lanes,
-                           const std::function<void(IrValue, IrValue, IrValue)>& body) {
-  const Ir& ir = frame.ir;
+void for_each_depth_vector(const ProductFrame& frame, IrInt depth, int lanes,
+                           const std::function<void(IrInt, IrInt, IrValue)>& body) {
   const int word_depth = frame.schedule.word_depth();
-  IrValue whole = frame.round_down(depth, lanes * word_depth);
-  IrValue words = word_depth == 1 ? whole : ir.binary(LLVMUDiv, whole, ir.i64(word_depth));
-  frame.for_range("depth", ir.i64(0), words, lanes,
-                  [&](IrValue word) { body(ir.mul(word, word_depth), word, nullptr); });
-  ir.when(ir.compare(LLVMIntSLT, whole, depth), [&] { body(whole, words, ir.sub(depth, whole)); });
+  cover_with_tail("depth", depth, lanes * word_depth,
+                  [&](IrInt k, IrValue left) { body(k, k / word_depth, left); });
 }
 
-IrValue words_along_depth(const ProductFrame& frame, const Line& line, IrValue k, int lanes,
+IrValue words_along_depth(const ProductFrame& frame, const SlotCursor& line, IrInt k, int lanes,
                           IrValue left) {
   const Ir& ir = frame.ir;
   const int elements = lanes * frame.schedule.word_depth();
-  IrValue values =
-      left == nullptr ? line.load(k, elements, nullptr) : line.load_few(k, elements, left);
+  IrValue values = line.moved(kDepth, k).load({kDepth, elements, left});
   if (left != nullptr)
     values = ir.select(ir.first_lanes(left, elements), values, frame.zeros(elements));
   if (!frame.schedule.pairs) return values;
-  IrValue bits = ir.bitcast(values, ir.integer_type(32, elements));
-  IrValue halves = ir.resize(ir.binary(LLVMLShr, bits, ir.constant_like(bits, 16)), 16, false);
-  return ir.bitcast(halves, ir.type_of(DType::f32, lanes));
+  const IrInt bits = ir.bitcast(values, ir.integer_type(32, elements));
+  return ir.bitcast(ir.resize(bits >> 16, 16, false), ir.type_of(DType::f32, lanes));
 }
 
-std::vector<Line> column_lines(const ProductFrame& frame, const Place& y, IrValue first, int count,
-                               IrValue end) {
-  const Ir& ir = frame.ir;
-  std::vector<Line> lines;
-  for (int i = 0; i < count; ++i) {
-    IrValue column = ir.min(ir.add(first, ir.i64(i)), ir.sub(end, ir.i64(1)));
-    lines.push_back(y.moved(Axis::n, column).line(Axis::k));
-  }
+std::vector<SlotCursor> column_lines(const SlotCursor& y, IrInt first, int count, IrInt end) {
+  std::vector<SlotCursor> lines;
+  lines.reserve(count);
+  for (int i = 0; i < count; ++i) lines.push_back(y.at({min(first + i, end - 1)}).along(kDepth));
   return lines;
 }
 
-void pack_x_rows(const ProductFrame& frame, const Place& x, IrValue rows, IrValue padded_rows,
-                 IrValue depth, int lanes,
-                 const std::function<void(IrValue, IrValue, IrValue)>& store) {
-  const Ir& ir = frame.ir;
-  count_to("pack.row", padded_rows, [&](IrValue row) {
-    const Line line = x.moved(Axis::m, ir.min(row, ir.sub(rows, ir.i64(1)))).line(Axis::k);
-    for_each_depth_vector(frame, depth, lanes, [&](IrValue k, IrValue word, IrValue left) {
+void pack_x_rows(const ProductFrame& frame, const SlotCursor& x, IrInt rows, IrInt padded_rows,
+                 IrInt depth, const std::function<void(IrInt, IrInt, IrValue)>& store) {
+  const int lanes = frame.schedule.depth_lanes();
+  count_to("pack.row", padded_rows, [&](IrInt row) {
+    const SlotCursor line = x.at({min(row, rows - 1)}).along(kDepth);
+    for_each_depth_vector(frame, depth, lanes, [&](IrInt k, IrInt word, IrValue left) {
       store(row, word, words_along_depth(frame, line, k, lanes, left));
     });
   });
 }
 
-void pack_x_group(const ProductFrame& frame, const Place& x, IrValue rows, IrValue readable,
-                  IrValue depth, IrValue panels) {
+void pack_x_group(const ProductFrame& frame, const SlotCursor& x, IrInt rows, IrInt readable,
+                  IrInt depth, IrValue panels) {
   const Ir& ir = frame.ir;
   const CpuProductSchedule& schedule = frame.schedule;
-  if (schedule.x_along == Axis::m) {
-    return pack_across(frame, x, Axis::m, rows, readable, ir.i64(0), depth,
-                       {panels, frame.word(Word::x_pitch), schedule.tile_rows});
+  if (schedule.x_along == kSide) {
+    return pack_across(frame, x, rows, readable, 0, depth,
+                       {panels, frame.params.x_pitch, schedule.tile_rows});
   }
-  const int size = size_of(schedule.dtype);
-  const int lanes = schedule.depth_lanes();
-  IrValue padded = ir.mul(frame.ceil_div(rows, ir.i64(schedule.row_step())), schedule.row_step());
-  pack_x_rows(frame, x, rows, padded, depth, lanes, [&](IrValue row, IrValue word, IrValue words) {
-    IrValue to = ir.offset(ir.offset(panels, ir.mul(row, kDepthStep * size)),
-                           ir.mul(word, schedule.tile_rows * size));
-    for (int first = 0; first < lanes; first += kDepthStep)
-      ir.store(ir.subvector(words, first, kDepthStep),
-               ir.offset(to, first * schedule.tile_rows * size));
+  const int word_bytes = schedule.tile_rows * frame.size;
+  const IrInt padded = round_up(rows, schedule.height_grain());
+  pack_x_rows(frame, x, rows, padded, depth, [&](IrInt row, IrInt word, IrValue words) {
+    IrValue to = ir.offset(ir.offset(panels, row * (kTurnDepth * frame.size)), word * word_bytes);
+    for (int first = 0; first < Ir::lanes_of(words); first += kTurnDepth)
+      ir.store(ir.subvector(words, first, kTurnDepth), ir.offset(to, first * word_bytes));
   });
 }
 
-void pack_y_block(const ProductFrame& frame, const Place& y, IrValue columns, IrValue depth) {
-  const Panels panels = {frame.buffer(Word::y_buffer), frame.word(Word::y_pitch),
+void pack_y_block(const ProductFrame& frame, const SlotCursor& y, IrInt columns, IrInt depth) {
+  const Panels panels = {frame.scratch(frame.params.y_buffer), frame.params.y_pitch,
                          frame.schedule.tile_columns};
-  IrValue packed = frame.schedule.y_along == Axis::k
-                       ? pack_by_transposing(frame, y, columns, depth, panels)
-                       : frame.ir.i64(0);
-  pack_across(frame, y, Axis::n, columns, columns, packed, depth, panels);
+  const IrInt packed =
+      frame.schedule.y_along == kDepth ? pack_by_transposing(frame, y, columns, depth, panels) : 0;
+  pack_across(frame, y, columns, columns, packed, depth, panels);
 }
 
 }  // namespace tiledag::detail::gemm

@@ -18,17 +18,32 @@ constexpr int64_t kMostSumBytes = 4 << 20;
 constexpr int64_t kDepthGrain = 64;
 constexpr int64_t kFewRows = 16;
 
-/// Whether a slot is better read along the first of its own two axes than along the second.
-bool lies_along_first(const Slot& slot) {
-  const size_t first = slot.rank() - 2;
-  if (slot.shape[first] == 1 || slot.shape[first + 1] == 1) return slot.shape[first] > 1;
-  const std::optional<size_t> main = main_tensor(slot);
-  if (!main) return false;
-  const auto distance = [&](size_t axis) {
-    const int64_t stride = slot.operands[*main].strides[axis];
+/// Of the tensors that a slot reads or writes along its first two axes, the one with the most
+/// bytes.
+const Operand* main_tensor(const Slot& slot) {
+  const Operand* main = nullptr;
+  double most = 0;
+  for (size_t i = slot.is_store() ? slot.input_count : 0; i < slot.operands.size(); ++i) {
+    const Operand& operand = slot.operands[i];
+    double bytes = operand.storage == Storage::index ? 0 : size_of(operand.dtype);
+    for (size_t axis = 0; axis < kFirstOuter; ++axis)
+      bytes *= operand.strides[axis] == 0 ? 1 : static_cast<double>(slot.shape[axis]);
+    if (bytes > most) main = &operand;
+    most = std::max(most, bytes);
+  }
+  return main;
+}
+
+/// Whether a slot is better read along one of its first two axes than along the other.
+bool lies_along(const Slot& slot, ProductAxis axis) {
+  if (slot.shape[0] == 1 || slot.shape[1] == 1) return slot.shape[axis] > 1;
+  const Operand* main = main_tensor(slot);
+  if (main == nullptr) return false;
+  const auto distance = [&](size_t along) {
+    const int64_t stride = main->strides[along];
     return stride == 0 ? 1.5 : std::fabs(static_cast<double>(stride));
   };
-  return distance(first) < distance(first + 1);
+  return distance(axis) < distance(1 - axis);
 }
 
 /// A pitch that is an odd count of cache lines, so that rows fall in different sets of the cache.
@@ -73,10 +88,10 @@ class ProductPlanner {
 
   CpuProductPlan plan(bool is_open) && {
     is_open_ = is_open;
-    plan_[Word::m] = product_.m;
-    plan_[Word::n] = product_.n;
-    plan_[Word::k] = product_.k;
-    plan_[Word::products] = element_count(product_.batch);
+    params_.m = product_.m;
+    params_.n = product_.n;
+    params_.k = product_.k;
+    params_.products = element_count(product_.batch);
     choose_path();
     cut_depth();
     cut_result();
@@ -86,7 +101,7 @@ class ProductPlanner {
 
  private:
   bool is_blocked() const { return schedule_.path == ProductPath::blocked; }
-  bool has_one_step() const { return plan_[Word::steps] == 1 && !is_open_; }
+  bool has_one_block() const { return params_.blocks == 1 && !is_open_; }
   bool is_streamed() const { return schedule_.path == ProductPath::streamed; }
   /// So few that reading y takes a good part of the time.
   bool has_modest_rows() const { return product_.m <= 32 * schedule_.lanes; }
@@ -97,20 +112,20 @@ class ProductPlanner {
     const int64_t shorter = std::min(product.m, product.n);
     const bool is_thin = 2 * shorter <= schedule_.tile_columns || shorter <= 4;
     if (is_thin && std::max(product.m, product.n) > kFewRows) return product.n < product.m;
-    return lies_along_first(product.out);
+    return lies_along(product.out, kRows);
   }
 
   void choose_path() {
-    schedule_.x_along = lies_along_first(product_.x) ? Axis::m : Axis::k;
-    schedule_.y_along = lies_along_first(product_.y) ? Axis::k : Axis::n;
-    if (product_.k < schedule_.lanes) schedule_.y_along = Axis::n;
-    const bool is_small = product_.m <= 2 * kFewRows && product_.n * product_.k <= 256 &&
-                          schedule_.y_along == Axis::n;
-    const int64_t few = schedule_.y_along == Axis::k ? 4 * most_dot_rows() : kFewRows;
+    schedule_.x_along = lies_along(product_.x, kSide) ? kSide : kDepth;
+    schedule_.y_along = lies_along(product_.y, kDepth) ? kDepth : kSide;
+    if (product_.k < schedule_.lanes) schedule_.y_along = kSide;
+    const bool is_small =
+        product_.m <= 2 * kFewRows && product_.n * product_.k <= 256 && schedule_.y_along == kSide;
+    const int64_t few = schedule_.y_along == kDepth ? 4 * most_dot_rows() : kFewRows;
     if (product_.m > few && !is_small && product_.k > 0) {
       plan_.name = "blocked";
       plan_.reason = "both factors are packed, in blocks that fit the caches";
-    } else if (schedule_.y_along == Axis::k) {
+    } else if (schedule_.y_along == kDepth) {
       choose_dots();
     } else {
       choose_streamed(is_small);
@@ -125,7 +140,7 @@ class ProductPlanner {
 
   void choose_dots() {
     schedule_.path = ProductPath::dots;
-    schedule_.x_along = Axis::k;
+    schedule_.x_along = kDepth;
     schedule_.tile_columns = 4;
     schedule_.tile_rows = static_cast<int>(even_part(product_.m, most_dot_rows(), 1));
     plan_.name = product_.m == 1 ? "one row, by dot products" : "few rows, by dot products";
@@ -134,9 +149,9 @@ class ProductPlanner {
 
   void choose_streamed(bool is_small) {
     schedule_.path = ProductPath::streamed;
-    schedule_.x_along = Axis::k;
+    schedule_.x_along = kDepth;
     schedule_.tile_rows = 1;
-    schedule_.tile_columns = schedule_.step_lanes();
+    schedule_.tile_columns = schedule_.turn_lanes();
     schedule_.one_row = product_.m == 1;
     schedule_.streamed_depth = schedule_.one_row ? 8 : target_.vector_registers() / 4;
     plan_.name = is_small ? "small" : product_.m == 1 ? "one row" : "few rows";
@@ -155,18 +170,18 @@ class ProductPlanner {
     // A panel of x stays in L1 while the panels of y pass through it. But where the reading of y
     // counts for more, its blocks are long in the direction of its memory.
     const int64_t usual = std::max<int64_t>(target_.l1_bytes / 32 / size_, 2 * kDepthGrain);
-    if (schedule_.y_along == Axis::k) return has_modest_rows() ? 4 * usual : usual;
+    if (schedule_.y_along == kDepth) return has_modest_rows() ? 4 * usual : usual;
     return product_.m <= 8 * schedule_.lanes ? usual / 2 : usual;
   }
 
   /// Decides the order of each sum, from the shapes and the target alone.
   void cut_depth() {
-    plan_[Word::block_depth] =
+    params_.block_depth =
         even_part(product_.k, deepest_block() * schedule_.word_depth(), kDepthGrain);
-    plan_[Word::depth_blocks] = ceil_div(product_.k, plan_[Word::block_depth]);
-    const int64_t steps = plan_[Word::depth_blocks] * element_count(product_.summed);
-    plan_[Word::steps] = steps;
-    if (is_blocked() && steps == 1) {
+    params_.depth_blocks = ceil_div(product_.k, params_.block_depth);
+    const int64_t blocks = params_.depth_blocks * element_count(product_.summed);
+    params_.blocks = blocks;
+    if (is_blocked() && blocks == 1) {
       plan_.name = "short K";
       plan_.reason = "K is one block, so each strip of sums goes straight to the store slot";
     }
@@ -175,13 +190,13 @@ class ProductPlanner {
     constexpr int64_t kPartsWanted = 64;
     const int64_t part_columns = is_blocked() ? 128 : is_streamed() ? 2048 : 8;
     const int64_t parts =
-        plan_[Word::products] * ceil_div(product_.m, 96) * ceil_div(product_.n, part_columns);
-    const int64_t least_steps = is_blocked() ? target_.worth_starting(4, 2) : 1;
+        params_.products * ceil_div(product_.m, 96) * ceil_div(product_.n, part_columns);
+    const int64_t least_blocks = is_blocked() ? target_.worth_starting(4, 2) : 1;
     const auto affordable = static_cast<int64_t>(
         std::min(cycles() / static_cast<double>(target_.worth_starting(100'000)), 1e9));
-    const int64_t pieces = std::min({kPartsWanted / parts, steps / least_steps, affordable});
+    const int64_t pieces = std::min({kPartsWanted / parts, blocks / least_blocks, affordable});
     schedule_.has_pieces = !is_open_ && pieces >= target_.worth_starting(4, 2);
-    plan_[Word::pieces] = schedule_.has_pieces ? pieces : 1;
+    params_.pieces = schedule_.has_pieces ? pieces : 1;
   }
 
   double depth() const {
@@ -201,11 +216,11 @@ class ProductPlanner {
            waits;
   }
   double cycles() const {
-    return cycles(product_.m, product_.n) * static_cast<double>(plan_[Word::products]);
+    return cycles(product_.m, product_.n) * static_cast<double>(params_.products);
   }
 
   int64_t depth_bytes() const {
-    const int64_t block = round_up(std::min(plan_[Word::block_depth], product_.k), kDepthGrain);
+    const int64_t block = round_up(std::min(params_.block_depth, product_.k), kDepthGrain);
     return block / schedule_.word_depth() * size_;
   }
 
@@ -220,8 +235,8 @@ class ProductPlanner {
   void cut_result() {
     plan_.useful_threads = std::min<int64_t>(useful_threads(cycles(), 0, target_), threads_);
     const int64_t row_grain = is_blocked() ? schedule_.group_rows() : product_.m;
-    const int64_t column_grain = std::max(schedule_.tile_columns, schedule_.step_lanes());
-    const int64_t others = plan_[Word::products] * plan_[Word::pieces];
+    const int64_t column_grain = std::max(schedule_.tile_columns, schedule_.turn_lanes());
+    const int64_t others = params_.products * params_.pieces;
 
     double least = INFINITY;
     const int64_t first = ceil_div(product_.m, most_rows());
@@ -243,12 +258,12 @@ class ProductPlanner {
                             unit_cycles(std::min(rows, product_.m), columns);
         if (time >= least) continue;
         least = time;
-        plan_[Word::unit_rows] = rows;
-        plan_[Word::unit_columns] = columns;
+        params_.unit_rows = rows;
+        params_.unit_columns = columns;
       }
     }
-    plan_[Word::row_units] = ceil_div(product_.m, plan_[Word::unit_rows]);
-    plan_[Word::column_units] = ceil_div(product_.n, plan_[Word::unit_columns]);
+    params_.row_units = ceil_div(product_.m, params_.unit_rows);
+    params_.column_units = ceil_div(product_.n, params_.unit_columns);
     plan_.useful_threads = std::min(plan_.useful_threads, plan_.units());
   }
 
@@ -259,18 +274,18 @@ class ProductPlanner {
 
   int64_t most_columns(int64_t rows) const {
     const int64_t fitting = std::max<int64_t>(fitting_columns(rows), 1);
-    return target_.worth_starting(fitting, std::min<int64_t>(fitting, 6 * schedule_.step_lanes()));
+    return target_.worth_starting(fitting, std::min<int64_t>(fitting, 6 * schedule_.turn_lanes()));
   }
 
   int64_t fitting_columns(int64_t rows) const {
     if (schedule_.path == ProductPath::dots) return 256;
     // These sums are read and written for every few rows of y.
     if (!is_blocked()) return std::min(target_.l2_bytes / 4 / rows, target_.l1_bytes / 2) / size_;
-    return has_one_step() ? product_.n : kMostSumBytes / size_ / rows;
+    return has_one_block() ? product_.n : kMostSumBytes / size_ / rows;
   }
 
   void lay_out_memory() {
-    const int64_t rows = round_up(plan_[Word::unit_rows], schedule_.tile_rows);
+    const int64_t rows = round_up(params_.unit_rows, schedule_.tile_rows);
     int64_t x_bytes = 0;
     int64_t y_bytes = 0;
     int64_t sum_bytes = 0;
@@ -280,33 +295,32 @@ class ProductPlanner {
           std::min(target_.l2_bytes / (has_modest_rows() ? 8 : 4) / depth_bytes(),
                    target_.l1_bytes / 4 / size_ / schedule_.tile_rows);
       const int64_t tiles = std::max<int64_t>(fitting / schedule_.tile_columns, 2);
-      const int64_t width = even_part(plan_[Word::unit_columns], tiles * schedule_.tile_columns,
-                                      schedule_.tile_columns);
-      const int64_t blocks = ceil_div(plan_[Word::unit_columns], width);
-      plan_[Word::block_columns] = width;
-      plan_[Word::x_pitch] = staggered(depth_bytes() * schedule_.tile_rows + kCacheLineBytes);
-      plan_[Word::y_pitch] = staggered(depth_bytes() * schedule_.tile_columns);
-      plan_[Word::sums_pitch] = staggered(width * size_);
-      const int64_t group = plan_[Word::x_pitch] * (schedule_.group_rows() / schedule_.tile_rows);
-      const int64_t strip = plan_[Word::sums_pitch] * schedule_.tile_rows;
-      plan_[Word::group_advance] = blocks > 1 ? group : 0;
-      plan_[Word::strip_advance] = has_one_step() ? 0 : strip;
-      x_bytes = group + plan_[Word::group_advance] * (ceil_div(rows, schedule_.group_rows()) - 1);
-      y_bytes = plan_[Word::y_pitch] * (width / schedule_.tile_columns);
-      sum_bytes = strip + plan_[Word::strip_advance] * (rows / schedule_.tile_rows * blocks - 1);
+      const int64_t width =
+          even_part(params_.unit_columns, tiles * schedule_.tile_columns, schedule_.tile_columns);
+      const int64_t blocks = ceil_div(params_.unit_columns, width);
+      params_.block_columns = width;
+      params_.x_pitch = staggered(depth_bytes() * schedule_.tile_rows + kCacheLineBytes);
+      params_.y_pitch = staggered(depth_bytes() * schedule_.tile_columns);
+      params_.sums_pitch = staggered(width * size_);
+      const int64_t group = params_.x_pitch * (schedule_.group_rows() / schedule_.tile_rows);
+      const int64_t strip = params_.sums_pitch * schedule_.tile_rows;
+      params_.group_advance = blocks > 1 ? group : 0;
+      params_.strip_advance = has_one_block() ? 0 : strip;
+      x_bytes = group + params_.group_advance * (ceil_div(rows, schedule_.group_rows()) - 1);
+      y_bytes = params_.y_pitch * (width / schedule_.tile_columns);
+      sum_bytes = strip + params_.strip_advance * (rows / schedule_.tile_rows * blocks - 1);
     } else {
-      plan_[Word::x_pitch] = staggered(depth_bytes());
-      plan_[Word::sums_pitch] = staggered(plan_[Word::unit_columns] * size_);
-      x_bytes = rows * plan_[Word::x_pitch];
-      sum_bytes = rows * plan_[Word::sums_pitch];
+      params_.x_pitch = staggered(depth_bytes());
+      params_.sums_pitch = staggered(params_.unit_columns * size_);
+      x_bytes = rows * params_.x_pitch;
+      sum_bytes = rows * params_.sums_pitch;
     }
-    plan_[Word::y_buffer] = x_bytes;
-    plan_[Word::sums_buffer] = x_bytes + y_bytes;
+    params_.y_buffer = x_bytes;
+    params_.sums_buffer = x_bytes + y_bytes;
     plan_.scratch_bytes = x_bytes + y_bytes + sum_bytes;
     if (!schedule_.has_pieces) return;
-    plan_[Word::piece_pitch] = round_up(product_.n, schedule_.step_lanes()) * size_;
-    plan_.workspace_bytes =
-        plan_[Word::products] * plan_[Word::pieces] * product_.m * plan_[Word::piece_pitch];
+    params_.piece_pitch = round_up(product_.n, schedule_.turn_lanes()) * size_;
+    plan_.workspace_bytes = params_.products * params_.pieces * product_.m * params_.piece_pitch;
   }
 
   const CpuTarget& target_;
@@ -315,6 +329,7 @@ class ProductPlanner {
   int size_;
   CpuProductPlan plan_;
   CpuProductSchedule& schedule_ = plan_.schedule;
+  ProductParams<int64_t>& params_ = plan_.params;
   const Product& product_ = plan_.product;
 };
 
@@ -336,20 +351,6 @@ CpuProductPlan plan_open_cpu_product(const Product& product, const CpuTarget& ta
   // The caller's threads are not known. Units for so many cost one thread little.
   constexpr int kThreads = 8;
   return ProductPlanner(product, target, kThreads).plan(/*is_open=*/true);
-}
-
-std::optional<size_t> main_tensor(const Slot& slot) {
-  std::optional<size_t> main;
-  double most = 0;
-  for (size_t i = slot.is_store() ? slot.input_count : 0; i < slot.operands.size(); ++i) {
-    const Operand& operand = slot.operands[i];
-    double bytes = operand.storage == Storage::index ? 0 : size_of(operand.dtype);
-    for (size_t axis = slot.rank() - 2; axis < slot.rank(); ++axis)
-      bytes *= operand.strides[axis] == 0 ? 1 : static_cast<double>(slot.shape[axis]);
-    if (bytes > most) main = i;
-    most = std::max(most, bytes);
-  }
-  return main;
 }
 
 }  // namespace tiledag::detail::gemm

@@ -1,17 +1,16 @@
 #pragma once
 
-// How a product runs on a CPU: what its code is compiled for, and the numbers of one call.
+// How a product runs on a CPU: what its code is compiled for, and the Params of one call.
 
-#include <array>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include <tiledag/nodes/matmul/product.h>
 #include <tiledag/tiling/cpu/cpu_target.h>
 #include <tiledag/tiling/target.h>
 
 namespace tiledag::detail::gemm {
-
-enum class Axis : uint8_t { m, n, k };
 
 enum class ProductPath : uint8_t {
   blocked,   ///< both factors are packed
@@ -20,7 +19,7 @@ enum class ProductPath : uint8_t {
 };
 
 /// The words of K in one turn of a register tile's loop. Panels are padded to whole turns.
-inline constexpr int kDepthStep = 4;
+inline constexpr int kTurnDepth = 4;
 
 /// With the slots and the target, all that the code depends on.
 struct CpuProductSchedule {
@@ -29,88 +28,78 @@ struct CpuProductSchedule {
   /// A word is two bf16, for a dot-product instruction.
   bool pairs = false;
   int lanes = 1;        ///< of a register
-  int store_lanes = 1;  ///< of a step of the store slot
+  int store_lanes = 1;  ///< that the store slot takes at once
   int tile_rows = 1;
   int tile_columns = 1;
   int streamed_depth = 0;  ///< the rows of y that are held in registers
   bool one_row = false;
   /// The axis along which each factor is read.
-  Axis x_along = Axis::k;
-  Axis y_along = Axis::n;
+  ProductAxis x_along = kDepth;
+  ProductAxis y_along = kSide;
   int batch_axes = 0;
   int summed_axes = 0;
   /// K is cut up, and a second kernel adds the pieces' sums and runs the store slot.
   bool has_pieces = false;
 
   int word_depth() const { return pairs ? 2 : 1; }
-  /// Of a step along N outside a register tile. Two registers hide each other's latency.
-  int step_lanes() const { return 2 * lanes; }
-  /// Of a step along K.
+  /// Of a turn along N outside a register tile. Two registers hide each other's latency.
+  int turn_lanes() const { return 2 * lanes; }
+  /// Of a turn along K.
   int depth_lanes() const {
-    return path == ProductPath::dots && tile_rows == 1 ? 2 * lanes : std::max(lanes, kDepthStep);
+    return path == ProductPath::dots && tile_rows == 1 ? 2 * lanes : std::max(lanes, kTurnDepth);
   }
   /// A blocked tile comes in three heights.
-  int row_step() const { return tile_rows / 3; }
+  int height_grain() const { return tile_rows / 3; }
   /// The rows of x that are packed at once: whole cache lines, where it lies along M.
-  int group_rows() const { return x_along == Axis::k ? tile_rows : 48; }
+  int group_rows() const { return x_along == kDepth ? tile_rows : 48; }
 
   std::string key() const;
 };
 
-/// The numbers of a call. Those of the outer axes' extents follow them.
-enum class Word : uint8_t {
-  m,
-  n,
-  k,
-  // A unit is a rectangle of one product's result, with one piece of its K.
-  unit_rows,
-  unit_columns,
-  row_units,
-  column_units,
-  products,
-  pieces,
-  // A step is one block of K, at one place of the summed axes.
-  block_depth,
-  depth_blocks,
-  steps,
-  block_columns,
-  // Offsets in the scratch memory.
-  x_buffer,
-  y_buffer,
-  sums_buffer,
+/// The Params of a call: as numbers in the planner, as values in the kernel, and as C in `export`.
+/// The outer axes' extents follow them.
+template <class T>
+struct ProductParams {
+  T m, n, k;
+  /// A unit is a rectangle of one product's result, with one piece of its K.
+  T unit_rows, unit_columns, row_units, column_units, products, pieces;
+  /// K has `depth_blocks` at each place of the summed axes, which makes `blocks` in all.
+  T block_depth, depth_blocks, blocks, block_columns;
+  T x_buffer, y_buffer, sums_buffer;  ///< offsets in the scratch memory
   // Bytes from one thing to the next.
-  x_pitch,        ///< panels, or rows if there are few
-  y_pitch,        ///< panels
-  sums_pitch,     ///< rows
-  piece_pitch,    ///< rows in the workspace
-  group_advance,  ///< groups of x; 0 if none is used twice
-  strip_advance,  ///< strips of sums; 0 if there is one step
+  T x_pitch;        ///< panels, or rows if there are few
+  T y_pitch;        ///< panels
+  T sums_pitch;     ///< rows
+  T piece_pitch;    ///< rows in the workspace
+  T group_advance;  ///< groups of x; 0 if none is used twice
+  T strip_advance;  ///< strips of sums; 0 if there is one block
+
+  /// Each with its name, in the kernel's order.
+  std::vector<std::pair<const char*, T*>> all() {
+    return {{"m", &m},
+            {"n", &n},
+            {"k", &k},
+            {"unit_rows", &unit_rows},
+            {"unit_columns", &unit_columns},
+            {"row_units", &row_units},
+            {"column_units", &column_units},
+            {"products", &products},
+            {"pieces", &pieces},
+            {"block_depth", &block_depth},
+            {"depth_blocks", &depth_blocks},
+            {"blocks", &blocks},
+            {"block_columns", &block_columns},
+            {"x_buffer", &x_buffer},
+            {"y_buffer", &y_buffer},
+            {"sums_buffer", &sums_buffer},
+            {"x_pitch", &x_pitch},
+            {"y_pitch", &y_pitch},
+            {"sums_pitch", &sums_pitch},
+            {"piece_pitch", &piece_pitch},
+            {"group_advance", &group_advance},
+            {"strip_advance", &strip_advance}};
+  }
 };
-
-inline constexpr std::array kWordNames = {"m",
-                                          "n",
-                                          "k",
-                                          "unit_rows",
-                                          "unit_columns",
-                                          "row_units",
-                                          "column_units",
-                                          "products",
-                                          "pieces",
-                                          "block_depth",
-                                          "depth_blocks",
-                                          "steps",
-                                          "block_columns",
-
-                                          "x_buffer",
-                                          "y_buffer",
-                                          "sums_buffer",
-                                          "x_pitch",
-                                          "y_pitch",
-                                          "sums_pitch",
-                                          "piece_pitch",
-                                          "group_advance",
-                                          "strip_advance"};
-static_assert(kWordNames.size() == static_cast<size_t>(Word::strip_advance) + 1);
 
 struct CpuProductPlan {
   Product product;  ///< which may be the transposed one
@@ -118,17 +107,13 @@ struct CpuProductPlan {
   CpuProductSchedule schedule;
   std::string name;
   std::string reason;
-  std::array<int64_t, kWordNames.size()> words = {};
+  ProductParams<int64_t> params = {};
   int64_t scratch_bytes = 0;
   int64_t workspace_bytes = 0;
   int64_t useful_threads = 1;
 
-  int64_t& operator[](Word word) { return words[static_cast<size_t>(word)]; }
-  int64_t operator[](Word word) const { return words[static_cast<size_t>(word)]; }
   int64_t units() const {
-    const CpuProductPlan& plan = *this;
-    return plan[Word::products] * plan[Word::pieces] * plan[Word::row_units] *
-           plan[Word::column_units];
+    return params.products * params.pieces * params.row_units * params.column_units;
   }
 };
 
@@ -136,8 +121,5 @@ struct CpuProductPlan {
 CpuProductPlan plan_cpu_product(const Product& product, const CpuTarget& target, int threads);
 /// A plan in one kernel, whose units, blocks and scratch memory suit any other sizes too.
 CpuProductPlan plan_open_cpu_product(const Product& product, const CpuTarget& target);
-
-/// Of the tensors that a slot reads or writes along its last two axes, the one with the most bytes.
-std::optional<size_t> main_tensor(const Slot& slot);
 
 }  // namespace tiledag::detail::gemm

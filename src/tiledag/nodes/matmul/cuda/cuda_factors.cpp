@@ -15,13 +15,6 @@ namespace {
 
 constexpr int kFirstWithAsyncCopies = 80;  // and with bf16 and TF32 tensor cores
 
-Slot with_matrix_axes_first(const Slot& slot, bool swapped, size_t outer_rank) {
-  const size_t last = slot.rank() - 1;
-  std::vector<Dims> axes = {Dims{swapped ? last : last - 1}, Dims{swapped ? last - 1 : last}};
-  for (size_t axis = 0; axis < outer_rank; ++axis) axes.push_back(Dims{axis});
-  return slot.regrouped(axes);
-}
-
 /// Whether a slot's every value is one of `dtype`: a widened one, or a choice among such.
 bool is_exactly(const FlatGraph& graph, DType dtype) {
   std::vector<bool> exact(graph.size());
@@ -99,21 +92,17 @@ std::string CudaFactor::describe(std::string_view side) const {
 }
 
 Product oriented_for_cuda(const Product& product, int64_t few_rows) {
-  const size_t columns = product.out.rank() - 1;
   const bool transposes = std::min(product.m, product.n) <= few_rows
                               ? product.n < product.m
-                              : product.out.spacing(columns - 1) < product.out.spacing(columns);
+                              : product.out.spacing(kRows) < product.out.spacing(kColumns);
   return transposes ? product.transposed() : product;
 }
 
 CudaProduct cuda_product_of(const Product& product) {
-  const auto factor = [&](const Slot& written, bool swapped) {
-    Slot slot = with_matrix_axes_first(written, swapped, product.outer_rank());
-    const bool along_depth = slot.spacing(1) <= slot.spacing(0);
-    return CudaFactor{std::move(slot), along_depth};
+  const auto factor = [](const Slot& slot) {
+    return CudaFactor{slot, slot.spacing(kDepth) <= slot.spacing(kSide)};
   };
-  return {std::nullopt, factor(product.x, false), factor(product.y, true),
-          with_matrix_axes_first(product.out, false, product.batch.size())};
+  return {std::nullopt, factor(product.x), factor(product.y), product.out};
 }
 
 CudaProduct cuda_product_of(const Product& product, const GpuTarget& target, bool fast_math) {

@@ -11,7 +11,7 @@
 namespace tiledag::detail::gemm {
 
 struct CudaFactor {
-  Slot slot;                ///< its axes are its side, the depth, the batch and the summed ones
+  Slot slot;
   bool along_depth = true;  ///< whether its vectors are
   int copy_bytes = 0;       ///< of a cp.async; 0 where it goes through registers
 
@@ -27,7 +27,7 @@ struct CudaProduct {
   std::optional<DType> terms;
   CudaFactor left;
   CudaFactor right;
-  Slot result;  ///< its axes are the rows, the columns and the batch
+  Slot result;
 };
 
 /// The product or its transpose: one with few rows, or else with its result's columns adjacent.
