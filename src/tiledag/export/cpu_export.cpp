@@ -246,7 +246,9 @@ class CpuExport final : public ExportTarget {
   ExportedStep write_node(const OpenNode& open, CodeWriter& code) override {
     const OpenCpuKernel made =
         planners_of(*open.probe.definition).open_cpu(open.probe, open.reader, target_);
-    const size_t kernel = number_among(keys_, node_kernel_key(open, made));
+    const size_t kernel = number_among(
+        keys_,
+        fmt::format("{} {}", open.probe.definition->signature.name, made.kernel.whole_key()));
     if (kernel == kernels_.size())
       kernels_.push_back({"", {}, {}, std::make_shared<const CpuNodeKernel>(made.kernel)});
     write_node_step(open, made, kernel, code);

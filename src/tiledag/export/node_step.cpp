@@ -2,29 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <tiledag/dag/text/graph_text.h>
-
 namespace tiledag::detail::exporting {
-namespace {
-
-/// A node's kernel is compiled for such a stride, and reads any other from its Params.
-bool is_compiled_in(int64_t stride) { return stride == 0 || stride == 1; }
-
-}  // namespace
-
-std::string node_kernel_key(const OpenNode& open, const OpenCpuKernel& kernel) {
-  std::string key = fmt::format("{} {}", open.probe.definition->signature.name, kernel.kernel.key);
-  for (const Slot& slot : kernel.kernel.slots) {
-    key += fmt::format("\n{}:", slot.first_operand);
-    for (const Operand& operand : slot.operands) {
-      key += fmt::format(" {:d}{:d}", operand.storage == Storage::index, operand.in_place);
-      for (const int64_t stride : operand.strides)
-        key += is_compiled_in(stride) ? std::to_string(stride) : "n";
-    }
-    key += print_graph(slot.graph);
-  }
-  return key;
-}
 
 void write_node_step(const OpenNode& open, const OpenCpuKernel& kernel, size_t number,
                      CodeWriter& code) {
@@ -49,8 +27,8 @@ void write_node_step(const OpenNode& open, const OpenCpuKernel& kernel, size_t n
   guards.write(code);
 
   code.open("const int64_t params[] =");
-  for (size_t i = 0; i < kernel.numbers.size(); ++i)
-    code.line("{}, /* {} */", kernel.numbers[i], kernel.kernel.numbers[i].first);
+  for (size_t i = 0; i < kernel.params.size(); ++i)
+    code.line("{}, /* {} */", kernel.params[i], kernel.kernel.params[i].first);
   if (!strides.empty()) code.line("{}, /* strides */", joined(strides));
   code.close(";");
   write_arguments(open, code);

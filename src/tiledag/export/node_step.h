@@ -6,8 +6,6 @@
 
 namespace tiledag::detail::exporting {
 
-/// All that the kernel's code depends on.
-std::string node_kernel_key(const OpenNode& open, const OpenCpuKernel& kernel);
 /// Writes what ExportTarget::write_step does, for the kernel of that number.
 void write_node_step(const OpenNode& open, const OpenCpuKernel& kernel, size_t number,
                      CodeWriter& code);

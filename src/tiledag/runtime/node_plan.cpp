@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include <tiledag/dag/text/graph_text.h>
 #include <tiledag/runtime/cuda/cuda_memory.h>
 #include <tiledag/runtime/cuda/cuda_streams.h>
 
@@ -35,15 +36,42 @@ struct NodeLauncher final : Launcher {
 
 }  // namespace
 
-std::unique_ptr<Launcher> make_node_launcher(std::vector<std::unique_ptr<Launcher>> kernels,
-                                             FaultCheck check_faults, size_t workspace_operand,
-                                             Device device) {
-  if (kernels.size() == 1 && !check_faults) return std::move(kernels[0]);
+std::string CpuNodeKernel::whole_key() const {
+  std::string text = key + '\n';
+  for (const auto& [name, value] : params) text += name + ' ';
+  for (const Slot& slot : slots) {
+    text += fmt::format("\nslot of rank {} at {}:", slot.rank(), slot.first_operand);
+    for (const Operand& operand : slot.operands) {
+      text += operand.storage == Storage::index ? " i" : operand.in_place ? " p" : " m";
+      for (const int64_t stride : operand.strides)
+        text += is_compiled_in(stride) ? std::to_string(stride) : "n";
+    }
+    text += '\n' + print_graph(slot.graph);
+  }
+  return text;
+}
+
+Plan::Step PlannedNode::describe() const {
+  Plan::Step step = description;
+  for (const auto& kernel : kernels)
+    std::ranges::move(kernel->describe().details, std::back_inserter(step.details));
+  return step;
+}
+
+std::string PlannedNode::inspect(Stage stage) const {
+  std::string text;
+  for (const auto& kernel : kernels) text += (text.empty() ? "" : "\n") + kernel->inspect(stage);
+  return text;
+}
+
+std::unique_ptr<Launcher> PlannedNode::compile() const {
+  if (kernels.size() == 1 && !check_faults_) return kernels[0]->compile();
   auto launcher = std::make_unique<NodeLauncher>();
-  launcher->kernels = std::move(kernels);
-  launcher->check_faults = std::move(check_faults);
-  launcher->workspace = workspace_operand;
-  launcher->device = device;
+  for (const auto& kernel : kernels) launcher->kernels.push_back(kernel->compile());
+  if (!kernels.empty() && launcher->kernels[0] == nullptr) return nullptr;
+  launcher->check_faults = check_faults_;
+  launcher->workspace = workspace_operand_;
+  launcher->device = device_;
   return launcher;
 }
 

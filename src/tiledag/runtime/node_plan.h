@@ -32,12 +32,12 @@ struct ProbeReader;
 struct CpuNodeKernel {
   /// The slots that `emit` uses: the step's own, or regrouped ones.
   std::vector<Slot> slots;
-  /// The first words of the Params, which `emit` asks for by name or by place.
-  std::vector<std::pair<std::string, int64_t>> numbers;
+  /// What `emit` asks for by name. They are read at run time, so a new value compiles nothing.
+  std::vector<std::pair<std::string, int64_t>> params;
   /// Writes the body of a CpuKernelFunction. It runs only if the code is in no cache, and then
   /// after the planner has returned.
   std::function<void(const Frame&)> emit;
-  /// All that `emit` depends on, but for the target, the names of the numbers, and each slot's
+  /// All that `emit` depends on, but for the target, the names of the params, and each slot's
   /// graph, rank, and which of its strides are 0 or 1.
   std::string key;
   /// Whether `emit` has f64 math of its own, which is worth loading a vector library for.
@@ -50,10 +50,12 @@ struct CpuNodeKernel {
   /// Cuts each unit along one more axis, into `count` blocks, of which the last has all that is
   /// left. `emit` finds its block by Frame::take_block.
   void cut(const std::string& axis, int64_t extent, int64_t block, int64_t count) {
-    numbers.insert(numbers.end(),
-                   {{axis + "s", extent}, {axis + "_block", block}, {axis + "_blocks", count}});
+    params.insert(params.end(),
+                  {{axis + "s", extent}, {axis + "_block", block}, {axis + "_blocks", count}});
     units *= count;
   }
+  /// `key`, with what that leaves out but for the target.
+  std::string whole_key() const;
 };
 
 struct CudaNodeKernel : CudaNodeSource {
@@ -80,10 +82,6 @@ struct NodePlan {
   /// this. A launch that is captured cannot wait, so a later call raises its fault.
   FaultCheck check_faults = {};
   std::optional<NodeTiles> tiles = {};
-
-  int64_t all_workspace_bytes() const {
-    return std::max<int64_t>(workspace_bytes, check_faults ? sizeof(FaultWords) : 0);
-  }
 };
 
 using CpuNodePlan = NodePlan<CpuNodeKernel>;
@@ -92,7 +90,7 @@ using CudaNodePlan = NodePlan<CudaNodeKernel>;
 /// The step outlives the plan.
 using CpuNodePlanner = CpuNodePlan(const NodeStep&, const CpuTarget&);
 using CudaNodePlanner = CudaNodePlan(const NodeStep&, const GpuTarget&);
-/// For `export`; see open_node.h.
+/// For `export`; see below.
 using CpuNodeOpener = OpenCpuKernel(const NodeStep& probe, const ProbeReader&, const CpuTarget&);
 
 /// With no planner, the CPU runs a node's reference. With no opener, it cannot be exported.
@@ -113,26 +111,45 @@ inline NodePlanners planners_of(const NodeDefinition& definition) {
   return planners != nullptr ? *planners : NodePlanners();
 }
 
-/// Launches the kernels of a node's plan in order, and then checks for faults.
-std::unique_ptr<Launcher> make_node_launcher(std::vector<std::unique_ptr<Launcher>> kernels,
-                                             FaultCheck check_faults, size_t workspace_operand,
-                                             Device device);
+/// A node's step on any device: its kernels in order, and then the check for faults. The back end
+/// adds each kernel, in the form that it gives a region's.
+class PlannedNode final : public PlannedRegion {
+ public:
+  template <class NodeKernel>
+  PlannedNode(const NodeStep& step, const NodePlan<NodeKernel>& plan, Device device)
+      : description{plan.schedule, plan.reason, plan.details},
+        workspace_bytes_(
+            std::max<int64_t>(plan.workspace_bytes, plan.check_faults ? sizeof(FaultWords) : 0)),
+        check_faults_(plan.check_faults),
+        workspace_operand_(step.workspace_operand()),
+        device_(device) {
+    if (plan.kernels.size() > 1)
+      description.details.emplace_back("launches", std::to_string(plan.kernels.size()));
+    if (plan.workspace_bytes > 0)
+      description.details.emplace_back("workspace bytes", std::to_string(plan.workspace_bytes));
+  }
+
+  Plan::Step description;
+  /// Of each one's description, only the details count.
+  std::vector<std::unique_ptr<PlannedRegion>> kernels;
+
+  Plan::Step describe() const override;
+  int64_t workspace_bytes() const override { return workspace_bytes_; }
+  std::string inspect(Stage stage) const override;
+  std::unique_ptr<Launcher> compile() const override;
+
+ private:
+  int64_t workspace_bytes_;
+  FaultCheck check_faults_;
+  size_t workspace_operand_;
+  Device device_;
+};
 
 /// Names the node, and says what is fused into each of its slots.
 std::vector<std::pair<std::string, std::string>> describe_slots(const NodeStep& step);
 
-template <class NodeKernel>
-Plan::Step describe_node_plan(const NodePlan<NodeKernel>& plan) {
-  Plan::Step step = {plan.schedule, plan.reason, plan.details};
-  if (plan.kernels.size() > 1)
-    step.details.emplace_back("launches", std::to_string(plan.kernels.size()));
-  if (plan.workspace_bytes > 0)
-    step.details.emplace_back("workspace bytes", std::to_string(plan.workspace_bytes));
-  return step;
-}
-
 // What a hand-written node tells `export`: one kernel for any sizes, and the C that fills its
-// numbers. The node is shown a probe, whose extents stand for the sizes (export/call_form.h).
+// Params. The node is shown a probe, whose extents stand for the sizes (export/call_form.h).
 
 struct ProbeReader {
   /// The kernel must run any sizes, and the example says only which strides are 0.
@@ -151,7 +168,7 @@ struct OpenCpuKernel {
   std::vector<Slot> probe_slots;  ///< the kernel's slots, as they are in the probe
   /// It cannot run a call for which one of these holds.
   std::vector<std::string> refusals = {};
-  std::vector<std::string> numbers = {};  ///< one for each of the kernel's
+  std::vector<std::string> params = {};  ///< one for each of the kernel's
   std::string units = {};
   std::string useful_tasks = {};
 };

@@ -12,6 +12,9 @@
 
 namespace tiledag::detail {
 
+/// A node's kernel is compiled for such a stride of a slot, and reads any other from its Params.
+constexpr bool is_compiled_in(int64_t stride) { return stride == 0 || stride == 1; }
+
 /// A graph of single elements, at each place of one of a node's operands or of its results.
 struct Slot {
   /// Simplified but not lowered, and with the Vars of the whole step. A load slot has one output,

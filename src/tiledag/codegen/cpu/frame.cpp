@@ -4,7 +4,6 @@
 
 #include <tiledag/base/fail.h>
 #include <tiledag/codegen/cpu/emit_cpu.h>
-#include <tiledag/dag/text/graph_text.h>
 
 namespace tiledag::detail {
 namespace {
@@ -12,8 +11,6 @@ namespace {
 int64_t stride_unit(const Operand& operand) {
   return operand.storage == Storage::index ? 1 : size_of(operand.dtype);
 }
-
-bool is_fixed_stride(int64_t stride) { return stride == 0 || stride == 1; }
 
 bool moves_along(const Operand& operand, AxisMask axes) {
   for (size_t axis = 0; axis < operand.strides.size(); ++axis) {
@@ -154,7 +151,7 @@ Frame::Frame(const Ir& ir, MathLibrary math, std::span<const Slot> slots, NamedP
     for (const Operand& operand : slot.operands) {
       std::vector<IrValue>& strides = shared_.back().strides.emplace_back();
       for (const int64_t stride : operand.strides)
-        strides.push_back(is_fixed_stride(stride) ? stride * stride_unit(operand) : param(word++));
+        strides.push_back(is_compiled_in(stride) ? stride * stride_unit(operand) : param(word++));
     }
     cursors_.push_back({*this, shared_.back()});
   }
@@ -211,26 +208,11 @@ std::vector<int64_t> node_params(std::span<const Slot> slots, const NamedParams&
   for (const Slot& slot : slots) {
     for (const Operand& operand : slot.operands) {
       for (const int64_t stride : operand.strides) {
-        if (!is_fixed_stride(stride)) words.push_back(stride * stride_unit(operand));
+        if (!is_compiled_in(stride)) words.push_back(stride * stride_unit(operand));
       }
     }
   }
   return words;
-}
-
-std::string node_frame_key(std::span<const Slot> slots, const NamedParams& params) {
-  std::string key;
-  for (const auto& [name, value] : params) key += name + ' ';
-  for (const Slot& slot : slots) {
-    key += fmt::format("\nslot of rank {} at {}:", slot.rank(), slot.first_operand);
-    for (const Operand& operand : slot.operands) {
-      key += operand.storage == Storage::index ? " i" : operand.in_place ? " p" : " m";
-      for (const int64_t stride : operand.strides)
-        key += stride == 0 ? '0' : stride == 1 ? '1' : 'n';
-    }
-    key += '\n' + print_graph(slot.graph);
-  }
-  return key;
 }
 
 }  // namespace tiledag::detail

@@ -122,8 +122,7 @@ class Frame {
   std::vector<SlotCursor> cursors_;
 };
 
-/// The Params that a node's Frame reads, and all that it takes from the slots and params as fixed.
+/// All that a node's Frame reads as its Params: the named ones, and then the slots' strides.
 std::vector<int64_t> node_params(std::span<const Slot> slots, const NamedParams& params);
-std::string node_frame_key(std::span<const Slot> slots, const NamedParams& params);
 
 }  // namespace tiledag::detail

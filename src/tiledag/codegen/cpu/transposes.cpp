@@ -23,26 +23,21 @@ class Transposer {
   // Each line of the tensor is used at one go: with a stride that is a power of two, the lines of a
   // block evict each other.
   void emit() const {
+    const int rows = transpose_.block_rows;
+    const int columns = transpose_.block_columns;
     const int strip = is_tensor_wide_ ? side_ : lanes_;
-    cover_overlapping(
-        "transpose.columns", transpose_.columns, transpose_.block_columns,
-        [&](IrValue first, IrValue) {
-          const Ahead ahead = {ir_.variable(ir_.offset(place(transpose_.tensor, first, ir_.i64(0)),
-                                                       transpose_.ahead)),
-                               ir_.variable(ir_.i64(0))};
-          cover_overlapping(
-              "transpose.rows", transpose_.rows, transpose_.block_rows, [&](IrValue row, IrValue) {
-                count_to("transpose.squares", ir_.i64(transpose_.block_columns / strip),
-                         [&](IrValue number) {
-                           IrValue column = ir_.add(first, ir_.mul(number, strip));
-                           for (int down = 0; down < transpose_.block_rows;
-                                down += is_tensor_wide_ ? lanes_ : side_)
-                             transpose_squares(ir_.add(row, ir_.i64(down)), column);
-                           if (transpose_.block_rows * size_ < kCacheLineBytes) return;
-                           for (int i = 0; i < strip; ++i) prefetch_next(ahead);
-                         });
-              });
+    cover_overlapping("transpose.columns", transpose_.columns, columns, [&](IrInt first, IrInt) {
+      IrValue next = ir_.offset(place(transpose_.tensor, first, 0), transpose_.ahead);
+      const Ahead ahead = {ir_.variable(next), ir_.variable(ir_.i64(0))};
+      cover_overlapping("transpose.rows", transpose_.rows, rows, [&](IrInt row, IrInt) {
+        count_to("transpose.squares", columns / strip, [&](IrInt number) {
+          const IrInt column = first + number * strip;
+          for (int down = 0; down < rows; down += is_tensor_wide_ ? lanes_ : side_)
+            transpose_squares(row + down, column);
+          for (int i = 0; i < strip && rows * size_ >= kCacheLineBytes; ++i) prefetch_next(ahead);
         });
+      });
+    });
   }
 
  private:
@@ -51,8 +46,8 @@ class Transposer {
     Ir::Variable byte;
   };
 
-  IrValue place(const Runs& runs, IrValue run, IrValue element) const {
-    return ir_.offset(runs.first, ir_.add(ir_.mul(run, runs.pitch), ir_.mul(element, size_)));
+  IrValue place(const Runs& runs, IrInt run, IrInt element) const {
+    return ir_.offset(runs.first, run * runs.pitch + element * size_);
   }
 
   /// The runs are too short for the processor to foresee. Lines are asked for in

@@ -196,7 +196,7 @@ std::vector<int64_t> open_strides(const Slot& slot) {
   std::vector<int64_t> strides;
   for (const Operand& operand : slot.operands) {
     std::ranges::copy_if(operand.strides, std::back_inserter(strides),
-                         [](int64_t stride) { return stride != 0 && stride != 1; });
+                         [](int64_t stride) { return !is_compiled_in(stride); });
   }
   return strides;
 }
@@ -208,7 +208,7 @@ void declare_slot(std::string_view name, const Slot& slot, const SourceNames& pa
   for (size_t i = 0; i < slot.operands.size(); ++i) {
     std::vector<std::string> strides;
     for (const int64_t stride : slot.operands[i].strides) {
-      strides.push_back(stride == 0 || stride == 1
+      strides.push_back(is_compiled_in(stride)
                             ? std::to_string(stride)
                             : fmt::format("params.{}_strides[{}]", name, open++));
     }

@@ -13,66 +13,6 @@
 namespace tiledag::detail {
 namespace {
 
-class CudaNode final : public PlannedRegion {
- public:
-  CudaNode(NodeStep step, const CudaDestination& destination)
-      : step_(std::move(step)),
-        destination_(destination),
-        plan_(planners_of(*step_.definition).cuda(step_, destination.target)) {
-    for (CudaNodeKernel& kernel : plan_.kernels)
-      kernel.wide_indices |= destination.target.least_index_bits == 64;
-  }
-
-  Plan::Step describe() const override {
-    Plan::Step step = describe_node_plan(plan_);
-    for (const CudaNodeKernel& kernel : plan_.kernels) code_of(kernel).describe_resources(step);
-    return step;
-  }
-
-  int64_t workspace_bytes() const override { return plan_.all_workspace_bytes(); }
-
-  std::string inspect(Stage stage) const override {
-    std::string text;
-    for (const CudaNodeKernel& kernel : plan_.kernels)
-      text += (text.empty() ? "" : "\n") + code_of(kernel).inspect(stage);
-    return text;
-  }
-
-  std::unique_ptr<Launcher> compile() const override {
-    std::vector<std::unique_ptr<Launcher>> launchers;
-    const size_t scalar_count = step_.scalars.size() + (step_.is_gated ? kGateParameters : 0);
-    launchers.reserve(plan_.kernels.size());
-    for (const CudaNodeKernel& kernel : plan_.kernels) {
-      launchers.push_back(code_of(kernel).compile({step_.workspace_operand() + 1, scalar_count,
-                                                   node_params_bytes(kernel), kernel.grid,
-                                                   kernel.threads, kernel.shared_bytes}));
-    }
-    if (destination_.gpu == nullptr) return nullptr;
-    return make_node_launcher(std::move(launchers), plan_.check_faults, step_.workspace_operand(),
-                              destination_.gpu->device);
-  }
-
- private:
-  CudaCode code_of(const CudaNodeKernel& kernel) const {
-    CudaSource source = emit_cuda_node(step_, kernel, destination_.code.architecture);
-    return {destination_, source.text, [source] { return source; }};
-  }
-
-  NodeStep step_;
-  const CudaDestination& destination_;
-  CudaNodePlan plan_;
-};
-
-}  // namespace
-
-std::unique_ptr<PlannedRegion> plan_cuda_node(NodeStep step, const CudaDestination& destination) {
-  if (planners_of(*step.definition).cuda == nullptr)
-    fail("{}: the node has no CUDA kernel; move the tensors to the CPU", step.site.who);
-  return std::make_unique<CudaNode>(std::move(step), destination);
-}
-
-namespace {
-
 // These can be planned for even where there is no NVRTC to ask.
 constexpr int kKnownArchitectures[] = {75, 80, 86, 87, 88, 89, 90, 100, 101, 103, 110, 120, 121};
 constexpr CudaVersion kFirstWithLargeParameters = {12, 1};
@@ -93,43 +33,9 @@ CudaDestination destination_of(const Gpu& gpu, const Nvrtc* nvrtc) {
   return destination;
 }
 
-class PlannedCudaRegion final : public PlannedRegion {
- public:
-  PlannedCudaRegion(const CudaDestination& destination, Region region)
-      : destination_(destination),
-        region_(std::move(region)),
-        plan_(plan_for_gpu(region_, destination.target)) {}
-
-  Plan::Step describe() const override {
-    Plan::Step step = {std::string(schedule_name(plan_.schedule.kind)), plan_.reason,
-                       plan_.details};
-    code().describe_resources(step);
-    return step;
-  }
-
-  std::string inspect(Stage stage) const override { return code().inspect(stage); }
-
-  std::unique_ptr<Launcher> compile() const override {
-    return code().compile({region_.operands.size(),
-                           region_.scalars.size() + (region_.is_gated ? kGateParameters : 0),
-                           plan_.params,
-                           {plan_.blocks, 1, 1},
-                           plan_.threads});
-  }
-
- private:
-  CudaCode code() const {
-    const std::string key = plan_.schedule.key() + (region_.is_gated ? " gated\n" : "\n");
-    return {destination_, key + print_graph(region_.graph), [this] {
-              return emit_cuda(region_.graph, plan_.schedule, destination_.code.architecture,
-                               region_.is_gated);
-            }};
-  }
-
-  const CudaDestination& destination_;
-  Region region_;
-  GpuPlan plan_;
-};
+size_t scalar_count(const auto& step) {
+  return step.scalars.size() + (step.is_gated ? kGateParameters : 0);
+}
 
 class CudaBackend : public Backend {
  public:
@@ -143,12 +49,48 @@ class CudaBackend : public Backend {
     return gpu_reduction_pieces(region, destination_.target);
   }
 
-  std::unique_ptr<PlannedRegion> plan(Region region) const override {
-    return std::make_unique<PlannedCudaRegion>(destination_, std::move(region));
+  std::unique_ptr<PlannedRegion> plan(Region given) const override {
+    const auto region = std::make_shared<const Region>(std::move(given));
+    const GpuPlan plan = plan_for_gpu(*region, destination_.target);
+    const auto key = [region, schedule = plan.schedule.key()] {
+      return schedule + (region->is_gated ? " gated\n" : "\n") + print_graph(region->graph);
+    };
+    const auto source = [this, region, schedule = plan.schedule] {
+      return emit_cuda(region->graph, schedule, destination_.code.architecture, region->is_gated);
+    };
+    const CudaLaunch launch = {region->operands.size(),
+                               scalar_count(*region),
+                               plan.params,
+                               {plan.blocks, 1, 1},
+                               plan.threads};
+    return std::make_unique<CudaCode>(
+        destination_, key, source, launch,
+        Plan::Step{std::string(schedule_name(plan.schedule.kind)), plan.reason, plan.details});
   }
 
-  std::unique_ptr<PlannedRegion> plan(NodeStep step) const override {
-    return plan_cuda_node(std::move(step), destination_);
+  std::unique_ptr<PlannedRegion> plan(NodeStep given) const override {
+    CudaNodePlanner* const planner = planners_of(*given.definition).cuda;
+    if (planner == nullptr)
+      fail("{}: the node has no CUDA kernel; move the tensors to the CPU", given.site.who);
+    const auto step = std::make_shared<const NodeStep>(std::move(given));
+    CudaNodePlan plan = planner(*step, destination_.target);
+    auto node = std::make_unique<PlannedNode>(
+        *step, plan, destination_.gpu != nullptr ? destination_.gpu->device : Device::cuda(0));
+    for (CudaNodeKernel& kernel : plan.kernels) {
+      kernel.wide_indices |= destination_.target.least_index_bits == 64;
+      const CudaLaunch launch = {step->workspace_operand() + 1,
+                                 scalar_count(*step),
+                                 node_params_bytes(kernel),
+                                 kernel.grid,
+                                 kernel.threads,
+                                 kernel.shared_bytes};
+      const auto source = [this, step, kernel = std::move(kernel)] {
+        return emit_cuda_node(*step, kernel, destination_.code.architecture);
+      };
+      node->kernels.push_back(std::make_unique<CudaCode>(
+          destination_, [source] { return source().text; }, source, launch));
+    }
+    return node;
   }
 
  private:

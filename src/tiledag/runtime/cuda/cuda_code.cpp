@@ -34,14 +34,21 @@ class CudaLauncher final : public Launcher {
 
 }  // namespace
 
-CudaCode::CudaCode(const CudaDestination& destination, std::string_view key,
-                   std::function<CudaSource()> source)
+CudaCode::CudaCode(const CudaDestination& destination, std::function<std::string()> key,
+                   std::function<CudaSource()> source, CudaLaunch launch, Plan::Step description)
     : destination_(destination),
-      key_(fmt::format("{}_{}\n{}", destination.code.cubin ? "sm" : "compute",
-                       destination.code.architecture, key)),
-      source_(std::move(source)) {}
+      key_(std::move(key)),
+      source_(std::move(source)),
+      launch_(std::move(launch)),
+      description_(std::move(description)) {}
 
-void CudaCode::describe_resources(Plan::Step& step) const {
+std::string CudaCode::whole_key() const {
+  const CodeChoice code = destination_.code;
+  return fmt::format("{}_{}\n{}", code.cubin ? "sm" : "compute", code.architecture, key_());
+}
+
+Plan::Step CudaCode::describe() const {
+  Plan::Step step = description_;
   const CodeChoice code = destination_.code;
   const Nvrtc* nvrtc = Nvrtc::find(destination_.driver_major());
   if (nvrtc != nullptr && code.cubin && nvrtc->abilities().supports(code.architecture)) {
@@ -52,6 +59,7 @@ void CudaCode::describe_resources(Plan::Step& step) const {
       step.details.emplace_back("stack", fmt::format("{} bytes", resources.stack_bytes));
     }
   }
+  return step;
 }
 
 std::string CudaCode::inspect(Stage stage) const {
@@ -64,23 +72,23 @@ std::string CudaCode::inspect(Stage stage) const {
   return disassemble(compiled()->image.cubin);
 }
 
-std::unique_ptr<Launcher> CudaCode::compile(CudaLaunch launch) const {
+std::unique_ptr<Launcher> CudaCode::compile() const {
   const Gpu* gpu = destination_.gpu;
   if (gpu == nullptr) {
     compiled();
     return nullptr;
   }
-  const auto kernel = cached_code(to_string(gpu->device) + " " + key_, [&] {
+  const auto kernel = cached_code(to_string(gpu->device) + " " + whole_key(), [&] {
     const std::shared_ptr<const Compiled> code = compiled();
     return std::make_shared<const LoadedKernel>(*gpu, code->image, code->entry);
   });
   return std::make_unique<CudaLauncher>(std::static_pointer_cast<const LoadedKernel>(kernel),
-                                        std::move(launch));
+                                        launch_);
 }
 
 std::shared_ptr<const CudaCode::Compiled> CudaCode::compiled() const {
   const Nvrtc& nvrtc = Nvrtc::get(destination_.driver_major());
-  const auto code = cached_code(nvrtc.path() + " " + key_, [&] {
+  const auto code = cached_code(nvrtc.path() + " " + whole_key(), [&] {
     CudaSource cuda = source_();
     return std::make_shared<const Compiled>(
         Compiled{std::move(cuda.entry), nvrtc.compile(cuda.text, destination_.code)});

@@ -32,29 +32,32 @@ struct CudaLaunch {
   uint32_t shared_bytes = 0;
 };
 
-/// One kernel, whose source is generated only when it is shown or is not in memory.
-class CudaCode {
+/// One CUDA kernel, of a region or of a node, with one call's launch. Its source is generated only
+/// when it is shown or is not in memory.
+class CudaCode final : public PlannedRegion {
  public:
-  /// `key` is all that `source` depends on, but for the destination.
-  CudaCode(const CudaDestination& destination, std::string_view key,
-           std::function<CudaSource()> source);
+  /// `key` gives all that `source` depends on, but for the destination.
+  CudaCode(const CudaDestination& destination, std::function<std::string()> key,
+           std::function<CudaSource()> source, CudaLaunch launch, Plan::Step description = {});
 
   /// Adds the registers and spills, where they can be known.
-  void describe_resources(Plan::Step& step) const;
-  std::string inspect(Stage stage) const;
-  /// With no GPU, this only fills the caches, and gives null.
-  std::unique_ptr<Launcher> compile(CudaLaunch launch) const;
+  Plan::Step describe() const override;
+  std::string inspect(Stage stage) const override;
+  std::unique_ptr<Launcher> compile() const override;
 
  private:
   struct Compiled {
     std::string entry;
     CudaImage image;
   };
+  std::string whole_key() const;
   std::shared_ptr<const Compiled> compiled() const;
 
   const CudaDestination& destination_;
-  std::string key_;
+  std::function<std::string()> key_;
   std::function<CudaSource()> source_;
+  CudaLaunch launch_;
+  Plan::Step description_;
 };
 
 }  // namespace tiledag::detail

@@ -222,10 +222,10 @@ CpuNodePlan plan_accuracy_on_cpu(const NodeStep& step, const CpuTarget& target) 
                               : ceil_div(kElementsAhead, rules.length);
     plan.kernels.push_back(
         {.slots = {rows, labels},
-         .numbers = {{"length", rules.length},
-                     {"k", rules.k},
-                     {"largest_label", rules.largest_label},
-                     {"ahead", ahead}},
+         .params = {{"length", rules.length},
+                    {"k", rules.k},
+                    {"largest_label", rules.largest_label},
+                    {"ahead", ahead}},
          .emit = [schedule](const Frame& frame) { Judge(frame, schedule).emit(); },
          .key = fmt::format("judge {} {} {}", is_wide, is_along, schedule.lanes),
          .scratch_bytes = is_along ? 0 : 3 * kBlockRows * 8,
@@ -234,7 +234,7 @@ CpuNodePlan plan_accuracy_on_cpu(const NodeStep& step, const CpuTarget& target) 
   }
   plan.kernels.push_back(
       {.slots = {labels, step.store()},
-       .numbers = {{"rows", rules.rows}, {"parts", parts}},
+       .params = {{"rows", rules.rows}, {"parts", parts}},
        .emit = [checks = rules.checks](const Frame& frame) { emit_totals(frame, checks); },
        .key = fmt::format("totals {}", rules.checks)});
   plan.workspace_bytes = static_cast<int64_t>(sizeof(FaultWords)) + parts * Tally::kBytes;

@@ -186,12 +186,12 @@ class CpuRowPlanner {
     // Draws, padding and transposed squares all run past the end of a tile.
     const int64_t places = round_up(chunk_, std::max(4, schedule.lanes / schedule.rows_in_step));
     const int64_t buffer = round_up((places * width_ + draw_lanes_) * size_, kCacheLineBytes);
-    kernel.numbers = {{"width", width_},  {"tiles", ceil_div(rows_.neighbours(), width_)},
-                      {"buffer", buffer}, {"chunk", chunk_},
-                      {"piece", piece_},  {"pieces", pieces()}};
+    kernel.params = {{"width", width_},  {"tiles", ceil_div(rows_.neighbours(), width_)},
+                     {"buffer", buffer}, {"chunk", chunk_},
+                     {"piece", piece_},  {"pieces", pieces()}};
     for (int axis = 0; axis <= rows_.place_axis(); ++axis) {
-      kernel.numbers.emplace_back(fmt::format("extent{}", axis), rows_.x.shape[axis]);
-      kernel.numbers.emplace_back(fmt::format("stream{}", axis), rows_.stream_strides[axis]);
+      kernel.params.emplace_back(fmt::format("extent{}", axis), rows_.x.shape[axis]);
+      kernel.params.emplace_back(fmt::format("stream{}", axis), rows_.stream_strides[axis]);
     }
     constexpr int64_t kElementsWorthAThread = 4096;
     kernel.has_f64_math = rows_.dtype == DType::f64;

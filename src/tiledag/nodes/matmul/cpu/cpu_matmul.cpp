@@ -19,9 +19,9 @@ CpuNodeKernel kernel_of(const std::shared_ptr<const CpuProductPlan>& plan,
   CpuNodeKernel kernel;
   kernel.slots = {product.x, product.y, product.out};
   ProductParams<int64_t> params = plan->params;
-  for (const auto& [name, value] : params.all()) kernel.numbers.emplace_back(name, *value);
+  for (const auto& [name, value] : params.all()) kernel.params.emplace_back(name, *value);
   for (int axis = 0; axis < product.outer_rank(); ++axis)
-    kernel.numbers.emplace_back(fmt::format("extent{}", axis), product.x.shape[kFirstOuter + axis]);
+    kernel.params.emplace_back(fmt::format("extent{}", axis), product.x.shape[kFirstOuter + axis]);
   kernel.emit = [plan, emit](const Frame& frame) { emit({frame, plan->schedule}); };
   kernel.key = plan->schedule.key();
   return kernel;
@@ -114,7 +114,7 @@ OpenCpuKernel open_matmul_on_cpu(const NodeStep& probe, const ProbeReader& reade
   ProductParams<std::string> text;
   const auto texts = text.all();
   for (size_t i = 0; i < texts.size(); ++i)
-    *texts[i].second = std::to_string(open.kernel.numbers[i].second);
+    *texts[i].second = std::to_string(open.kernel.params[i].second);
   const auto parts = [](const std::string& whole, const std::string& part) {
     return fmt::format("$_divide_up({}, {})", whole, part);
   };
@@ -127,9 +127,9 @@ OpenCpuKernel open_matmul_on_cpu(const NodeStep& probe, const ProbeReader& reade
   text.column_units = parts(text.n, text.unit_columns);
   text.depth_blocks = parts(text.k, text.block_depth);
   text.blocks = fmt::format("{} * {}", text.depth_blocks, summed);
-  for (const auto& [name, param] : texts) open.numbers.push_back(*param);
+  for (const auto& [name, param] : texts) open.params.push_back(*param);
   for (int axis = 0; axis < product.outer_rank(); ++axis)
-    open.numbers.push_back(reader.text(product.x.shape[kFirstOuter + axis]));
+    open.params.push_back(reader.text(product.x.shape[kFirstOuter + axis]));
 
   if (plan.schedule.path == ProductPath::blocked) {
     if (reader.is_general) internal_error("a general product is blocked");

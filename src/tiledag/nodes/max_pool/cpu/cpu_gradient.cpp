@@ -161,8 +161,8 @@ CpuNodePlan plan_max_pool_grad_on_cpu(const NodeStep& step, const CpuTarget& tar
   if (counts && !is_trusted) {
     CpuNodeKernel repair = pool::scatter_kernel(layout, tile, Strays::repaired, target);
     repair.units = 1;
-    repair.numbers.emplace_back("counts", plan.kernels[0].units);
-    repair.numbers.emplace_back("indices", element_count(step.site.shapes[pool::kIndex]));
+    repair.params.emplace_back("counts", plan.kernels[0].units);
+    repair.params.emplace_back("indices", element_count(step.site.shapes[pool::kIndex]));
     plan.kernels.push_back(std::move(repair));
   }
   return plan;

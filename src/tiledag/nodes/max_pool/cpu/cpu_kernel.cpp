@@ -28,8 +28,8 @@ CpuNodeKernel new_kernel(const PoolLayout& layout, double cycles, const CpuTarge
   kernel.key = fmt::format("{}-bit places", place_bits_of(layout));
   for (size_t i = 0; i < 3; ++i) {
     const PoolAxis& axis = layout.geometry.axes[i];
-    kernel.numbers.emplace_back(kAxisNames[i], axis.input);
-    kernel.numbers.emplace_back(fmt::format("pooled_{}", kAxisNames[i]), axis.output);
+    kernel.params.emplace_back(kAxisNames[i], axis.input);
+    kernel.params.emplace_back(fmt::format("pooled_{}", kAxisNames[i]), axis.output);
     kernel.key += axis.is_unit()     ? " unit"
                   : axis.is_adaptive ? " adaptive"
                                      : fmt::format(" {},{},{},{}", axis.size, axis.stride,

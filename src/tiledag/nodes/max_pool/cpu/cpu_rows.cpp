@@ -263,12 +263,12 @@ std::optional<CpuNodePlan> plan_rows(const PoolLayout& layout, const CpuTarget& 
       new_kernel(layout, 2 * layout.window_count() * layout.geometry.window_size() / lanes, target);
   cut_into_units(kernel, blocks);
   kernel.scratch_bytes = staged_bytes;
-  kernel.numbers.insert(kernel.numbers.end(), {{"phase_bytes", phase_bytes},
-                                               {"staged_rows", staged_rows},
-                                               {"staged_vectors", staged_bytes / (lanes * size)},
-                                               {"rows_ahead", blocks.rows == height.output
-                                                                  ? depth.stride * height.input
-                                                                  : blocks.rows * height.stride}});
+  kernel.params.insert(kernel.params.end(), {{"phase_bytes", phase_bytes},
+                                             {"staged_rows", staged_rows},
+                                             {"staged_vectors", staged_bytes / (lanes * size)},
+                                             {"rows_ahead", blocks.rows == height.output
+                                                                ? depth.stride * height.input
+                                                                : blocks.rows * height.stride}});
   kernel.key += fmt::format(" rows {}", lanes);
   kernel.emit = [layout, lanes](const Frame& frame) { RowsEmitter(frame, layout, lanes).emit(); };
   return CpuNodePlan{

@@ -232,16 +232,16 @@ CpuNodeKernel scatter_kernel(const PoolLayout& layout, int64_t tile, Strays stra
   kernel.scratch_bytes = ScatterEmitter::kStagingBytes + 2 * (spare + lanes) * size;
   // The places of dx that are stored for each vector of dout.
   const int64_t pace = ceil_div(geometry.input_plane(), geometry.output_plane()) * lanes;
-  kernel.numbers.insert(kernel.numbers.end(), {{"planes", layout.planes},
-                                               {"pooled_plane", geometry.output_plane()},
-                                               {"all_tiles", kernel.units},
-                                               {"spare", spare},
-                                               {"sums", spare + lanes},
-                                               {"pace", pace},
-                                               {"dout_height", slots[kValues].shape[kHeight]},
-                                               {"dout_width", slots[kValues].shape[kWidth]},
-                                               {"dx_height", slots[kStore].shape[kHeight]},
-                                               {"dx_width", slots[kStore].shape[kWidth]}});
+  kernel.params.insert(kernel.params.end(), {{"planes", layout.planes},
+                                             {"pooled_plane", geometry.output_plane()},
+                                             {"all_tiles", kernel.units},
+                                             {"spare", spare},
+                                             {"sums", spare + lanes},
+                                             {"pace", pace},
+                                             {"dout_height", slots[kValues].shape[kHeight]},
+                                             {"dout_width", slots[kValues].shape[kWidth]},
+                                             {"dx_height", slots[kStore].shape[kHeight]},
+                                             {"dx_width", slots[kStore].shape[kWidth]}});
   const size_t outer_axis =
       std::ranges::find_if_not(geometry.axes.begin(), geometry.axes.end() - 1, &PoolAxis::is_unit) -
       geometry.axes.begin();

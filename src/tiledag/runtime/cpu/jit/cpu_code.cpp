@@ -9,53 +9,12 @@
 #include <tiledag/base/threads.h>
 #include <tiledag/runtime/cache/code_cache.h>
 #include <tiledag/runtime/cache/disk_cache.h>
+#include <tiledag/runtime/cpu/jit/loader.h>
 #include <tiledag/runtime/cpu/machine.h>
 #include <tiledag/runtime/cpu/thread_pool.h>
 #include <tiledag/runtime/tensor/tensor_access.h>
 
 namespace tiledag::detail {
-
-MathLibrary math_library_for(const FlatGraph& graph) {
-  const bool calls = std::ranges::any_of(
-      graph.nodes, [](const Node& node) { return is_math(node.op) && node.dtype == DType::f64; });
-  return calls ? available_math_library() : MathLibrary::libm;
-}
-
-std::string CpuCode::compile(CodeForm form) const {
-  return compile_module([&] { return Ir::write_kernel(entry, target, emit); }, target, form);
-}
-
-std::string CpuCode::inspect(Stage stage, std::string_view heading) const {
-  const bool is_ir = stage == Stage::llvm;
-  return fmt::format("{} {} {}, for {}\n{}",
-                     is_ir             ? ";"
-                     : target.is_x86() ? "#"
-                                       : "//",
-                     entry, heading, target.name(),
-                     compile(is_ir ? CodeForm::ir : CodeForm::assembly));
-}
-
-std::shared_ptr<const LoadedCode> CpuCode::load(std::string_view key, bool can_launch) const {
-  const std::string whole_key =
-      fmt::format("LLVM " LLVM_VERSION_STRING " {} {} {}", target.name(), target.features, key);
-  const auto compile = [&] {
-    count_compile();
-    return this->compile(CodeForm::object);
-  };
-  if (!can_launch) {
-    cached_bytes(whole_key, compile);
-    return nullptr;
-  }
-  return std::static_pointer_cast<const LoadedCode>(cached_code(whole_key, [&] {
-    check_code_may_run();
-    std::shared_ptr<const LoadedCode> code;
-    cached_bytes(whole_key, compile, [&](const std::string& object) {
-      code = std::make_shared<const LoadedCode>(object, entry);
-    });
-    return code;
-  }));
-}
-
 namespace {
 
 /// A thread's scratch memory. It only grows, and a plan asks for no more than a few caches hold.
@@ -72,20 +31,20 @@ struct Scratch {
 
 class CpuLauncher : public Launcher {
  public:
-  CpuLauncher(std::shared_ptr<const LoadedCode> code, const CpuPlan& plan)
+  CpuLauncher(std::shared_ptr<const LoadedCode> code, const CpuCode& work)
       : code_(std::move(code)),
         function_(code_->function()),
-        params_(plan.params),
-        units_(plan.units),
-        scratch_bytes_(plan.scratch_bytes),
-        threads_(static_cast<int>(std::min<int64_t>(plan.useful_threads, kMostThreads))) {
+        params_(work.params),
+        units_(work.units),
+        scratch_bytes_(work.scratch_bytes),
+        threads_(static_cast<int>(std::min<int64_t>(work.useful_threads, kMostThreads))) {
     // Now, so that a call does not run out of memory after an earlier step has written its output.
     per_thread<Scratch>().reserve(scratch_bytes_);
   }
 
   void launch(void* const* operands, const uint64_t* scalars, void* /*stream*/) const override {
     if (scratch_bytes_ > 0) per_thread<Scratch>().reserve(scratch_bytes_);
-    run_in_parallel(Work(*this, operands, scalars), units_, threads_);
+    if (units_ > 0) run_in_parallel(Work(*this, operands, scalars), units_, threads_);
   }
 
  private:
@@ -127,11 +86,58 @@ class CpuLauncher : public Launcher {
   int threads_;
 };
 
+class PlannedCpuCode final : public PlannedRegion {
+ public:
+  PlannedCpuCode(CpuCode code, const CpuTarget& target, bool can_launch)
+      : code_(std::move(code)), target_(target), can_launch_(can_launch) {}
+
+  Plan::Step describe() const override { return code_.describe(); }
+
+  std::string inspect(Stage stage) const override {
+    const bool is_ir = stage == Stage::llvm;
+    const char* comment = is_ir ? ";" : target_.is_x86() ? "#" : "//";
+    return fmt::format("{} {} {}, for {}\n{}", comment, code_.entry, code_.heading, target_.name(),
+                       generate(is_ir ? CodeForm::ir : CodeForm::assembly));
+  }
+
+  std::unique_ptr<Launcher> compile() const override {
+    const std::string key = fmt::format("LLVM " LLVM_VERSION_STRING " {} {} {}", target_.name(),
+                                        target_.features, code_.key());
+    const auto object = [&] {
+      count_compile();
+      return generate(CodeForm::object);
+    };
+    if (!can_launch_) {
+      cached_bytes(key, object);
+      return nullptr;
+    }
+    const auto loaded = cached_code(key, [&] {
+      check_code_may_run();
+      std::shared_ptr<const LoadedCode> code;
+      cached_bytes(key, object, [&](const std::string& bytes) {
+        code = std::make_shared<const LoadedCode>(bytes, code_.entry);
+      });
+      return code;
+    });
+    return std::make_unique<CpuLauncher>(std::static_pointer_cast<const LoadedCode>(loaded), code_);
+  }
+
+ private:
+  std::string generate(CodeForm form) const {
+    return compile_module([&] { return Ir::write_kernel(code_.entry, target_, code_.emit); },
+                          target_, form);
+  }
+
+  CpuCode code_;
+  const CpuTarget& target_;
+  bool can_launch_;
+};
+
 }  // namespace
 
-std::unique_ptr<Launcher> make_cpu_launcher(std::shared_ptr<const LoadedCode> code,
-                                            const CpuPlan& plan) {
-  return std::make_unique<CpuLauncher>(std::move(code), plan);
+std::unique_ptr<PlannedRegion> planned_cpu_code(CpuCode code, const CpuTarget& target,
+                                                bool can_launch) {
+  return std::make_unique<PlannedCpuCode>(std::move(code), target, can_launch);
 }
 
 }  // namespace tiledag::detail

@@ -3,33 +3,31 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include <tiledag/runtime/backend.h>
 #include <tiledag/runtime/cpu/jit/compiler.h>
-#include <tiledag/runtime/cpu/jit/loader.h>
-#include <tiledag/runtime/plan.h>
-#include <tiledag/tiling/cpu/cpu_planner.h>
 
 namespace tiledag::detail {
 
-/// Only f64 math calls a library, and loading SLEEF takes as long as loading a cached kernel.
-MathLibrary math_library_for(const FlatGraph& graph);
-
-/// One kernel, which is generated only when it is shown or is in no cache.
+/// One CPU kernel, of a region or of a node, with one call's work. Its code is generated only when
+/// it is shown or is in no cache.
 struct CpuCode {
-  const CpuTarget& target;
   std::string entry;
+  std::string heading;  ///< for the comment above its listing
+  /// Gives all that `emit` depends on, but for the target.
+  std::function<std::string()> key;
   std::function<void(const Ir&)> emit;
+  std::function<Plan::Step()> describe = [] { return Plan::Step(); };
 
-  std::string compile(CodeForm form) const;
-  /// Under a comment that has `heading` in it.
-  std::string inspect(Stage stage, std::string_view heading) const;
-  /// `key` is all that `emit` depends on, but for the target. If the code cannot be launched, this
-  /// only fills the disk cache, and gives null.
-  std::shared_ptr<const LoadedCode> load(std::string_view key, bool can_launch) const;
+  std::vector<int64_t> params;
+  int64_t units;
+  int64_t scratch_bytes;  ///< for each thread
+  int64_t useful_threads;
 };
 
-std::unique_ptr<Launcher> make_cpu_launcher(std::shared_ptr<const LoadedCode> code,
-                                            const CpuPlan& plan);
+/// If the code cannot be launched, compiling it only fills the disk cache.
+std::unique_ptr<PlannedRegion> planned_cpu_code(CpuCode code, const CpuTarget& target,
+                                                bool can_launch);
 
 }  // namespace tiledag::detail

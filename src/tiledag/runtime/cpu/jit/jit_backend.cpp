@@ -1,4 +1,4 @@
-// The CPU back end: plans a region, and compiles it with LLVM.
+// The CPU back end: plans regions and nodes as kernels that LLVM compiles.
 
 #include <fmt/core.h>
 
@@ -12,148 +12,79 @@
 #include <tiledag/runtime/cpu/cpu_backend.h>
 #include <tiledag/runtime/cpu/interpreted_node.h>
 #include <tiledag/runtime/cpu/jit/cpu_code.h>
+#include <tiledag/runtime/cpu/jit/loader.h>
 #include <tiledag/runtime/cpu/jit/processors.h>
 #include <tiledag/runtime/cpu/thread_pool.h>
 #include <tiledag/runtime/node_plan.h>
 #include <tiledag/runtime/process/fork.h>
+#include <tiledag/tiling/cpu/cpu_planner.h>
 
 namespace tiledag::detail {
 namespace {
 
-class CpuNode : public PlannedRegion {
- public:
-  CpuNode(NodeStep step, const CpuTarget& target, bool can_launch)
-      : step_(std::move(step)),
-        target_(target),
-        can_launch_(can_launch),
-        plan_(planners_of(*step_.definition).cpu(step_, target)) {}
-
-  Plan::Step describe() const override {
-    int64_t threads = 1;
-    for (const CpuNodeKernel& kernel : plan_.kernels)
-      threads = std::max(threads, std::min(kernel.useful_threads, kernel.units));
-    Plan::Step step = describe_node_plan(plan_);
-    step.details.emplace_back("threads",
-                              std::to_string(std::min<int64_t>(threads, thread_count())));
-    return step;
-  }
-
-  int64_t workspace_bytes() const override { return plan_.all_workspace_bytes(); }
-
-  std::string inspect(Stage stage) const override {
-    const std::string heading =
-        fmt::format("(the node {}): {} schedule", step_.definition->signature.name, plan_.schedule);
-    std::string text;
-    for (const CpuNodeKernel& kernel : plan_.kernels)
-      text += (text.empty() ? "" : "\n") + code_of(kernel).inspect(stage, heading);
-    return text;
-  }
-
-  std::unique_ptr<Launcher> compile() const override {
-    std::vector<std::unique_ptr<Launcher>> launchers;
-    for (const CpuNodeKernel& kernel : plan_.kernels) {
-      const auto code = code_of(kernel).load(key_of(kernel), can_launch_);
-      if (!can_launch_ || kernel.units == 0) continue;
-      CpuPlan work;
-      work.params = node_params(kernel.slots, kernel.numbers);
-      work.units = kernel.units;
-      work.scratch_bytes = kernel.scratch_bytes;
-      work.useful_threads = std::clamp<int64_t>(kernel.useful_threads, 1, kernel.units);
-      launchers.push_back(make_cpu_launcher(code, work));
-    }
-    if (!can_launch_) return nullptr;
-    return make_node_launcher(std::move(launchers), plan_.check_faults, step_.workspace_operand(),
-                              Device::cpu());
-  }
-
- private:
-  static MathLibrary math_of(const CpuNodeKernel& kernel) {
-    MathLibrary math = MathLibrary::libm;
-    for (const Slot& slot : kernel.slots) math = std::max(math, math_library_for(slot.graph));
-    return kernel.has_f64_math ? available_math_library() : math;
-  }
-
-  std::string key_of(const CpuNodeKernel& kernel) const {
-    return fmt::format("math {} node {} in {}, workspace {}\n{}\n{}",
-                       static_cast<int>(math_of(kernel)), step_.definition->signature.name,
-                       cpu_entry_name(step_.store().graph), step_.workspace_operand(), kernel.key,
-                       node_frame_key(kernel.slots, kernel.numbers));
-  }
-
-  CpuCode code_of(const CpuNodeKernel& kernel) const {
-    return {target_, cpu_entry_name(step_.store().graph), [this, &kernel](const Ir& ir) {
-              kernel.emit(Frame(ir, math_of(kernel), kernel.slots, kernel.numbers,
-                                step_.workspace_operand()));
-            }};
-  }
-
-  NodeStep step_;
-  const CpuTarget& target_;
-  bool can_launch_;
-  CpuNodePlan plan_;
-};
-
-}  // namespace
-
-std::unique_ptr<PlannedRegion> plan_cpu_node(NodeStep step, const CpuTarget& target,
-                                             bool can_launch) {
-  if (planners_of(*step.definition).cpu == nullptr)
-    return interpreted_node(std::move(step), "the node has only its reference");
-  return std::make_unique<CpuNode>(std::move(step), target, can_launch);
+/// Only f64 math calls a library, and loading SLEEF takes as long as loading a cached kernel.
+MathLibrary math_library_for(const FlatGraph& graph) {
+  const bool calls = std::ranges::any_of(
+      graph.nodes, [](const Node& node) { return is_math(node.op) && node.dtype == DType::f64; });
+  return calls ? available_math_library() : MathLibrary::libm;
 }
 
-namespace {
+Plan::Step with_threads(Plan::Step step, int64_t useful) {
+  step.details.emplace_back("threads", std::to_string(std::min<int64_t>(useful, thread_count())));
+  return step;
+}
 
-class CpuRegion : public PlannedRegion {
- public:
-  CpuRegion(Region region, const CpuTarget& target, bool can_launch)
-      : region_(std::move(region)),
-        target_(target),
-        can_launch_(can_launch),
-        plan_(plan_for_cpu(region_, target)) {}
-
-  Plan::Step describe() const override {
-    Plan::Step step = {std::string(schedule_name(plan_.schedule.kind)), plan_.reason,
-                       describe_cpu_plan(region_, plan_)};
-    step.details.emplace_back(
-        "threads", std::to_string(std::min<int64_t>(plan_.useful_threads, thread_count())));
-    return step;
+CpuCode code_of_region(const std::shared_ptr<const Region>& region, const CpuTarget& target) {
+  const auto plan = std::make_shared<const CpuPlan>(plan_for_cpu(*region, target));
+  const MathLibrary math = math_library_for(region->graph);
+  const std::string schedule(schedule_name(plan->schedule.kind));
+  std::string dtypes;
+  for (size_t i = 0; i < region->operands.size(); ++i) {
+    dtypes += i == region->input_count() ? " -> " : i == 0 ? "" : ", ";
+    dtypes += name_of(region->operands[i].dtype);
   }
+  const auto key = [=] {
+    return fmt::format("math {}\n{}\n{}", static_cast<int>(math), plan->schedule.key(),
+                       print_graph(region->graph));
+  };
+  const auto describe = [=] {
+    return with_threads({schedule, plan->reason, describe_cpu_plan(*region, *plan)},
+                        plan->useful_threads);
+  };
+  return {
+      .entry = cpu_entry_name(region->graph),
+      .heading = fmt::format("({}): {} schedule, {} lanes", dtypes, schedule, plan->schedule.lanes),
+      .key = key,
+      .emit = [=](const Ir& ir) { emit_region(ir, region->graph, plan->schedule, math); },
+      .describe = describe,
+      .params = plan->params,
+      .units = plan->units,
+      .scratch_bytes = plan->scratch_bytes,
+      .useful_threads = plan->useful_threads};
+}
 
-  std::string inspect(Stage stage) const override {
-    std::string dtypes;
-    for (size_t i = 0; i < region_.operands.size(); ++i) {
-      dtypes += fmt::format("{}{}",
-                            i == region_.input_count() ? " -> "
-                            : i == 0                   ? ""
-                                                       : ", ",
-                            name_of(region_.operands[i].dtype));
-    }
-    return code().inspect(stage,
-                          fmt::format("({}): {} schedule, {} lanes", dtypes,
-                                      schedule_name(plan_.schedule.kind), plan_.schedule.lanes));
-  }
-
-  std::unique_ptr<Launcher> compile() const override {
-    const auto loaded = code().load(
-        fmt::format("math {}\n{}\n{}", static_cast<int>(math_library_for(region_.graph)),
-                    plan_.schedule.key(), print_graph(region_.graph)),
-        can_launch_);
-    return can_launch_ ? make_cpu_launcher(loaded, plan_) : nullptr;
-  }
-
- private:
-  CpuCode code() const {
-    return {target_, cpu_entry_name(region_.graph), [this](const Ir& ir) {
-              emit_region(ir, region_.graph, plan_.schedule, math_library_for(region_.graph));
-            }};
-  }
-
-  Region region_;
-  const CpuTarget& target_;
-  bool can_launch_;
-  CpuPlan plan_;
-};
+CpuCode code_of_node(const std::shared_ptr<const NodeStep>& step, std::string_view schedule,
+                     const std::shared_ptr<const CpuNodeKernel>& kernel) {
+  MathLibrary math = kernel->has_f64_math ? available_math_library() : MathLibrary::libm;
+  for (const Slot& slot : kernel->slots) math = std::max(math, math_library_for(slot.graph));
+  const std::string entry = cpu_entry_name(step->store().graph);
+  const std::string_view node = step->definition->signature.name;
+  const auto key = [=] {
+    return fmt::format("math {} node {} in {}, workspace {}\n{}", static_cast<int>(math), node,
+                       entry, step->workspace_operand(), kernel->whole_key());
+  };
+  const auto emit = [=](const Ir& ir) {
+    kernel->emit(Frame(ir, math, kernel->slots, kernel->params, step->workspace_operand()));
+  };
+  return {.entry = entry,
+          .heading = fmt::format("(the node {}): {} schedule", node, schedule),
+          .key = key,
+          .emit = emit,
+          .params = node_params(kernel->slots, kernel->params),
+          .units = kernel->units,
+          .scratch_bytes = kernel->scratch_bytes,
+          .useful_threads = std::max<int64_t>(std::min(kernel->useful_threads, kernel->units), 1)};
+}
 
 class JitBackend : public Backend {
  public:
@@ -165,13 +96,31 @@ class JitBackend : public Backend {
     return cpu_reduction_pieces(region, target_);
   }
   std::unique_ptr<PlannedRegion> plan(Region region) const override {
-    return std::make_unique<CpuRegion>(std::move(region), target_, can_launch_);
+    return planned(code_of_region(std::make_shared<const Region>(std::move(region)), target_));
   }
-  std::unique_ptr<PlannedRegion> plan(NodeStep step) const override {
-    return plan_cpu_node(std::move(step), target_, can_launch_);
+  std::unique_ptr<PlannedRegion> plan(NodeStep given) const override {
+    CpuNodePlanner* const planner = planners_of(*given.definition).cpu;
+    if (planner == nullptr)
+      return interpreted_node(std::move(given), "the node has only its reference");
+    const auto step = std::make_shared<const NodeStep>(std::move(given));
+    CpuNodePlan plan = planner(*step, target_);
+    auto node = std::make_unique<PlannedNode>(*step, plan, Device::cpu());
+    int64_t threads = 1;
+    for (CpuNodeKernel& kernel : plan.kernels) {
+      CpuCode code =
+          code_of_node(step, plan.schedule, std::make_shared<CpuNodeKernel>(std::move(kernel)));
+      threads = std::max(threads, code.useful_threads);
+      node->kernels.push_back(planned(std::move(code)));
+    }
+    node->description = with_threads(std::move(node->description), threads);
+    return node;
   }
 
  private:
+  std::unique_ptr<PlannedRegion> planned(CpuCode code) const {
+    return planned_cpu_code(std::move(code), target_, can_launch_);
+  }
+
   CpuTarget target_;
   bool can_launch_;
 };

@@ -15,7 +15,7 @@ namespace {
 IrModule standalone_module(const StandaloneKernel& kernel, const CpuTarget& target) {
   return Ir::write_kernel(kernel.symbol, target, [&](const Ir& ir) {
     if (!kernel.node) return emit_region(ir, kernel.graph, kernel.schedule, MathLibrary::libm);
-    kernel.node->emit(Frame(ir, MathLibrary::libm, kernel.node->slots, kernel.node->numbers));
+    kernel.node->emit(Frame(ir, MathLibrary::libm, kernel.node->slots, kernel.node->params));
   });
 }
 
