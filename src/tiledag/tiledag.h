@@ -5,6 +5,7 @@
 #include <tiledag/base/error.h>
 #include <tiledag/dag/formulas/functions.h>
 #include <tiledag/dag/formulas/value.h>
+#include <tiledag/dag/formulas/views.h>
 #include <tiledag/dag/ir/graph.h>
 #include <tiledag/dag/types/dag.h>
 #include <tiledag/export/export.h>

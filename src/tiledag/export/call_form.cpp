@@ -95,12 +95,19 @@ CallForm call_form(const Kernel& kernel, const SpecList& inputs, const CallOptio
   const CallSpec call = {.inputs = inputs, .options = options};
   const PlannedCall planned = plan_call(kernel.state(), call, backend_for("cpu", Device::cpu()));
   const FlatGraph& written = planned.graph.flat();
-  CallShapes example = call.shapes();
+  CallShapes example = call.shapes(written);
   const auto exportable = [&](const FlatGraph& graph, const CallShapes& shapes) {
     return inline_formulas(infer_shapes(graph, shapes),
                            [&](const NodeDefinition& node) { return target.has_kernel(node); });
   };
   const ShapedGraph shaped = exportable(written, example);
+  for (const Node& node : written.nodes) {
+    if (primitive(node.op).shape_rule == ShapeRule::view)
+      fail("{}: export takes no view, but this graph has a {}", written.name,
+           primitive(node.op).name);
+  }
+  if (has_views(shaped.graph))
+    fail("{}: export takes no view, but this graph has a reshape", written.name);
   for (const Node& node : shaped.graph.nodes) {
     if (node.op == Op::node) target.check_node(written, *node_use(node).definition);
   }

@@ -139,8 +139,6 @@ std::string page(const KernelState& kernel, const CallSpec& call, const Target& 
                                                                  : target.name),
                                    side_of(kernel, call, first.is_gpu() ? "cpu" : "sm_90")};
 
-  CallShapes shapes = {{}, call.options.axes, call.options.keepdim, {}, call.options.attributes};
-  for (const TensorSpec& input : call.inputs) shapes.inputs.push_back(input.shape);
   return fmt::format(
       R"(<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
@@ -155,8 +153,9 @@ std::string page(const KernelState& kernel, const CallSpec& call, const Target& 
 )",
       escaped(graph.name), kPageStyle,
       escaped(describe_operands(graph, call.inputs, planned.outputs)), kVersion,
-      graph_html(graph, infer_shapes(planned.graph.flat(), shapes), sides), code_html(sides),
-      plans_html(graph, sides), kPageScript);
+      graph_html(graph, infer_shapes(planned.graph.flat(), call.shapes(planned.graph.flat())),
+                 sides),
+      code_html(sides), plans_html(graph, sides), kPageScript);
 }
 
 }  // namespace

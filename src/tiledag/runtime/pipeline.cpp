@@ -4,6 +4,7 @@
 
 #include <tiledag/dag/ir/var_rules.h>
 #include <tiledag/dag/passes/inline_formulas.h>
+#include <tiledag/dag/passes/unroll_windows.h>
 #include <tiledag/runtime/node_plan.h>
 #include <tiledag/tiling/fusion/detours.h>
 #include <tiledag/tiling/fusion/fusion.h>
@@ -19,7 +20,8 @@ PlannedCall plan_rule_check(const FlatGraph& graph, const CallSpec& call, const 
   GivenOutput word = {TensorSpec(DType::i64, {}, {}, device_of(call))};
   std::vector<GivenOutput> words = {word, word};
   words[1].spec.misalignment = sizeof(int64_t);
-  return plan_call(Kernel(Graph(rule_check_graph(graph))).state(), {call.inputs, words}, backend);
+  return plan_call(Kernel(Graph(rule_check_graph(graph))).state(),
+                   {.inputs = call.inputs, .outputs = words, .values = call.values}, backend);
 }
 
 }  // namespace
@@ -31,6 +33,7 @@ PlannedCall plan_call(const KernelState& kernel, const CallSpec& call, const Bac
 
   // 2. A shape for each value (dag/shapes/shapes.h), and a layout for each output.
   ShapedGraph shaped = checked_shapes(graph, call);
+  planned.size_vars = shaped.size_vars;
   planned.outputs = checked_outputs(graph, shaped, call);
 
   // 3. Passes over the shaped graph. They follow the layouts, which are thus alike on all targets.
@@ -38,13 +41,16 @@ PlannedCall plan_call(const KernelState& kernel, const CallSpec& call, const Bac
     return backend.is_gpu() ? planners_of(node).cuda != nullptr : planners_of(node).cpu != nullptr;
   });
   check_sizes(shaped);
+  shaped = unroll_windows(std::move(shaped));
 
   // 4. Steps: see below.
   planned.partition = cut_into_steps(
       std::move(shaped), layouts_of(call, planned.outputs),
       [&](const Region& region) { return backend.reduction_pieces(region); }, backend.is_gpu());
-  if (!graph.rules.empty())
+  if (!graph.rules.empty()) {
     planned.rule_check = std::make_unique<PlannedCall>(plan_rule_check(graph, call, backend));
+    planned.size_vars |= planned.rule_check->size_vars;
+  }
 
   // 5. A schedule for each step (tiling/cpu/cpu_planner.h, tiling/gpu/gpu_planner.h, or the node's
   //    own planner).

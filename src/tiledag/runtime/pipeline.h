@@ -15,6 +15,8 @@ struct PlannedCall {
   Partition partition = {};
   std::vector<std::unique_ptr<PlannedRegion>> steps = {};  ///< one for each of the partition's
   std::string target = {};
+  /// The plan holds only for the values that these Vars had.
+  VarSet size_vars = {};
   /// Where the graph has ValueRules: the call of rule_check_graph, which runs first. Its outputs
   /// are FaultWords.
   std::unique_ptr<PlannedCall> rule_check = {};

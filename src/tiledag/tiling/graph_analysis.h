@@ -9,6 +9,9 @@
 
 namespace tiledag::detail {
 
+/// A store to memory and a load from it take about as long as this many vector instructions.
+inline constexpr int64_t kCostOfStoring = 64;
+
 /// About how many machine instructions one element takes.
 int64_t instruction_cost(const Node& node);
 int64_t instruction_cost(const FlatGraph& graph);

@@ -3,6 +3,7 @@
 #include <tiledag/dag/formulas/functions.h>
 #include <tiledag/dag/formulas/own_gradient.h>
 #include <tiledag/dag/formulas/value_access.h>
+#include <tiledag/dag/formulas/views.h>
 #include <tiledag/dag/ir/node_use.h>
 
 namespace tiledag::detail {
@@ -27,6 +28,37 @@ Value count_in_group(const Pullback& x, const Value& mask) {
 /// The gradient of a reduction's result, at each element of its group.
 Adjoint spread_over_group(const Pullback& x) {
   return x.adjoint().reshaped_like(over_same_axes(x, Op::reduce_sum, x[0])).broadcast_with(x[0]);
+}
+
+/// A view along the axes of the pullback's own.
+Value view_like(const Pullback& x, Op op, const std::vector<Value>& operands) {
+  Builder& builder = builder_of({x.adjoint().value});
+  Args args;
+  for (const Value& operand : operands) args.push_back(ValueAccess::node(builder, operand));
+  return value_of(builder, builder.apply(op, args, 0, x.node().immediate));
+}
+
+/// Which elements have a gradient, in its shape.
+Value taken_of(const Adjoint& adjoint) {
+  return shaped_by(Op::broadcast, adjoint.taken.value_or(true), adjoint.value);
+}
+
+/// The same view of a gradient and of its mask. `sizes` follow the first operand.
+Adjoint viewed(const Pullback& x, Op op, std::vector<Value> sizes) {
+  Adjoint share = x.adjoint();
+  sizes.insert(sizes.begin(), share.value);
+  const Value value = view_like(x, op, sizes);
+  if (share.taken) {
+    sizes[0] = taken_of(share);
+    share.taken = view_like(x, op, sizes);
+  }
+  share.value = value;
+  return share;
+}
+
+Value zero_like(const Value& value) {
+  Builder& builder = builder_of({value});
+  return value_of(builder, builder.constant(value.dtype(), 0));
 }
 
 }  // namespace
@@ -140,6 +172,43 @@ void reduce_extremum(Pullback& x) {
   Adjoint share = spread_over_group(x).only_where(wins);
   share.value = share.value / count_in_group(x, wins);
   x.give(0, share);
+}
+
+void transpose(Pullback& x) { x.give(0, viewed(x, Op::transpose, {})); }
+
+// The elements outside a slice are a branch not taken: log(x)[1:] gives x[0] = 0 the gradient 0.
+void slice(Pullback& x) {
+  const auto within = [&](const Value& outside, const Value& inside) {
+    return view_like(x, Op::with_slice,
+                     {shaped_by(Op::broadcast, outside, x[0]), inside, x[1], x[2], x[3]});
+  };
+  const Adjoint& given = x.adjoint();
+  x.give(0, {within(zero_like(given.value), given.value), within(false, given.taken.value_or(true)),
+             given.is_zeroed});
+}
+
+void with_slice(Pullback& x) {
+  const auto without = [&](const Value& whole, const Value& nothing) {
+    return view_like(x, Op::with_slice, {whole, nothing, x[2], x[3], x[4]});
+  };
+  const Adjoint& given = x.adjoint();
+  x.give(0, {without(given.value, zero_like(given.value)), without(taken_of(given), false),
+             given.is_zeroed});
+  x.give(1, viewed(x, Op::slice, {x[2], x[3], x[4]}).summed_to(x[1]));
+}
+
+void window(Pullback& x) {
+  x.give(0, {view_like(x, Op::fold, {x.adjoint().zeroed(), x[0], x[2]})});
+}
+
+void fold(Pullback& x) { x.give(0, viewed(x, Op::window, {size_along(x[0], -1), x[2]})); }
+
+void cat(Pullback& x) {
+  Value start = 0;
+  for (size_t i = 0; i < x.node().args.size(); ++i) {
+    const Value stop = start + view_like(x, Op::extent, {x[i]});
+    x.give(i, viewed(x, Op::slice, {std::exchange(start, stop), stop, 1}));
+  }
 }
 
 void hand_written(Pullback& x) {

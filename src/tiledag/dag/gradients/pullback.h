@@ -63,6 +63,12 @@ void with_slope(Pullback& x);
 void reduce_sum(Pullback& x);
 void reduce_prod(Pullback& x);
 void reduce_extremum(Pullback& x);
+void transpose(Pullback& x);
+void slice(Pullback& x);
+void with_slice(Pullback& x);
+void window(Pullback& x);
+void cat(Pullback& x);
+void fold(Pullback& x);
 void hand_written(Pullback& x);
 
 /// The slope of the sigmoid.

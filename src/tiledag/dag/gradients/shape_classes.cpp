@@ -9,7 +9,7 @@ namespace {
 
 bool has_rank_zero(const FlatGraph& graph, const Node& node) {
   return node.op == Op::constant || node.op == Op::var || node.op == Op::extent ||
-         node.op == Op::attribute || node.op == Op::given ||
+         node.op == Op::attribute || node.op == Op::given || node.op == Op::check_within ||
          (node.op == Op::input && graph.inputs[node.immediate].kind == InputKind::scalar);
 }
 

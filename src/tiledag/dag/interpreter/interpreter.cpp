@@ -7,6 +7,7 @@
 #include <tiledag/dag/math/expand_math.h>
 #include <tiledag/dag/numbers/element.h>
 #include <tiledag/dag/shapes/layout.h>
+#include <tiledag/dag/shapes/shaped_builder.h>
 
 namespace tiledag::detail {
 namespace {
@@ -94,7 +95,8 @@ class Interpreter {
     for (const GraphOutput& output : graph_.outputs) ++uses[output.value];
 
     for (NodeId id = 0; id < graph_.size(); ++id) {
-      values_.push_back(compute(graph_[id], shaped_.shapes[id]));
+      values_.push_back(is_view(graph_[id].op) ? compute_view(id)
+                                               : compute(graph_[id], shaped_.shapes[id]));
       for (const NodeId arg : graph_[id].args) {
         if (--uses[arg] == 0) ElementBits().swap(values_[arg]);
       }
@@ -123,6 +125,7 @@ class Interpreter {
       case Op::node: return compute_hand_written(node);
       case Op::given:
       case Op::constant: return {node.immediate};
+      case Op::shape:
       case Op::domain: return ElementBits(count);
       case Op::unsqueeze: return values_[node.args[0]];
       case Op::broadcast: return broadcast_to(values_[node.args[0]], operand_shape(), shape);
@@ -133,6 +136,34 @@ class Interpreter {
     if (is_reduction(node.op))
       return reduce_elements(node, values_[node.args[0]], operand_shape(), count);
     return compute_elementwise(node, shape, count);
+  }
+
+  ElementBits compute_view(NodeId id) const {
+    const Node& node = graph_[id];
+    ElementBits whole = values_[node.args[0]];
+    if (node.op == Op::reshape_like) return whole;
+    // The elements of the view, or of the patch, lie in the first operand at these strides.
+    Dims strides = row_major_strides(shaped_.shapes[node.args[0]]);
+    int64_t first = 0;
+    if (node.op == Op::transpose) {
+      std::swap(strides[std::countr_zero(node.immediate)],
+                strides[std::bit_width(node.immediate) - 1]);
+    } else {
+      const AxisRange range = range_of(shaped_, id);
+      if (node.op == Op::window) strides.push_back(strides[range.axis]);
+      first = range.start * strides[range.axis];
+      strides[range.axis] *= range.stride;
+    }
+    if (node.op == Op::with_slice) {
+      auto patch = values_[node.args[1]].begin();
+      for_each_offset(shaped_.shapes[node.args[1]], strides,
+                      [&](int64_t offset) { whole[first + offset] = *patch++; });
+      return whole;
+    }
+    ElementBits view;
+    for_each_offset(shaped_.shapes[id], strides,
+                    [&](int64_t offset) { view.push_back(whole[first + offset]); });
+    return view;
   }
 
   ElementBits compute_hand_written(const Node& node) const {
@@ -191,6 +222,7 @@ std::vector<Elements> interpret(const FlatGraph& graph, std::span<const Elements
   if (inputs.size() != graph.inputs.size() || vars.size() != graph.vars.size()) {
     internal_error("the interpreter was given the wrong number of inputs or Vars");
   }
+  call.vars.assign(vars.begin(), vars.end());
   call.inputs.clear();
   for (const Elements& input : inputs) call.inputs.push_back(input.shape);
   const ShapedGraph shaped = infer_shapes(expand_math(graph), call);

@@ -22,6 +22,23 @@ constexpr size_t kMaxUnprunedNodes = 2 * kMaxNodes;
        count);
 }
 
+bool is_well_typed_view(const FlatGraph& graph, const Node& node) {
+  // The operand that gives only its shape, and the first that is a size.
+  const size_t like = node.op == Op::shape          ? 0
+                      : node.op == Op::fold         ? 1
+                      : node.op == Op::check_within ? 3
+                                                    : SIZE_MAX;
+  const size_t sizes = node.op == Op::cat            ? SIZE_MAX
+                       : node.op == Op::with_slice   ? 2
+                       : node.op == Op::check_within ? 0
+                                                     : 1;
+  for (size_t i = 0; i < node.args.size(); ++i) {
+    if (i != like && graph[node.args[i]].dtype != (i >= sizes ? DType::i64 : node.dtype))
+      return false;
+  }
+  return node.dtype == (node.op == Op::shape ? DType::boolean : graph[node.args[0]].dtype);
+}
+
 /// What the primitive needs and this node lacks; empty for a well-typed node.
 std::string_view broken_type_rule(const FlatGraph& graph, const Node& node) {
   const DType result = node.dtype;
@@ -63,6 +80,8 @@ std::string_view broken_type_rule(const FlatGraph& graph, const Node& node) {
     case TypeRule::random:
       return needs(all_are(DType::u64) && result == DType::u32, "u64 operands and a u32 result");
     case TypeRule::first: return needs(operand(0) == result, "a result of its operand's dtype");
+    case TypeRule::view:
+      return needs(is_well_typed_view(graph, node), "elements of one dtype, and sizes of i64");
     case TypeRule::index: return needs(result == DType::i64, "an i64 result");
   }
   internal_error("unknown type rule");
@@ -87,7 +106,8 @@ bool has_valid_immediate(const FlatGraph& graph, const Node& node) {
 void check_node(const FlatGraph& graph, const Node& node) {
   if (node.op == Op::node) return check_node_types(graph, node);
   const Primitive& row = primitive(node.op);
-  if (node.args.size() != static_cast<size_t>(row.arity)) {
+  if (const auto arity = static_cast<size_t>(row.arity);
+      takes_any_count(node.op) ? node.args.size() < arity : node.args.size() != arity) {
     fail("{}: {} takes {} operands, but was given {}", graph.name, row.name, row.arity,
          node.args.size());
   }
@@ -192,6 +212,7 @@ NodeId Builder::apply(Op op, Args args, int mode, uint64_t immediate) {
     case TypeRule::index: result = DType::i64; break;
     default: break;
   }
+  if (op == Op::shape) result = DType::boolean;
   if (mode < 0 || mode > UINT8_MAX)
     fail("{}: {} has no mode {}", graph_.name, primitive(op).name, mode);
   return add({op, result, args, static_cast<uint8_t>(mode), immediate});

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bitset>
 #include <cstdint>
 #include <initializer_list>
 #include <memory>
@@ -19,14 +20,15 @@ namespace tiledag::detail {
 
 /// Of a graph, and of a hand-written node.
 inline constexpr size_t kMaxOperands = 64;
-/// The most operands that a primitive has.
+/// The most operands that an elementwise primitive has.
 inline constexpr size_t kMaxArity = 3;
 inline constexpr size_t kMaxVars = 256;
 inline constexpr size_t kMaxNodes = 20'000;
 
 using NodeId = int32_t;
+using VarSet = std::bitset<kMaxVars>;
 
-/// A node's operands. Only a hand-written node has more than kMaxArity, and only those allocate.
+/// A node's operands. Only views and hand-written nodes have more than kMaxArity, and allocate.
 class Args {
  public:
   Args() = default;

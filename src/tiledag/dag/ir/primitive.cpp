@@ -135,6 +135,18 @@ constexpr Primitive kPrimitives[] = {
      derivative::reshape},
     {Op::as_output, "as_output", 1, TypeRule::first, ShapeRule::replaced, ModeKind::none, 0,
      derivative::sum_to},
+    {Op::transpose, "transpose", 1, TypeRule::view, ShapeRule::view, ModeKind::none, 0,
+     derivative::transpose},
+    {Op::slice, "slice", 4, TypeRule::view, ShapeRule::view, ModeKind::none, 0, derivative::slice},
+    {Op::with_slice, "with_slice", 5, TypeRule::view, ShapeRule::view, ModeKind::none, 0,
+     derivative::with_slice},
+    {Op::window, "window", 3, TypeRule::view, ShapeRule::view, ModeKind::none, 0,
+     derivative::window},
+    {Op::cat, "cat", 1, TypeRule::view, ShapeRule::view, ModeKind::none, 0, derivative::cat},
+    {Op::fold, "fold", 3, TypeRule::view, ShapeRule::view, ModeKind::none, 0, derivative::fold},
+    {Op::shape, "shape", 1, TypeRule::view, ShapeRule::view, ModeKind::none, 0},
+    {Op::check_within, "check_within", 4, TypeRule::view, ShapeRule::view, ModeKind::checked, 0},
+
     {Op::node, "node", 0, TypeRule::node, ShapeRule::node, ModeKind::none, 0,
      derivative::hand_written},
     {Op::attribute, "attribute", 1, TypeRule::first, ShapeRule::replaced, ModeKind::none, 0},
@@ -154,6 +166,7 @@ constexpr std::string_view kRoundNames[] = {"none",  "rint",  "floor", "ceil",
                                             "round", "trunc", "odd"};
 constexpr std::string_view kCompareNames[] = {"lt", "gt", "eq", "le", "ge", "ne"};
 constexpr std::string_view kBranchNames[] = {"either", "rare"};
+constexpr std::string_view kCheckedNames[] = {"size", "index", "padding"};
 constexpr std::string_view kReducedNames[] = {"keep", "drop", "keep_or_identity", "call",
                                               "call_keep"};
 
@@ -176,6 +189,7 @@ std::span<const std::string_view> mode_names(ModeKind kind) {
     case ModeKind::compare: return kCompareNames;
     case ModeKind::branch: return kBranchNames;
     case ModeKind::reduced: return kReducedNames;
+    case ModeKind::checked: return kCheckedNames;
     default: return {};
   }
 }

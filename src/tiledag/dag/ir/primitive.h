@@ -88,10 +88,23 @@ enum class Op : uint8_t {
   check_extent,  ///< (a, axis, extent) gives a, which must have that extent; both are constants
   // These, and all that is computed from them, have NumPy's shapes even under common_shape.
   sum_to,        ///< the first operand, summed to the shape of the second; booleans are or-ed
-  reshape_like,  ///< the first, in the shape of the second, which differs by axes of extent 1
+  reshape_like,  ///< the first, in row-major order, in the shape of the second
   check_shape,   ///< the first, which must have the shape of the second
   as_operand,    ///< the first as the second sees it: with the call's dropped axes, if it has them
   as_output,     ///< its operand in the shape that an output of it has
+
+  // Views, whose shapes are NumPy's too. Their sizes are i64's of rank 0; see view_shapes.h.
+  transpose,   ///< swaps its two axes
+  slice,       ///< (a, start, stop, step) along its axis, by Python's rules
+  with_slice,  ///< (a, patch, start, stop, step) gives a, with the patch broadcast to that slice
+  window,      ///< (a, length, step): its axis counts windows, and a new last one runs along each
+  cat,         ///< joins any number of operands along its axis
+  fold,        ///< (windows, a, step) adds each window at its place in the shape of a
+  /// (a, sizes...) is false, in the shape of a with the sizes in place of its axes. A size of -1
+  /// keeps the count of elements.
+  shape,
+  /// (size, least, most, a) gives the size, which must lie so. The message names the axis of a.
+  check_within,
 
   // Hand-written nodes; see node.h.
   node,       ///< one result of one; it takes as many operands as its definition says
@@ -129,6 +142,7 @@ enum class TypeRule : uint8_t {
   random,     ///< u64 operands; u32 result
   first,      ///< the result has the first operand's dtype
   index,      ///< any operand; i64 result
+  view,       ///< a result of the dtype of the operands that give elements; i64 sizes
   node,       ///< as its definition says
 };
 
@@ -141,18 +155,19 @@ enum class ShapeRule : uint8_t {
   extent,
   iota,
   replaced,
+  view,
   node,
 };
 
 /// What a node's mode means.
-enum class ModeKind : uint8_t { none, round, compare, branch, reduced };
+enum class ModeKind : uint8_t { none, round, compare, branch, reduced, checked };
 
 class Pullback;
 
 struct Primitive {
   Op op;
   std::string_view name;
-  int arity;
+  int arity;  ///< the least, where it takes_any_count
   TypeRule type_rule;
   ShapeRule shape_rule;
   ModeKind mode_kind;
@@ -171,7 +186,12 @@ std::span<const std::string_view> mode_names(ModeKind kind);
 
 constexpr bool is_math(Op op) { return op >= Op::exp && op <= Op::random_bits; }
 constexpr bool is_reduction(Op op) { return op >= Op::reduce_sum && op <= Op::reduce_min; }
-constexpr bool leaves_common_shape(Op op) { return op >= Op::sum_to && op <= Op::as_output; }
+constexpr bool leaves_common_shape(Op op) { return op >= Op::sum_to && op <= Op::check_within; }
+/// Whether it moves elements, in a shaped graph.
+constexpr bool is_view(Op op) {
+  return op == Op::reshape_like || (op >= Op::transpose && op <= Op::window);
+}
+constexpr bool takes_any_count(Op op) { return op == Op::cat || op == Op::shape; }
 constexpr bool is_of_call(Reduced mode) { return mode >= Reduced::call; }
 /// The elementwise primitive that a reduction repeats.
 Op combiner_of(Op reduction);

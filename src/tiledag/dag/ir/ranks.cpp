@@ -43,13 +43,21 @@ int Ranks::infer(const FlatGraph& graph, NodeId id) {
       rank = declared_[next];
       drops_some_axes_ |= node.op != Op::input;
     } else if (node.op == Op::var || node.op == Op::constant || node.op == Op::attribute ||
-               rule == ShapeRule::extent) {
+               rule == ShapeRule::extent || node.op == Op::check_within) {
       rank = 0;
     } else if (node.op == Op::node) {
       if (const std::optional<size_t> like = operand_ranked_alike(node))
         rank = inferred_[node.args[*like]];
-    } else if (node.op == Op::sum_to || node.op == Op::reshape_like) {
+    } else if (node.op == Op::sum_to || node.op == Op::reshape_like || node.op == Op::fold) {
       rank = inferred_[node.args[1]];
+    } else if (node.op == Op::shape) {
+      const int like = axes == 0 ? 0 : inferred_[node.args[0]];
+      if (like != kUnknown)
+        rank = std::max(like - axes, 0) + static_cast<int>(node.args.size()) - 1;
+      drops_some_axes_ |= axes != 0;
+    } else if (rule == ShapeRule::view) {
+      const int first = inferred_[node.args[0]];
+      if (first != kUnknown) rank = first + (node.op == Op::window ? 1 : 0);
     } else if (operands == kUnknown) {
       rank = kUnknown;
     } else if (rule == ShapeRule::elementwise || rule == ShapeRule::broadcast ||

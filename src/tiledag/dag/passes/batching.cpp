@@ -21,7 +21,8 @@ class Batcher {
 
   bool is_possible() const {
     for (NodeId id = 0; id < graph_.size(); ++id) {
-      if (item_.shapes[id].size() == kMaxRank || (varies_[id] && graph_[id].op == Op::node))
+      if (item_.shapes[id].size() == kMaxRank ||
+          (varies_[id] && (graph_[id].op == Op::node || is_view(graph_[id].op))))
         return false;
     }
     const auto is_special = [](const GraphInput& input) {

@@ -1,6 +1,7 @@
 #include <tiledag/dag/shapes/shapes.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include <tiledag/base/fail.h>
 #include <tiledag/dag/ir/builder.h>
@@ -8,6 +9,7 @@
 #include <tiledag/dag/ir/node_use.h>
 #include <tiledag/dag/shapes/call_levels.h>
 #include <tiledag/dag/shapes/layout.h>
+#include <tiledag/dag/shapes/view_shapes.h>
 
 namespace tiledag::detail {
 namespace {
@@ -35,11 +37,11 @@ DType accumulator_dtype(DType dtype) {
 class ShapeInference {
  public:
   ShapeInference(const FlatGraph& graph, const CallShapes& call)
-      : graph_(graph), call_(call), builder_(graph.name), levels_(graph, call) {
-    builder_.graph().inputs = graph.inputs;
-    builder_.graph().vars = graph.vars;
-    builder_.graph().fast_math = graph.fast_math;
-  }
+      : graph_(graph),
+        call_(call),
+        result_(graph),
+        levels_(graph, call),
+        views_(result_, call, [this](NodeId id) { return describe_value(id); }) {}
 
   ShapedGraph run() && {
     if (!call_.axes.empty() && std::ranges::none_of(graph_.nodes, takes_call_axes)) {
@@ -58,7 +60,9 @@ class ShapeInference {
     for (const GraphOutput& output : graph_.outputs) {
       builder_.output(as_output(output.value), output.name, output.packed);
     }
-    return finish_shaped(std::move(builder_), shapes_);
+    ShapedGraph shaped = std::move(result_).finish();
+    shaped.size_vars = views_.size_vars();
+    return shaped;
   }
 
  private:
@@ -146,13 +150,7 @@ class ShapeInference {
     return shape;
   }
 
-  NodeId add(const Node& node, const Dims& shape) {
-    element_count(shape);
-    const NodeId id = builder_.add(node);
-    if (static_cast<size_t>(id) == shapes_.size()) shapes_.push_back(shape);
-    return id;
-  }
-
+  NodeId add(const Node& node, const Dims& shape) { return result_.add(node, shape); }
   NodeId add_elementwise(const Node& node) { return add(node, broadcast_operands(node.args)); }
 
   /// The value, at the domain's shape if the graph asks for that.
@@ -181,6 +179,7 @@ class ShapeInference {
       case ShapeRule::elementwise: return add_elementwise(node);
       case ShapeRule::broadcast: return add_broadcast(node.args[0], node.args[1]);
       case ShapeRule::replaced: return replacement(graph_[id], node.args);
+      case ShapeRule::view: return views_.add(node);
       case ShapeRule::node: return add_hand_written(node);
       case ShapeRule::unsqueeze: return add_unsqueeze(node);
       case ShapeRule::reduce:
@@ -292,13 +291,18 @@ class ShapeInference {
 
   NodeId reshaped(NodeId value, const Dims& shape) {
     if (shapes_[value] == shape) return value;
-    const NodeId squeezed = without_axes(value, unit_axes(shapes_[value]));
-    if (shapes_[squeezed].size() + std::popcount(unit_axes(shape)) == shape.size()) {
-      const NodeId result = with_axes(squeezed, unit_axes(shape));
-      if (shapes_[result] == shape) return result;
+    if (element_count(shapes_[value]) != element_count(shape)) {
+      fail("{}: cannot reshape {} to {}: the counts of elements differ", graph_.name,
+           describe_value(value), to_string(shape));
     }
-    fail("{}: cannot reshape {} to {}: they may differ only by axes of extent 1", graph_.name,
-         describe_value(value), to_string(shape));
+    // Where only axes of extent 1 come and go, the graph needs no view.
+    const auto is_long = [](int64_t extent) { return extent != 1; };
+    const Dims own = shapes_[value];
+    if (!std::ranges::equal(own | std::views::filter(is_long),
+                            shape | std::views::filter(is_long)) ||
+        has_views_)
+      return result_.reshaped(value, shape);
+    return with_axes(without_axes(value, unit_axes(own)), unit_axes(shape));
   }
 
   Dims leaf_shape(const Node& node) const {
@@ -386,12 +390,17 @@ class ShapeInference {
 
   const FlatGraph& graph_;
   const CallShapes& call_;
-  Builder builder_;
+  ShapedBuilder result_;
+  Builder& builder_ = result_.builder;
+  const std::vector<Dims>& shapes_ = result_.shapes;
   CallLevels levels_;
+  ViewShapes views_;
   std::vector<NodeId> shaped_;  ///< what each of graph_'s nodes became
-  std::vector<Dims> shapes_;
   Dims domain_;
   AxisMask dropped_ = 0;
+  const bool has_views_ = std::ranges::any_of(graph_.nodes, [](const Node& node) {
+    return primitive(node.op).shape_rule == ShapeRule::view;
+  });
 };
 
 }  // namespace
@@ -399,6 +408,10 @@ class ShapeInference {
 Dims ShapedGraph::stored_shape(const GraphOutput& output) const {
   const Dims& shape = shapes[output.value];
   return output.packed ? Dims{ceil_div(element_count(shape), 8)} : shape;
+}
+
+bool has_views(const FlatGraph& shaped) {
+  return std::ranges::any_of(shaped.nodes, is_view, &Node::op);
 }
 
 ShapedGraph finish_shaped(Builder&& builder, const std::vector<Dims>& shapes) {

@@ -25,18 +25,25 @@ struct CallShapes {
   /// The first given output's shape, which is the domain of a graph that reads no tensor.
   std::optional<Dims> output = {};
   CallAttributes attributes = {};
+  /// The bits of the Vars, for the sizes that come from them. The list may be short.
+  std::vector<uint64_t> vars = {};
 };
 
 /// A graph in which every value has NumPy's shape for its operands: common_shape is spelled out,
 /// and every AxisSet is an AxisMask, in which none means none. Reductions keep or drop their own
-/// axes, and are of f32, f64, or integers of 32 or 64 bits.
+/// axes, and are of f32, f64, or integers of 32 or 64 bits. The only views are those of is_view,
+/// whose sizes are constants; see range_of.
 struct ShapedGraph {
   FlatGraph graph;
   std::vector<Dims> shapes;  ///< of each node
+  /// From infer_shapes: the Vars whose values the shapes and views hold.
+  VarSet size_vars = {};
 
   /// The shape of the tensor that holds an output, which differs for a packed one.
   Dims stored_shape(const GraphOutput& output) const;
 };
+
+bool has_views(const FlatGraph& shaped);
 
 class Builder;
 /// A builder's graph, pruned, given the shape of each node that it added.

@@ -228,6 +228,8 @@ class GraphParser {
     line.expect('=');
     const Primitive& row = read_primitive(line.word(), node);
     for (int i = 0; i < row.arity; ++i) node.args.push_back(read_operand(line));
+    while (takes_any_count(node.op) && line.peek().starts_with('%'))
+      node.args.push_back(read_operand(line));
     if (node.op == Op::node) read_hand_written(line, node);
     if (node.op == Op::attribute) set_attribute_name(node, line.name());
     if (node.op == Op::constant || node.op == Op::given)

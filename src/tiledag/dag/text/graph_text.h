@@ -33,7 +33,7 @@ inline constexpr std::string_view kNumberSetNames[] = {"within", "whole", "outsi
 /// Whether a primitive's immediate is an AxisSet.
 constexpr bool takes_axes(ShapeRule rule) {
   return rule == ShapeRule::reduce || rule == ShapeRule::unsqueeze || rule == ShapeRule::extent ||
-         rule == ShapeRule::iota;
+         rule == ShapeRule::iota || rule == ShapeRule::view;
 }
 
 /// Throws Error for one that passes kMaxNameBytes.

@@ -27,7 +27,7 @@ uint64_t aliases_of(const Tensor& output, List<Tensor> inputs) {
 
 /// Visits the words that decide how a call is checked, planned and compiled.
 template <class Visit>
-void for_each_word(const Call& call, Visit visit) {
+void for_each_word(const Call& call, std::span<const size_t> size_vars, Visit visit) {
   const auto visit_tensor = [&](const Tensor& tensor, bool refuses_writes) {
     const Device device = tensor.device();
     const uint64_t place =
@@ -55,6 +55,8 @@ void for_each_word(const Call& call, Visit visit) {
       visit(value.bits());
     }
   }
+  visit(size_vars.size());
+  for (const size_t var : size_vars) visit(call.vars[var].bits());
   visit(call.outputs != nullptr ? call.outputs->size() + 1 : 0);
   if (call.outputs == nullptr) return;
   for (const Tensor& output : *call.outputs) {
@@ -65,6 +67,7 @@ void for_each_word(const Call& call, Visit visit) {
 
 CallSpec spec_of(const Call& call) {
   CallSpec spec = {.inputs = {call.inputs.begin(), call.inputs.end()}, .options = call.options};
+  spec.values.assign(call.vars.begin(), call.vars.end());
   spec.vars.emplace();
   for (const Scalar& var : call.vars) spec.vars->push_back(var.dtype());
   if (call.outputs == nullptr) return spec;
@@ -77,10 +80,26 @@ CallSpec spec_of(const Call& call) {
 
 class CallCache {
  public:
+  /// Where sizes come from Vars, the entry for the signature alone only says from which.
   const CompiledCall& find(const Call& call) {
+    const CompiledCall& first = find(call, {});
+    return first.size_vars().empty() ? first : find_by_values(call, first.size_vars());
+  }
+
+ private:
+  /// It takes a copy, since it may evict the entry that has them.
+  [[gnu::noinline]] const CompiledCall& find_by_values(const Call& call,
+                                                       const std::vector<size_t>& vars) {
+    std::array<size_t, kMaxVars> copy;
+    std::ranges::copy(vars, copy.begin());
+    return find(call, std::span(copy).first(vars.size()));
+  }
+
+  [[gnu::always_inline]] const CompiledCall& find(const Call& call,
+                                                  std::span<const size_t> size_vars) {
     uint64_t hash = 0;
     size_t length = 0;
-    for_each_word(call, [&](uint64_t word) {
+    for_each_word(call, size_vars, [&](uint64_t word) {
       hash = std::rotl(hash, 19) + word;
       ++length;
     });
@@ -89,19 +108,18 @@ class CallCache {
       if (!entry || entry->words.size() != length) continue;
       const uint64_t* known = entry->words.data();
       uint64_t difference = 0;
-      for_each_word(call, [&](uint64_t word) { difference |= word ^ *known++; });
+      for_each_word(call, size_vars, [&](uint64_t word) { difference |= word ^ *known++; });
       if (difference != 0) continue;
       entry->is_in_use = true;
       return *entry->compiled;
     }
-    return insert(set, call);
+    return insert(set, call, size_vars);
   }
 
- private:
   struct Entry {
-    explicit Entry(const Call& call)
+    Entry(const Call& call, std::span<const size_t> size_vars)
         : compiled(std::make_shared<CompiledCall>(call.kernel, spec_of(call))) {
-      for_each_word(call, [&](uint64_t word) { words.push_back(word); });
+      for_each_word(call, size_vars, [&](uint64_t word) { words.push_back(word); });
     }
     std::shared_ptr<const CompiledCall> compiled;
     std::vector<uint64_t> words;
@@ -110,9 +128,10 @@ class CallCache {
   using Set = std::array<std::unique_ptr<Entry>, 4>;
   static constexpr int kSetBits = 9;
 
-  [[gnu::noinline]] const CompiledCall& insert(Set& set, const Call& call) {
+  [[gnu::noinline]] const CompiledCall& insert(Set& set, const Call& call,
+                                               std::span<const size_t> size_vars) {
     const DefaultFloatEnvironment environment;
-    auto entry = std::make_unique<Entry>(call);
+    auto entry = std::make_unique<Entry>(call, size_vars);
     if (const uint64_t round = eviction_rounds(); std::exchange(swept_in_, round) != round) sweep();
     // The first gap is closed, or else the oldest entry is dropped.
     const auto last = std::find(set.begin(), set.end() - 1, nullptr);

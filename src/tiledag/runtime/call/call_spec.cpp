@@ -5,6 +5,7 @@
 
 #include <tiledag/base/fail.h>
 #include <tiledag/dag/ir/flat_graph.h>
+#include <tiledag/dag/ir/var_rules.h>
 #include <tiledag/dag/shapes/layout.h>
 #include <tiledag/runtime/call/kernel_state.h>
 #include <tiledag/runtime/cpu/cpu_backend.h>
@@ -126,6 +127,15 @@ void check_repeated_seeds(const FlatGraph& graph, size_t given) {
 
 }  // namespace
 
+CallShapes CallSpec::shapes(const FlatGraph& graph) const {
+  CallShapes shapes = {{}, options.axes, options.keepdim, {}, options.attributes};
+  for (const TensorSpec& input : inputs) shapes.inputs.push_back(input.shape);
+  if (outputs) shapes.output = outputs->front().spec.shape;
+  for (size_t i = 0; i < std::min(values.size(), graph.vars.size()); ++i)
+    shapes.vars.push_back(var_bits(graph, graph.vars[i], values[i]));
+  return shapes;
+}
+
 Device device_of(const CallSpec& call) {
   if (!call.inputs.empty()) return call.inputs[0].device;
   return call.outputs && !call.outputs->empty() ? call.outputs->front().spec.device : Device::cpu();
@@ -187,7 +197,7 @@ void check_sizes(const ShapedGraph& shaped) {
 
 ShapedGraph checked_shapes(const FlatGraph& graph, const CallSpec& call) {
   for (const TensorSpec& input : call.inputs) check_span(graph, input);
-  ShapedGraph shaped = infer_shapes(graph, call.shapes());
+  ShapedGraph shaped = infer_shapes(graph, call.shapes(graph));
   check_sizes(shaped);
   if (call.vars) check_repeated_seeds(shaped.graph, call.vars->size());
   return shaped;

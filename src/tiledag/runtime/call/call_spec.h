@@ -24,13 +24,10 @@ struct CallSpec {
   /// The Scalars' dtypes; none where the call is only planned.
   std::optional<std::vector<DType>> vars = {};
   CallOptions options = {};
+  /// The Scalars themselves, where they are known. A graph may take sizes from them.
+  std::vector<Scalar> values = {};
 
-  CallShapes shapes() const {
-    CallShapes shapes = {{}, options.axes, options.keepdim, {}, options.attributes};
-    for (const TensorSpec& input : inputs) shapes.inputs.push_back(input.shape);
-    if (outputs) shapes.output = outputs->front().spec.shape;
-    return shapes;
-  }
+  CallShapes shapes(const FlatGraph& graph) const;
 };
 
 /// The device of the call's first tensor, or the CPU.

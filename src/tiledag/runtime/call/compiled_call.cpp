@@ -49,6 +49,9 @@ CompiledCall::CompiledCall(const PlannedCall& planned, const CallSpec& call)
     : graph_(without_nodes(planned.graph.flat())),
       device_(device_of(call)),
       outputs_(planned.outputs) {
+  for (size_t i = 0; i < graph_.vars.size(); ++i) {
+    if (planned.size_vars[i]) size_vars_.push_back(i);
+  }
   for (size_t i = 0; i < call.inputs.size(); ++i) {
     const TensorSpec& input = call.inputs[i];
     const bool is_read = graph_.inputs[i].kind != InputKind::ignored;

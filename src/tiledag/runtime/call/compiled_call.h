@@ -20,6 +20,8 @@ class CompiledCall : public std::enable_shared_from_this<CompiledCall> {
   const std::vector<TensorSpec>& outputs() const { return outputs_; }
   size_t step_count() const { return steps_.size(); }
   size_t var_count() const { return graph_.vars.size(); }
+  /// The Vars whose values it was planned for.
+  const std::vector<size_t>& size_vars() const { return size_vars_; }
   Device device() const { return device_; }
   int64_t temporary_bytes() const { return temporary_bytes_; }
 
@@ -67,6 +69,7 @@ class CompiledCall : public std::enable_shared_from_this<CompiledCall> {
   std::vector<TensorSpec> outputs_;
   std::vector<Footprint> input_footprints_;
   std::vector<Footprint> output_footprints_;
+  std::vector<size_t> size_vars_;
   std::vector<Step> steps_;
   std::optional<RuleCheck> rule_check_;
   int64_t temporary_bytes_ = 0;

@@ -102,6 +102,10 @@ class DetourFinder {
     return is_update(graph_, graph_.outputs[output].value);
   }
 
+  bool writes_only_a_part(size_t output) const {
+    return is_updated_in_place(output) || graph_[graph_.outputs[output].value].op == Op::with_slice;
+  }
+
   const TensorLayout& layout_of(Storage storage, size_t number) const {
     return storage == Storage::input ? inputs_[number] : outputs_[number];
   }
@@ -162,7 +166,7 @@ class DetourFinder {
             const bool is_same_element = &reader == &writer && input.strides == output.strides &&
                                          input.offset == output.offset &&
                                          input.packed == output.packed;
-            if (!is_same_element) detours.add(is_updated_in_place(output.number) ? input : output);
+            if (!is_same_element) detours.add(writes_only_a_part(output.number) ? input : output);
           }
         }
       }

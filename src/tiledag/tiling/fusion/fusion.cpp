@@ -6,6 +6,7 @@
 
 #include <tiledag/dag/ir/node_use.h>
 #include <tiledag/dag/shapes/layout.h>
+#include <tiledag/dag/shapes/shaped_builder.h>
 #include <tiledag/tiling/fusion/node_analysis.h>
 #include <tiledag/tiling/fusion/node_step_builder.h>
 #include <tiledag/tiling/fusion/placed_values.h>
@@ -26,6 +27,12 @@ struct Sink {
   /// If set, the sink is the memory in which its host updates this operand. No formula is placed
   /// in it, and the graph need not use that result.
   std::optional<size_t> updated = {};
+  /// The value whose memory it fills, for later steps to read; -1 for none.
+  NodeId stored = -1;
+  /// It copies its value from the memory of another sink.
+  bool is_copy = false;
+  /// While sinks are being placed, all its boxes. Each then becomes a sink of its own.
+  std::vector<Placement> boxes = {};
 };
 
 /// The sinks of one step.
@@ -55,27 +62,35 @@ class Fusion {
         on_gpu_(on_gpu),
         last_nodes_(last_nodes(shaped)),
         orders_(shaped, strides_of_operands(inputs)),
-        sections_(sections) {}
+        sections_(sections),
+        placer_(shaped) {}
 
   std::vector<CallStep> run(const std::vector<Operand>& outputs) {
+    find_views_of_inputs();
     for (size_t i = 0; i < outputs.size(); ++i) {
       const GraphOutput& output = graph_.outputs[i];
       if (element_count(shaped_.shapes[output.value]) == 0) continue;
       if (is_update(graph_, output.value) && !output.packed &&
           stored_.try_emplace(output.value, outputs[i]).second) {
         need_node(last_nodes_[output.value]);
+      } else if (graph_[output.value].op == Op::with_slice && aliases_[i] != 0 && !output.packed &&
+                 stored_.try_emplace(output.value, outputs[i]).second) {
+        // What follows a write to a slice reads the tensor itself.
+        misfits_.insert(output.value);
+        add_sink(output.value, outputs[i], output.name).stored = output.value;
       } else {
-        sinks_.push_back({output.value, outputs[i], output.name});
+        add_sink(output.value, outputs[i], output.name);
       }
     }
     place_all();
+    separate_boxes();
     find_hosts();
     for (const auto& [node, of_node] : updates_)
       sinks_.insert(sinks_.end(), of_node.begin(), of_node.end());
     // A node runs after all that does not depend on it, and before all else that does.
-    std::ranges::sort(sinks_, {}, [&](const Sink& sink) {
-      return std::tuple(last_nodes_[sink.node], sink.host < 0, sink.node, sink.operand.storage,
-                        sink.operand.number);
+    std::ranges::stable_sort(sinks_, {}, [&](const Sink& sink) {
+      return std::tuple(last_nodes_[sink.node], sink.host < 0, std::max(sink.node, sink.stored),
+                        sink.is_copy, sink.operand.storage, sink.operand.number);
     });
 
     std::vector<CallStep> steps;
@@ -88,13 +103,73 @@ class Fusion {
 
   /// Whether `id` comes from outside the loops in which `root` is used.
   bool is_outside(NodeId id, NodeId root) const {
-    return is_result(id) || misfits_.contains(id) ||
+    return is_result(id) || misfits_.contains(id) || views_of_inputs_.contains(id) ||
            (sections_[id] != sections_[root] && data_operand_count(shaped_, id) > 0);
+  }
+  bool is_read(NodeId id, const Sink& sink) const {
+    return id == sink.node ? sink.is_copy || views_of_inputs_.contains(id)
+                           : is_outside(id, sink.node);
   }
   bool is_loaded(NodeId id, const Sink& sink) const {
     if (is_update(graph_, id)) return true;
-    return id != sink.node && is_outside(id, sink.node) &&
-           !(is_result(id) && last_nodes_[id] == sink.host);
+    return is_read(id, sink) && !(is_result(id) && last_nodes_[id] == sink.host);
+  }
+
+  /// A view of an input that strides can say is that input, wherever it is used.
+  void find_views_of_inputs() {
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      if (!is_view(graph_[id].op) && (graph_[id].op != Op::unsqueeze || !has_views_)) continue;
+      const NodeId from = graph_[id].args[0];
+      const bool is_input = graph_[from].op == Op::input;
+      if (graph_[id].op == Op::with_slice || !(is_input || views_of_inputs_.contains(from)))
+        continue;
+      const Operand& memory = is_input ? inputs_[graph_[from].immediate] : stored_.at(from);
+      if (const std::optional<Operand> view = view_of(memory, id); view && !memory.packed) {
+        stored_[id] = *view;
+        views_of_inputs_.insert(id);
+      }
+    }
+  }
+
+  /// Where a view's elements are, given where its operand's are.
+  std::optional<Operand> view_of(Operand memory, NodeId id) const {
+    const Node& node = graph_[id];
+    Dims& strides = memory.strides;
+    if (node.op == Op::transpose) {
+      std::swap(strides[std::countr_zero(node.immediate)],
+                strides[std::bit_width(node.immediate) - 1]);
+    } else if (node.op == Op::slice || node.op == Op::window) {
+      const AxisRange range = range_of(shaped_, id);
+      if (node.op == Op::window) strides.push_back(strides[range.axis]);
+      memory.offset += range.start * strides[range.axis];
+      strides[range.axis] *= range.stride;
+    } else {
+      const auto reshaped =
+          element_count(shaped_.shapes[id]) == 0
+              ? std::nullopt
+              : reshaped_strides(shaped_.shapes[node.args[0]], strides, shaped_.shapes[id]);
+      if (!reshaped) return std::nullopt;
+      strides = *reshaped;
+    }
+    return memory;
+  }
+
+  /// A transpose or a reshape at the end is done by the stores, so that what comes before it keeps
+  /// its own loops, and may stay in a node's store slot.
+  Sink& add_sink(NodeId id, Operand memory, std::string name) {
+    for (; !memory.packed && !views_of_inputs_.contains(id); id = graph_[id].args[0]) {
+      const Node& node = graph_[id];
+      if (node.op == Op::transpose) {
+        memory = *view_of(memory, id);
+        continue;
+      }
+      if (node.op != Op::reshape_like) break;
+      const auto strides =
+          reshaped_strides(shaped_.shapes[id], memory.strides, shaped_.shapes[node.args[0]]);
+      if (!strides) break;
+      memory.strides = *strides;
+    }
+    return sinks_.emplace_back(Sink{id, memory, std::move(name)});
   }
 
   /// Places each sink and each load slot, and adds a sink for each value that they need stored.
@@ -113,11 +188,50 @@ class Fusion {
   }
 
   void place_sink(size_t i) {
-    const NodeId root = sinks_[i].node;
-    const auto is_stored = [&](NodeId id) { return id != root && is_outside(id, root); };
-    Placement placement = place(shaped_, root, is_stored);
-    note_needs(placement, is_stored);
-    sinks_[i].placement = std::move(placement);
+    const Sink sink = {
+        .node = sinks_[i].node, .operand = {}, .name = {}, .is_copy = sinks_[i].is_copy};
+    const auto is_stored = [&](NodeId id) { return is_read(id, sink); };
+    std::vector<Placement> boxes = placer_.place(sink.node, is_stored);
+    for (const Placement& box : boxes) {
+      // A reshape that no loops can walk is stored densely first, where it moves nothing.
+      if (std::ranges::count(box.misfits, sink.node) != 0 &&
+          graph_[sink.node].op == Op::reshape_like) {
+        sinks_[i].is_copy = true;
+        return place_sink(i);
+      }
+    }
+    for (const Placement& box : boxes) note_needs(box, is_stored);
+    sinks_[i].boxes = std::move(boxes);
+  }
+
+  /// A box that would write an input's elements over themselves is left out. So a write to a slice
+  /// touches only that slice.
+  void separate_boxes() {
+    for (Sink& sink : std::exchange(sinks_, {})) {
+      for (Placement& box : std::exchange(sink.boxes, {})) {
+        if (keeps_what_is_there(sink, box)) continue;
+        sinks_.push_back(sink);
+        sinks_.back().placement = std::move(box);
+      }
+    }
+  }
+
+  bool keeps_what_is_there(const Sink& sink, const Placement& box) const {
+    const Operand& memory = sink.operand;
+    if (memory.storage != Storage::output || graph_.outputs[memory.number].value != sink.node)
+      return false;
+    NodeId id = sink.node;
+    // x[a, b] = v is x with x[a] written, which in turn is x[a] with its part b written.
+    for (IndexMap map = box.root; is_view(graph_[id].op);) {
+      const auto uses = operand_uses(shaped_, id, map, box.space);
+      if (uses.index() != 0) return false;
+      const OperandUse& use = std::get<0>(uses)[0];
+      id = graph_[id].args[use.operand];
+      map = use.map;
+      if (starts_with(memory, id))
+        return map == box.root && shaped_.shapes[id] == shaped_.shapes[sink.node];
+    }
+    return false;
   }
 
   void note_needs(const Placement& placement, const std::function<bool(NodeId)>& is_stored) {
@@ -151,7 +265,7 @@ class Fusion {
           stored_.try_emplace(before, memory).second) {
         need_node(last_nodes_[before]);  // update(update(table)) works in one memory throughout
       } else if (!starts_with(memory, before)) {
-        sinks_.push_back({before, memory, name});
+        add_sink(before, memory, name);
       }
     }
   }
@@ -185,12 +299,12 @@ class Fusion {
       const NodeId root = graph_[node].args[i];
       const auto is_stored = [&](NodeId id) { return is_outside(id, root); };
       Placement& placement = loads_.at(node)[i];
-      placement = place_elementwise(shaped_, root, is_stored);
+      placement = placer_.place_as_it_is(root, is_stored);
       const NodeId narrow = before_widening(graph_, root);
-      if (!is_stored(narrow) && data_operand_count(shaped_, narrow) > 0 &&
-          !is_worth_fusing(node, i, placement)) {
+      if (!is_stored(narrow) && std::ranges::count(placement.misfits, narrow) == 0 &&
+          data_operand_count(shaped_, narrow) > 0 && !is_worth_fusing(node, i, placement)) {
         misfits_.insert(narrow);
-        placement = place_elementwise(shaped_, root, is_stored);
+        placement = placer_.place_as_it_is(root, is_stored);
       }
       note_needs(placement, is_stored);
     }
@@ -212,7 +326,8 @@ class Fusion {
 
   Operand temporary_for(NodeId id) {
     Operand operand = temporaries_.add(graph_[id].dtype, shaped_.shapes[id]);
-    operand.strides = orders_.strides_of(id);
+    operand.strides = graph_[id].op == Op::reshape_like ? row_major_strides(shaped_.shapes[id])
+                                                        : orders_.strides_of(id);
     return operand;
   }
 
@@ -220,8 +335,9 @@ class Fusion {
     if (stored_.contains(id)) return;
     const Operand operand = temporary_for(id);
     stored_[id] = operand;
-    sinks_.push_back({id, operand, temporary_name(operand)});
-    if (is_result(id)) sinks_.back().placement = place(shaped_, id, [](NodeId) { return false; });
+    Sink& sink = add_sink(id, operand, temporary_name(operand));
+    sink.stored = id;
+    if (is_result(id)) sink.placement = placer_.place_as_it_is(id, [](NodeId) { return false; });
   }
 
   /// Puts sinks in store slots, and adds one for each result that is used anywhere else.
@@ -259,7 +375,8 @@ class Fusion {
       }
       const NodeDefinition::ResultRow& row = result_row(graph_[id]);
       if (row.updates || row.slot != slot.value_or(row.slot) ||
-          space.extents != loops_over(shaped_.shapes[id]).extents)
+          space.extents != loops_over(shaped_.shapes[id]).extents || maps.size() > 1 ||
+          maps[0] != along_own_loops(shaped_.shapes[id]))
         return std::nullopt;
       slot = row.slot;
     }
@@ -273,8 +390,10 @@ class Fusion {
     for (const Sink& sink : sinks_) {
       size_t earliest = 0;
       for (const auto& [id, maps] : sink.placement.uses) {
-        if (is_loaded(id, sink) && sink.host < 0)
-          earliest = std::max(earliest, written_by.at(is_result(id) ? last_nodes_[id] : id) + 1);
+        // Nothing writes a view of an input, nor a slice that stays as it is.
+        const auto writer = written_by.find(is_result(id) ? last_nodes_[id] : id);
+        if (is_loaded(id, sink) && sink.host < 0 && writer != written_by.end())
+          earliest = std::max(earliest, writer->second + 1);
       }
       const LoopSpace& space = sink.placement.space;
       const auto joins = [&](size_t index) {
@@ -295,8 +414,8 @@ class Fusion {
       groups[index].sinks.push_back(&sink);
       // A node's results go by the node, since its one step writes them all.
       if (sink.host >= 0) written_by[sink.host] = index;
-      if (sink.operand.storage == Storage::temporary && !is_result(sink.node))
-        written_by[sink.node] = std::max(written_by[sink.node], index);
+      if (sink.stored >= 0 && !is_result(sink.stored))
+        written_by[sink.stored] = std::max(written_by[sink.stored], index);
     }
     return groups;
   }
@@ -368,6 +487,9 @@ class Fusion {
   std::vector<NodeId> last_nodes_;
   MemoryOrders orders_;
   const std::vector<int>& sections_;
+  Placer placer_;
+  const bool has_views_ = has_views(graph_);
+  std::set<NodeId> views_of_inputs_;
   std::vector<Sink> sinks_;
   /// Reductions that fit no user's loops, and operands that a node's loads should not compute.
   std::set<NodeId> misfits_;

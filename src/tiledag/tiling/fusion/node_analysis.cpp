@@ -6,7 +6,7 @@
 
 #include <tiledag/dag/ir/node_use.h>
 #include <tiledag/dag/shapes/layout.h>
-#include <tiledag/tiling/fusion/placement.h>
+#include <tiledag/tiling/fusion/index_map.h>
 
 namespace tiledag::detail {
 namespace {

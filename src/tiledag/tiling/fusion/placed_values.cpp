@@ -17,7 +17,7 @@ PlacedValues::PlacedValues(const ShapedGraph& shaped, const std::vector<Operand>
 NodeId PlacedValues::add(NodeId root, const Placement& placement,
                          const std::function<bool(NodeId)>& is_loaded) {
   for (const auto& [id, maps] : placement.uses) {
-    for (const AxisMap& map : maps) {
+    for (const IndexMap& map : maps) {
       if (built_.contains({id, map})) continue;
       region.graph().set_origin(shaped_.graph[id].origin);
       built_[{id, map}] = given_.contains(id) ? given_.at(id)
@@ -28,29 +28,30 @@ NodeId PlacedValues::add(NodeId root, const Placement& placement,
   return built_.at({root, placement.root});
 }
 
-NodeId PlacedValues::load(const Operand& stored, const AxisMap& map) {
+NodeId PlacedValues::load(const Operand& stored, const IndexMap& map) {
   return region.load(along_loops(stored, map), name_of_stored(graph_, stored));
 }
 
-void PlacedValues::store(NodeId value, const Operand& operand, const AxisMap& map,
+void PlacedValues::store(NodeId value, const Operand& operand, const IndexMap& map,
                          std::string name) {
   region.store(value, along_loops(operand, map), std::move(name));
 }
 
-Operand PlacedValues::along_loops(Operand operand, const AxisMap& map) const {
-  Dims strides = filled_dims(space_.extents.size(), 0);
-  for (size_t axis = 0; axis < operand.strides.size(); ++axis) {
-    if (map[axis] >= 0) strides[map[axis]] = operand.strides[axis];
-  }
-  operand.strides = strides;
+Operand PlacedValues::along_loops(Operand operand, const IndexMap& map) const {
+  Coordinate place = {operand.offset};
+  for (size_t axis = 0; axis < operand.strides.size(); ++axis)
+    place.add(map[axis], operand.strides[axis]);
+  operand.offset = place.offset;
+  operand.strides = std::span(place.strides.data(), space_.extents.size());
   return operand;
 }
 
-NodeId PlacedValues::compute(NodeId id, const AxisMap& map) {
+NodeId PlacedValues::compute(NodeId id, const IndexMap& map) {
   Node node = graph_[id];
-  for (size_t i = 0; i < data_operand_count(shaped_, id); ++i) {
-    node.args[i] = built_.at({node.args[i], operand_map(shaped_, id, i, map, space_)});
-  }
+  const auto uses = std::get<std::vector<OperandUse>>(operand_uses(shaped_, id, map, space_));
+  for (const auto& [operand, laid] : uses)
+    node.args[operand] = built_.at({node.args[operand], laid});
+  if (is_view(node.op)) return node.args[uses[0].operand];
   switch (node.op) {
     case Op::input:
       return region.load(along_loops(inputs_[node.immediate], map),
@@ -58,6 +59,7 @@ NodeId PlacedValues::compute(NodeId id, const AxisMap& map) {
     case Op::var:
       return region.scalar({.var = static_cast<int>(node.immediate)}, node.dtype,
                            graph_.vars[node.immediate].name);
+    case Op::shape:
     case Op::domain: return region.graph().constant(DType::boolean, false);
     case Op::extent:
       return region.scalar(

@@ -23,12 +23,12 @@ class PlacedValues {
   void give(NodeId id, NodeId value) { given_[id] = value; }
   /// The region's value of a placement's root.
   NodeId add(NodeId root, const Placement& placement, const std::function<bool(NodeId)>& is_loaded);
-  NodeId load(const Operand& stored, const AxisMap& map);
-  void store(NodeId value, const Operand& operand, const AxisMap& map, std::string name);
+  NodeId load(const Operand& stored, const IndexMap& map);
+  void store(NodeId value, const Operand& operand, const IndexMap& map, std::string name);
 
  private:
-  NodeId compute(NodeId id, const AxisMap& map);
-  Operand along_loops(Operand operand, const AxisMap& map) const;
+  NodeId compute(NodeId id, const IndexMap& map);
+  Operand along_loops(Operand operand, const IndexMap& map) const;
 
   const ShapedGraph& shaped_;
   const FlatGraph& graph_;
@@ -36,7 +36,7 @@ class PlacedValues {
   const std::map<NodeId, Operand>& stored_;
   LoopSpace space_;
   std::map<NodeId, NodeId> given_;
-  std::map<std::pair<NodeId, AxisMap>, NodeId> built_;
+  std::map<std::pair<NodeId, IndexMap>, NodeId> built_;
 };
 
 }  // namespace tiledag::detail

@@ -1,162 +1,170 @@
 #include <tiledag/tiling/fusion/placement.h>
 
 #include <algorithm>
-#include <optional>
+#include <bit>
+#include <set>
+
+#include <tiledag/dag/shapes/layout.h>
+#include <tiledag/tiling/graph_analysis.h>
 
 namespace tiledag::detail {
 namespace {
 
-AxisMap no_loops() {
-  AxisMap map;
-  map.fill(-1);
-  return map;
-}
+/// Each box has a copy of the formula, and loads of its own. These bound the time to compile them.
+constexpr size_t kFewBoxes = 8;
+constexpr size_t kMostBoxes = 128;
+constexpr int64_t kMostCostOfBoxes = 4000;
+constexpr int64_t kCostOfAnAddress = 8;
+constexpr size_t kMostMapsOfAValue = 64;
 
-/// Lays the axes of a shape along the given loops, in order.
-AxisMap laid_along(const Dims& shape, AxisMask loops) {
-  AxisMap map = no_loops();
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] == 1) continue;
-    map[axis] = static_cast<int8_t>(std::countr_zero(loops));
-    loops &= loops - 1;
+int64_t cost_of(const FlatGraph& graph, const Placement& placement) {
+  int64_t cost = kCostOfAnAddress;
+  for (const auto& [id, maps] : placement.uses) {
+    const bool is_load = graph[id].op == Op::input || graph[id].op == Op::node;
+    cost += std::ssize(maps) * (is_load ? kCostOfAnAddress : instruction_cost(graph[id]));
   }
-  return map;
+  return cost;
 }
 
-AxisMask loops_of(const AxisMap& map) {
-  AxisMask loops = 0;
-  for (const int8_t loop : map) {
-    if (loop >= 0) loops |= AxisMask{1} << loop;
+}  // namespace
+
+Placer::Placer(const ShapedGraph& shaped) : shaped_(shaped) {
+  if (!has_views(shaped.graph)) return;
+  for (NodeId id = 0; id < shaped.graph.size(); ++id) {
+    const Node& node = shaped.graph[id];
+    int64_t cost = instruction_cost(node);
+    for (size_t i = 0; i < data_operand_count(shaped, id); ++i)
+      cost = is_view(node.op) ? std::max(cost, costs_[node.args[i]]) : cost + costs_[node.args[i]];
+    if (is_reduction(node.op)) cost *= group_size(shaped, id) > 1 ? kCostOfStoring : 1;
+    costs_.push_back(std::min(cost, kMostCostOfBoxes));
   }
-  return loops;
 }
 
-AxisMask kept_loops(const LoopSpace& space) {
-  return all_axes(space.extents.size()) & ~space.reduced;
+// A stencil takes each element of its operand several times. The two halves of a row take it once.
+bool Placer::repeats_too_much(NodeId id, const std::vector<IndexMap>& maps,
+                              const LoopSpace& space) const {
+  if (costs_.empty() || data_operand_count(shaped_, id) == 0) return false;
+  if (maps.size() > kMostMapsOfAValue) return costs_[id] > 1;
+  if (is_view(shaped_.graph[id].op)) return false;
+  double computed = 0;
+  for (const IndexMap& map : maps)
+    computed += static_cast<double>(count_along(space.extents, loops_of(map)));
+  const double repeats = computed / static_cast<double>(element_count(shaped_.shapes[id])) - 1;
+  return repeats * static_cast<double>(costs_[id]) > kCostOfStoring;
 }
 
-Dims reduced_extents(const LoopSpace& space) {
-  Dims extents;
-  for (size_t loop = 0; loop < space.extents.size(); ++loop) {
-    if (has_axis(space.reduced, loop)) extents.push_back(space.extents[loop]);
-  }
-  return extents;
-}
-
-LoopSpace own_loops(const ShapedGraph& shaped, NodeId reduction) {
-  const Node& node = shaped.graph[reduction];
-  return loops_over(shaped.shapes[node.args[0]], node.immediate);
-}
-
-bool fits(const ShapedGraph& shaped, NodeId reduction, const AxisMap& map, const LoopSpace& space) {
-  return space.reduced != 0 && loops_of(map) == kept_loops(space) &&
-         reduced_extents(space) == reduced_extents(own_loops(shaped, reduction));
-}
-
-Placement walk(const ShapedGraph& shaped, NodeId root, const LoopSpace& space, AxisMask root_loops,
-               const std::function<bool(NodeId)>& is_stored) {
-  Placement placement = {space, laid_along(shaped.shapes[root], root_loops), {}, {}};
-  placement.uses[root] = {placement.root};
-  // Operands come before their users, so the entries that a step adds are still ahead.
+std::variant<Placement, Placer::Request> Placer::walk(NodeId root, const Box& box,
+                                                      const IsStored& is_stored,
+                                                      bool may_refine) const {
+  Placement placement = {box.space, box.map};
+  placement.uses[root] = {box.map};
+  // Operands come before their users, so the entries that a turn adds are still ahead.
   for (auto use = placement.uses.end(); use != placement.uses.begin();) {
     const auto& [id, maps] = *--use;
     if (is_stored(id)) continue;
-    const Node& node = shaped.graph[id];
-    const auto fits_here = [&, id = id](const AxisMap& map) {
-      return fits(shaped, id, map, space);
-    };
-    if (is_reduction(node.op) && group_size(shaped, id) > 1 &&
-        !std::ranges::all_of(maps, fits_here)) {
+    bool fits = id == root || !repeats_too_much(id, maps, box.space);
+    std::vector<OperandUse> needed;
+    for (size_t i = 0; fits && i < maps.size(); ++i) {
+      auto uses = operand_uses(shaped_, id, maps[i], box.space);
+      if (const Refinement* change = std::get_if<Refinement>(&uses)) {
+        if (may_refine && change->kind != Refinement::impossible) return Request{id, *change};
+        fits = false;
+        break;
+      }
+      std::ranges::move(std::get<0>(uses), std::back_inserter(needed));
+    }
+    if (!fits) {
       placement.misfits.push_back(id);
       continue;
     }
-    for (size_t i = 0; i < data_operand_count(shaped, id); ++i) {
-      std::vector<AxisMap>& known = placement.uses[node.args[i]];
-      for (const AxisMap& map : maps) {
-        const AxisMap laid = operand_map(shaped, id, i, map, space);
-        if (std::ranges::find(known, laid) == known.end()) known.push_back(laid);
-      }
+    for (auto& [operand, map] : needed) {
+      std::vector<IndexMap>& known = placement.uses[shaped_.graph[id].args[operand]];
+      if (std::ranges::find(known, map) == known.end()) known.push_back(std::move(map));
     }
   }
   return placement;
 }
 
-}  // namespace
-
-LoopSpace loops_over(const Dims& shape, AxisMask reduced) {
-  LoopSpace space;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] == 1) continue;
-    if (has_axis(reduced, axis)) space.reduced |= AxisMask{1} << space.extents.size();
-    space.extents.push_back(shape[axis]);
-  }
-  return space;
-}
-
-int64_t group_size(const ShapedGraph& shaped, NodeId id) {
-  const Node& node = shaped.graph[id];
-  return count_along(shaped.shapes[node.args[0]], node.immediate);
-}
-
-AxisMap along_own_loops(const Dims& shape) { return laid_along(shape, all_axes(kMaxRank)); }
-
-size_t data_operand_count(const ShapedGraph& shaped, NodeId id) {
-  const Node& node = shaped.graph[id];
-  switch (primitive(node.op).shape_rule) {
-    case ShapeRule::elementwise: return node.args.size();
-    case ShapeRule::reduce: return group_size(shaped, id) == 0 ? 0 : 1;
-    case ShapeRule::unsqueeze:
-    case ShapeRule::broadcast: return 1;
-    default: return 0;
-  }
-}
-
-AxisMap operand_map(const ShapedGraph& shaped, NodeId id, size_t i, const AxisMap& map,
-                    const LoopSpace& space) {
-  const Node& node = shaped.graph[id];
-  const Dims& shape = shaped.shapes[node.args[i]];
-  const size_t rank = shaped.shapes[id].size();
-  AxisMap laid = no_loops();
-  AxisMask reduced_loops = space.reduced;
-  size_t own = is_reduction(node.op) || node.op == Op::unsqueeze ? 0 : rank - shape.size();
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (is_reduction(node.op) && has_axis(node.immediate, axis)) {
-      if (static_cast<Reduced>(node.mode) == Reduced::keep) ++own;
-      if (shape[axis] == 1) continue;
-      laid[axis] = static_cast<int8_t>(std::countr_zero(reduced_loops));
-      reduced_loops &= reduced_loops - 1;
+/// The loops become those of the last reduction that the root has the shape of, before or after.
+std::optional<Box> Placer::with_loops_of_reduction(const Placement& placement) const {
+  const AxisMask all = all_axes(placement.space.extents.size());
+  for (const NodeId id : placement.misfits) {
+    const Node& node = shaped_.graph[id];
+    const std::vector<IndexMap>& maps = placement.uses.at(id);
+    if (!is_reduction(node.op) || maps.size() > 1 || group_size(shaped_, id) == 1) continue;
+    Box box = {{placement.space.extents, all & ~loops_of(maps[0])}, placement.root};
+    if (box.space.reduced != 0) {
+      if (operand_uses(shaped_, id, maps[0], box.space).index() == 0) return box;
       continue;
     }
-    while (node.op == Op::unsqueeze && has_axis(node.immediate, own)) ++own;
-    if (shape[axis] != 1) laid[axis] = map[own];
-    ++own;
-  }
-  return laid;
-}
-
-Placement place_elementwise(const ShapedGraph& shaped, NodeId root,
-                            const std::function<bool(NodeId)>& is_stored) {
-  const LoopSpace space = loops_over(shaped.shapes[root]);
-  return walk(shaped, root, space, all_axes(space.extents.size()), is_stored);
-}
-
-Placement place(const ShapedGraph& shaped, NodeId root,
-                const std::function<bool(NodeId)>& is_stored) {
-  Placement plain = place_elementwise(shaped, root, is_stored);
-  const LoopSpace& space = plain.space;
-  const AxisMask all = all_axes(space.extents.size());
-
-  // The loops become those of the last reduction that the root has the shape of, before or after.
-  for (const NodeId reduction : plain.misfits) {
-    const LoopSpace own = own_loops(shaped, reduction);
-    const std::vector<AxisMap>& maps = plain.uses[reduction];
-    if (maps.size() > 1) continue;
-    if (loops_of(maps[0]) == all) return walk(shaped, root, own, kept_loops(own), is_stored);
-    if (own.extents == space.extents && loops_of(maps[0]) == kept_loops(own)) {
-      return walk(shaped, root, own, all, is_stored);
+    // Each reduced axis gets a loop where it lies among the others.
+    const Dims& operand = shaped_.shapes[node.args[0]];
+    size_t before = box.space.extents.size();
+    size_t own = maps[0].size();
+    for (size_t axis = operand.size(); axis-- > 0;) {
+      if (!has_axis(node.immediate, axis)) {
+        before = std::min<size_t>(before, std::countr_zero(loops_of({maps[0][--own]})));
+        continue;
+      }
+      if (Reduced{node.mode} == Reduced::keep) --own;
+      if (operand[axis] == 1) continue;
+      if (box.space.extents.size() == kMaxRank) return std::nullopt;
+      box = box.with_reduced_loop(before, operand[axis]);
     }
+    return box;
   }
-  return plain;
+  return std::nullopt;
+}
+
+std::vector<Placement> Placer::place(NodeId root, const IsStored& is_stored) const {
+  const Dims& shape = shaped_.shapes[root];
+  const Box whole = {loops_over(shape), along_own_loops(shape)};
+  // The views that needed too many boxes. Each is stored, and the placing begins again.
+  std::set<NodeId> given_up;
+  const IsStored is_loaded = [&](NodeId id) { return given_up.contains(id) || is_stored(id); };
+
+  std::vector<Placement> placed;
+  int64_t cost = 0;
+  for (std::vector<Box> waiting = {whole}; !waiting.empty();) {
+    const Box box = std::move(waiting.back());
+    waiting.pop_back();
+    auto walked = walk(root, box, is_loaded, /*may_refine=*/true);
+    if (const Request* request = std::get_if<Request>(&walked)) {
+      const size_t boxes = placed.size() + waiting.size();
+      const bool is_too_much =
+          boxes >= kMostBoxes || (boxes >= kFewBoxes && cost > kMostCostOfBoxes);
+      // The root's own slice needs only a few, and cannot be had in another way.
+      if (is_too_much && (request->node != root || shaped_.graph[root].op != Op::with_slice)) {
+        given_up.insert(request->node);
+        placed.clear();
+        cost = 0;
+        waiting = {whole};
+        continue;
+      }
+      const std::vector<Box> parts = box.refined(request->change);
+      waiting.insert(waiting.end(), parts.rbegin(), parts.rend());
+      continue;
+    }
+    Placement& placement = std::get<Placement>(walked);
+    if (box.space.reduced == 0) {
+      if (std::optional<Box> reducing = with_loops_of_reduction(placement)) {
+        waiting.push_back(*std::move(reducing));
+        continue;
+      }
+    }
+    for (const NodeId id : given_up) {
+      if (placement.uses.contains(id)) placement.misfits.push_back(id);
+    }
+    cost += cost_of(shaped_.graph, placement);
+    placed.push_back(std::move(placement));
+  }
+  return placed;
+}
+
+Placement Placer::place_as_it_is(NodeId root, const IsStored& is_stored) const {
+  const Dims& shape = shaped_.shapes[root];
+  return std::get<Placement>(
+      walk(root, {loops_over(shape), along_own_loops(shape)}, is_stored, /*may_refine=*/false));
 }
 
 }  // namespace tiledag::detail

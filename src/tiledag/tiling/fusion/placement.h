@@ -1,54 +1,55 @@
 #pragma once
 
-// Places a value, and all that it needs, in one loop nest.
+// Places a value, and all that it needs, in loop nests. Views cost nothing here: they are pushed
+// down to the loads. So relu(cat(a, b)) is two boxes, one with relu(a) and one with relu(b).
 
-#include <array>
 #include <functional>
 #include <map>
 #include <vector>
 
-#include <tiledag/dag/shapes/shapes.h>
+#include <tiledag/tiling/fusion/index_map.h>
 
 namespace tiledag::detail {
 
-/// For each axis of a value, the loop that runs along it; -1 for an extent of 1.
-using AxisMap = std::array<int8_t, kMaxRank>;
-
-struct LoopSpace {
-  Dims extents;
-  AxisMask reduced = 0;
-};
-
+/// One box of a value.
 struct Placement {
   LoopSpace space;
-  AxisMap root;
+  IndexMap root;
   /// Each node that is needed, with every way in which it is laid along the loops.
-  std::map<NodeId, std::vector<AxisMap>> uses;
-  /// Reductions that do not fit these loops. They must be computed first, and stored.
-  std::vector<NodeId> misfits;
+  std::map<NodeId, std::vector<IndexMap>> uses = {};
+  /// What must be computed first, and stored: reductions and views that do not fit these loops, and
+  /// values that would be computed too often.
+  std::vector<NodeId> misfits = {};
 };
 
-/// `is_stored` tells the nodes that an earlier kernel has written.
-Placement place(const ShapedGraph& shaped, NodeId root,
-                const std::function<bool(NodeId)>& is_stored);
+class Placer {
+ public:
+  /// It tells the nodes that an earlier kernel has written.
+  using IsStored = std::function<bool(NodeId)>;
 
-/// The same, in loops over the root's own axes, which no reduction fits.
-Placement place_elementwise(const ShapedGraph& shaped, NodeId root,
-                            const std::function<bool(NodeId)>& is_stored);
+  explicit Placer(const ShapedGraph& shaped);
 
-/// Loops over the axes of a shape that are not 1.
-LoopSpace loops_over(const Dims& shape, AxisMask reduced = 0);
-/// How that shape lies along those loops.
-AxisMap along_own_loops(const Dims& shape);
+  /// Boxes that cover the root once. It is a misfit itself only if it is a reshape.
+  std::vector<Placement> place(NodeId root, const IsStored& is_stored) const;
 
-/// How many of a node's first operands give it elements, and not just a shape.
-size_t data_operand_count(const ShapedGraph& shaped, NodeId id);
+  /// In one nest over the root's own axes, which no reduction fits, and which no view may change.
+  Placement place_as_it_is(NodeId root, const IsStored& is_stored) const;
 
-/// How many elements a reduction, or an extent, takes for each result.
-int64_t group_size(const ShapedGraph& shaped, NodeId id);
+ private:
+  /// A change of the loops, and the node that needs it.
+  struct Request {
+    NodeId node;
+    Refinement change;
+  };
 
-/// How operand `i` of a node lies along the loops, given how the node does.
-AxisMap operand_map(const ShapedGraph& shaped, NodeId id, size_t i, const AxisMap& map,
-                    const LoopSpace& space);
+  std::variant<Placement, Request> walk(NodeId root, const Box& box, const IsStored& is_stored,
+                                        bool may_refine) const;
+  bool repeats_too_much(NodeId id, const std::vector<IndexMap>& maps, const LoopSpace& space) const;
+  std::optional<Box> with_loops_of_reduction(const Placement& placement) const;
+
+  const ShapedGraph& shaped_;
+  /// The instructions from the inputs to one element of each value. Empty if there are no views.
+  std::vector<int64_t> costs_;
+};
 
 }  // namespace tiledag::detail

@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include <tiledag/tiling/fusion/placement.h>
+#include <tiledag/tiling/fusion/index_map.h>
 #include <tiledag/tiling/fusion/sections.h>
 #include <tiledag/tiling/graph_analysis.h>
 
@@ -13,8 +13,6 @@ namespace {
 
 /// A section that needs no more earlier values than this loads them all.
 constexpr size_t kFewLoads = 8;
-/// A store to memory and a load from it take about as long as this many vector instructions.
-constexpr int64_t kMostCostOfAValue = 64;
 
 class Recomputer {
  public:
@@ -48,7 +46,7 @@ class Recomputer {
     int64_t left_for_section = kSectionCost;
     for (const NodeId id : needed) {
       std::set<NodeId> recipe;
-      const int64_t allowed = std::min(kMostCostOfAValue, left_for_section);
+      const int64_t allowed = std::min(kCostOfStoring, left_for_section);
       if (int64_t left = allowed; find_recipe(id, recipe, left)) {
         for (const NodeId step : recipe) at_hand_[step] = copy(step, sections_[begin]);
         left_for_section -= allowed - left;

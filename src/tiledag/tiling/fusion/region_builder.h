@@ -48,6 +48,7 @@ inline std::string temporary_name(const Operand& operand) {
 
 /// The same for what a step writes, which may be one of the outputs of `whole`.
 inline std::string name_of_stored(const FlatGraph& whole, const Operand& operand) {
+  if (operand.storage == Storage::input) return whole.inputs[operand.number].name;
   return operand.storage == Storage::output ? whole.outputs[operand.number].name
                                             : temporary_name(operand);
 }

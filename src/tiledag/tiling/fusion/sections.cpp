@@ -5,7 +5,7 @@
 #include <utility>
 
 #include <tiledag/dag/shapes/layout.h>
-#include <tiledag/tiling/fusion/placement.h>
+#include <tiledag/tiling/fusion/index_map.h>
 #include <tiledag/tiling/graph_analysis.h>
 
 namespace tiledag::detail {

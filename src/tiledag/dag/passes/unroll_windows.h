@@ -1,0 +1,16 @@
+#pragma once
+
+// Spells out a short reduction along a window, or along what `cat` and `stack` have joined:
+//
+//   sum(windows(x, 0, 3), {1})    ->    x[0:n-2] + x[1:n-1] + x[2:n]
+//
+// A kernel's vectors then run along the tensor. And its loops can be cut at the edge of a padding,
+// which the loop of a reduction cannot.
+
+#include <tiledag/dag/shapes/shapes.h>
+
+namespace tiledag::detail {
+
+ShapedGraph unroll_windows(ShapedGraph shaped);
+
+}  // namespace tiledag::detail

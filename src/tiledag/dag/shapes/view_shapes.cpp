@@ -1,0 +1,212 @@
+#include <tiledag/dag/shapes/view_shapes.h>
+
+#include <algorithm>
+#include <bit>
+
+#include <tiledag/base/fail.h>
+#include <tiledag/dag/interpreter/evaluate.h>
+#include <tiledag/dag/ir/var_rules.h>
+#include <tiledag/dag/shapes/layout.h>
+
+namespace tiledag::detail {
+
+NodeId ViewShapes::add(const Node& node) {
+  const NodeId x = node.args[0];
+  switch (node.op) {
+    case Op::shape: return add_shape(node);
+    case Op::transpose: return add_transpose(node);
+    case Op::slice: return shaped_.sliced(x, range(node, 1));
+    case Op::with_slice: return add_with_slice(node);
+    case Op::cat: return add_cat(node);
+    case Op::window:
+      return shaped_.windows(x, window_starts(node, x, size(node, 1), size(node, 2)),
+                             size(node, 1));
+    case Op::fold: return add_fold(node);
+    case Op::check_within: return add_check(node);
+    default: internal_error("not a view");
+  }
+}
+
+ViewShapes::Known ViewShapes::known_of(const Node& node) const {
+  const FlatGraph& graph = shaped_.builder.graph();
+  if (node.op == Op::constant || node.op == Op::given) return {node.immediate};
+  if (node.op == Op::extent) return {count_along(shape_of(node.args[0]), node.immediate)};
+  Known known;
+  if (node.op == Op::var) {
+    known.vars.set(node.immediate);
+    if (node.immediate < call_.vars.size()) known.bits = call_.vars[node.immediate];
+  }
+  if (!has_exact_evaluation(node)) return known;
+  uint64_t operands[kMaxArity] = {};
+  bool has_all = true;
+  for (size_t i = 0; i < node.args.size(); ++i) {
+    const Known& operand = known_[node.args[i]];
+    known.vars |= operand.vars;
+    has_all = has_all && operand.bits;
+    operands[i] = operand.bits.value_or(0);
+  }
+  if (has_all) known.bits = evaluate(node, graph[node.args[node.args.size() - 1]].dtype, operands);
+  return known;
+}
+
+int64_t ViewShapes::size(const Node& node, size_t operand) {
+  const FlatGraph& graph = shaped_.builder.graph();
+  const NodeId id = node.args[operand];
+  while (std::ssize(known_) <= id) known_.push_back(known_of(graph.nodes[known_.size()]));
+  const Known& known = known_[id];
+  size_vars_ |= known.vars;
+  if (known.bits) return static_cast<int64_t>(*known.bits);
+  for (size_t var = call_.vars.size(); var < graph.vars.size(); ++var) {
+    if (known.vars[var])
+      fail("{}: a size of {} comes from the number {}, whose value must be given", who(),
+           primitive(node.op).name, graph.vars[var].name);
+  }
+  fail("{}: a size of {} must be plain arithmetic on extents and numbers, but is {}", who(),
+       primitive(node.op).name, describe_(id));
+}
+
+size_t ViewShapes::axis_of(const Node& node, size_t rank) const {
+  if (std::popcount(node.immediate) != 1)
+    fail("{}: {} takes one axis", who(), primitive(node.op).name);
+  if (rank == 0) {
+    fail("{}: {} needs an axis, but {} has none", who(), primitive(node.op).name,
+         describe_(node.args[0]));
+  }
+  return std::countr_zero(AxisSet{node.immediate}.resolve(rank, who()));
+}
+
+// Python's rules: a negative place counts from the end, and one beyond an end stops there.
+AxisRange ViewShapes::range(const Node& node, size_t first_operand) {
+  const Dims shape = shape_of(node.args[0]);
+  const size_t axis = axis_of(node, shape.size());
+  const int64_t extent = shape[axis];
+  const int64_t stride = std::max(size(node, first_operand + 2), -INT64_MAX);
+  if (stride == 0) fail("{}: a slice of {} has the step 0", who(), describe_(node.args[0]));
+  const int64_t before = stride < 0 ? -1 : 0;
+  const auto place = [&](size_t operand) {
+    const int64_t given = size(node, operand);
+    return std::clamp(given < 0 ? given + extent : given, before, extent + before);
+  };
+  const int64_t start = place(first_operand);
+  const int64_t length = (place(first_operand + 1) - start) * (stride < 0 ? -1 : 1);
+  return {axis, start, ceil_div(std::max<int64_t>(length, 0), std::abs(stride)), stride};
+}
+
+AxisRange ViewShapes::window_starts(const Node& node, NodeId whole, int64_t length,
+                                    int64_t stride) const {
+  const Dims shape = shape_of(whole);
+  const size_t axis = axis_of(node, shape.size());
+  if (length < 0 || length > shape[axis] || stride < 1) {
+    fail(
+        "{}: windows along axis {} of {} must have a length from 0 to {} and a step of 1 or more, "
+        "but have {} and {}",
+        who(), axis, describe_(whole), shape[axis], length, stride);
+  }
+  return {axis, 0, (shape[axis] - length) / stride + 1, std::min(stride, shape[axis] + 1)};
+}
+
+NodeId ViewShapes::add_shape(const Node& node) {
+  const Dims like = shape_of(node.args[0]);
+  const AxisMask replaced = AxisSet{node.immediate}.resolve(like.size(), who());
+  const int64_t count = count_along(like, replaced);
+  Dims sizes;
+  for (size_t i = 1; i < node.args.size(); ++i) sizes.push_back(size(node, i));
+
+  Dims filled = sizes;
+  auto* const open = std::ranges::find(filled, -1);
+  if (open != filled.end()) *open = 1;
+  if (std::ranges::any_of(filled, [](int64_t extent) { return extent < 0; }))
+    fail("{}: the sizes {} must not be negative, but for one -1", who(), to_string(sizes));
+  const int64_t product = element_count(filled);
+  if (open != filled.end() && (product == 0 || count % product != 0)) {
+    fail("{}: cannot reshape {}: no one size for the -1 of {} gives {} elements", who(),
+         describe_(node.args[0]), to_string(sizes), count);
+  }
+  if (open != filled.end()) *open = count / product;
+
+  const size_t first = replaced == 0 ? 0 : std::countr_zero(replaced);
+  Dims shape = std::span(like.data(), first);
+  for (const int64_t extent : filled) shape.push_back(extent);
+  for (size_t axis = first; axis < like.size(); ++axis) {
+    if (!has_axis(replaced, axis)) shape.push_back(like[axis]);
+  }
+  return shaped_.zeros(DType::boolean, shape);
+}
+
+NodeId ViewShapes::add_transpose(const Node& node) {
+  const Dims axes = AxisSet{node.immediate}.axes();
+  if (axes.size() != 2) fail("{}: transpose takes two axes, not {}", who(), to_string(axes));
+  const size_t rank = shape_of(node.args[0]).size();
+  const auto resolved = [&](int64_t axis) {
+    return std::countr_zero(AxisSet::of({axis}, who()).resolve(rank, who()));
+  };
+  return shaped_.transposed(node.args[0], resolved(axes[0]), resolved(axes[1]));
+}
+
+NodeId ViewShapes::add_with_slice(const Node& node) {
+  const AxisRange places = range(node, 2);
+  Dims part = shape_of(node.args[0]);
+  part[places.axis] = places.count;
+  if (broadcast_shapes(shape_of(node.args[1]), part) != part) {
+    fail("{}: cannot write {} to a slice of {} that has the shape {}", who(),
+         describe_(node.args[1]), describe_(node.args[0]), to_string(part));
+  }
+  return shaped_.with_slice(node.args[0], node.args[1], places);
+}
+
+NodeId ViewShapes::add_cat(const Node& node) {
+  Dims shape = shape_of(node.args[0]);
+  const size_t axis = axis_of(node, shape.size());
+  shape[axis] = 0;
+  for (const NodeId part : node.args) {
+    Dims like = shape_of(part);
+    const int64_t extent = axis < like.size() ? std::exchange(like[axis], shape[axis]) : 0;
+    if (like != shape) {
+      fail("{}: cannot join {} and {} along axis {}: their other axes must be equal", who(),
+           describe_(node.args[0]), describe_(part), axis);
+    }
+    if (__builtin_add_overflow(shape[axis], extent, &shape[axis]))
+      fail("{}: the extent of a cat overflows 64 bits", who());
+  }
+  NodeId whole = shaped_.zeros(node.dtype, shape);
+  int64_t start = 0;
+  for (const NodeId part : node.args) {
+    const int64_t extent = shape_of(part)[axis];
+    whole = shaped_.with_slice(whole, part, {axis, std::exchange(start, start + extent), extent});
+  }
+  return whole;
+}
+
+NodeId ViewShapes::add_fold(const Node& node) {
+  const Dims given = shape_of(node.args[0]);
+  const int64_t length = given.empty() ? 0 : given.back();
+  const AxisRange starts = window_starts(node, node.args[1], length, size(node, 2));
+  Dims wanted = shape_of(node.args[1]);
+  const int64_t extent = std::exchange(wanted[starts.axis], starts.count);
+  wanted.push_back(length);
+  if (given != wanted) {
+    fail("{}: {} must have the shape of the windows of {}, which is {}", who(),
+         describe_(node.args[0]), describe_(node.args[1]), to_string(wanted));
+  }
+  if (bits_of(node.dtype) < 32)
+    fail("{}: fold adds in a dtype of 32 or 64 bits, not in {}", who(), name_of(node.dtype));
+  return shaped_.folded(node.args[0], starts, extent);
+}
+
+NodeId ViewShapes::add_check(const Node& node) {
+  const int64_t value = size(node, 0);
+  const int64_t least = size(node, 1);
+  const int64_t most = size(node, 2);
+  if (least <= value && value <= most) return node.args[0];
+  const std::string rule = least == most  ? fmt::format("it must be {}", least)
+                           : least > most ? "none is possible"
+                           : most == INT64_MAX
+                               ? fmt::format("it must be {} or more", least)
+                               : fmt::format("it must be from {} to {}", least, most);
+  const Dims axes = AxisSet{node.immediate}.axes();
+  fail("{}: the {} {} does not suit {}{}: {}", who(), mode_names(ModeKind::checked)[node.mode],
+       value, axes.empty() ? "" : fmt::format("axis {} of ", axes[0]), describe_(node.args[3]),
+       rule);
+}
+
+}  // namespace tiledag::detail

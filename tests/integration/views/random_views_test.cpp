@@ -1,0 +1,400 @@
+// Random chains of views, among formulas and reductions. Each is also worked out element by element
+// from its definition, with nothing of the compiler's.
+
+#include <numeric>
+
+#include <tiledag/dag/formulas/value_access.h>
+#include <tiledag/dag/ir/builder.h>
+#include <tiledag/dag/numbers/element.h>
+#include <tiledag/dag/text/graph_text.h>
+#include <tiledag/tiledag.h>
+
+#include "support/cases/random_case.h"
+#include "support/devices.h"
+#include "support/sample.h"
+
+namespace tiledag::test {
+namespace {
+
+using Index = std::vector<int64_t>;
+
+/// A value of the graph, and what it must hold.
+struct Term {
+  Value value;
+  Index shape;
+  std::vector<double> elements = {};
+
+  int rank() const { return static_cast<int>(shape.size()); }
+  double at(const Index& index) const {
+    int64_t place = 0;
+    for (int axis = 0; axis < rank(); ++axis) place = place * shape[axis] + index.at(axis);
+    return elements.at(place);
+  }
+};
+
+Term tabulated(const Value& value, const Index& shape,
+               const std::function<double(Index)>& element) {
+  Term term = {value, shape};
+  for (int64_t place = 0; place < detail::element_count(shape); ++place) {
+    Index index(shape.size());
+    for (int64_t axis = term.rank() - 1, left = place; axis >= 0; left /= shape[axis--])
+      index[axis] = left % shape[axis];
+    term.elements.push_back(element(index));
+  }
+  return term;
+}
+
+Index with(Index index, int axis, int64_t number) {
+  index[axis] = number;
+  return index;
+}
+
+class RandomChain {
+ public:
+  RandomChain(Choices& choices, DType dtype, bool is_linear)
+      : choices_(choices), dtype_(dtype), is_linear_(is_linear) {
+    Index shape(choices.between(1, 3));
+    for (int64_t& extent : shape) extent = choices.among({1, 2, 3, 4, 6, 8, 12});
+    if (choices.one_in(2)) shape.back() = choices.among({24, 33, 64, 70});
+    const Term first = input(shape);
+    Term term = first;
+    for (int64_t left = choices.between(1, 5); left > 0; --left) {
+      if (const Term next = step(term); next.elements.size() < 20'000 && next.rank() < 7)
+        term = next;
+    }
+    // As u[1:] = u[:-1] does, this reads what it overwrites.
+    writes_in_place = choices.one_in(4);
+    if (writes_in_place)
+      term = written(first, any_axis(first), [&](const Term& part) {
+        return choices_.one_in(2) ? rolled(part, any_axis(part)) : same_count(term, part.shape);
+      });
+    results = {term};
+    if (choices.one_in(4)) results.push_back(step(term));
+    for (const Term& result : results)
+      builder_.output(detail::rounded_node(builder_, result.value));
+    graph = std::move(builder_).finish();
+  }
+
+  std::vector<Term> inputs;
+  std::vector<Term> results;
+  detail::FlatGraph graph;
+  bool writes_in_place = false;
+
+ private:
+  Term input(const Index& shape) {
+    const detail::NodeId node = builder_.input(dtype_);
+    builder_.ranks().declare(node, static_cast<int>(shape.size()));
+    return inputs.emplace_back(tabulated(detail::value_of(builder_, node), shape,
+                                         [&](const Index&) { return choices_.between(-4, 4); }));
+  }
+
+  int any_axis(const Term& a) { return static_cast<int>(choices_.below(a.rank())); }
+  int spelled(const Term& a, int axis) { return choices_.one_in(2) ? axis : axis - a.rank(); }
+
+  /// Some places along an axis, and a Range that says them.
+  std::pair<Index, Range> any_range(int64_t extent) {
+    const int64_t step = choices_.among({1, 1, 1, 1, 2, 2, 3, 5, -1, -1, -2});
+    const int64_t low = choices_.one_in(2) ? 0 : choices_.between(0, extent / 2);
+    const int64_t high = choices_.one_in(2) ? extent : choices_.between(extent / 2, extent);
+    Index places;
+    for (int64_t i = step > 0 ? low : high - 1; low <= i && i < high; i += step)
+      places.push_back(i);
+    if (places.empty()) return {places, {low, low, step}};
+    Range range = {places[0] - (choices_.one_in(2) ? extent : 0), {}, step};
+    if (step > 0 ? high < extent : low > 0) range.stop = step > 0 ? high : low - 1;
+    return {places, range};
+  }
+
+  static Term taken(const Term& a, const Value& value, int axis, const Index& places) {
+    return tabulated(value, with(a.shape, axis, std::ssize(places)),
+                     [&](const Index& i) { return a.at(with(i, axis, places[i[axis]])); });
+  }
+
+  Term rolled(const Term& a, int axis) {
+    const int64_t extent = a.shape[axis];
+    const int64_t shift = choices_.between(-3, 3);
+    Index places;
+    for (int64_t i = 0; i < extent; ++i) places.push_back(((i - shift) % extent + extent) % extent);
+    return taken(a, roll(a.value, spelled(a, axis), shift), axis, places);
+  }
+
+  static Term reshaped(const Term& a, const Index& shape) {
+    return {reshape(a.value, {shape.begin(), shape.end()}), shape, a.elements};
+  }
+
+  /// Of that shape, and made of `a` if it has enough elements.
+  Term same_count(const Term& a, const Index& shape) {
+    const int64_t count = detail::element_count(shape);
+    if (count > std::ssize(a.elements)) return input(shape);
+    return reshaped({slice(flatten(a.value), 0, {0, count}),
+                     {count},
+                     {a.elements.begin(), a.elements.begin() + count}},
+                    shape);
+  }
+
+  Term written(const Term& a, int axis, const std::function<Term(const Term&)>& patch_for) {
+    const auto [places, range] = any_range(a.shape[axis]);
+    const Term patch = patch_for(taken(a, slice(a.value, axis, range), axis, places));
+    return tabulated(
+        with_slice(a.value, spelled(a, axis), range, patch.value), a.shape,
+        [&, places = places](const Index& i) {
+          const auto found = std::ranges::find(places, i[axis]);
+          return found == places.end() ? a.at(i) : patch.at(with(i, axis, found - places.begin()));
+        });
+  }
+
+  Term padded(const Term& a, int axis) {
+    const int64_t extent = a.shape[axis];
+    const int64_t kind = extent == 0 ? 3 : choices_.below(4);
+    const int64_t most = kind == 0   ? std::min<int64_t>(extent - 1, 2)
+                         : kind == 2 ? std::min<int64_t>(extent, 2)
+                                     : 2;
+    const int64_t before = choices_.between(kind == 3 && extent > 0 ? -1 : 0, most);
+    const int64_t after = choices_.between(0, most);
+    const int fill = is_linear_ ? 0 : 7;
+    const Value value =
+        kind == 3 ? pad(a.value, spelled(a, axis), before, after, fill)
+                  : pad(a.value, spelled(a, axis), before, after, static_cast<Padding>(kind));
+    return tabulated(
+        value, with(a.shape, axis, before + extent + after), [&](const Index& i) -> double {
+          const int64_t place = i[axis] - before;
+          if (kind == 3 && (place < 0 || place >= extent)) return fill;
+          const int64_t mirrored = place >= extent ? 2 * extent - 2 - place : std::abs(place);
+          return a.at(with(i, axis,
+                           kind == 0   ? mirrored
+                           : kind == 1 ? std::clamp<int64_t>(place, 0, extent - 1)
+                                       : (place + extent) % extent));
+        });
+  }
+
+  Term summed(const Term& a, int axis) {
+    return tabulated(cast(sum(a.value, {axis}, true), dtype_), with(a.shape, axis, 1),
+                     [&](const Index& i) {
+                       double total = 0;
+                       for (int64_t k = 0; k < a.shape[axis]; ++k) total += a.at(with(i, axis, k));
+                       return total;
+                     });
+  }
+
+  Term windowed(const Term& a, int axis) {
+    const int64_t length =
+        std::min(a.shape[axis], choices_.among<int64_t>({1, 2, 3, 3, 5, 20, 40}));
+    const int64_t stride = choices_.among({1, 1, 2, 3});
+    Index shape = with(a.shape, axis, (a.shape[axis] - length) / stride + 1);
+    shape.push_back(length);
+    const Term all =
+        tabulated(windows(a.value, spelled(a, axis), length, stride), shape, [&](const Index& i) {
+          return a.at(with({i.begin(), i.end() - 1}, axis, i[axis] * stride + i.back()));
+        });
+    return choices_.one_in(2) ? all : summed(all, a.rank());
+  }
+
+  Term joined(const Term& a, int axis) {
+    const Term b =
+        choices_.one_in(2) ? formula(a) : input(with(a.shape, axis, choices_.between(0, 9)));
+    const int64_t first = a.shape[axis];
+    return tabulated(cat({a.value, b.value}, spelled(a, axis)),
+                     with(a.shape, axis, first + b.shape[axis]), [&](const Index& i) {
+                       return i[axis] < first ? a.at(i) : b.at(with(i, axis, i[axis] - first));
+                     });
+  }
+
+  Term interleaved(const Term& a) {
+    const Term b = formula(a);
+    Index shape = a.shape;
+    shape.back() *= 2;
+    return tabulated(flatten(stack({a.value, b.value}, -1), -2), shape, [&](const Index& i) {
+      return (i.back() % 2 == 0 ? a : b).at(with(i, a.rank() - 1, i.back() / 2));
+    });
+  }
+
+  Term in_any_shape(const Term& a) {
+    Index shape;
+    auto left = std::ssize(a.elements);
+    for (int64_t factor = choices_.between(1, 6); shape.size() < 2;
+         factor = choices_.between(1, 6)) {
+      shape.push_back(left % factor == 0 ? factor : 1);
+      left /= shape.back();
+    }
+    shape.insert(shape.begin() + choices_.below(3), left);
+    return choices_.one_in(3) ? reshaped(a, {std::ssize(a.elements)}) : reshaped(a, shape);
+  }
+
+  Term formula(const Term& a) {
+    const int axis = any_axis(a);
+    const int64_t kind = choices_.below(4);
+    const Term b = kind == 0   ? summed(a, axis)
+                   : kind == 1 ? rolled(a, axis)
+                               : input(with(a.shape, axis, kind == 2 ? 1 : a.shape[axis]));
+    const bool adds = is_linear_ || choices_.one_in(2);
+    return tabulated(
+        adds ? a.value + b.value : max(a.value, b.value), a.shape, [&](const Index& i) {
+          const double other = b.at(with(i, axis, std::min(i[axis], b.shape[axis] - 1)));
+          return adds ? a.at(i) + other : std::max(a.at(i), other);
+        });
+  }
+
+  Term step(const Term& a) {
+    const int axis = any_axis(a);
+    const int64_t extent = a.shape[axis];
+    switch (choices_.below(14)) {
+      case 0:
+      case 1: {
+        const auto [places, range] = any_range(extent);
+        return taken(a, slice(a.value, spelled(a, axis), range), axis, places);
+      }
+      case 2: {
+        const int other = any_axis(a);
+        const auto swapped = [&](Index i) {
+          std::swap(i[axis], i[other]);
+          return i;
+        };
+        return tabulated(transpose(a.value, spelled(a, axis), spelled(a, other)), swapped(a.shape),
+                         [&](const Index& i) { return a.at(swapped(i)); });
+      }
+      case 3: return in_any_shape(a);
+      case 4: return joined(a, axis);
+      case 5: return padded(a, axis);
+      case 6: return windowed(a, axis);
+      case 7: return rolled(a, axis);
+      case 8: {
+        const bool each = choices_.one_in(2);
+        Index places;
+        for (int64_t i = 0; i < 2 * extent; ++i) places.push_back(each ? i / 2 : i % extent);
+        return taken(a, (each ? repeat_each : tile)(a.value, spelled(a, axis), 2), axis, places);
+      }
+      case 9: return written(a, axis, [&](const Term& part) { return formula(part); });
+      case 10: return interleaved(a);
+      case 11: return summed(a, axis);
+      default: return formula(a);
+    }
+  }
+
+  Choices& choices_;
+  DType dtype_;
+  bool is_linear_;
+  detail::Builder builder_{"chain"};
+};
+
+detail::Elements elements_of(const Term& term, DType dtype) {
+  detail::Elements elements = {dtype, term.shape, {}};
+  for (const double element : term.elements)
+    elements.bits.push_back(detail::convert(element, dtype));
+  return elements;
+}
+
+std::vector<double> numbers_of(const detail::Elements& elements) {
+  std::vector<double> numbers;
+  for (const uint64_t bits : elements.bits)
+    numbers.push_back(detail::to_double(bits, elements.dtype));
+  return numbers;
+}
+
+std::vector<detail::Elements> inputs_of(const RandomChain& chain, DType dtype) {
+  std::vector<detail::Elements> inputs;
+  for (const Term& input : chain.inputs) inputs.push_back(elements_of(input, dtype));
+  return inputs;
+}
+
+TEST(RandomViews, TheInterpreterGivesWhatTheirDefinitionsSay) {
+  Choices choices = test_choices(1);
+  for (int i = 0; i < case_count(300); ++i) {
+    const RandomChain chain(choices, DType::f64, /*is_linear=*/false);
+    const Graph read(detail::parse_graph(Graph(chain.graph).text(), "chain.tdg"));
+    const auto results = detail::interpret(read.flat(), inputs_of(chain, DType::f64));
+    for (size_t k = 0; k < results.size(); ++k) {
+      ASSERT_EQ(results[k].shape, Dims(chain.results[k].shape)) << read.text();
+      ASSERT_EQ(numbers_of(results[k]), chain.results[k].elements) << read.text();
+    }
+  }
+}
+
+double dot(const std::vector<double>& a, const std::vector<double>& b) {
+  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+}
+
+// For a linear f and any g and x, g . f(x) is gradient(g) . x. The gradient is linear in g, so its
+// own gradient is f again.
+TEST(RandomViews, AGradientIsTheTransposeAndItsGradientTheChainAgain) {
+  Choices choices = test_choices(2);
+  for (int i = 0; i < case_count(150); ++i) {
+    const RandomChain chain(choices, DType::f64, /*is_linear=*/true);
+    const Term& result = chain.results[0];
+    const Term given =
+        tabulated({}, result.shape, [&](const Index&) { return choices.between(-9, 9); });
+    std::vector<detail::Elements> inputs = inputs_of(chain, DType::f64);
+    const std::vector<detail::Elements> own = inputs;
+    inputs.insert(inputs.begin(), elements_of(given, DType::f64));
+
+    const Graph backward = gradient_of(Graph(chain.graph), {.outputs = {{0}}});
+    const auto gradients = detail::interpret(backward.flat(), inputs);
+    double total = 0;
+    for (size_t k = 0; k < own.size(); ++k) {
+      ASSERT_EQ(gradients[k].shape, own[k].shape);
+      total += dot(numbers_of(gradients[k]), chain.inputs[k].elements);
+    }
+    ASSERT_EQ(total, dot(given.elements, result.elements)) << Graph(chain.graph).text();
+
+    inputs.insert(inputs.begin(), own.begin(), own.end());
+    const auto again = detail::interpret(gradient_of(backward, {.inputs = {{0}}}).flat(), inputs);
+    ASSERT_EQ(numbers_of(again[0]), result.elements) << Graph(chain.graph).text();
+  }
+}
+
+class RandomViewKernels : public OnEachDevice {
+ protected:
+  static std::string check(Choices& choices, const Graph& graph, const std::vector<Dims>& shapes,
+                           bool in_place) {
+    Case call = {
+        .graph = graph, .shapes = shapes, .forces_schedules = false, .has_small_integers = true};
+    const bool is_plain = choices.one_in(2);
+    for (const Dims& shape : shapes)
+      call.inputs.push_back(random_arrangement(choices, shape, false, is_plain));
+    const detail::ShapedGraph shaped = detail::infer_shapes(graph.flat(), {shapes});
+    for (const detail::GraphOutput& output : shaped.graph.outputs)
+      call.outputs.push_back(
+          random_arrangement(choices, shaped.stored_shape(output), true, is_plain));
+    if (in_place) {
+      call.in_place = 0;
+      call.inputs[0] = call.outputs[0];
+    }
+    call.machine = draw_machine(choices, 3);
+    call.data_seed = choices.below(1 << 30);
+    return check_case(call, device());
+  }
+
+  static std::vector<Dims> shapes_of(const std::vector<Term>& terms) {
+    std::vector<Dims> shapes;
+    for (const Term& term : terms) shapes.emplace_back(term.shape);
+    return shapes;
+  }
+};
+
+TEST_P(RandomViewKernels, GiveTheInterpretersBits) {
+  Choices choices = test_choices(3);
+  for (int i = 0; i < case_count(device().is_cuda() ? 15 : 80); ++i) {
+    const RandomChain chain(
+        choices, choices.among({DType::f32, DType::f32, DType::i32, DType::bf16, DType::i8}),
+        false);
+    ASSERT_EQ(check(choices, Graph(chain.graph), shapes_of(chain.inputs), chain.writes_in_place),
+              "")
+        << "case " << i;
+  }
+}
+
+TEST_P(RandomViewKernels, SoDoTheirGradients) {
+  Choices choices = test_choices(4);
+  for (int i = 0; i < case_count(device().is_cuda() ? 5 : 30); ++i) {
+    const RandomChain chain(choices, DType::f32, /*is_linear=*/true);
+    std::vector<Dims> shapes = shapes_of(chain.inputs);
+    shapes.insert(shapes.begin(), chain.results[0].shape);
+    ASSERT_EQ(check(choices, gradient_of(Graph(chain.graph), {.outputs = {{0}}}), shapes, false),
+              "")
+        << "case " << i;
+  }
+}
+
+TILEDAG_ON_EACH_DEVICE(RandomViewKernels);
+
+}  // namespace
+}  // namespace tiledag::test
