@@ -5,7 +5,7 @@
 #include <fmt/core.h>
 
 #include <tiledag/dag/shapes/layout.h>
-#include <tiledag/nodes/max_pool/cpu/cpu_gradient.h>
+#include <tiledag/nodes/max_pool/cpu/gradient.h>
 
 namespace tiledag::detail::pool {
 namespace {

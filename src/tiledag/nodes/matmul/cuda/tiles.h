@@ -2,7 +2,7 @@
 
 // The choice of a block's tile, and of the pieces that a long sum is cut into.
 
-#include <tiledag/nodes/matmul/cuda/cuda_factors.h>
+#include <tiledag/nodes/matmul/cuda/factors.h>
 #include <tiledag/tiling/target.h>
 
 namespace tiledag::detail::gemm {

@@ -1,7 +1,7 @@
 // With few rows, packing y would cost as much as multiplying by it. These two paths read it once,
 // where it lies, in the order of its memory, which the processor foresees unaided.
 
-#include <tiledag/nodes/matmul/cpu/cpu_packing.h>
+#include <tiledag/nodes/matmul/cpu/packing.h>
 
 namespace tiledag::detail::gemm {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include <tiledag/codegen/cpu/frame.h>
-#include <tiledag/nodes/matmul/cpu/cpu_plan.h>
+#include <tiledag/nodes/matmul/cpu/plan.h>
 
 namespace tiledag::detail::gemm {
 

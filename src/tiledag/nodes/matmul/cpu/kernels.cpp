@@ -4,7 +4,7 @@
 
 #include <tiledag/base/fail.h>
 #include <tiledag/dag/shapes/layout.h>
-#include <tiledag/nodes/matmul/cpu/cpu_frame.h>
+#include <tiledag/nodes/matmul/cpu/product_frame.h>
 #include <tiledag/nodes/matmul/matmul_node.h>
 #include <tiledag/runtime/cpu/thread_pool.h>
 #include <tiledag/runtime/node_plan.h>

@@ -5,7 +5,7 @@
 // What is packed is words: each one f32 or f64, or two bf16 that are adjacent along K. Past the
 // end of K they are zero. Past the end of M or N they are anything, as no one reads those sums.
 
-#include <tiledag/nodes/matmul/cpu/cpu_frame.h>
+#include <tiledag/nodes/matmul/cpu/product_frame.h>
 
 namespace tiledag::detail::gemm {
 

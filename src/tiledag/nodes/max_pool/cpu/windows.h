@@ -6,7 +6,7 @@
 #include <functional>
 
 #include <tiledag/codegen/cpu/frame.h>
-#include <tiledag/nodes/max_pool/cpu/cpu_kernel.h>
+#include <tiledag/nodes/max_pool/cpu/kernel.h>
 
 namespace tiledag::detail::pool {
 

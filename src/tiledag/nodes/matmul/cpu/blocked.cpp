@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include <tiledag/nodes/matmul/cpu/cpu_packing.h>
+#include <tiledag/nodes/matmul/cpu/packing.h>
 
 namespace tiledag::detail::gemm {
 namespace {

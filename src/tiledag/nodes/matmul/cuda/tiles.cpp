@@ -1,4 +1,4 @@
-#include <tiledag/nodes/matmul/cuda/cuda_tiles.h>
+#include <tiledag/nodes/matmul/cuda/tiles.h>
 
 #include <algorithm>
 #include <vector>

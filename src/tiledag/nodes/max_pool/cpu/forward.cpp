@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include <tiledag/nodes/max_pool/cpu/cpu_loops.h>
+#include <tiledag/nodes/max_pool/cpu/windows.h>
 #include <tiledag/nodes/max_pool/nodes.h>
 
 namespace tiledag::detail {

@@ -1,4 +1,4 @@
-#include <tiledag/nodes/max_pool/cpu/cpu_kernel.h>
+#include <tiledag/nodes/max_pool/cpu/kernel.h>
 
 #include <algorithm>
 #include <bit>

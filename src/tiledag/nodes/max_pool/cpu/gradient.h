@@ -6,7 +6,7 @@
 // index that lies outside its own window. Units therefore count the indices that they find. If any
 // is missing, a second kernel does the work again, and looks at every window.
 
-#include <tiledag/nodes/max_pool/cpu/cpu_loops.h>
+#include <tiledag/nodes/max_pool/cpu/windows.h>
 #include <tiledag/nodes/max_pool/nodes.h>
 
 namespace tiledag::detail::pool {

@@ -1,4 +1,4 @@
-#include <tiledag/nodes/matmul/cpu/cpu_frame.h>
+#include <tiledag/nodes/matmul/cpu/product_frame.h>
 
 namespace tiledag::detail::gemm {
 

@@ -1,4 +1,4 @@
-#include <tiledag/nodes/matmul/cpu/cpu_plan.h>
+#include <tiledag/nodes/matmul/cpu/plan.h>
 
 #include <algorithm>
 #include <cmath>

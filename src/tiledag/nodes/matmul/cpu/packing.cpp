@@ -1,4 +1,4 @@
-#include <tiledag/nodes/matmul/cpu/cpu_packing.h>
+#include <tiledag/nodes/matmul/cpu/packing.h>
 
 #include <algorithm>
 #include <bit>

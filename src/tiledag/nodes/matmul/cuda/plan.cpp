@@ -7,7 +7,7 @@
 #include <fmt/core.h>
 
 #include <tiledag/dag/shapes/layout.h>
-#include <tiledag/nodes/matmul/cuda/cuda_tiles.h>
+#include <tiledag/nodes/matmul/cuda/tiles.h>
 #include <tiledag/nodes/matmul/matmul_node.h>
 #include <tiledag/tiling/graph_analysis.h>
 

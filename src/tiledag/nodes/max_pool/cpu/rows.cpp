@@ -9,7 +9,7 @@
 #include <fmt/core.h>
 
 #include <tiledag/dag/shapes/layout.h>
-#include <tiledag/nodes/max_pool/cpu/cpu_loops.h>
+#include <tiledag/nodes/max_pool/cpu/windows.h>
 
 namespace tiledag::detail::pool {
 namespace {

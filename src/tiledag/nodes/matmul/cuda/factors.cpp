@@ -1,4 +1,4 @@
-#include <tiledag/nodes/matmul/cuda/cuda_factors.h>
+#include <tiledag/nodes/matmul/cuda/factors.h>
 
 #include <algorithm>
 #include <numeric>

@@ -1,4 +1,4 @@
-#include <tiledag/nodes/max_pool/cpu/cpu_loops.h>
+#include <tiledag/nodes/max_pool/cpu/windows.h>
 
 #include <fmt/core.h>
 
