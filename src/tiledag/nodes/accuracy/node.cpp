@@ -11,8 +11,6 @@ namespace ranking {
 namespace {
 
 constexpr NodePlanners kAccuracyPlanners = {with_llvm(plan_accuracy_on_cpu), plan_accuracy_on_cuda};
-constexpr NodePlanners kAccuracyFromTopkPlanners = {with_llvm(plan_accuracy_from_topk_on_cpu),
-                                                    plan_accuracy_from_topk_on_cuda};
 
 class AccuracyNode : public FormulaNode {
  public:
@@ -150,7 +148,7 @@ const NodeDefinition& accuracy_node() {
 const NodeDefinition& accuracy_from_topk_node() {
   static const auto* const node =
       new ranking::AccuracyNode({.name = "accuracy_from_topk",
-                                 .planners = &ranking::kAccuracyFromTopkPlanners,
+                                 .planners = &ranking::kAccuracyPlanners,
                                  .operands = {{"indices"}, {"label"}},
                                  .results = {{"correct"}, {"total"}},
                                  .attributes = {{"check", Dims{1}, true}},

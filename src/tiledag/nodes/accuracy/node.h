@@ -8,12 +8,9 @@
 namespace tiledag::detail {
 
 const NodeDefinition& accuracy_node();
+const NodeDefinition& accuracy_from_topk_node();
 CpuNodePlanner plan_accuracy_on_cpu;
 CudaNodePlanner plan_accuracy_on_cuda;
-
-const NodeDefinition& accuracy_from_topk_node();
-CpuNodePlanner plan_accuracy_from_topk_on_cpu;
-CudaNodePlanner plan_accuracy_from_topk_on_cuda;
 
 namespace ranking {
 

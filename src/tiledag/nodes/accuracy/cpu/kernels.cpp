@@ -242,8 +242,4 @@ CpuNodePlan plan_accuracy_on_cpu(const NodeStep& step, const CpuTarget& target) 
   return plan;
 }
 
-CpuNodePlan plan_accuracy_from_topk_on_cpu(const NodeStep& step, const CpuTarget& target) {
-  return plan_accuracy_on_cpu(step, target);
-}
-
 }  // namespace tiledag::detail

@@ -48,8 +48,4 @@ CudaNodePlan plan_accuracy_on_cuda(const NodeStep& step, const GpuTarget& target
   return plan;
 }
 
-CudaNodePlan plan_accuracy_from_topk_on_cuda(const NodeStep& step, const GpuTarget& target) {
-  return plan_accuracy_on_cuda(step, target);
-}
-
 }  // namespace tiledag::detail

@@ -172,8 +172,7 @@ class TiledProductPlanner {
       headers.emplace_back("nodes/matmul/cuda/register_tile.cuh");
       return "RegisterTile<Left, Right>";
     }
-    for (const char* part : {"instructions", "feeds", "tile"})
-      headers.push_back(fmt::format("nodes/matmul/cuda/tensor_core_{}.cuh", part));
+    headers.emplace_back("nodes/matmul/cuda/tensor_core_tile.cuh");
     return fmt::format("TensorCoreTile<Left, Right, matmul::Terms::{}, {}, {}, {}, {}, {}>",
                        slots_.terms == DType::f32 ? "tf32" : name_of(*slots_.terms),
                        tile().warp_rows, tile().warp_columns, tile().stages, store_lanes(),
