@@ -14,6 +14,7 @@
 
 #include <tiledag/build_config.h>
 #include <tiledag/codegen/cuda/node_source.h>
+#include <tiledag/dag/shapes/layout.h>
 #include <tiledag/runtime/backend.h>
 #include <tiledag/runtime/cuda/cuda_faults.h>
 #include <tiledag/runtime/plan.h>
@@ -61,6 +62,12 @@ struct CpuNodeKernel {
 struct CudaNodeKernel : CudaNodeSource {
   std::array<uint32_t, 3> grid = {1, 1, 1};
   uint32_t shared_bytes = 0;  ///< dynamic
+
+  /// A grid for any count of blocks, even more than one row holds. See block_number in loops.cuh.
+  void set_blocks(int64_t blocks) {
+    const int64_t rows = ceil_div(blocks, int64_t{1} << 30);
+    grid = {static_cast<uint32_t>(ceil_div(blocks, rows)), static_cast<uint32_t>(rows), 1};
+  }
 };
 
 /// For the report's picture: how a plane of the result is cut into units of work.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include <tiledag/codegen/cuda/device_helpers.h>
 #include <tiledag/codegen/cuda/expression.h>
@@ -27,17 +28,30 @@ int node_index_bits(const CudaNodeSource& source) {
   return wide ? 64 : 32;
 }
 
-/// Without the lines that only make it a header.
-std::string header_body(std::string_view path) {
-  std::string body = "\n// " + std::string(path) + "\n";
-  for (std::string_view text = embedded_header(path); !text.empty();) {
-    const std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
-    const bool repeats_blank = line == "\n" && body.ends_with("\n\n");
-    if (!line.starts_with("#include") && !line.starts_with("#pragma once") && !repeats_blank)
-      body += line;
-    text.remove_prefix(line.size());
+std::vector<std::string_view> lines_in(std::string_view text) {
+  std::vector<std::string_view> lines;
+  while (!text.empty()) {
+    lines.push_back(text.substr(0, text.find('\n')));
+    text.remove_prefix(std::min(lines.back().size() + 1, text.size()));
   }
-  return body;
+  return lines;
+}
+
+/// A header after those that it includes, and without the lines that only make it a header. It is
+/// empty for one that was `seen`.
+std::string header_text(std::string_view path, std::set<std::string_view>& seen) {
+  constexpr std::string_view kInclude = "#include <tiledag/";
+  if (!seen.insert(path).second) return {};
+  std::string included;
+  std::string body = fmt::format("\n// {}\n", path);
+  for (const std::string_view line : lines_in(embedded_header(path))) {
+    if (line.starts_with(kInclude)) {
+      included += header_text(line.substr(kInclude.size(), line.find('>') - kInclude.size()), seen);
+    } else if (line != "#pragma once" && !(line.empty() && body.ends_with("\n\n"))) {
+      body.append(line).append("\n");
+    }
+  }
+  return included + body;
 }
 
 /// A graph with no nodes, whose inputs are all the step's operands.
@@ -69,9 +83,10 @@ class NodeSourceWriter {
     for (const FlatGraph& formula : source_.formulas)
       gpu::define_function(formula, architecture_, types);
 
-    std::string text = header_body("codegen/cuda/slots.cuh") + types.text();
+    std::set<std::string_view> seen;
+    std::string text = header_text("codegen/cuda/slots.cuh", seen) + types.text();
     if (!source_.preamble.empty()) text += "\n" + source_.preamble + "\n";
-    for (const std::string& path : source_.headers) text += header_body(path);
+    for (const std::string& path : source_.headers) text += header_text(path, seen);
     text += kernel();
     return {heading() + gpu::helpers_used_by(text, node_index_bits(source_)) + text, names_.kernel};
   }
@@ -141,11 +156,7 @@ class NodeSourceWriter {
     if (step_.is_gated) code.line("if ({}) return;", gpu::kGateIsClosed);
     code.line("[[maybe_unused]] const Numbers& numbers = params.numbers;");
     for (const auto& [name, slot] : source_.slots) gpu::declare_slot(name, slot, names_, code);
-    for (std::string_view body = source_.body; !body.empty();) {
-      const size_t length = std::min(body.find('\n'), body.size());
-      code.line("{}", body.substr(0, length));
-      body.remove_prefix(std::min(length + 1, body.size()));
-    }
+    for (const std::string_view line : lines_in(source_.body)) code.line("{}", line);
     code.close();
     return code.text();
   }

@@ -6,6 +6,7 @@
 //   a struct for each slot, `struct Numbers`, and the formulas,
 //   the preamble, the headers, and the kernel.
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -34,8 +35,7 @@ struct CudaNodeSource {
   /// name, which takes all the inputs by value, then the outputs by reference.
   std::vector<FlatGraph> formulas;
   std::string preamble;  ///< such as the constants that the headers are written in terms of
-  /// Paths under tiledag/, such as "nodes/max_pool/cuda/max_pool.cuh". Their `#include` and
-  /// `#pragma once` lines are dropped, so list each header after those that it needs.
+  /// Paths under tiledag/, such as "nodes/max_pool/cuda/max_pool.cuh". What they include comes too.
   std::vector<std::string> headers;
   /// The kernel's statements. They see the slots, `numbers`, and `void* workspace`.
   std::string body;
@@ -52,6 +52,12 @@ struct CudaNodeSource {
   }
   void add_divisor(std::string name, int64_t value) {
     numbers.push_back({std::move(name), CudaNumber::divisor, {value}});
+  }
+  /// An array of Divisors, for move_to.
+  void add_extents(std::string name, const Dims& extents) {
+    std::vector<int64_t> values(std::max<size_t>(extents.size(), 1), 1);
+    std::ranges::copy(extents, values.begin());
+    numbers.push_back({std::move(name), CudaNumber::divisor, std::move(values), true});
   }
 };
 

@@ -4,10 +4,12 @@
 // lies along it. Otherwise each lane of a vector is in a row of its own. With kRagged the last
 // vector is not full.
 
+#include <tiledag/codegen/cuda/loops.cuh>
+
 constexpr int kPlaceAxis = kRowAxis + 1;
 constexpr int kVectorAxis = kAlong ? kPlaceAxis : kRowAxis;
 constexpr int kTeamRows = kAlong ? 1 : kVector;
-// The places that a thread, and its team, cover in one step.
+// The places that a thread, and its team, cover in one turn.
 constexpr int kReach = kAlong ? kVector : 1;
 constexpr int kSpan = kTeam * kReach;
 constexpr int kTeamsInBlock = kThreads / kTeam;
@@ -15,28 +17,21 @@ constexpr int kTeamsInBlock = kThreads / kTeam;
 __device__ constexpr int row_of_lane(int lane) { return kAlong ? 0 : lane; }
 __device__ constexpr int place_of_lane(int lane) { return kAlong ? lane : 0; }
 
-__device__ __forceinline__ u32 team_member() { return threadIdx.x / kAbreast % kTeam; }
+using RowTeams = Teams<kAbreast, kTeam>;
+__device__ __forceinline__ u32 team_member() { return RowTeams::member(threadIdx.x); }
 __device__ __forceinline__ Index team_number(Index block) {
-  return block * kTeamsInBlock + threadIdx.x / (kAbreast * kTeam) * kAbreast +
-         threadIdx.x % kAbreast;
+  return block * kTeamsInBlock + RowTeams::team(threadIdx.x);
 }
-
-// Every member gets the result. All threads of the block must take part.
 template <class T, class Combine>
 __device__ __forceinline__ T over_team(T value, Combine combine) {
-  if constexpr (kAbreast * kTeam <= 32) {
-    return combine_in_warp<kAbreast, kTeam>(value, combine);
-  } else {
-    __shared__ T scratch[kThreads / 32 * kAbreast];
-    return combine_in_block<kAbreast, kTeam>(value, combine, scratch);
-  }
+  return RowTeams::combine<kThreads>(value, combine);
 }
 
 // How many lanes are inside, of the vector at a place of a team that has `rows` rows inside.
 __device__ __forceinline__ int lanes_inside(int rows, Index place, Index length) {
   if (rows == 0 || place >= length) return 0;
   if (!kRagged) return kVector;
-  return kAlong ? int(length - place < kVector ? length - place : kVector) : rows;
+  return kAlong ? part_inside(length, place, kVector) : rows;
 }
 
 // The lanes that are not inside mean nothing.
@@ -61,10 +56,3 @@ __device__ __forceinline__ void write_vector(const Slot& slot, int inside,
     }
   }
 }
-
-struct Lesser {
-  template <class T>
-  __device__ __forceinline__ T operator()(T a, T b) const {
-    return b < a ? b : a;
-  }
-};

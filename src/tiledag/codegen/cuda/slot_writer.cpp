@@ -96,9 +96,9 @@ class SlotWriter {
       code.line("{} {}_arg;", stored_type(slot.graph.vars[var].dtype), formula_.names.vars[var]);
     code.blank();
     code.line("template <int kAxis>");
-    code.open("{} void move(Index steps)", kInline);
+    code.open("{} void move(Index places)", kInline);
     for (size_t i = 0; i < slot.operands.size(); ++i)
-      code.line("{}_tensor.move<kAxis>(steps);", operand(i));
+      code.line("{}_tensor.move<kAxis>(places);", operand(i));
     code.close();
     slot.is_store() ? write_stores() : write_loads();
     code.close(";");

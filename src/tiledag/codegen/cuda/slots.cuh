@@ -3,7 +3,7 @@
 // A slot is a value that stands at one place of a node's operand or results. Each has:
 //
 //   kRank
-//   moved<kAxis>(steps)        the slot, so many places on; it may leave the tensors
+//   moved<kAxis>(places)        the slot, so many places on; it may leave the tensors
 //   at(i0, i1, ...)            the same, along the first axes
 //
 // A load slot has:
@@ -54,8 +54,8 @@ struct SlotTensor {
     return !(kMoving >> kAxis & 1) ? 0 : kAdjacent >> kAxis & 1 ? 1 : strides[kAxis];
   }
   template <int kAxis>
-  __device__ __forceinline__ void move(Index steps) {
-    offset += steps * stride<kAxis>();
+  __device__ __forceinline__ void move(Index places) {
+    offset += places * stride<kAxis>();
   }
   __device__ __forceinline__ T* address() const { return data + Offset(offset); }
 
@@ -110,17 +110,17 @@ struct SlotIndex : SlotTensor<i64, kRank, kMoving, kAdjacent, 8> {
 template <class Slot>
 struct SlotBase {
   template <int kAxis>
-  __device__ __forceinline__ Slot moved(Index steps) const {
+  __device__ __forceinline__ Slot moved(Index places) const {
     Slot slot = self();
-    slot.template move<kAxis>(steps);
+    slot.template move<kAxis>(places);
     return slot;
   }
   template <int kAxis = 0, class... Rest>
-  __device__ __forceinline__ Slot at(Index steps, Rest... rest) const {
+  __device__ __forceinline__ Slot at(Index places, Rest... rest) const {
     if constexpr (sizeof...(Rest) == 0) {
-      return moved<kAxis>(steps);
+      return moved<kAxis>(places);
     } else {
-      return moved<kAxis>(steps).template at<kAxis + 1>(rest...);
+      return moved<kAxis>(places).template at<kAxis + 1>(rest...);
     }
   }
 

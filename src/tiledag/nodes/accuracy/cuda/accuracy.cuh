@@ -17,16 +17,9 @@ __device__ __forceinline__ Tally* tallies_in(void* workspace) {
   return reinterpret_cast<Tally*>(static_cast<i64*>(workspace) + 2);
 }
 
-struct Sum {
-  template <class T>
-  __device__ __forceinline__ T operator()(T a, T b) const {
-    return a + b;
-  }
-};
-
 __device__ __forceinline__ Tally over_block(Tally tally) {
   __shared__ u32 scratch[kThreads / 32];
-  return {combine_in_block<1, kThreads>(tally.correct, Sum(), scratch),
+  return {combine_in_block<1, kThreads>(tally.correct, Plus(), scratch),
           combine_in_block<1, kThreads>(tally.bad_row, Lesser(), scratch)};
 }
 
@@ -38,7 +31,7 @@ __device__ __forceinline__ void judge_rows(Rows all_rows, Labels labels, const N
   for (Index block = blockIdx.x; block < numbers.blocks; block += gridDim.x) {
     const Index first_row = team_number(block) * kTeamRows;
     const int rows = first_row < numbers.neighbours
-                         ? int(Lesser()(numbers.neighbours - first_row, Index(kTeamRows)))
+                         ? int(least<Index>(numbers.neighbours - first_row, kTeamRows))
                          : 0;
     const Rows first = all_rows.at(first_row);
     bool is_valid[kTeamRows];
@@ -56,20 +49,20 @@ __device__ __forceinline__ void judge_rows(Rows all_rows, Labels labels, const N
     for (Index at = team_member() * kReach; at < numbers.length; at += kLoadsAtOnce * kSpan) {
       Element lanes[kLoadsAtOnce][kVector];
 #pragma unroll
-      for (int step = 0; step < kLoadsAtOnce; ++step) {
-        const Index place = at + step * kSpan;
-        read_vector(first.at(0, place), lanes[step], lanes_inside(rows, place, numbers.length));
+      for (int load = 0; load < kLoadsAtOnce; ++load) {
+        const Index place = at + load * kSpan;
+        read_vector(first.at(0, place), lanes[load], lanes_inside(rows, place, numbers.length));
       }
 #pragma unroll
-      for (int step = 0; step < kLoadsAtOnce; ++step) {
-        const Index place = at + step * kSpan;
+      for (int load = 0; load < kLoadsAtOnce; ++load) {
+        const Index place = at + load * kSpan;
         const int inside = lanes_inside(rows, place, numbers.length);
         if (inside == 0) break;
 #pragma unroll
         for (int i = 0; i < kVector; ++i) {
           const int r = row_of_lane(i);
           Place counts;
-          count_element(lanes[step][i], target[r], Place(place + place_of_lane(i)), label[r],
+          count_element(lanes[load][i], target[r], Place(place + place_of_lane(i)), label[r],
                         counts);
           count[r] += i < inside ? counts : 0;
         }
@@ -78,10 +71,10 @@ __device__ __forceinline__ void judge_rows(Rows all_rows, Labels labels, const N
 
 #pragma unroll
     for (int r = 0; r < kTeamRows; ++r) {
-      const Index total = over_team(count[r], Sum());
+      const Index total = over_team(count[r], Plus());
       if (team_member() != 0 || r >= rows) continue;
       tally.correct += is_valid[r] && (kHasScores ? total < numbers.k : total > 0);
-      if (!is_valid[r]) tally.bad_row = Lesser()(tally.bad_row, u32(first_row + r));
+      if (!is_valid[r]) tally.bad_row = least(tally.bad_row, u32(first_row + r));
     }
   }
   tally = over_block(tally);
@@ -94,7 +87,7 @@ __device__ __forceinline__ void add_up(Labels labels, Results results, const Num
   Tally tally = {0, kNoRow};
   for (u32 i = threadIdx.x; i < numbers.tallies; i += kThreads) {
     const Tally part = tallies_in(workspace)[i];
-    tally = {tally.correct + part.correct, Lesser()(tally.bad_row, part.bad_row)};
+    tally = {tally.correct + part.correct, least(tally.bad_row, part.bad_row)};
   }
   tally = over_block(tally);
   if (threadIdx.x != 0) return;

@@ -96,7 +96,7 @@ class CudaRowPlanner {
                        scales_formula(rows_.dtype)};
     teams_.declare_in(kernel);
     kernel.preamble += constants();
-    kernel.headers.emplace_back("codegen/cuda/arithmetic.cuh");
+    kernel.headers.emplace_back("codegen/cuda/loops.cuh");
     kernel.headers.emplace_back("nodes/gumbel_softmax/cuda/gumbel_softmax.cuh");
     kernel.body = fmt::format(
         "GumbelRows rows(x, {}, y, numbers, tau.get(), seed.get(), offset.get());\nrows.{};",

@@ -3,12 +3,9 @@
 // gumbel_softmax in terms of Real, kSteps, kDraws, kDrawsInRuns, kSoft and kWinner. A row's scores
 // and its peak are those of formulas.h.
 
-#include <tiledag/codegen/cuda/arithmetic.cuh>
+#include <tiledag/codegen/cuda/loops.cuh>
 #include <tiledag/codegen/cuda/row_teams.cuh>
 
-struct Plus {
-  __device__ __forceinline__ Real operator()(Real a, Real b) const { return plus(a, b); }
-};
 // Passes over NaN, which shows in the sum of the weights instead.
 struct Larger {
   __device__ __forceinline__ f32 operator()(f32 a, f32 b) const { return fmaxf(a, b); }

@@ -67,7 +67,7 @@ std::vector<std::pair<std::string, std::string>> details_of(const CpuProductPlan
                               plan.is_transposed ? ", as the transposed product" : "")},
       {"register tile", fmt::format("{} x {}{}", schedule.tile_rows, schedule.tile_columns,
                                     schedule.pairs ? ", by bf16 dot products" : "")},
-      {"unit", fmt::format("{} x {}, in steps of {} along K", plan.params.unit_rows,
+      {"unit", fmt::format("{} x {}, in blocks of {} along K", plan.params.unit_rows,
                            plan.params.unit_columns, plan.params.block_depth)}};
   if (schedule.path == ProductPath::blocked)
     details.emplace_back("block of y", fmt::format("{} columns", plan.params.block_columns));

@@ -23,10 +23,6 @@ struct Extents {
 
 extern __shared__ __align__(128) u8 block_memory[];
 
-__device__ __forceinline__ int part_inside(Index extent, Index first, Index most) {
-  return int(extent - first < most ? extent - first : most);
-}
-
 __device__ __forceinline__ u32 shared_address(u32 offset) {
   return u32(__cvta_generic_to_shared(block_memory)) + offset;
 }

@@ -71,8 +71,8 @@ struct FewRowsTile {
     __shared__ Sum of_warps[kWarps][kTileRows * kTileColumns];
 #pragma unroll
     for (int at = 0; at < kTileRows * kLanes; ++at) {
-      const Sum sum = combine_in_warp<kTeamsInWarp, kTeamInWarp>(
-          sums[at / kLanes][at % kLanes], [](Sum a, Sum b) { return plus(a, b); });
+      const Sum sum =
+          combine_in_warp<kTeamsInWarp, kTeamInWarp>(sums[at / kLanes][at % kLanes], Plus());
       if (member() % kTeamInWarp == 0) of_warps[member() / kTeamInWarp][at * kTeams + team()] = sum;
     }
     __syncthreads();

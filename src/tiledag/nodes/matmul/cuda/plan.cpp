@@ -15,14 +15,8 @@ namespace tiledag::detail::gemm {
 namespace {
 
 constexpr int64_t kBandRows = 16;
-constexpr int64_t kLongestGridRow = int64_t{1} << 30;
 constexpr int64_t kDearestOverlappedFormula = 24;
 constexpr uint32_t kThreadsByElements = 256;
-
-std::array<uint32_t, 3> grid_of_blocks(int64_t blocks) {
-  const int64_t rows = ceil_div(blocks, kLongestGridRow);
-  return {static_cast<uint32_t>(ceil_div(blocks, rows)), static_cast<uint32_t>(rows), 1};
-}
 
 std::pair<std::string, std::string> sizes_detail(const Product& product) {
   return {"m, n, k", fmt::format("{}, {}, {}", product.m, product.n, product.k)};
@@ -32,18 +26,12 @@ std::pair<std::string, std::string> sizes_detail(const Product& product) {
 CudaNodeKernel kernel_with_result(const Product& product, const Slot& result) {
   CudaNodeKernel kernel;
   kernel.slots.emplace_back("result", result);
-  kernel.headers = {"codegen/cuda/arithmetic.cuh", "nodes/matmul/cuda/batches.cuh"};
-  const auto add_extents = [&](std::string name, const Dims& extents) {
-    std::vector<int64_t> values(std::max<size_t>(extents.size(), 1), 1);
-    std::ranges::copy(extents, values.begin());
-    kernel.numbers.push_back({std::move(name), CudaNumber::divisor, std::move(values), true});
-  };
   kernel.add_divisor("rows", product.m);
   kernel.add_divisor("columns", product.n);
   kernel.add_index("depth", product.k);
   kernel.add_divisor("batches", element_count(product.batch));
-  add_extents("batch_extents", product.batch);
-  add_extents("summed_extents", product.summed);
+  kernel.add_extents("batch_extents", product.batch);
+  kernel.add_extents("summed_extents", product.summed);
   kernel.preamble =
       fmt::format("using Sum = {};\nconstexpr int kBatchAxes = {}, kSummedAxes = {};",
                   name_of(product.dtype), product.batch.size(), product.summed.size());
@@ -56,7 +44,7 @@ CudaNodeKernel kernel_by_elements(const Product& product, const Slot& result) {
   kernel.add_index("elements", elements);
   kernel.headers.emplace_back("nodes/matmul/cuda/by_elements.cuh");
   kernel.threads = kThreadsByElements;
-  kernel.grid = grid_of_blocks(ceil_div(elements, kThreadsByElements));
+  kernel.set_blocks(ceil_div(elements, kThreadsByElements));
   return kernel;
 }
 
@@ -181,7 +169,6 @@ class TiledProductPlanner {
 
   CudaNodeKernel multiplying_kernel() const {
     CudaNodeKernel kernel = kernel_with_result(product_, slots_.result);
-    kernel.headers.emplace_back("nodes/matmul/cuda/blocks.cuh");
     kernel.preamble += fmt::format(
         "\nconstexpr int kThreads = {}, kBandRows = {}, kResultMultiple = {};\n"
         "constexpr int kTileRows = {}, kTileColumns = {}, kTileDepth = {};",
@@ -209,7 +196,7 @@ class TiledProductPlanner {
     kernel.threads = tile().threads;
     kernel.resident_blocks = tile().resident_blocks;
     kernel.shared_bytes = tile().shared_bytes;
-    kernel.grid = grid_of_blocks(blocks());
+    kernel.set_blocks(blocks());
     return kernel;
   }
 

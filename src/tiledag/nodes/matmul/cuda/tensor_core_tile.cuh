@@ -174,7 +174,7 @@ struct StageFeed<Slot, Access, kSide, false> {
   }
 };
 
-// A warp's kWarpSide rows or columns of a tile, for one step of 32 bytes in depth. Each 16 of them
+// A warp's kWarpSide rows or columns of a tile, for one turn of 32 bytes in depth. Each 16 of them
 // are four blocks: the left factor's go along the side first, and the right one's into the depth.
 template <class Tile, class Access, Terms kTerms, int kWarpSide, bool kIsLeft>
 struct Fragments {
@@ -196,12 +196,12 @@ struct Fragments {
                                : Tile::offset(depth_of(block) + line, side + side_of(block));
   }
 
-  __device__ __forceinline__ void read(u32 stage, u32 origin, int step) {
+  __device__ __forceinline__ void read(u32 stage, u32 origin, int turn) {
     const auto offset = [&](int side, int depth) {
       return stage + (Access::kAlongDepth ? Tile::moved(origin, side, depth)
                                           : Tile::moved(origin, depth, side));
     };
-    const int depth = 2 * kBlockDepth * step;
+    const int depth = 2 * kBlockDepth * turn;
 #pragma unroll
     for (int i = 0; i < kWarpSide / 16; ++i) {
       if constexpr (Tile::kByWords) {
@@ -229,16 +229,16 @@ struct Fragments {
 template <class LeftAccess, class RightAccess, Terms kTerms, int kWarpRows, int kWarpColumns,
           int kStages, int kStoreLanes, bool kOverlapsRows>
 struct TensorCoreTile {
-  static constexpr int kSteps = kTileDepth / (kTerms == Terms::tf32 ? 8 : 16);
+  static constexpr int kTurns = kTileDepth / (kTerms == Terms::tf32 ? 8 : 16);
   static constexpr int kWarpsDown = kTileRows / kWarpRows;
-  static_assert(kSteps % 2 == 0 && kThreads == 32 * kWarpsDown * (kTileColumns / kWarpColumns));
+  static_assert(kTurns % 2 == 0 && kThreads == 32 * kWarpsDown * (kTileColumns / kWarpColumns));
 
   f32 sums[kWarpRows / 16][kWarpColumns / 8][4] = {};
 
   __device__ static int warp_row() { return threadIdx.x / 32 % kWarpsDown * kWarpRows; }
   __device__ static int warp_column() { return threadIdx.x / 32 / kWarpsDown * kWarpColumns; }
 
-  // Three things overlap: the products of one step, the reading of the next step's fragments, and
+  // Three things overlap: the products of one turn, the reading of the next turn's fragments, and
   // the filling of the stage that was read last. There is one barrier for each tile of depth.
   template <class Left, class Right>
   __device__ __forceinline__ void add(const Left& left, const Right& right, Extents extents) {
@@ -268,8 +268,8 @@ struct TensorCoreTile {
 #pragma unroll 1
     for (int depth_left = extents.depth; depth_left > 0; depth_left -= kTileDepth) {
 #pragma unroll
-      for (int step = 0; step < kSteps; ++step) {
-        if (step == kSteps - 1) {
+      for (int turn = 0; turn < kTurns; ++turn) {
+        if (turn == kTurns - 1) {
           end_group_of_copies();
           left_feed.finish(filling);
           right_feed.finish(filling + kRight);
@@ -278,11 +278,11 @@ struct TensorCoreTile {
           filling = reading;
           reading = reading == (kStages - 1) * kStageBytes ? 0 : reading + kStageBytes;
         }
-        rows[1 - step % 2].read(reading, row_origin, (step + 1) % kSteps);
-        columns[1 - step % 2].read(reading + kRight, column_origin, (step + 1) % kSteps);
-        left_feed.template take_turn<kSteps - 1>(filling, step);
-        right_feed.template take_turn<kSteps - 1>(filling + kRight, step);
-        add_step(rows[step % 2], columns[step % 2]);
+        rows[1 - turn % 2].read(reading, row_origin, (turn + 1) % kTurns);
+        columns[1 - turn % 2].read(reading + kRight, column_origin, (turn + 1) % kTurns);
+        left_feed.template take_turn<kTurns - 1>(filling, turn);
+        right_feed.template take_turn<kTurns - 1>(filling + kRight, turn);
+        add_turn(rows[turn % 2], columns[turn % 2]);
       }
     }
     wait_for_copies<0>();
@@ -291,7 +291,7 @@ struct TensorCoreTile {
 
   // To and fro, so that each product shares an operand with the one before it.
   template <class Rows, class Columns>
-  __device__ __forceinline__ void add_step(Rows& rows, Columns& columns) {
+  __device__ __forceinline__ void add_turn(Rows& rows, Columns& columns) {
     rows.round();
     columns.round();
 #pragma unroll

@@ -53,9 +53,9 @@ template <class Depth, class Height, class Width, class Result, int kLaneAxis, i
 __device__ __forceinline__ void pool_windows(const X& x, const Store& store,
                                              const Numbers& numbers) {
   using T = typename X::Type;
-  const Index thread = thread_number();
-  const Index member = thread / kAbreast % kTeam;
-  const Index number = thread / (kAbreast * kTeam) * kAbreast + thread % kAbreast;
+  using Team = Teams<kAbreast, kTeam>;
+  const Index member = Team::member(thread_number());
+  const Index number = Team::team(thread_number());
   if (kTeam == 1 && number >= numbers.items) return;
   const Item item = item_at<kLaneAxis, kLanes>(number < numbers.items ? number : 0, numbers);
   const Range layers = Depth::window(item.depth, numbers.depth, numbers.pooled_depth);
@@ -88,14 +88,7 @@ __device__ __forceinline__ void pool_windows(const X& x, const Store& store,
   });
 
 #pragma unroll
-  for (Best<T>& lane : best) {
-    if constexpr (kAbreast * kTeam > 32) {
-      __shared__ Best<T> scratch[kAbreast * kTeam];
-      lane = combine_in_block<kAbreast, kTeam>(lane, BetterOfTwo(), scratch);
-    } else {
-      lane = combine_in_warp<kAbreast, kTeam>(lane, BetterOfTwo());
-    }
-  }
+  for (Best<T>& lane : best) lane = Team::template combine<kAbreast * kTeam>(lane, BetterOfTwo());
   if (member == 0 && number < numbers.items)
     store_best<Result, kPlanes>(item.place_of(store), best);
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <tiledag/codegen/cuda/arithmetic.cuh>
 #include <tiledag/nodes/max_pool/cuda/windows.cuh>
 
 // Each element of dx adds up the windows over it, so no two threads write one place. That finds

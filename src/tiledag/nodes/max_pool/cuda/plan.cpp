@@ -36,8 +36,7 @@ CudaNodeKernel pool_kernel(const PoolLayout& layout, const Slot& walked, ThreadS
                            std::string_view header) {
   constexpr std::string_view kTypes[] = {"Depth", "Height", "Width"};
   CudaNodeKernel kernel;
-  kernel.headers = {"codegen/cuda/arithmetic.cuh", "nodes/max_pool/cuda/windows.cuh",
-                    fmt::format("nodes/max_pool/cuda/{}.cuh", header)};
+  kernel.headers = {fmt::format("nodes/max_pool/cuda/{}.cuh", header)};
   kernel.wide_indices = layout.geometry.input_plane() > INT32_MAX;
   for (size_t i = 0; i < 3; ++i) {
     const PoolAxis& axis = layout.geometry.axes[i];

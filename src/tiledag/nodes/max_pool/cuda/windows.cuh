@@ -2,12 +2,9 @@
 
 // What the kernels of max pooling share. A slot's axes are those of layout.h.
 
-constexpr int kGroups = 0, kPlanes = 1, kDepth = 2, kHeight = 3, kWidth = 4;
+#include <tiledag/codegen/cuda/loops.cuh>
 
-// Places of a window, a dilation apart; or the windows over a place.
-struct Range {
-  Index first, count;
-};
+constexpr int kGroups = 0, kPlanes = 1, kDepth = 2, kHeight = 3, kWidth = 4;
 
 template <u32 kSize_, u32 kStride_, u32 kPadding_, u32 kDilation_>
 struct FixedAxis {
@@ -20,6 +17,7 @@ struct FixedAxis {
     return (kReach + places - 1) / kStride + 1;
   }
 
+  // The real places of window o, which are a dilation apart.
   __device__ static Range window(Index o, const Divisor& input, const Divisor&) {
     const Index padded = o * kStride;
     const Index skipped = padded < kPadding ? (kPadding - padded + kDilation - 1) / kDilation : 0;
@@ -89,10 +87,6 @@ __device__ __forceinline__ Item item_at(Index number, const Numbers& numbers) {
   if constexpr (kLaneAxis != kPlanes) item.plane = take_remainder(number, numbers.item_planes);
   item.group = number;
   return item;
-}
-
-__device__ __forceinline__ Index thread_number() {
-  return Index(blockIdx.x) * blockDim.x + threadIdx.x;
 }
 
 __device__ __forceinline__ Index flat_place(Index depth, Index row, Index column,
