@@ -1,5 +1,6 @@
 #include <tiledag/codegen/cpu/accumulator.h>
 
+#include <tiledag/codegen/cpu/loops.h>
 #include <tiledag/dag/interpreter/evaluate.h>
 
 namespace tiledag::detail {
@@ -37,7 +38,7 @@ IrValue Accumulator::encode(IrValue values) const {
 
 IrValue Accumulator::join(IrValue a, IrValue b) const {
   switch (op_) {
-    case Op::reduce_sum: return ir_.binary(is_float(dtype_) ? LLVMFAdd : LLVMAdd, a, b);
+    case Op::reduce_sum: return ir_.add(a, b);
     case Op::reduce_prod: return ir_.binary(is_float(dtype_) ? LLVMFMul : LLVMMul, a, b);
     case Op::reduce_max:
       return ir_.intrinsic(is_unsigned(dtype_) ? "llvm.umax" : "llvm.smax", {a, b});
@@ -81,13 +82,10 @@ Accumulator::Total Accumulator::absorb(const Total& total, IrValue partial) cons
 
 Accumulator::Total Accumulator::folded(Total total) const {
   const AtOrigin here(origin_);
-  for (int half = Ir::lanes_of(total[0]) / 2; half > 0; half /= 2) {
-    const auto low = [&](size_t i) { return ir_.subvector(total[i], 0, half); };
-    const auto high = [&](size_t i) { return ir_.subvector(total[i], half, half); };
-    total = compensates_ ? add_exactly({low(0), join(low(1), high(1))}, high(0))
-                         : Total{join(low(0), high(0))};
-  }
-  return total;
+  return fold_lanes(std::move(total), [&](const Total& low, const Total& high) {
+    return compensates_ ? add_exactly({low[0], join(low[1], high[1])}, high[0])
+                        : Total{join(low[0], high[0])};
+  });
 }
 
 IrValue Accumulator::result(const Total& total) const {

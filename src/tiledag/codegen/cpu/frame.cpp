@@ -19,13 +19,6 @@ bool moves_along(const Operand& operand, AxisMask axes) {
   return false;
 }
 
-std::vector<NodeId> output_nodes(const FlatGraph& graph) {
-  std::vector<NodeId> nodes;
-  nodes.reserve(graph.outputs.size());
-  for (const GraphOutput& output : graph.outputs) nodes.push_back(output.value);
-  return nodes;
-}
-
 }  // namespace
 
 SlotCursor::SlotCursor(const Frame& frame, const Shared& shared)
@@ -62,7 +55,7 @@ SlotCursor SlotCursor::hoisted(AxisMask varying, Lanes lanes) const {
         cursor.scope_.provide(id, read(input, lanes));
       }
     }
-    cursor.scope_.compute_ready_part_of(output_nodes(graph));
+    cursor.scope_.compute_ready_part_of(scope_.output_nodes());
   };
   const AxisMask across = lanes.axis < 0 || lanes.count == 1 ? 0 : AxisMask{1} << lanes.axis;
   hoist(varying | across);
@@ -94,12 +87,7 @@ std::vector<IrValue> SlotCursor::run(Lanes lanes, std::span<const IrValue> resul
       scope.provide(id, read(input, lanes));
     }
   }
-  const std::vector<NodeId> nodes = output_nodes(graph);
-  scope.compute(nodes);
-  std::vector<IrValue> values;
-  values.reserve(nodes.size());
-  for (const NodeId id : nodes) values.push_back(scope.stored_form(id));
-  return values;
+  return scope.outputs();
 }
 
 IrValue SlotCursor::load(Lanes lanes) const { return run(lanes, {})[0]; }

@@ -94,6 +94,20 @@ IrValue Scope::stored_form(NodeId id) {
   return (*graph_)[id].dtype == DType::boolean ? bytes_of_mask(*ir_, spread(id, 8)) : spread(id, 0);
 }
 
+std::vector<NodeId> Scope::output_nodes() const {
+  std::vector<NodeId> nodes(graph_->outputs.size());
+  std::ranges::transform(graph_->outputs, nodes.begin(), &GraphOutput::value);
+  return nodes;
+}
+
+std::vector<IrValue> Scope::outputs() {
+  const std::vector<NodeId> nodes = output_nodes();
+  compute(nodes);
+  std::vector<IrValue> values(nodes.size());
+  std::ranges::transform(nodes, values.begin(), [&](NodeId id) { return stored_form(id); });
+  return values;
+}
+
 IrValue Scope::spread(NodeId id, int mask_bits) const {
   IrValue value = values_[id];
   if ((*graph_)[id].dtype != DType::boolean) return ir_->splat(value, lanes_);
@@ -156,22 +170,15 @@ std::vector<IrValue> emit_formula(const Ir& ir, const FlatGraph& graph,
         scope.provide(id, inputs[graph[id].immediate]);
     }
   };
-  std::vector<NodeId> wanted;
-  wanted.reserve(graph.outputs.size());
-  for (const GraphOutput& output : graph.outputs) wanted.push_back(output.value);
   int lanes = 1;
   for (IrValue input : inputs) lanes = std::max(lanes, Ir::lanes_of(input));
 
   Scope scalars(ir, graph, math);
   provide_inputs(scalars);
-  scalars.compute_ready_part_of(wanted);
+  scalars.compute_ready_part_of(scalars.output_nodes());
   Scope vectors = scalars.nested(lanes);
   provide_inputs(vectors);
-  vectors.compute(wanted);
-  std::vector<IrValue> outputs;
-  outputs.reserve(wanted.size());
-  for (const NodeId id : wanted) outputs.push_back(vectors.stored_form(id));
-  return outputs;
+  return vectors.outputs();
 }
 
 }  // namespace tiledag::detail

@@ -26,6 +26,9 @@ class Scope {
   void compute_ready_part_of(std::span<const NodeId> wanted);
   /// A node in this scope's lanes, as memory holds it.
   IrValue stored_form(NodeId id);
+  /// The nodes of the graph's outputs, and their stored forms.
+  std::vector<NodeId> output_nodes() const;
+  std::vector<IrValue> outputs();
 
  private:
   std::vector<bool> missing_for(std::span<const NodeId> ids, bool with_rare_arms) const;
