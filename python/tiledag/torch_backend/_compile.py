@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch._dynamo.backends.common import aot_autograd
 
+from ._eager_kernels import eager_kernels, restore_max_pool1d
 from ._eager_strides import EagerStrides
 from ._fuser._kernel import UnfitOperators
 from ._fuser._regions import cut_into_regions
@@ -17,6 +18,7 @@ from ._rules._hand_written import Attention
 from ._running import _replay
 from ._saving import partition
 from ._source import Writer
+from ._writes import write_in_place, written_inputs
 
 
 def backend(
@@ -28,7 +30,7 @@ def backend(
 ) -> Any:
     """Dynamo calls this for each graph that it captures. `mode` is one of Inductor's."""
     compiler = Compiler(Options.parse(options or {}), replays=mode in _replay.MODES)
-    with EagerStrides():
+    with eager_kernels(), EagerStrides():
         return aot_autograd(
             inference_compiler=functools.partial(compiler.compile, "inference"),
             fw_compiler=functools.partial(compiler.compile, "forward"),
@@ -46,7 +48,8 @@ class Compiler:
     def __init__(self, options: Options, replays: bool = False) -> None:
         self._options = options
         self._replayer = _replay.Replayer() if replays else None
-        self._is_channels_last = False
+        #: The first graph decides, since its backward graph gets what it saves.
+        self._is_channels_last = options.channels_last
         #: The forward graph's later outputs are seen by the backward graph alone.
         self._visible_outputs: int | None = None
 
@@ -55,17 +58,21 @@ class Compiler:
         return partition(joint, inputs, num_fwd_outputs=num_fwd_outputs, **more)
 
     def compile(self, kind: str, module: Any, example_inputs: Any) -> Callable[[list[Any]], Any]:
-        if kind != "backward":
-            self._is_channels_last = takes_channels_last(
-                module.graph, self._options.channels_last, is_training=kind == "forward"
-            )
+        restore_max_pool1d(module.graph)
+        # A CUDA graph works on copies of the inputs.
+        writes_inputs = kind != "backward" and not self._replayer
+        written = written_inputs(module, kind == "forward") if writes_inputs else {}
         refused: dict[torch.fx.Node, str] = {}
         while True:
             graph = lower(module, self._options, refused)
             visible = self._visible_outputs if kind == "forward" else None
+            if self._is_channels_last is None:
+                self._is_channels_last = takes_channels_last(graph, visible, kind == "forward")
             choose_layouts(graph, visible, self._is_channels_last, kind == "backward")
+            regions = cut_into_regions(graph)
+            write_in_place(graph, regions, written, visible)
             try:
-                writer = Writer(graph, cut_into_regions(graph))
+                writer = Writer(graph, regions)
                 break
             except UnfitOperators as unfit:
                 refused |= dict.fromkeys(unfit.nodes, str(unfit))

@@ -13,6 +13,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
+from ._eager_kernels import UPSAMPLINGS
 from ._rules._table import aten
 from ._sizes import dense_order, dense_strides, lie_alike
 
@@ -27,6 +28,7 @@ _NAMES = """
     replication_pad2d_backward
 """
 _MISINFERRED = {getattr(aten, name) for name in _NAMES.split()}
+_MISINFERRED |= {getattr(aten, x + end) for x in UPSAMPLINGS.split() for end in ("", "_backward")}
 # These are right, and far more common than their other overloads.
 _WELL_INFERRED = {aten.div.Tensor, aten.div.Scalar, aten.pow.Tensor_Scalar}
 _WITHOUT_WRITE = {

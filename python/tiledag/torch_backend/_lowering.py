@@ -17,11 +17,11 @@ from torch.utils._sympy.symbol import SymT, symbol_is_type
 from .._core import Error
 from .._functions._operator import OPERATORS
 from ._options import Options
-from ._rules import _elementwise, _norms, _reductions  # noqa: F401  They fill the table.
+from ._rules import _elementwise, _factories, _norms, _reductions  # noqa: F401  They fill the table.
 from ._rules._hand_written import why_products_are_left
 from ._rules._table import RULES, Rule, aten
 from ._running._runtime import empty
-from ._sizes import size_of, symbols_of
+from ._sizes import Shape, size_of, symbols_of
 from ._values import (
     DTYPES,
     Call,
@@ -57,6 +57,8 @@ class Graph:
     values: list[Value] = field(default_factory=list)
     #: Where each symbol is read: an input, and its "size" or "stride" along a dimension, or None.
     symbols: dict[Any, tuple[Input, tuple[str, int] | None]] = field(default_factory=dict)
+    #: What each symbol is in the call that is being compiled.
+    examples: dict[Any, int] = field(default_factory=dict)
     #: The operators that PyTorch runs, and why.
     left: list[tuple[str, str]] = field(default_factory=list)
 
@@ -94,6 +96,12 @@ def _spec_of(example: Any) -> Spec | None:
         return None
     shape, strides = (tuple(map(size_of, sizes)) for sizes in (example.shape, example.stride()))
     return Spec(shape, strides, example.dtype, example.device)
+
+
+def inferred_strides(value: Value) -> Shape | None:
+    """A View has none of its own. These are its node's, if it is that node's result."""
+    spec = _spec_of(value.origin.meta.get("val"))
+    return spec.strides if spec and spec.shape == value.shape else None
 
 
 def _number_like(example: Any) -> int | float | None:
@@ -170,6 +178,8 @@ class _Lowering:
                 known = self.graph.symbols.get(size)
                 if known is None or (known[1] and known[1][0] == "stride"):
                     self.graph.symbols[size] = value, place
+                symbolic = getattr(example, place[0])(place[1]) if place else example
+                self.graph.examples[size] = symbolic.node.hint or 1
         return value
 
     def _is_known(self, sizes: Iterable[Any]) -> bool:
@@ -265,6 +275,8 @@ class _Lowering:
         self._check_operands(node, first)
         if rule.is_product:
             self._check_product(first)
+        if rule.is_factory and not _is_read_by_rules_alone(node):
+            raise Refusal("PyTorch or the caller needs it in memory")
 
         arguments = [
             HostScalar(x, first.device) if _is_tensor(x) and x.device != first.device else x
@@ -308,9 +320,8 @@ class _Lowering:
         rest = node.target._schema.arguments[len(args) :]
         arguments = [*args, *(kwargs.get(each.name, each.default_value) for each in rest)]
         tensors = [x for x in arguments if _is_tensor(x)]
-        if all(x.device != result.device for x in tensors) or any(
-            isinstance(x, complex) for x in arguments
-        ):
+        has_tensor = rule.is_factory or any(x.device == result.device for x in tensors)
+        if not has_tensor or any(isinstance(x, complex) for x in arguments):
             raise Refusal("it has no tensor, or has a complex number")
         if any(isinstance(x, Given) and not x.is_tensor for x in arguments):
             # A kernel would refuse a number that a small integer cannot hold.
@@ -325,6 +336,13 @@ class _Lowering:
 
 def _is_tensor(argument: object) -> bool:
     return isinstance(argument, Value) and argument.is_tensor
+
+
+def _is_read_by_rules_alone(node: Node) -> bool:
+    return all(
+        _is_read_by_rules_alone(user) if user.target in _VIEWS else user.target in RULES
+        for user in node.users
+    )
 
 
 def _is_host_scalar(node: Node, operand: Spec) -> bool:

@@ -21,7 +21,7 @@ from ._fuser._regions import Region
 from ._lowering import Graph
 from ._running import _runtime
 from ._sizes import dense_order, dense_strides, is_same_shape, symbols_of
-from ._values import Call, Given, Number, Value, View
+from ._values import Call, Computed, Given, Number, Value, View
 
 _VARIABLE = re.compile(r"\bv\d+\b")
 _HELPERS = ("empty", "empty_on_cpu", "expanded_true", "launch", "with_order", "with_strides")
@@ -163,6 +163,10 @@ class Writer:
         self.regions.append(region)
 
     def _allocate(self, value: Value) -> None:
+        if isinstance(value, Computed) and value.stored_over:
+            memory = self._applied(_runtime.writable, [value.stored_over])
+            self._lines.append(f"{self._new_name(value)} = {memory}")
+            return
         layout = [value.shape, value.strides or dense_strides(value.shape), value.dtype]
         is_on_cpu = value.device.type == "cpu"
         arguments = ", ".join(map(self._text, layout if is_on_cpu else [*layout, value.device]))

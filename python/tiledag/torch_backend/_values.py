@@ -135,6 +135,9 @@ def base_of(value: Value) -> Value:
 class Computed(Value):
     """A tensor that a kernel of ours computes, and rounds to its dtype."""
 
+    #: An input whose memory it takes, as in `x.mul_(2)`.
+    stored_over: Value | None = None
+
     def __init__(self, formula: Formula, arguments: Sequence[Any], dtype: Any) -> None:
         super().__init__(arguments)
         self.formula, self.arguments, self.dtype = formula, arguments, dtype

@@ -28,7 +28,8 @@ CASES = int(os.environ.get("TILEDAG_TEST_CASES", "0"))
 SEED = os.environ.get("TILEDAG_TEST_SEED", "0")
 DTYPES = [torch.float32, torch.bfloat16, torch.float16, torch.float64, torch.int64, torch.int8,
           torch.uint8, torch.bool]  # fmt: skip
-TAKEN = {operator.overloadpacket.__name__ for operator in RULES}
+# A factory is taken only for a kernel that uses it, and its samples have none.
+TAKEN = {each.overloadpacket.__name__ for each, rule in RULES.items() if not rule.is_factory}
 # The samples of these reach the operators that have none under their own names.
 ALSO = {"softmax", "log_softmax", "layer_norm", "rms_norm", "group_norm", "batch_norm", "prelu",
         "instance_norm", "max_pool2d", "max_pool3d", "cross_entropy", "linear", "matmul", "to",

@@ -21,13 +21,20 @@ class Rule:
     #: Whether a number may be a Value, which is known only at run time.
     takes_symbols: bool
     is_product: bool
+    #: Whether it reads no tensor, so that it is worth taking only for a kernel that uses it.
+    is_factory: bool
 
 
 RULES: dict[Any, Rule] = {}
 
 
 def lowers(
-    names: str, *, takes_result: bool = False, takes_symbols: bool = False, is_product: bool = False
+    names: str,
+    *,
+    takes_result: bool = False,
+    takes_symbols: bool = False,
+    is_product: bool = False,
+    is_factory: bool = False,
 ) -> Callable[[_Function], _Function]:
     """`names` are ATen's, such as "sum sum.dim_IntList"."""
 
@@ -35,7 +42,7 @@ def lowers(
         for name in names.split():
             packet, _, overload = name.partition(".")
             operator = getattr(getattr(aten, packet), overload or "default")
-            RULES[operator] = Rule(function, takes_result, takes_symbols, is_product)
+            RULES[operator] = Rule(function, takes_result, takes_symbols, is_product, is_factory)
         return function
 
     return register

@@ -38,6 +38,17 @@ def empty(shape: Sequence[int], strides: Sequence[int], dtype: Any, device: Any)
     return torch.empty_strided(shape, strides, dtype=dtype, device=device)
 
 
+def writable(x: Any) -> Any:
+    """x, or new memory like it if a kernel cannot write there."""
+    is_plain = _core.describe(x) and x.data_ptr() % x.element_size() == 0
+    return x if is_plain else empty(x.shape, x.stride(), x.dtype, x.device)
+
+
+def written_through(view: Any, x: Any, source: Any, *args: Any, **kwargs: Any) -> Any:
+    view(x, *args, **kwargs).copy_(source)
+    return x
+
+
 def expanded_true(shape: Sequence[int], device: Any) -> Any:
     return torch.ones((), dtype=torch.bool, device=device).expand(shape)
 
