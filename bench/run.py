@@ -14,6 +14,7 @@ FIRST_CALL = "first-call"
 SCALING = "scaling"
 SWEEP = "sweep"
 MODELS = "models"
+LAYERS = "layers"
 HELD_TO_AVX2 = {
     "TILEDAG_CPU": "x86-64-v3",
     "ATEN_CPU_CAPABILITY": "avx2",
@@ -31,7 +32,8 @@ def parse_arguments() -> argparse.Namespace:
         nargs="*",
         metavar="WORKLOAD",
         help=f"such as 8, 18, 18c, exp, {FIRST_CALL}, {SCALING}, {SWEEP} (default: all). "
-        f"{MODELS}, or one such as resnet18, runs whole models under torch.compile",
+        f"{MODELS}, or one such as resnet18, runs whole models under torch.compile, "
+        f"and {LAYERS} single layers that it leaves to PyTorch",
     )
     parser.add_argument(
         "--peers", default=",".join(PEER_NAMES), help="none, or some of %(default)s (the default)"
@@ -99,7 +101,7 @@ def main() -> None:
     from workloads import WORKLOADS, select
 
     words = arguments.workloads
-    others = (FIRST_CALL, SCALING, SWEEP, MODELS, *models.SIZES)
+    others = (FIRST_CALL, SCALING, SWEEP, MODELS, LAYERS, *models.SIZES)
     named = [word for word in words if word not in others]
     workloads = select(named) if words else WORKLOADS
     lines = []
@@ -150,6 +152,12 @@ def main() -> None:
     if names := [name for name in models.SIZES if name in words or MODELS in words]:
         dtype = "bfloat16" if arguments.bf16 else "float32"
         for line in models.table(names, dtype, arguments.peers, arguments.rounds):
+            show(line)
+
+    if LAYERS in words:
+        import layers
+
+        for line in layers.table(arguments.rounds):
             show(line)
 
     output = arguments.output or build / "bench-results"
