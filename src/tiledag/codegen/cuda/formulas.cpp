@@ -142,7 +142,8 @@ Formula Formulas::define_part(std::string function, std::vector<FormulaResult> r
         fmt::format("{}& {}", stored_type(graph_[result.value].dtype), result.name));
   }
   code_.blank();
-  const bool has_rare_branches = std::ranges::max(rare_owners(part)) >= 0;
+  const bool has_rare_branches =
+      std::ranges::any_of(rare_owners(part), [](NodeId owner) { return owner >= 0; });
   // No template: there NVRTC follows each use of each constant back, which takes exponential time.
   if (has_rare_branches) declarations.emplace_back("bool is_whole = true");
   code_.open("__device__ __forceinline__ {} {}({})", has_rare_branches ? "bool" : "void", function,
