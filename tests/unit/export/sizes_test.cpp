@@ -7,6 +7,7 @@
 #include <optional>
 #include <set>
 
+#include <tiledag/nodes/gumbel_softmax/node.h>
 #include <tiledag/tiledag.h>
 
 #include "exported.h"
@@ -251,6 +252,16 @@ TEST_P(Exports, MatrixProductsRunAnySizes) {
   EXPECT_EQ(functions[0].example.size(), 3U);
   EXPECT_EQ(functions[4].example.size(), 5U);
   EXPECT_EQ(functions[0].tensors[3].may_be, 0);
+}
+
+TEST_P(Exports, ANodeIsExportedAsItsFormula) {
+  const Kernel kernel = fuse([](const Value& x) {
+    const Value small = cast(x & 7, DType::f32);
+    return small - apply_node(detail::sum_along_node(), {Dims{-1}}, {&small, 1})[0];
+  });
+  EXPECT_THAT(try_many_sizes({case_of(kernel, {{DType::i8, {64, 64}}})}, 15),
+              testing::IsSupersetOf({"inner reduce", "fallback"}));
+  EXPECT_EQ(functions[0].example.size(), 2U);
 }
 
 TEST_P(Exports, RandomGraphsRunAnySizes) {
