@@ -197,7 +197,7 @@ NodeId Builder::add(Node node) {
   if (folds_constants_) node = folded(graph_, node);
   if (node.origin < 0) node.origin = origin_;
   const auto [entry, is_new] = numbered_.try_emplace(node, graph_.size());
-  if (is_new) graph_.nodes.push_back(node);
+  if (is_new) graph_.nodes.push_back(std::move(node));
   if (limits_growth_ && graph_.nodes.size() > kMaxUnprunedNodes)
     fail_growth(graph_, "nodes", kMaxNodes, kMaxUnprunedNodes);
   return entry->second;

@@ -12,10 +12,9 @@ FlatGraph prune(FlatGraph graph) {
   NodeId kept = 0;
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (!needed[id]) continue;
-    Node node = graph[id];
-    for (NodeId& arg : node.args) arg = moved[arg];
-    moved[id] = kept;
-    graph.nodes[kept++] = node;
+    for (NodeId& arg : graph.nodes[id].args) arg = moved[arg];
+    if (kept != id) graph.nodes[kept] = std::move(graph.nodes[id]);
+    moved[id] = kept++;
   }
   graph.nodes.resize(kept);
   for (GraphOutput& output : graph.outputs) output.value = moved[output.value];

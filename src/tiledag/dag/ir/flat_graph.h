@@ -2,13 +2,13 @@
 
 // The flat form of a DAG: typed, value-numbered nodes, each after its operands.
 
-#include <algorithm>
 #include <array>
 #include <bitset>
 #include <cstdint>
 #include <initializer_list>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <tiledag/dag/ir/primitive.h>
@@ -35,30 +35,38 @@ class Args {
   Args(std::initializer_list<NodeId> ids) {
     for (const NodeId id : ids) push_back(id);
   }
+  Args(const Args& other) : few_(other.few_), size_(other.size_) {
+    if (other.many_) many_ = std::make_unique<std::vector<NodeId>>(*other.many_);
+  }
+  Args(Args&& other) noexcept
+      : few_(other.few_), size_(std::exchange(other.size_, 0)), many_(std::move(other.many_)) {}
+  Args& operator=(Args other) noexcept {
+    few_ = other.few_;
+    size_ = other.size_;
+    many_.swap(other.many_);
+    return *this;
+  }
 
   void push_back(NodeId id) {
-    if (few_count_ < kMaxArity) {
-      few_[few_count_++] = id;
-      return;
-    }
-    if (many_.empty()) many_.assign(few_.begin(), few_.end());
-    many_.push_back(id);
+    if (size_ == kMaxArity) many_ = std::make_unique<std::vector<NodeId>>(few_.begin(), few_.end());
+    if (many_) many_->push_back(id);
+    begin()[size_++] = id;
   }
-  size_t size() const { return many_.empty() ? few_count_ : many_.size(); }
+  size_t size() const { return size_; }
   NodeId& operator[](size_t i) { return begin()[i]; }
   NodeId operator[](size_t i) const { return begin()[i]; }
-  NodeId* begin() { return many_.empty() ? few_.data() : many_.data(); }
-  NodeId* end() { return begin() + size(); }
-  const NodeId* begin() const { return many_.empty() ? few_.data() : many_.data(); }
-  const NodeId* end() const { return begin() + size(); }
+  NodeId* begin() { return many_ ? many_->data() : few_.data(); }
+  NodeId* end() { return begin() + size_; }
+  const NodeId* begin() const { return many_ ? many_->data() : few_.data(); }
+  const NodeId* end() const { return begin() + size_; }
   bool operator==(const Args& other) const {
-    return std::equal(begin(), end(), other.begin(), other.end());
+    return size_ == other.size_ && (many_ ? *many_ == *other.many_ : few_ == other.few_);
   }
 
  private:
   std::array<NodeId, kMaxArity> few_ = {};
-  uint32_t few_count_ = 0;
-  std::vector<NodeId> many_;
+  uint32_t size_ = 0;
+  std::unique_ptr<std::vector<NodeId>> many_;  ///< a pointer, so that a Node stays small
 };
 
 /// What an Op::node or an Op::attribute has that no number can hold; see node_use.h.
