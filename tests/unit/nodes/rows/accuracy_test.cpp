@@ -58,6 +58,32 @@ TEST_P(Accuracy, TheLowerIndexWinsATieAndNanIsTheLargest) {
   EXPECT_THAT(among_best({-INFINITY, -INFINITY, -INFINITY}, 1), ElementsAre(1, 0, 0));
 }
 
+TEST(AccuracyInTheInterpreter, HasTheSameOrderAndErrors) {
+  const auto correct = [](const auto& function, const Tensor& rows, std::vector<int64_t> labels) {
+    const std::vector<Tensor> inputs = {rows, tensor_of(labels, {labels.size(), 1})};
+    const std::vector<detail::Elements> elements = {download(inputs[0]), download(inputs[1])};
+    return detail::interpret(fuse(function).graph(inputs).flat(), elements)[0].bits[0];
+  };
+  const auto top_two = [](Value scores, Value label) { return ops::accuracy(scores, label, 2)[1]; };
+  const auto among_two = [&](const std::vector<float>& row) {
+    const Tensor scores = tensor_of(row, {1, 3});
+    return std::array{correct(top_two, scores, {0}), correct(top_two, scores, {1}),
+                      correct(top_two, scores, {2})};
+  };
+  EXPECT_THAT(among_two({-0.f, 0.f, -0.f}), ElementsAre(1, 1, 0));
+  EXPECT_THAT(among_two({INFINITY, NAN, -NAN}), ElementsAre(0, 1, 1));
+  EXPECT_THAT(among_two({NAN, NAN, NAN}), ElementsAre(1, 1, 0));
+  EXPECT_THAT(among_two({-INFINITY, 1, -INFINITY}), ElementsAre(1, 1, 0));
+  EXPECT_THAT(
+      error_of([&] { correct(top_two, tensor_of<float>({1, 2, 3}, {1, 3}), {3}); }),
+      HasSubstr("a label must be inside [0, 3) for scores f32[1,3], but that of row 0 is 3"));
+
+  const auto listed = [](Value indices, Value label) {
+    return ops::accuracy_from_topk(indices, label, DType::f32, /*check=*/false)[1];
+  };
+  EXPECT_EQ(correct(listed, tensor_of<int64_t>({4, 4, 1, 2, -1, 0}, {3, 2}), {4, 3, -1}), 1);
+}
+
 TEST_P(Accuracy, CountsPastTheRangeOfF16) {
   constexpr int64_t kRows = 70'000;
   std::vector<int32_t> labels(kRows);
