@@ -49,7 +49,7 @@ CudaNodePlan cuda_plan(const NodeStep& step, int64_t units, const Sizes& sizes,
     kernel.slots.emplace_back(fmt::format("slot{}", kernel.slots.size()), *slot);
   kernel.add_index("units", units);
   for (const auto& [name, size] : sizes) kernel.add_index(name, size);
-  kernel.headers = {"codegen/cuda/arithmetic.cuh"};
+  kernel.headers = {"codegen/cuda/loops.cuh"};
   kernel.threads = 32;
   kernel.grid[0] = static_cast<uint32_t>(ceil_div(units, 32));
   kernel.body =
