@@ -50,6 +50,8 @@ class Resolved(NamedTuple):
     rebound: Sequence[tuple[Any, Any]] = ()
     #: What holds several results, such as a list or a named tuple.
     container: type = tuple
+    #: Whether the prelude has read the shapes of the arrays.
+    reads_sizes: bool = False
 
     def packed(self, results: Any) -> Any:
         if self.container is tuple:

@@ -3,6 +3,7 @@
 import functools
 import weakref
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any
 
 from .. import _core
@@ -36,6 +37,13 @@ def functional(text: str, axes: tuple[int, ...], keepdim: bool) -> _core.Program
     """Each of the graph's outputs is a new result."""
     graph = _core.Graph.parse(text)
     return _core.Program(graph, range(len(graph.outputs)), True, axes=axes, keepdim=keepdim)
+
+
+def size_numbers(graph: _core.Graph, numbers: Sequence[Any]) -> tuple[int | None, ...]:
+    """What a program needs of a call's numbers to find its shapes."""
+    if not graph.has_views:
+        return ()
+    return tuple(int(x) if isinstance(x, Integral) else None for x in numbers)
 
 
 def float_results(program: _core.Program) -> list[int]:

@@ -23,6 +23,7 @@ from .._tracing._known import real_of
 from .._tracing._rules import is_empty
 from .._tracing._stand_in import NUMPY_FUNCTIONS, NUMPY_METHODS, Form, is_array_operand
 from .._tracing._trace import Traced
+from .._tracing._views import CONTIGUOUS
 
 op: Any = types.SimpleNamespace(**OPERATORS)
 
@@ -73,7 +74,7 @@ def _of_class(made: Any, cls: type | None = None) -> Traced:
 
 def filled_like(like: Any, value: Any, dtype: Any = None) -> Traced:
     trace, like = running(), array(like)
-    filled = _spread(trace.converted(value, _dtype_of(dtype) or like._dtype), like)
+    filled = _spread(trace.converted(value, dtype_of(dtype) or like._dtype), like)
     return _of_class(trace.made(filled._value.held_to_shape_of(like._value)))
 
 
@@ -85,7 +86,7 @@ def refuse(what: str) -> Any:
     raise running().refusal(f"{what} cannot be traced; do that outside the fused function")
 
 
-def _dtype_of(dtype: Any) -> Any:
+def dtype_of(dtype: Any) -> Any:
     """To NumPy, "i8" is eight bytes. Names that it lacks, such as "bf16", are ours."""
     if dtype is not None and running().library is not Library.TORCH and "numpy" in sys.modules:
         with contextlib.suppress(TypeError, ValueError):
@@ -111,7 +112,7 @@ def _with_out(form: Form) -> Form:
     return written
 
 
-def _function(*names: str) -> Callable[[Form], Form]:
+def function(*names: str) -> Callable[[Form], Form]:
     def register(form: Form) -> Form:
         NUMPY_FUNCTIONS.update(dict.fromkeys(names, _with_out(form)))
         return form
@@ -123,7 +124,7 @@ def _ufunc(*names: str) -> Callable[[Form], Form]:
     def register(form: Form) -> Form:
         def call(*inputs: Any, out: Any = None, where: Any = True, dtype: Any = None) -> Any:
             if dtype is not None:
-                inputs = tuple(running().converted(x, _dtype_of(dtype)) for x in inputs)
+                inputs = tuple(running().converted(x, dtype_of(dtype)) for x in inputs)
             # A raw array alone would have the operator run at once.
             result = form(*(array(x) if is_array_operand(x) else x for x in inputs))
             if where is not True:
@@ -219,7 +220,7 @@ def _total(name: str, identity: int) -> Form:
     ) -> Any:
         if where is not True:
             a = op.where(_truth(where), a, filled_like(a, identity))
-        total = _reduced(name, a, axis, keepdims, dtype=_dtype_of(dtype))
+        total = _reduced(name, a, axis, keepdims, dtype=dtype_of(dtype))
         join = op.add if name == "sum" else op.mul
         return total if initial is None else join(total, running().converted(initial, total._dtype))
 
@@ -245,12 +246,12 @@ def _place_of(name: str) -> Form:
     return form
 
 
-_sum, _prod = _function("sum")(_total("sum", 0)), _function("prod")(_total("prod", 1))
-_max = _function("max", "amax")(_extreme("amax", op.maximum))
-_min = _function("min", "amin")(_extreme("amin", op.minimum))
-_any, _all = _function("any")(_truth_along("any")), _function("all")(_truth_along("all"))
-_function("argmax")(_place_of("argmax"))
-_function("argmin")(_place_of("argmin"))
+_sum, _prod = function("sum")(_total("sum", 0)), function("prod")(_total("prod", 1))
+_max = function("max", "amax")(_extreme("amax", op.maximum))
+_min = function("min", "amin")(_extreme("amin", op.minimum))
+_any, _all = function("any")(_truth_along("any")), function("all")(_truth_along("all"))
+function("argmax")(_place_of("argmax"))
+function("argmin")(_place_of("argmin"))
 
 
 def _reduce_by(reduction: Form) -> Form:
@@ -265,8 +266,8 @@ def _reduce_by(reduction: Form) -> Form:
 
 for _name, _reduction in {"add": _sum, "multiply": _prod, "maximum": _max, "minimum": _min,
                           "logical_or": _any, "logical_and": _all}.items():  # fmt: skip
-    _function(f"{_name}.reduce")(_reduce_by(_reduction))
-_function("logaddexp.reduce")(
+    function(f"{_name}.reduce")(_reduce_by(_reduction))
+function("logaddexp.reduce")(
     _reduce_by(lambda a, axis, keepdims=False: _reduced("logsumexp", a, axis, keepdims))
 )
 
@@ -276,10 +277,10 @@ def _as_floats(a: Any, dtype: Any = None) -> Traced:
     if dtype is None and _kind_of(a) == "f":
         return array(a)
     default = "f32" if running().library is Library.OTHER else "f64"
-    return running().converted(array(a), _dtype_of(dtype) or default)
+    return running().converted(array(a), dtype_of(dtype) or default)
 
 
-@_function("mean")
+@function("mean")
 def _mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
     return _reduced("mean", _as_floats(a, dtype), axis, keepdims)
 
@@ -300,11 +301,11 @@ def _spread_by(name: str) -> Form:
     return form
 
 
-_function("var")(_spread_by("var"))
-_function("std")(_spread_by("std"))
+function("var")(_spread_by("var"))
+function("std")(_spread_by("std"))
 
 
-@_function("average")
+@function("average")
 def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> Any:
     if weights is None:
         return _mean(a, axis, keepdims=keepdims)
@@ -315,29 +316,29 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = F
     return _sum(a * weights, axis, keepdims=keepdims) / _sum(weights, axis, keepdims=keepdims)
 
 
-@_function("ptp")
+@function("ptp")
 def _ptp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return _max(a, axis, keepdims=keepdims) - _min(a, axis, keepdims=keepdims)
 
 
-@_function("count_nonzero")
+@function("count_nonzero")
 def _count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return _sum(_truth(a), axis, keepdims=keepdims)
 
 
-@_function("nansum")
+@function("nansum")
 def _nansum(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
     return _sum(a, axis, dtype, keepdims=keepdims, where=~op.isnan(a))
 
 
-@_function("nanmean")
+@function("nanmean")
 def _nanmean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
     a = _as_floats(a, dtype)
     count = _count_nonzero(~op.isnan(a), axis, keepdims=keepdims)
     return op.cast(_nansum(a, axis, keepdims=keepdims) / count, a._dtype)
 
 
-@_function("nanvar")
+@function("nanvar")
 def _nanvar(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
     a = _as_floats(a)
     is_kept, deviation = ~op.isnan(a), a - _nanmean(a, axis, keepdims=True)
@@ -346,7 +347,7 @@ def _nanvar(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -
     return op.cast(op.where(freedom > 0, squares / freedom, math.nan), a._dtype)
 
 
-_function("nanstd")(lambda *args, **kwargs: op.sqrt(_nanvar(*args, **kwargs)))
+function("nanstd")(lambda *args, **kwargs: op.sqrt(_nanvar(*args, **kwargs)))
 
 
 def _nan_extreme(extreme: Form, worst: float) -> Form:
@@ -359,8 +360,8 @@ def _nan_extreme(extreme: Form, worst: float) -> Form:
     return form
 
 
-_function("nanmax")(_nan_extreme(_max, -math.inf))
-_function("nanmin")(_nan_extreme(_min, math.inf))
+function("nanmax")(_nan_extreme(_max, -math.inf))
+function("nanmin")(_nan_extreme(_min, math.inf))
 
 
 def vector_norm(x: Any, order: Any, axes: Any, keepdims: Any) -> Any:
@@ -376,7 +377,7 @@ def vector_norm(x: Any, order: Any, axes: Any, keepdims: Any) -> Any:
     return op.where(total == 0, 0, op.sqrt(total) if order == 2 else total ** (1 / order))
 
 
-@_function("linalg.norm")
+@function("linalg.norm")
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
     count = array(x).ndim if axis is None else len(axis) if type(axis) is tuple else 1
     is_plain = ord is None or (type(ord) is str and ord == "fro")
@@ -385,7 +386,7 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> A
     return vector_norm(_as_floats(x), 2 if is_plain else ord, axis, keepdims)
 
 
-@_function("dot")
+@function("dot")
 def _dot(a: Any, b: Any) -> Any:
     a, b = (x if is_array_operand(x) else running().converted(x, array(x)._dtype) for x in (a, b))
     a, b = array(a), array(b)
@@ -398,19 +399,19 @@ def _dot(a: Any, b: Any) -> Any:
     return refuse("np.dot with a right operand of more than two axes") if b.ndim > 2 else a @ b
 
 
-@_function("inner", "vdot")
+@function("inner", "vdot")
 def _inner(a: Any, b: Any) -> Any:
     return _dot(a, b) if array(a).ndim == array(b).ndim == 1 else refuse("this product of matrices")
 
 
-@_function("outer")
+@function("outer")
 def outer(a: Any, b: Any) -> Any:
     if array(a).ndim != 1 or array(b).ndim != 1:
         refuse("an outer product of other than vectors")
     return array(a)[:, None] * array(b)
 
 
-@_function("polyval")
+@function("polyval")
 def _polyval(p: Any, x: Any) -> Any:
     total = filled_like(x, 0)
     for coefficient in p if is_array_operand(p) else _typed_alike(p):
@@ -424,20 +425,20 @@ def _typed_alike(numbers: Any) -> list[Any]:
     return [running().converted(x, dtype) for x in numbers]
 
 
-@_function("sinc")
+@function("sinc")
 def _sinc(x: Any) -> Any:
     angle = _as_floats(x) * math.pi
     return op.where(angle == 0, 1, op.sin(angle) / angle)
 
 
-@_function("where")
+@function("where")
 def _where(condition: Any, x: Any, y: Any) -> Any:
     return _of_class(op.where(_truth(condition), x, y))
 
 
-@_function("select")
+@function("select")
 def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
-    default = running().converted(default, DType(_result_type(*choicelist, default)))
+    default = running().converted(default, DType(result_type(*choicelist, default)))
     for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
         default = _where(condition, choice, default)
     return default
@@ -449,7 +450,7 @@ def _held(choose: Any, bound: Any, limit: int) -> Any:
     return choose(bound, limit) if type(bound) is int else bound._call(choose, bound, limit)
 
 
-@_function("clip")
+@function("clip")
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     low, high = a_min if min is None else min, a_max if max is None else max
     if _kind_of(a) in "iu":  # one of Python's integers that is past the dtype's range clips nothing
@@ -458,26 +459,26 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
     return copy_of(a) if low is None and high is None else op.clamp(a, low, high)
 
 
-@_function("round", "around")
+@function("round", "around")
 def _round(a: Any, decimals: Any = 0) -> Any:
     if _kind_of(a) in "iu" and operator.index(decimals) >= 0:
         return running().made(array(a)._value)
     return op.round(_floats(a) if _kind_of(a) == "b" else a, decimals=decimals)
 
 
-@_function("isclose")
+@function("isclose")
 def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
     if is_array_operand(b) and _kind_of(b) != "f":
         b = op.cast(b, "f64")
     return op.isclose(a, b, rtol, atol, bool(equal_nan))
 
 
-@_function("allclose")
+@function("allclose")
 def _allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
     return op.all(_isclose(a, b, rtol, atol, equal_nan))
 
 
-@_function("array_equal")
+@function("array_equal")
 def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
     """Arrays of one rank but of other sizes are refused, when the kernel is called."""
     if array(a1).ndim != array(a2).ndim:
@@ -486,7 +487,7 @@ def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
     return op.all((a == b) | (op.isnan(a) & op.isnan(b)) if equal_nan else a == b)
 
 
-@_function("nan_to_num")
+@function("nan_to_num")
 def _nan_to_num(
     x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Any:
@@ -494,31 +495,26 @@ def _nan_to_num(
     return result if copy else running().assign(x, result)
 
 
-@_function("astype")
+@function("astype")
 def _astype(x: Any, dtype: Any, *, copy: Any = True) -> Any:
-    if array(x)._dtype != _dtype_of(dtype):
-        made = op.cast(x, _dtype_of(dtype))
+    if array(x)._dtype != dtype_of(dtype):
+        made = op.cast(x, dtype_of(dtype))
         return _of_class(made) if running().is_mutable(array(x)) else made
     return copy_of(x) if copy else x
 
 
-@_function("asarray", "asanyarray")
+@function("asarray", "asanyarray")
 def _asarray(a: Any, dtype: Any = None, *, copy: Any = None) -> Any:
     return _of_class(_astype(a, array(a)._dtype if dtype is None else dtype, copy=copy))
 
 
-@_function("ascontiguousarray")
+@function("ascontiguousarray")
 def _ascontiguousarray(a: Any, dtype: Any = None) -> Any:
-    made = running().contiguous(array(_asarray(a, dtype)))
+    made = running().view(array(_asarray(a, dtype)), CONTIGUOUS)
     return made if made.ndim else made._with_new_axis(0)
 
 
-@_function("expand_dims")
-def _expand_dims(a: Any, axis: Any) -> Any:
-    return array(a)._with_new_axis(operator.index(axis))
-
-
-@_function("copyto")
+@function("copyto")
 def _copyto(dst: Any, src: Any, *, where: Any = True) -> None:
     kept = src if where is True else _where(where, src, dst)
     if is_array_operand(kept):
@@ -532,25 +528,22 @@ def _fill(a: Any, value: Any) -> None:
         running().fill(a, value)
 
 
-def _result_type(*operands: Any) -> Any:
+def result_type(*operands: Any) -> Any:
     dtypes = (array(x)._dtype.dtype if is_array_operand(x) else real_of(x) for x in operands)
     return sys.modules["numpy"].result_type(*dtypes)
 
 
-_function("array")(lambda a, dtype=None, *, copy=True: _asarray(a, dtype, copy=copy))
-_function("copy")(lambda a: _of_class(copy_of(a)))
-_function("zeros_like", "empty_like")(lambda a, dtype=None: filled_like(a, 0, dtype))
-_function("ones_like")(lambda a, dtype=None: filled_like(a, 1, dtype))
-_function("full_like")(lambda a, fill_value, dtype=None: filled_like(a, fill_value, dtype))
-_function("isposinf")(lambda x: op.isinf(x) & (array(x) > 0))
-_function("isneginf")(lambda x: op.isinf(x) & (array(x) < 0))
-_function("fix")(NUMPY_FUNCTIONS["trunc"])
-_function("atleast_1d")(lambda a: a if a.ndim else a[None])
-_function("real")(lambda val: val)
-_function("ndim")(lambda a: a.ndim)
-_function("shape")(lambda a: a.shape)
-_function("iscomplexobj")(lambda x: False)
-_function("result_type")(_result_type)
+function("array")(lambda a, dtype=None, *, copy=True: _asarray(a, dtype, copy=copy))
+function("copy")(lambda a: _of_class(copy_of(a)))
+function("isposinf")(lambda x: op.isinf(x) & (array(x) > 0))
+function("isneginf")(lambda x: op.isinf(x) & (array(x) < 0))
+function("fix")(NUMPY_FUNCTIONS["trunc"])
+function("atleast_1d")(lambda a: a if a.ndim else a[None])
+function("real")(lambda val: val)
+function("ndim")(lambda a: a.ndim)
+function("shape")(lambda a: a.shape)
+function("iscomplexobj")(lambda x: False)
+function("result_type")(result_type)
 
 NUMPY_METHODS.update({name: NUMPY_FUNCTIONS[name] for name in _METHODS})
 NUMPY_METHODS.update(copy=copy_of, astype=_astype, fill=_fill, conj=copy_of, conjugate=copy_of)

@@ -76,7 +76,7 @@ def _named(name: str, results: tuple[Any, ...]) -> Any:
     return getattr(sys.modules["torch"].return_types, name)(results) if is_torchs else results
 
 
-def _function(*names: str) -> Callable[[Form], Form]:
+def function(*names: str) -> Callable[[Form], Form]:
     def register(form: Form) -> Form:
         def written(*args: Any, out: Any = None, **kwargs: Any) -> Any:
             result = form(*args, **{_KEYWORDS.get(key, key): x for key, x in kwargs.items()})
@@ -104,9 +104,9 @@ def _softmax_by(name: str) -> Form:
     return form
 
 
-_softmax = _function("softmax")(_softmax_by("softmax"))
-_function("log_softmax")(_softmax_by("log_softmax"))
-_function("softmin")(lambda input, *args, **kwargs: _softmax(-input, *args, **kwargs))
+_softmax = function("softmax")(_softmax_by("softmax"))
+function("log_softmax")(_softmax_by("log_softmax"))
+function("softmin")(lambda input, *args, **kwargs: _softmax(-input, *args, **kwargs))
 
 
 def _extreme(name: str, pairwise: Form) -> Form:
@@ -128,11 +128,11 @@ def _extreme(name: str, pairwise: Form) -> Form:
     return form
 
 
-_function("max")(_extreme("max", op.maximum))
-_function("min")(_extreme("min", op.minimum))
+function("max")(_extreme("max", op.maximum))
+function("min")(_extreme("min", op.minimum))
 
 
-@_function("aminmax")
+@function("aminmax")
 def _aminmax(input: Any, *, dim: Any = None, keepdim: Any = False) -> Any:
     return _named("aminmax", Extremes(op.amin(input, dim, keepdim), op.amax(input, dim, keepdim)))
 
@@ -149,11 +149,11 @@ def _with_mean(name: str) -> Form:
     return form
 
 
-_function("var_mean")(_with_mean("var"))
-_function("std_mean")(_with_mean("std"))
+function("var_mean")(_with_mean("var"))
+function("std_mean")(_with_mean("std"))
 
 
-def _autocast(name: str, *operands: Any) -> list[Traced]:
+def autocast(name: str, *operands: Any) -> list[Traced]:
     dtype = autocast_dtype(running(), name)
     traced = map(array, operands)
     return [
@@ -161,17 +161,17 @@ def _autocast(name: str, *operands: Any) -> list[Traced]:
     ]
 
 
-@_function("linalg_vector_norm")
+@function("linalg_vector_norm")
 def _vector_norm(
     x: Any, ord: Any = 2, dim: Any = None, keepdim: Any = False, *, dtype: Any = None
 ) -> Any:
-    (x,) = _autocast("norm", x) if dtype is None else (op.cast(x, dtype),)
+    (x,) = autocast("norm", x) if dtype is None else (op.cast(x, dtype),)
     if not is_float(x._dtype.name):
         raise running().refusal(f"a norm is of floats, but this is {x._dtype}; cast it")
     return vector_norm(x, ord, None if is_empty(dim) else dim, keepdim)
 
 
-@_function("norm")
+@function("norm")
 def _norm(
     input: Any, p: Any = "fro", dim: Any = None, keepdim: Any = False, dtype: Any = None
 ) -> Any:
@@ -180,7 +180,7 @@ def _norm(
     return _vector_norm(input, 2 if p is None or type(p) is str else p, dim, keepdim, dtype=dtype)
 
 
-@_function("linalg_norm")
+@function("linalg_norm")
 def _linalg_norm(
     input: Any, ord: Any = None, dim: Any = None, keepdim: Any = False, *, dtype: Any = None
 ) -> Any:
@@ -190,13 +190,13 @@ def _linalg_norm(
     return _norm(input, ord, dim, keepdim, dtype)
 
 
-@_function("normalize")
+@function("normalize")
 def _normalize(input: Any, p: Any = 2.0, dim: Any = 1, eps: Any = 1e-12) -> Any:
     return input / op.clamp(_vector_norm(input, p, dim, True), eps)
 
 
 def _loss(name: str, of_error: Form) -> None:
-    @_function(name)
+    @function(name)
     def form(
         input: Any,
         target: Any,
@@ -209,7 +209,7 @@ def _loss(name: str, of_error: Form) -> None:
         if not size_average is reduce is weight is None:
             refuse(f"{name} with size_average, reduce or weight")
         running().warn_if_broadcast(name, input, target)
-        each = of_error(op.abs(operator.sub(*_autocast(name, input, target))), **options)
+        each = of_error(op.abs(operator.sub(*autocast(name, input, target))), **options)
         return {"none": lambda x: x, "mean": op.mean, "sum": op.sum}[reduction](each)
 
 
@@ -220,13 +220,13 @@ _loss(
 )
 
 
-@_function("cosine_similarity")
+@function("cosine_similarity")
 def _cosine_similarity(x1: Any, x2: Any, dim: Any = 1, eps: Any = 1e-8) -> Any:
     a, b = (op.where(filled_like(array(x1) * x2, True, "boolean"), x, x) for x in (x1, x2))
     return op.sum(_normalize(a, 2, dim, eps) * _normalize(b, 2, dim, eps), dim)
 
 
-@_function("nanmean")
+@function("nanmean")
 def _nanmean(input: Any, dim: Any = None, keepdim: Any = False) -> Any:
     is_nan = op.isnan(input)
     return op.sum(op.where(is_nan, 0, input), dim, keepdim) / op.sum(~is_nan, dim, keepdim)
@@ -241,7 +241,7 @@ def _product_of_ranks(*ranks: int) -> Form:
     return form
 
 
-@_function("dot", "vdot")
+@function("dot", "vdot")
 def _dot(input: Any, other: Any) -> Any:
     if array(input).ndim != 1:
         raise running().refusal("dot takes vectors; use matmul")
@@ -249,7 +249,7 @@ def _dot(input: Any, other: Any) -> Any:
     return op.sum(product, dtype=product._dtype)
 
 
-def _check_device(device: Any) -> None:
+def check_device(device: Any) -> None:
     ours = str(running().device())
     if device is not None and str(device) not in (ours, ours.partition(":")[0]):
         refuse(f"a move to the device {device}")
@@ -257,7 +257,7 @@ def _check_device(device: Any) -> None:
 
 def _filled(value: Any) -> Form:
     def form(input: Any, *, dtype: Any = None, device: Any = None) -> Any:
-        _check_device(device)
+        check_device(device)
         return filled_like(input, value, dtype)
 
     return form
@@ -286,7 +286,7 @@ def _to(
             device = given
         else:
             dtype = DType(given)
-    _check_device(device)
+    check_device(device)
     if options:
         return op.cast(input, dtype, **options)
     return _converted(input, array(input)._dtype if dtype is None else dtype, copy)
@@ -309,43 +309,41 @@ def _ignoring_nan(name: str, wins: Form) -> Form:
     return form
 
 
-_function("mm")(_product_of_ranks(2, 2))
-_function("bmm")(_product_of_ranks(3, 3))
-_function("outer")(outer)
-_function("equal")(lambda input, other: array_equal(input, other))
-_function("allclose")(lambda *args, **kwargs: op.all(op.isclose(*args, **kwargs)))
-_function("count_nonzero")(lambda input, dim=None: op.sum(op.ne(input, 0), dim))
-_function("nansum")(
+function("mm")(_product_of_ranks(2, 2))
+function("bmm")(_product_of_ranks(3, 3))
+function("outer")(outer)
+function("equal")(lambda input, other: array_equal(input, other))
+function("allclose")(lambda *args, **kwargs: op.all(op.isclose(*args, **kwargs)))
+function("count_nonzero")(lambda input, dim=None: op.sum(op.ne(input, 0), dim))
+function("nansum")(
     lambda input, *args, **kwargs: op.sum(
         op.masked_fill(input, op.isnan(input), 0), *args, **kwargs
     )
 )
-_function("clamp_min")(lambda input, min: op.clamp(input, min))
-_function("clamp_max")(lambda input, max: op.clamp(input, None, max))
-_function("rsub")(lambda input, other, *, alpha=1: op.sub(other, input, alpha=alpha))
-_function("frac")(lambda input: input - op.trunc(input))
-_function("tanhshrink")(lambda input: input - op.tanh(input))
-_function("deg2rad")(lambda input: input * (math.pi / 180))
-_function("rad2deg")(lambda input: input * (180 / math.pi))
-_function("zeros_like", "empty_like")(_filled(0))
-_function("ones_like")(_filled(1))
-_function("full_like")(lambda input, fill_value, **options: _filled(fill_value)(input, **options))
-_function("clone")(lambda input: copy_of(input))
-_function("positive", "conj", "real")(lambda input: input)
-_function("contiguous")(lambda input: running().contiguous(array(input)))
-_function("as_tensor")(lambda data, dtype=None, device=None: _to(data, dtype=dtype, device=device))
-_function("fmax")(_ignoring_nan("fmax", operator.ge))
-_function("fmin")(_ignoring_nan("fmin", operator.le))
-_function("detach")(lambda input: array(input).data)
-_function("unsqueeze")(lambda input, dim: array(input)._with_new_axis(operator.index(dim)))
-_function("is_floating_point")(lambda input: is_float(array(input)._dtype.name))
-_function("is_complex")(lambda input: False)
+function("clamp_min")(lambda input, min: op.clamp(input, min))
+function("clamp_max")(lambda input, max: op.clamp(input, None, max))
+function("rsub")(lambda input, other, *, alpha=1: op.sub(other, input, alpha=alpha))
+function("frac")(lambda input: input - op.trunc(input))
+function("tanhshrink")(lambda input: input - op.tanh(input))
+function("deg2rad")(lambda input: input * (math.pi / 180))
+function("rad2deg")(lambda input: input * (180 / math.pi))
+function("zeros_like", "empty_like")(_filled(0))
+function("ones_like")(_filled(1))
+function("full_like")(lambda input, fill_value, **options: _filled(fill_value)(input, **options))
+function("clone")(lambda input: copy_of(input))
+function("positive", "conj", "real")(lambda input: input)
+function("as_tensor")(lambda data, dtype=None, device=None: _to(data, dtype=dtype, device=device))
+function("fmax")(_ignoring_nan("fmax", operator.ge))
+function("fmin")(_ignoring_nan("fmin", operator.le))
+function("detach")(lambda input: array(input).data)
+function("is_floating_point")(lambda input: is_float(array(input)._dtype.name))
+function("is_complex")(lambda input: False)
 for _name in ("isposinf", "isneginf", "signbit"):
-    _function(_name)(NUMPY_FUNCTIONS[_name])
+    function(_name)(NUMPY_FUNCTIONS[_name])
 TORCH_FUNCTIONS["dropout"] = _dropout
 
 
-def _in_place(form: Form) -> Form:
+def in_place(form: Form) -> Form:
     def written(input: Any, *args: Any, **kwargs: Any) -> Any:
         return running().assign(input, form(array(input), *args, **kwargs))
 
@@ -353,7 +351,7 @@ def _in_place(form: Form) -> Form:
 
 
 for _name in (*_IN_PLACE, *(theirs for theirs, ours in _SYNONYMS.items() if ours in _IN_PLACE)):
-    TORCH_FUNCTIONS[f"{_name}_"] = _in_place(TORCH_FUNCTIONS[_name])
+    TORCH_FUNCTIONS[f"{_name}_"] = in_place(TORCH_FUNCTIONS[_name])
 TORCH_FUNCTIONS["fill_"] = lambda input, value: running().fill(input, value)
 TORCH_FUNCTIONS["zero_"] = lambda input: running().fill(input, 0)
 

@@ -6,6 +6,7 @@ place are told where their block is, so random numbers are those of the whole ar
 """
 
 import itertools
+import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -21,7 +22,7 @@ from .._arrays._conversion import Conversion
 from .._arrays._tensor import asarray
 from .._base._calls import Args, Kwargs, Resolved, mapped
 from .._base._dtypes import numpy_dtype
-from .._base._programs import as_returned, functional
+from .._base._programs import as_returned, functional, size_numbers
 from .._core import Error
 
 Shape = tuple[int, ...]
@@ -49,19 +50,22 @@ class _Number(NamedTuple):
 
     constant: int
     strides: tuple[tuple[int, int], ...] = ()
+    #: If it is the block's extent along a label instead: an input and an axis that have that.
+    extent_of: tuple[int, int] | None = None
 
 
 class _Axes:
     """The labels of a program's inputs and outputs. Axes that meet have one label."""
 
-    def __init__(self, program: _core.Program, shapes: Sequence[Shape]) -> None:
+    def __init__(self, program: _core.Program, shapes: Sequence[Shape], numbers: Args) -> None:
         self._parents: list[int] = []
         self._needed_whole: dict[int, str] = {}
-        self.shapes = shapes
+        self.shapes, self.sizes = shapes, size_numbers(program.graph, numbers)
         self.extents: list[int] = []
         self._placed: list[_Placed] = []
+        self._shape_nodes: dict[int, Labels] = {}
         inputs = [self._fresh(shape) for shape in shapes]
-        nodes, output_nodes = program.shaped_nodes(shapes)
+        nodes, output_nodes = program.shaped_nodes(shapes, self.sizes)
         values: list[Labels] = []
         for node, (primitive, args, immediate, shape) in enumerate(nodes):
             operands = [values[arg] for arg in args]
@@ -73,6 +77,9 @@ class _Axes:
             elif primitive == "domain":
                 what = "a value that fills all inputs' shape"
                 values.append(self._follow(what, inputs, 0, shape))
+            elif primitive == "shape":
+                values.append(self._fresh(shape))
+                self._shape_nodes[node] = values[-1]
             elif primitive != "input":
                 values.append(self._follow(primitive, operands, immediate, shape))
                 if primitive in ("extent", "iota"):
@@ -123,9 +130,35 @@ class _Axes:
             self._need_whole(along, "a reduction")
             kept = [x for x in operands[0] if len(result) == len(operands[0]) or x not in along]
             self._join(kept, result)
+        elif primitive == "transpose":
+            first, second = (axis for axis in range(len(result)) if axes >> axis & 1)
+            moved = list(operands[0])
+            moved[first], moved[second] = moved[second], moved[first]
+            self._join(moved, result)
+        elif primitive in ("slice", "with_slice", "window"):
+            axis = axes.bit_length() - 1
+            for labels in operands[: 2 if primitive == "with_slice" else 1]:
+                self._need_whole([labels[axis], result[axis]], "a view along it")
+                self._join(labels, result[: len(labels)])
+            self._need_whole(result[len(operands[0]) :], "a view along it")
+        elif primitive == "reshape_like":
+            self._join(operands[1], result)
+            self._follow_reshape(operands[0], result)
         elif primitive != "extent":
             self._need_whole(itertools.chain(result, *operands), primitive)
         return result
+
+    def _follow_reshape(self, operand: Labels, result: Labels) -> None:
+        """An axis stays itself if it has the same extent, and as many elements before it."""
+
+        def by_place(labels: Labels) -> dict[tuple[int, int], int]:
+            extents = [self.extents[label] for label in labels]
+            return {(math.prod(extents[:i]), extents[i]): x for i, x in enumerate(labels)}
+
+        old, new = by_place(operand), by_place(result)
+        for place in old.keys() & new.keys():
+            self._join([old.pop(place)], [new.pop(place)])
+        self._need_whole([*old.values(), *new.values()], "a reshape")
 
     def _follow_hand_written(
         self, name: str, operands: list[Labels], cuts: list[tuple[int, list[int]]], shape: Shape
@@ -158,6 +191,16 @@ class _Axes:
                 changes[node] = number, max(strides)
         return changes
 
+    def block_shapes(self, cut: Labels) -> dict[int, list[tuple[_Number, int]]]:
+        """For each node that spells out a shape: the block's extent along each axis that is cut."""
+        found = {x: (i, axis) for i, each in enumerate(self.inputs) for axis, x in enumerate(each)}
+        return {
+            node: [
+                (_Number(0, (), found[x]), i) for i, x in enumerate(self._roots(each)) if x in cut
+            ]
+            for node, each in self._shape_nodes.items()
+        }
+
     def _join(self, operand: Labels, result: Labels) -> None:
         for a, b in zip(operand, result, strict=True):
             if self.extents[a] == self.extents[b] != 1:
@@ -170,16 +213,19 @@ class _Block:
     def __init__(
         self, program: _core.Program, numbers: Sequence[Any], axes: _Axes, cut: Labels
     ) -> None:
-        changes = axes.changes(cut)
+        changes, shapes = axes.changes(cut), axes.block_shapes(cut)
+        pairs = itertools.chain(changes.values(), *shapes.values())
         self._numbers = tuple(numbers)
         self._stored: tuple[str, Shape, bool]
-        self._added = list(dict.fromkeys(number for number, _ in changes.values()))
+        self._added = list(dict.fromkeys(number for number, _ in pairs))
         #: After its blocks, the task takes their start along each of these.
         self.labels = sorted({label for number in self._added for label, _ in number.strides})
         # The graph as it was written may take shapes from inputs, which blocks would mislead.
         if cut:
-            by_var = {node: (self._added.index(x), axis) for node, (x, axis) in changes.items()}
-            graph = program.block_graph(axes.shapes, len(self._added), by_var)
+            var_of = self._added.index
+            by_var: dict[int, Any] = {node: (var_of(x), i) for node, (x, i) in changes.items()}
+            by_var |= {node: [(var_of(x), i) for x, i in each] for node, each in shapes.items()}
+            graph = program.block_graph(axes.shapes, axes.sizes, len(self._added), by_var)
             self._stored = graph.text(), (), False
         else:
             self._stored = program.graph.text(), program.axes, program.keepdim
@@ -189,8 +235,10 @@ class _Block:
         arrays = [x[...] if _kinds.is_numpy_scalar(x) else x for x in given[:count]]
         starts = {label: x.item() for label, x in zip(self.labels, given[count:], strict=True)}
         added = (
-            constant + sum(starts[label] * stride for label, stride in strides)
-            for constant, strides in self._added
+            arrays[at[0]].shape[at[1]]
+            if at
+            else constant + sum(starts[label] * stride for label, stride in strides)
+            for constant, strides, at in self._added
         )
         program, numbers = functional(*self._stored), (*self._numbers, *added)
         if all(map(_core.describe, arrays)):
@@ -223,7 +271,7 @@ def apply(name: str, resolve: Resolver, args: Args, kwargs: Kwargs, out: Any) ->
     if len(program.results) != len(program.writes):
         raise Error(f"{name}: takes no Dask array; pass its .compute()")
 
-    axes = _Axes(program, [tuple(array.shape) for array in arrays])
+    axes = _Axes(program, [tuple(array.shape) for array in arrays], tuple(numbers))
     arrays = [originals[id(x)] if id(x) in originals else _one_block(x) for x in arrays]
     for (input, _), array, labels in zip(program.graph.inputs, arrays, axes.inputs, strict=True):
         for axis, label in enumerate(labels):

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _core
 from .._base._dtypes import is_float, numpy_dtype
-from .._base._programs import as_returned, backward_of, float_results
+from .._base._programs import as_returned, backward_of, float_results, size_numbers
 from .._core import Error
 
 _TARGET = "tiledag_run"
@@ -43,7 +43,7 @@ def _kept_by_jax(graph: _core.Graph, name: str, dtype: str) -> Any:
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
 def _differentiable(program: _core.Program, numbers: tuple[Any, ...], *arrays: Any) -> Any:
     graph = program.graph
-    shapes = program.output_shapes(x.shape for x in arrays)
+    shapes = program.output_shapes((x.shape for x in arrays), size_numbers(graph, numbers))
     results = [
         jax.ShapeDtypeStruct(shape, _kept_by_jax(graph, *declared))
         for shape, declared in zip(shapes, graph.outputs, strict=True)

@@ -18,10 +18,11 @@ from .._arrays._kinds import is_deferred
 from .._arrays._torch import example_of, no_forward_mode
 from .._base._calls import each_of
 from .._base._dtypes import is_float, long_name
-from .._base._programs import as_returned, backward_of, functional, written_by
+from .._base._programs import as_returned, backward_of, functional, size_numbers, written_by
 from .._core import Error
 
 Shape = tuple[int, ...]
+Numbers = tuple[int | None, ...]
 
 
 @functools.lru_cache(1024)
@@ -31,15 +32,20 @@ def _without_writes(program: _core.Program) -> _core.Program:
 
 @functools.lru_cache(1024)
 def _for_batches(
-    program: _core.Program, shapes: tuple[Shape, ...], is_batched: tuple[bool, ...]
+    program: _core.Program,
+    shapes: tuple[Shape, ...],
+    numbers: Numbers,
+    is_batched: tuple[bool, ...],
 ) -> _core.Program | None:
-    graph = program.graph_for_batches(shapes, is_batched)
+    graph = program.graph_for_batches(shapes, numbers, is_batched)
     return None if graph is None else functional(graph.text(), (), False)
 
 
 @functools.lru_cache(1024)
-def _output_shapes(program: _core.Program, shapes: tuple[Shape, ...]) -> list[Shape]:
-    return program.output_shapes(shapes)
+def _output_shapes(
+    program: _core.Program, shapes: tuple[Shape, ...], numbers: Numbers = ()
+) -> list[Shape]:
+    return program.output_shapes(shapes, numbers)
 
 
 def _symbolic_output_shapes(program: _core.Program, shapes: Sequence[Any]) -> list[list[Any]]:
@@ -103,14 +109,19 @@ def _merged(numbers: Sequence[Any], held: Sequence[Any]) -> list[Any]:
 def _run_operator(call: str, arrays: Sequence[Any], held: Sequence[Any]) -> Any:
     """`held` has a tensor for each of the call's numbers that is not a constant."""
     program, numbers = _parsed(call)
-    shapes = _output_shapes(program, tuple(tuple(x.shape) for x in arrays))
+    sizes = size_numbers(program.graph, numbers)
+    shapes = _output_shapes(program, tuple(tuple(x.shape) for x in arrays), sizes)
     results = _new_results(program, arrays, shapes)
     program.run(arrays, _merged(numbers, [x.item() for x in held]), tuple(results), False)
     return results
 
 
 def _infer_results(call: str, arrays: Sequence[Any], held: Sequence[Any]) -> Any:
-    program, _ = _parsed(call)
+    program, numbers = _parsed(call)
+    if program.graph.has_views:  # x[:5] follows a size only so far, so each is fixed
+        fixed = tuple(tuple(map(int, x.shape)) for x in arrays)
+        sizes = size_numbers(program.graph, numbers)
+        return _new_results(program, arrays, _output_shapes(program, fixed, sizes))
     shapes = _symbolic_output_shapes(program, [tuple(x.shape) for x in arrays])
     return _new_results(program, arrays, shapes)
 
@@ -188,10 +199,13 @@ class _Transformable(torch.autograd.Function):  # type: ignore[misc]
             tuple(map(int, x.shape[batched:]))
             for x, batched in zip(operands[:count], is_batched, strict=False)
         )
-        whole = None if any(is_batched[count:]) else _for_batches(program, shapes, is_batched)
+        sizes = size_numbers(program.graph, operands[count:])
+        whole = (
+            None if any(is_batched[count:]) else _for_batches(program, shapes, sizes, is_batched)
+        )
         if whole is not None:
             results = _apply(whole, *operands)
-            items = zip(results, _output_shapes(program, shapes), strict=True)
+            items = zip(results, _output_shapes(program, shapes, sizes), strict=True)
             return results, tuple(0 if y.ndim > len(shape) else None for y, shape in items)
 
         def for_item(i: int) -> Any:
@@ -249,6 +263,8 @@ def _span_of(tensor: Any) -> tuple[Any, Any]:
 
 def run(program: _core.Program, arrays: Sequence[Any], numbers: Sequence[Any], out: Any) -> Any:
     graph = program.graph
+    if graph.has_views:  # the results' shapes may come from an integer
+        numbers = [int(x) if isinstance(x, torch.SymInt) else x for x in numbers]
     # A seed that is left out is drawn where the tracer sees it, and so anew in each call.
     seeds = [torch.randint(2**63 - 1, (), device="cpu") for _ in graph.vars[len(numbers) :]]
     tensors = [x if torch.is_tensor(x) else torch.as_tensor(x) for x in arrays]

@@ -39,6 +39,11 @@ def _with_symbols(call: Resolved, values: Args) -> list[Any]:
     return numbers
 
 
+def _is_dynamic(value: Any) -> bool:
+    """Whether it is a symbol, or a tensor that has one in its shape."""
+    return any(map(_kinds.is_symbol, value.shape if _kinds.is_torch(value) else [value]))
+
+
 def _hand_over(program: _core.Program, arrays: list[Any], numbers: list[Any], out: Any) -> Any:
     """To the framework of the first deferred array, which runs the program as one operator."""
     if _kinds.is_jax_tracer(next(filter(_kinds.is_deferred, arrays))):
@@ -115,7 +120,7 @@ class Function(_core.Dispatcher):
         originals = (*args, *(kwargs.get(name) for name in names))
         args, kwargs = mapped(conversion.readable, args, kwargs)
         given_out, out = out, conversion.writable(out)
-        has_symbol = conversion.has_deferred and any(map(_kinds.is_symbol, values))
+        has_symbol = conversion.has_deferred and any(map(_is_dynamic, values))
         written = (*args, *(kwargs.get(name, out) for name in names)), originals, names
         call = None if has_symbol else self._recalled(written)
         if call is None:
@@ -130,6 +135,8 @@ class Function(_core.Dispatcher):
             _core.remember(keeper, *written, call.program, call.pinned, call.guards, prelude)
         arrays = [conversion.original(array) for array in call.arrays]
         if any(map(_kinds.is_deferred, arrays)):
+            for array in arrays if call.reads_sizes else ():
+                list(map(int, array.shape))  # which fixes those that are dynamic
             numbers = _with_symbols(call, values)
             return call.packed(_hand_over(call.program, arrays, numbers, given_out))
         results = conversion.run(call.program, call.arrays, self._runner(call, args, kwargs), out)

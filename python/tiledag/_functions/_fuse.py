@@ -33,7 +33,7 @@ Math = Literal["exact", "fast"]
 
 # By then, tracing has cost more than compiling did.
 _TRACES_BEFORE_WARNING = 32
-_STAND_IN = re.compile(r"\b(Traced|Known|KnownArray|_Extent)\b|<traced \w+ of \w+>")
+_STAND_IN = re.compile(r"\b(Traced|Known|KnownArray)\b|<traced \w+ of \w+>")
 _versions = itertools.count()
 _AT_LINE = "\n  at "
 

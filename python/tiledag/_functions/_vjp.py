@@ -74,6 +74,8 @@ class Vjp(Function):
         if not inputs:
             raise Error(f"{self.__name__}: no argument is an array of floats")
         program = backward_of(forward.program, results, inputs)
+        if forward.prelude is not None:
+            forward.prelude.skip_arrays(count)
         arrays = [*args[:count], *forward.arrays]
         return forward._replace(program=program, arrays=arrays, rebound=(), container=tuple)
 

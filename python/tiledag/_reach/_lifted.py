@@ -49,6 +49,10 @@ def _type(*args: Any, **kwargs: Any) -> Any:
     return args[0]._class if len(args) == 1 and is_stand_in(args[0]) else type(*args, **kwargs)
 
 
+def _len(value: Any, /) -> Any:
+    return value._length() if type(value) is _trace.Traced else len(value)
+
+
 def _isinstance(value: Any, classes: Any, /) -> bool:
     if is_stand_in(value):
         with contextlib.suppress(TypeError):  # a protocol that has data
@@ -82,8 +86,14 @@ def _as_array(function: Any, form: Any, is_maker: bool, /, *args: Any, **kwargs:
     return function(*args, **kwargs)
 
 
-_TESTS = {
+# PyTorch's parser of arguments would ask each size for its value, and so pin it.
+_TAKE_SIZES = (
+    "reshape", "unflatten", "broadcast_to", "narrow", "select", "roll", "tile", "repeat_interleave",
+    "tril", "triu", "tensor_split", "split_with_sizes",
+)  # fmt: skip
+_TESTS: dict[int, Callable[..., Any]] = {
     id(type): _type,
+    id(len): _len,
     id(isinstance): _isinstance,
     id(hasattr): _hasattr,
     id(getattr): _getattr,
@@ -104,6 +114,9 @@ def _lifted(function: Any) -> Callable[..., Any] | None:
         for name in MAKERS[library] if function is not None else ():
             if function is getattr(sys.modules.get(library), name, None):
                 return functools.partial(_as_array, function, forms.get(name), True)
+    for name in _TAKE_SIZES if function is not None else ():
+        if function is getattr(sys.modules.get("torch"), name, None):
+            return functools.partial(_as_array, function, TORCH_FUNCTIONS[name], False)
     return None
 
 

@@ -30,7 +30,7 @@ _PURE_ELSEWHERE = {
     "tiledag": {"fuse", "vjp", "asarray", "Error", "Tensor", "Function", "DType"},
 }
 
-_SHARED_MAKERS = "zeros ones full arange linspace eye".split()
+_SHARED_MAKERS = "zeros ones full empty arange linspace eye".split()
 #: They make an array from numbers and lists.
 MAKERS = {
     "numpy": ["array", "asarray", "asanyarray", "ascontiguousarray", *_SHARED_MAKERS],

@@ -4,12 +4,12 @@ It sends each operation to the kernel, under that library's rules, or to the pre
 `x * self.scale.exp()` the exponential is the prelude's, and its result is an input of the product.
 """
 
-import contextlib
 import functools
+import operator
 import sys
 import traceback
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import _core
@@ -19,15 +19,16 @@ from .._base._dtypes import is_float
 from .._base._libraries import Library, is_users
 from .._core import Error
 from . import _effects, _rules
-from ._inputs import InputTrace
+from ._inputs import Shared
 from ._known import Known, KnownArray, real_of, tuple_like
+from ._sizes import SizeTrace, is_size
 from ._stand_in import Form, is_array_operand, is_stand_in, stand_ins_among
 from ._trace import Trace, Traced
 
 _LEAVE_CONTENTS = ("grad", "setting .grad")
 
 
-class CallTrace(InputTrace):
+class CallTrace(SizeTrace):
     def __init__(self, name: str, request: Request, fast_math: bool = False) -> None:
         super().__init__(name, request, fast_math)
         #: Whether its library's rules have changed nothing.
@@ -64,15 +65,6 @@ class CallTrace(InputTrace):
             return Traced(self, signed._value.with_gradient_of(result._value))
         return result
 
-    @contextlib.contextmanager
-    def _as_refusal(self) -> Iterator[None]:
-        """An error that depends on a number stands even if it is caught, as a refusal does."""
-        try:
-            yield
-        except Error as error:
-            self._refusals.append(error)
-            raise
-
     def _check_numbers(self, name: str, arguments: dict[str, Any]) -> None:
         """The kernel checks them too, but by then the user's line is gone."""
         if any(type(x) is Known and x._class in (int, float) for x in arguments.values()):
@@ -102,10 +94,7 @@ class CallTrace(InputTrace):
 
     def warn_if_broadcast(self, loss: str, given: Any, target: Any) -> None:
         """In this call. Later calls of other sizes run the kernel unseen."""
-        graph = self._builder.finish([self.value(given), self.value(target)], ["", ""])
-        shapes = [tuple(array.shape) for array in self._arrays]
-        nodes, outputs = _core.Program(graph, [0], False).shaped_nodes(shapes)
-        warn_of_broadcast(loss, *(nodes[output][3] for output in outputs))
+        warn_of_broadcast(loss, *self.real_shapes(self.value(given), self.value(target)))
 
     def method_form(self, name: str) -> Form | None:
         """What its input would do. It does not become one unless that is called."""
@@ -137,9 +126,15 @@ class CallTrace(InputTrace):
             return in_kernel()
         if self.is_finished:
             return once()
+        if not kwargs and (size := self.size_from(function, args)) is not None:
+            return size
+        if any(map(is_size, stand_ins)) and _effects.is_factory(name, args, kwargs):
+            return in_kernel()  # where it takes no memory
         is_stale = reads_contents and any(map(self.was_written, stand_ins))
         is_pure = is_pure or _effects.is_pure_on_arrays(name)
         destinations = _effects.destinations_of(name, args, kwargs)
+        if form and name != "setitem":
+            self._take_as_views(destinations)
         if (is_stale and (form or destinations or not is_pure)) or name == "dropout":
             return in_kernel()
         if _errors_that_numpy_raises() != self._raised_errors:  # a warm call would not raise them
@@ -153,7 +148,23 @@ class CallTrace(InputTrace):
         result = self.prelude.evaluate(function, name, args, kwargs)
         if is_stale and not _core.shared_by(real_of(result), stand_ins[0]._real):
             return in_kernel()  # which refuses it, as only a view would be up to date
-        return self._detached(result, stand_ins) if self._is_out_of_autograds_sight() else result
+        if self._is_out_of_autograds_sight():
+            return self._detached(result, stand_ins)
+        if function is operator.getitem or (function is getattr and name in ("T", "mT")):
+            _note_views(result, args[0], lambda: function(self.traced(args[0]), *args[1:]))
+        elif form and args:
+            _note_views(result, args[0], in_kernel)
+        return result
+
+    def _take_as_views(self, destinations: Sequence[Any]) -> None:
+        """For `self.u[1:] += x`, the kernel's input is all of u, which can then be read again."""
+        for array in destinations:
+            is_view = type(array) is KnownArray and array._replay and array._traced is None
+            if is_view and not (
+                self._is_preludes_own(array) or self.is_partly_input(array._viewed)
+            ):
+                array._traced = array._replay()
+                self._knowns.append(array)
 
     def _is_preludes_own(self, array: Any) -> bool:
         return type(array) is KnownArray and array._is_new and not self.is_input(array)
@@ -166,6 +177,18 @@ class CallTrace(InputTrace):
         if not (is_new and _kinds.is_torch(result._real)):
             return result
         return self.prelude.evaluate(result._class.detach, "detach", (result,), {})
+
+
+def _note_views(result: Any, base: Any, replay: Callable[[], Any]) -> None:
+    if issubclass(type(result), tuple):
+        for i, item in enumerate(result):
+            _note_views(item, base, lambda i=i: replay()[i])  # type: ignore[misc]
+    elif (
+        type(result) is type(base) is KnownArray
+        and result._real.dtype == base._real.dtype
+        and _core.shared_by(result._real, base._real) == Shared.SOME
+    ):
+        result._viewed, result._replay = base, replay
 
 
 def _errors_that_numpy_raises() -> set[str]:

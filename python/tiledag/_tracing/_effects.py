@@ -31,6 +31,18 @@ _WRITERS = set(
     """copyto fill setitem iadd isub imul itruediv ifloordiv imod ipow imatmul iand ior ixor ilshift
     irshift""".split()
 )
+_FACTORIES = set("zeros ones full empty new_zeros new_ones new_full new_empty".split())
+
+
+def is_factory(name: str, args: Any, kwargs: Any) -> bool:
+    """Whether it makes an array of given sizes, and a kernel can do the same."""
+    if name == "arange":
+        numbers = (
+            *args,
+            *(kwargs[key] for key in kwargs.keys() & ("start", "stop", "end", "step")),
+        )
+        return all(issubclass(getattr(x, "_class", type(x)), int) for x in numbers)
+    return name in _FACTORIES
 
 
 def has_form(method: str) -> bool:

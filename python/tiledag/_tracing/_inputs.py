@@ -4,12 +4,13 @@ It knows which of them share memory, so that a write to one is seen in its alias
 function has seen of them that a later call could not check.
 """
 
+import contextlib
 import enum
 import operator
 import os
 import sys
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from .. import _core
@@ -19,17 +20,19 @@ from .._base._calls import Request, Resolved
 from .._base._dtypes import dtype_for
 from .._base._libraries import Library, derives_from, is_grad_enabled, library_of
 from .._core import Error
+from . import _views
 from ._known import Known, KnownArray, real_of
 from ._prelude import Prelude
 from ._stand_in import Form, is_stand_in
-from ._trace import Trace, Traced, View
+from ._trace import Trace, Traced
+from ._views import Memory, View
 
 # A kernel takes 256 Vars. Further computed numbers are compiled in.
 _MOST_NUMBERS = 240
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
 
-class _Shared(enum.IntEnum):
+class Shared(enum.IntEnum):
     """How much memory two arrays share. prelude.h has the same numbers."""
 
     NOTHING = 0
@@ -52,10 +55,6 @@ def _fingerprint(array: Any) -> object:
     return array.tobytes() if _core.kind_of(array) == _kinds.Kind.NUMPY else None
 
 
-def _root_of(traced: Traced) -> Traced:
-    return traced if traced._base is None else _root_of(traced._base)
-
-
 def _is_contiguous(array: Any) -> bool:
     if _kinds.is_torch(array):
         return bool(array.is_contiguous())
@@ -73,10 +72,15 @@ class InputTrace(Trace):
         self.device_type = "cpu"
         self._request = request
         self._had_grad = is_grad_enabled()
-        self._array_class: type = _core.Tensor
         #: The array of each input, and the number of each Var.
         self._arrays: list[Any] = []
         self._numbers: list[Any] = []
+        self._shapes: list[tuple[int, ...]] = []
+        #: The stand-in of each Var, and of each input that the prelude gives.
+        self._known_numbers: list[Known] = []
+        self._known_inputs: dict[int, Known] = {}
+        #: Whether the prelude does.
+        self.reads_sizes = False
         self._argument_counts = 0, 0
         self._computed_from: set[int | None] = set()
         #: Arrays that the function has got hold of themselves, by their identity.
@@ -89,9 +93,8 @@ class InputTrace(Trace):
         self._temporaries: set[int] = set()
         #: By the number of each input whose .data is set: that of the one which is its new memory.
         self._rebound: dict[int, int] = {}
-        #: Values that may or may not share their memory, and why a write to one is refused. If it
-        #: is not, the write is right for this call's layouts alone.
-        self._maybe_shared: list[tuple[Traced, str]] = []
+        #: Values that setting .data has made share their memory.
+        self._maybe_shared: list[Traced] = []
 
     def __exit__(self, *error: object) -> None:
         """No cycle may keep the caller's arrays alive."""
@@ -101,6 +104,16 @@ class InputTrace(Trace):
         for known in self._knowns:
             known._traced = None
         self._arrays, self._captured, self._knowns, self._maybe_shared = [], {}, [], []
+        self._known_numbers, self._known_inputs = [], {}
+
+    @contextlib.contextmanager
+    def _as_refusal(self) -> Iterator[None]:
+        """An error that depends on a number stands even if it is caught, as a refusal does."""
+        try:
+            yield
+        except Error as error:
+            self._refusals.append(error)
+            raise
 
     def stand_ins_for(self, names: Iterable[str], values: Iterable[Any]) -> list[Any]:
         """For the call's arguments."""
@@ -135,10 +148,11 @@ class InputTrace(Trace):
             plain = {Library.NUMPY: ("numpy", "ndarray"), Library.TORCH: ("torch", "Tensor")}
             module, base = plain.get(self.library, ("", ""))
             is_plain = derives_from(cls, module, base) and _is_mutable(cls)
-            self._array_class = getattr(sys.modules[module], base) if is_plain else cls
+            self.array_class = getattr(sys.modules[module], base) if is_plain else cls
             self.device_type = "cuda" if _kinds.is_torch(array) and array.is_cuda else "cpu"
         traced = self.input(name, dtype, len(shape), cls)
         self._arrays.append(array)
+        self._shapes.append(shape)
         for written, is_hidden in self._written.items():
             if self._are_one(len(self._arrays) - 1, written):
                 self._update_alias(len(self._arrays) - 1, written, is_hidden)
@@ -152,16 +166,17 @@ class InputTrace(Trace):
     def _are_one(self, other: int, written: int) -> bool:
         """Whether two inputs are the same elements."""
         shared = _core.shared_by(self._arrays[other], self._arrays[written])
-        if shared == _Shared.SOME:
+        if shared == Shared.SOME:
             raise self.refusal(
                 f"{self._inputs[other][0]} overlaps {self._inputs[written][0]}, which is written "
                 "in place; use a copy of it, taken before the write, or write the whole at once"
             )
-        return shared == _Shared.ALL
+        return shared == Shared.ALL
 
     def _add_number(self, known: Known) -> None:
         known._traced = self.number(known._name, known._real)
         self._numbers.append(known._real)
+        self._known_numbers.append(known)
         self._knowns.append(known)
 
     def are_integers(self, sources: frozenset[int | None]) -> bool:
@@ -171,28 +186,32 @@ class InputTrace(Trace):
     def class_of(self, value: _core.Value) -> type:
         if value.is_number:
             return {"f": float, "b": bool}.get(value.dtype[0], int)
-        if self._array_class.__module__ == "numpy" and value.ndim == 0:
-            scalar: type = dtype_for(self._array_class, value.dtype).type
+        if self.array_class.__module__ == "numpy" and value.ndim == 0:
+            scalar: type = dtype_for(self.array_class, value.dtype).type
             return scalar
-        return self._array_class
+        return self.array_class
 
     def is_mutable(self, traced: Traced) -> bool:
         return not traced._is_number and _is_mutable(traced._class)
 
-    def _number_of(self, traced: Traced) -> int | None:
-        return next((i for i, (_, each) in enumerate(self._inputs) if each is traced), None)
+    def _is_contiguous(self, number: int) -> bool | None:
+        """The trace then serves only calls in which that is the same."""
+        if self._request.is_deferred:
+            return None
+        record, is_contiguous = self.prelude.record, _is_contiguous(self._arrays[number])
+        if number < self._argument_counts[0]:
+            record.pin(record.is_contiguous(number), is_contiguous)
+        elif (known := self._known_inputs.get(number)) is not None:
+            place = record.call(_is_contiguous, [self.prelude.place_of(known)], (), True)
+            record.pin(place, is_contiguous)
+        self.prelude.frozen = self.prelude.frozen or "the layout of an array"
+        return is_contiguous
 
-    def contiguous(self, traced: Traced) -> Traced:
-        root = _root_of(traced)
-        number = self._number_of(root)
-        # What is computed from contiguous arrays is contiguous.
-        arrays = self._arrays if number is None else [self._arrays[number]]
-        is_dense = all(map(_is_contiguous, arrays))
-        is_known = (is_dense or number is not None) and not self._request.is_deferred
-        why = "it may or may not be the memory of its contiguous form; take a copy in place of that"
-        made = traced if is_dense or not is_known else self.made(traced._value)
-        self._maybe_shared += [(x, "" if is_known else why) for x in (root, made)]
-        return made
+    def _same_memory_as(self, root: Traced) -> set[int]:
+        if (number := self._number_of(root)) is None:
+            return {id(root)}
+        pairs = enumerate(self._inputs)
+        return {id(each) for i, (_, each) in pairs if i == number or self._are_one(i, number)}
 
     def is_rebound(self, known: Any) -> bool:
         return bool(self._rebound) and self._number_of(known._traced) in self._rebound.values()
@@ -200,16 +219,15 @@ class InputTrace(Trace):
     def rebind(self, tensor: Any, value: Any) -> None:
         """Whatever shared its memory keeps that. An input's new memory is one more input."""
         traced, given = self.traced(tensor), self.traced(value)
-        number, source = self._number_of(traced), _root_of(given)
-        if given.ndim == traced.ndim and (
-            source is traced or self._are_written_as_one(source, traced)
-        ):
+        number, source = self._number_of(traced), given._whole(Memory.SAME, Memory.DETACHED)
+        if source is traced or self._are_written_as_one(source, traced):
             return  # the end of `x.data += y`
         is_real = number is None or _kinds.is_torch(self._arrays[number])
         if self._request.is_deferred or not is_real or given._dtype != traced._dtype:
             super().rebind(tensor, value)
         new = given._value.detached().held_to_shape_of(traced._value)
         old = Traced(self, traced._value, traced._class)
+        old._is_row_major = traced._is_row_major = False
         if traced._base is not None:
             old._base, old._view, traced._base = traced._base, traced._view, None
         for view in self.views:
@@ -226,12 +244,11 @@ class InputTrace(Trace):
             self._rebound[first] = len(self._inputs) - 1
             self.unseen = self.unseen or f"{name}.data, which it sets"
             self.prelude.frozen = self.prelude.frozen or f"the memory of {name}"
-        if source is given and self._number_of(source) is None:
-            given._base, given._view = traced, lambda x, own=given._held: x.with_gradient_of(own)  # type: ignore[misc]
+        if given._base is None and self._number_of(given) is None:
+            given._base, given._view = traced, _views.with_gradient_of(given._held)
             self.views.append(given)
         else:
-            why = "setting .data has made it share its memory; write x.data.copy_(value) instead"
-            self._maybe_shared += [(_root_of(given), why), (traced, why)]
+            self._maybe_shared += [given._root, traced]
 
     def _are_written_as_one(self, a: Traced, b: Traced) -> bool:
         first, second = self._number_of(a), self._number_of(b)
@@ -274,8 +291,11 @@ class InputTrace(Trace):
             self._add_number(known)
             self.prelude.record.add_operand(self.prelude.place_of(known), known._real)
             self._computed_from |= known._sources
+        elif known._replay and self.was_written(known) and self.is_partly_input(known):
+            known._traced = known._replay()
         else:
             readable, number = Conversion(self.name).readable(known._real), len(self._arrays)
+            self._known_inputs[number] = known
             self._detached_inputs |= {number} if known._is_detached else set()
             self._temporaries |= {number} if known._is_new else set()
             known._traced = self._add_input(known._name, known._real, known._class, readable)
@@ -315,11 +335,17 @@ class InputTrace(Trace):
         return Traced(self, value.detached() if self._is_out_of_autograds_sight() else value)
 
     def view(self, base: Traced, view: View) -> Traced:
+        if not base._is_number and derives_from(base._class, "numpy", "generic"):
+            base = Traced(self, base._value)  # a scalar has no memory to share
         return (base.data if self._is_out_of_autograds_sight() else base)._viewed(view)
 
     def is_input(self, array: KnownArray) -> bool:
         """Whether the kernel has been given any of its memory."""
         return _kinds.overlaps(array._real, self._arrays)
+
+    def is_partly_input(self, array: Known) -> bool:
+        """Whether the kernel has been given some of its memory, in another form."""
+        return any(_core.shared_by(array._real, x) == Shared.SOME for x in self._arrays)
 
     def has_no_contents(self, value: Any) -> bool:
         """Whether the real value of a stand-in will never be there."""
@@ -338,11 +364,11 @@ class InputTrace(Trace):
                 "a traced value cannot be written to this array, as other code may read it unseen; "
                 "write x = x + y, or pass the array as an argument"
             )
-        for why in (why for each, why in self._maybe_shared if each is traced):
-            if why:
-                raise self.refusal(f"this array cannot be written in place, since {why}")
-            self.unseen = self.unseen or "the layout of an array"
-            self.prelude.frozen = self.prelude.frozen or "the layout of an array"
+        if any(each is traced for each in self._maybe_shared):
+            raise self.refusal(
+                "this array cannot be written in place, since setting .data has made it share its "
+                "memory; write x.data.copy_(value) instead"
+            )
         super()._store(traced, value, is_hidden)
         # An array that came in twice is written once.
         for written in [i for i in self._written if self._inputs[i][1] is traced]:
@@ -395,4 +421,5 @@ class InputTrace(Trace):
             frozenset(self._computed_from),
             [(self._arrays[old], self._arrays[new]) for old, new in self._rebound.items()],
             type(returned) if issubclass(type(returned), tuple | list) else tuple,
+            self.reads_sizes,
         )

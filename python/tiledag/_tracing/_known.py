@@ -24,12 +24,15 @@ class Known(StandIn):
         "_fetch",
         "_is_detached",
         "_is_new",
+        "_is_size",
         "_name",
         "_place",
         "_real",
+        "_replay",
         "_sources",
         "_trace",
         "_traced",
+        "_viewed",
     )
     _is_number = True
     #: Its place in the prelude. `_fetch` adds its entries, the first time that it is needed.
@@ -53,6 +56,11 @@ class Known(StandIn):
         self._is_new = False
         #: Whether autograd keeps it apart from the array that it is a view of.
         self._is_detached = False
+        #: Whether the graph works it out by itself; see _sizes.
+        self._is_size = False
+        #: If it is a view of a known array: that array, and what gives the view in the kernel.
+        self._viewed: Any = None
+        self._replay: Callable[[], Any] | None = None
 
     def _call(self, function: Any, *args: Any) -> Any:
         return self._trace.prelude.evaluate(function, function.__name__, args, {})
@@ -246,7 +254,8 @@ class KnownArray(Known):
 
 def _set_item(array: KnownArray, index: Any, value: Any) -> None:
     items = index if type(index) is tuple else (index,)
-    if not any(map(is_array_operand, items)):
+    # With the whole as the kernel's input, the function can go on to read any part of it.
+    if array._trace.is_partly_input(array) and not any(map(is_array_operand, items)):
         part = array[items if any(x is ... for x in items) else (*items, ...)]
         if _core.shared_by(real_of(part), array._real):
             array._trace.fill(part, value)

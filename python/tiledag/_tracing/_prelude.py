@@ -59,6 +59,14 @@ class Prelude:
             value._place = value._fetch()
         return int(value._place)
 
+    def place_of_tuple(self, places: Sequence[int]) -> int:
+        """Of any number of values."""
+        first = self.record.call(_tuple_of, places[:_MOST_OPERANDS], (), ())
+        if len(places) <= _MOST_OPERANDS:
+            return first
+        rest = self.place_of_tuple(places[_MOST_OPERANDS:])
+        return self.record.call(operator.add, [first, rest], (), ())
+
     def setting(self, function: Callable[..., Any], *args: Any) -> Any:
         """Reads one of a library's settings. The trace serves only calls that find it the same."""
         value = function(*args)
@@ -104,20 +112,20 @@ class Prelude:
         try:
             result = _called(function, args, kwargs)
         except Exception:  # the function may catch it, and no entry can say that it must fail again
-            self._trace.lose_sight_of(_name_of(name, operands))
+            self._trace.lose_sight_of(name_of(name, operands))
             raise
         place = self.record.call(function, places, tuple(kwargs), result)
         if result is None or name in DESCRIBE_ARRAYS or (type(result) is bool and self.pins_bools):
             self.record.pin(place, result)
             is_measured = name in MEASURE_ARRAYS and any(x._sources for x in stand_ins_among(args))
             if is_measured or (type(result) is bool and name not in DESCRIBE_ARRAYS):
-                self.frozen = self.frozen or _name_of(name, operands)
+                self.frozen = self.frozen or name_of(name, operands)
             return result
         if (same := _stand_in_of(result, operands)) is not None:  # such as w.float() of an f32
             self.record.pin(self.record.call(operator.is_, [place, same._place], (), True), True)
             return same
         sources = frozenset().union(*(x._sources for x in stand_ins_among(operands)))
-        known = self._known(result, place, _name_of(name, operands), sources)
+        known = self._known(result, place, name_of(name, operands), sources)
         if type(known) is KnownArray:
             bases = [x for x in operands if x is not None and _core.shared_by(result, real_of(x))]
             are_new = [is_stand_in(x) and x._is_new for x in bases]
@@ -146,7 +154,7 @@ class Prelude:
         """Calls any function on known values. No other call can reuse the trace."""
         given = (*args, *kwargs.values())
         if self._trace is not None:
-            self._trace.lose_sight_of(_name_of(name, given))
+            self._trace.lose_sight_of(name_of(name, given))
         result = _called(function, args, kwargs)
         return result if (same := _stand_in_of(result, given)) is None else same
 
@@ -160,7 +168,7 @@ def _with_reals(value: Any) -> Any:
     return (list if type(value) is list else tuple)(map(_with_reals, value))
 
 
-def _name_of(name: str, operands: Sequence[Any]) -> str:
+def name_of(name: str, operands: Sequence[Any]) -> str:
     """As the source might spell it. It names the Var or the input."""
     parts = [
         x._name if is_stand_in(x) else repr(x) if _kinds.is_scalar(x) else "..." for x in operands

@@ -53,10 +53,13 @@ _REDUCE = set("sum prod mean amax amin any all var std logsumexp".split())
 _LOWERED = _PRODUCTS | {"prelu"}
 _LOSSES = set("mse_loss binary_cross_entropy_with_logits l1_loss smooth_l1_loss huber_loss".split())
 _RAISED = {
-    "cpu": {*_LOSSES, "prod"},
+    "cpu": _LOSSES.union(
+        "prod reflect_pad1d reflect_pad2d replicate_pad1d replicate_pad2d replicate_pad3d".split()
+    ),
     "cuda": _LOSSES.union(
         """acos asin cosh erfinv exp expm1 log log10 log2 log1p reciprocal rsqrt sinh tan pow
-        softplus layer_norm rms_norm logsumexp prod softmax log_softmax sum norm""".split()
+        softplus layer_norm rms_norm logsumexp prod softmax log_softmax sum norm
+        upsample_nearest""".split()
     ),
 }
 

@@ -12,6 +12,9 @@ _inputs and _call_trace add what a user's function needs.
 """
 
 import functools
+import math
+import operator
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, Self
@@ -23,6 +26,7 @@ from .._base._dtypes import DType, dtype_for, is_float
 from .._base._libraries import Library
 from .._base._programs import shared_program
 from .._core import Error
+from . import _views
 from ._known import real_of
 from ._stand_in import (
     NUMPY_METHODS,
@@ -34,10 +38,9 @@ from ._stand_in import (
     is_array_operand,
     is_stand_in,
 )
+from ._views import Memory, Patch, Size, View
 
 DEFINITIONS = {definition.name: definition for definition in _core.definitions()}
-
-View = Callable[[_core.Value], _core.Value]
 
 _NUMPY_KEYWORDS = {"axis", "keepdims", "ddof"}
 _TORCH_KEYWORDS = {"dim", "keepdim", "correction", "unbiased", "mode"}
@@ -48,13 +51,14 @@ _NO_VALUE = (
     "number or an array; leave it as it is, use tiledag's operators such as td.sqrt and td.cast, "
     "or compute that outside and pass it as an argument"
 )
-_NO_VIEWS = "index, slice or reshape the array outside the fused function, and pass the view"
-_NO_SHAPE = (
-    "one kernel serves every size, so a traced value has .ndim and .dtype but no shape; use "
-    "td.mean, td.iota or zeros_like, or pass the size as an argument"
+_NO_LAYOUT = "one kernel serves every layout, so a traced value has no strides; read them outside"
+_MAY_BE_COPY = (
+    "a reshaped or contiguous form of an array was written, or the array itself, and only its "
+    "layout decides whether the other changes too; take a copy in place of that form, or use "
+    "PyTorch's view"
 )
 _REMEDIES = (
-    dict.fromkeys(("size", "numel", "nelement", "nbytes", "strides", "stride"), _NO_SHAPE)
+    dict.fromkeys(("strides", "stride", "flags", "is_contiguous"), _NO_LAYOUT)
     | dict.fromkeys(("item", "tolist", "numpy"), _NO_VALUE)
     | dict.fromkeys(
         ("grad", "grad_fn", "requires_grad", "is_leaf"),
@@ -70,22 +74,29 @@ def _refusal(message: str) -> Callable[..., NoReturn]:
     return refuse
 
 
-class _Extent:
-    """An item of a traced value's shape."""
+class _TorchShape(tuple[Any, ...]):
+    """A torch.Size holds only real integers."""
 
-    def __init__(self, trace: "Trace") -> None:
-        self._trace = trace
+    __slots__ = ()
 
-
-for _name in (*OPERATOR_NAMES, *(f"r{name}" for name in OPERATOR_NAMES), "index", "int", "float",
-              "bool", "hash", "str", "format", "array"):  # fmt: skip
-    setattr(_Extent, f"__{_name}__", _refusal(_NO_SHAPE))
+    def numel(self) -> Any:
+        return math.prod(self)
 
 
 class Traced(StandIn):
     """An array inside a fused function. It is a variable: a write gives it another value."""
 
-    __slots__ = ("_base", "_class", "_held", "_trace", "_view")
+    __slots__ = (
+        "_base",
+        "_class",
+        "_first",
+        "_held",
+        "_is_row_major",
+        "_is_unknown",
+        "_sizes",
+        "_trace",
+        "_view",
+    )
     _trace: "Trace"
     _held: _core.Value
     #: With a base, its value is always `_view` of that one's.
@@ -94,19 +105,39 @@ class Traced(StandIn):
 
     def __init__(self, trace: "Trace", value: _core.Value, cls: type | None = None) -> None:
         self._trace = trace
-        self._held = value
+        #: No write changes a shape, so the first value gives the sizes.
+        self._held = self._first = value
         self._base = None
         self._class = cls or trace.class_of(value)
+        self._sizes: tuple[Any, ...] | None = None
+        #: Whether the library is sure to make it contiguous. None: if all inputs are.
+        self._is_row_major: bool | None = False if trace.has_permuted else None
+        #: Whether a write may or may not have changed it; see Trace._decide.
+        self._is_unknown = False
 
     def _viewed(self, view: View) -> "Traced":
-        made = Traced(self._trace, view(self._trace.value(self)))
+        trace = self._trace
+        made = Traced(trace, view.read(trace.value(self)), trace.array_class)
         made._base, made._view = self, view
-        self._trace.views.append(made)
+        trace.views.append(made)
+        trace.has_permuted |= view.memory is Memory.PERMUTED
         return made
 
     @property
+    def _root(self) -> "Traced":
+        return self if self._base is None else self._base._root
+
+    def _whole(self, *through: Memory) -> "Traced":
+        """The farthest base that it is only such a view of."""
+        if self._base is None or self._view.may_copy or self._view.memory not in through:
+            return self
+        return self._base._whole(*through)
+
+    @property
     def _value(self) -> _core.Value:
-        return self._held if self._base is None else self._view(self._base._value)
+        if self._is_unknown:
+            raise self._trace.refusal(_MAY_BE_COPY)
+        return self._held if self._base is None else self._view.read(self._base._value)
 
     @property
     def _is_number(self) -> bool:
@@ -122,11 +153,12 @@ class Traced(StandIn):
 
     @property
     def ndim(self) -> int:
-        return self._trace.value(self).ndim
+        return self._trace.traced(self)._first.ndim
 
     @property
     def shape(self) -> tuple[Any, ...]:
-        return tuple(_Extent(self._trace) for _ in range(self.ndim))
+        sizes = self._trace.sizes_of(self._trace.traced(self))
+        return _TorchShape(sizes) if self._trace.library is Library.TORCH else sizes
 
     @property
     def device(self) -> Any:
@@ -134,7 +166,7 @@ class Traced(StandIn):
 
     @property
     def data(self) -> "Traced":
-        return self._viewed(_core.Value.detached)
+        return self._viewed(_views.DETACHED)
 
     @data.setter
     def data(self, value: Any) -> None:
@@ -155,11 +187,15 @@ class Traced(StandIn):
             raise AttributeError(f"a Traced has no attribute '{name}'")
         if name == "real" or (name == "T" and self.ndim < 2):
             return self
+        if name in ("T", "mT"):
+            return self.swapaxes(-1, -2) if name == "mT" else self.permute(range(self.ndim)[::-1])
+        if name == "size" and not callable(getattr(self._class, name, callable)):
+            return math.prod(self.shape)
         if name in NUMPY_METHODS or name in TORCH_METHODS:
             return functools.partial(self._call_method, name)
         if name in ("is_cuda", "is_cpu") and hasattr(self._class, name):
             return str(self.device).startswith(name[3:])
-        missing = f"a traced value has no '{name}'; use tiledag's operators, or {_NO_VIEWS}"
+        missing = f"a traced value has no '{name}'; use tiledag's operators, or do that outside"
         remedy = _REMEDIES.get(name, missing)
         if not hasattr(self._class, name):
             raise MissingAttribute(f"{self._trace.name}: {remedy}")
@@ -184,31 +220,38 @@ class Traced(StandIn):
         return tables[0].get(name) or tables[1].get(name)
 
     def __getitem__(self, index: Any) -> "Traced":
-        """Only whole axes, with new ones among them."""
-        items = index if type(index) is tuple else (index,)
-        is_whole = [type(x) is slice and x.start is x.stop is x.step is None for x in items]
-        is_rest = [x is ... for x in items]
-        if sum(is_whole) + sum(is_rest) + sum(x is None for x in items) < len(items):
-            raise self._trace.refusal(
-                f"a traced value has no items; use td.where for a mask, or {_NO_VIEWS}"
-            )
-        if sum(is_whole) > self.ndim or sum(is_rest) > 1:
-            raise IndexError(f"too many indices for an array of {self.ndim} axes")
-        made, axis = self, 0
-        for item in items:
-            made = made._with_new_axis(axis) if item is None else made
-            axis += self.ndim - sum(is_whole) if item is ... else 1
-        return made
+        trace, part = self._trace, self._part(index)
+        items = _views.items_of(index)
+        if any((x.step if type(x) is slice else x) is not None for x in items if x is not ...):
+            trace.check_sizes(part)
+        is_scalar = part.ndim == 0 and not any(x is ... for x in items)
+        return trace.made(part._value) if is_scalar and trace.library is Library.NUMPY else part
+
+    def _part(self, index: Any) -> "Traced":
+        views = _views.views_for(self._trace, index, self.ndim)
+        return functools.reduce(self._trace.view, views, self)
 
     def _with_new_axis(self, axis: int) -> "Traced":
         if not -self.ndim - 1 <= axis <= self.ndim:
             raise IndexError(f"the new axis {axis} is out of range for {self.ndim} axes")
-        return self._trace.view(self, functools.partial(_with_axis, axis % (self.ndim + 1)))
+        return self._trace.view(self, _views.with_new_axis(axis % (self.ndim + 1)))
+
+    def __len__(self) -> int:
+        return operator.index(self._length())
+
+    def _length(self) -> Any:
+        if self.ndim == 0:
+            raise TypeError(f"a {self!r} with no axes has no len()")
+        return self.shape[0]
+
+    def __iter__(self) -> Any:
+        self._length()
+        return iter(self.unbind(0))
 
     def __setitem__(self, index: Any, value: Any) -> None:
         trace = self._trace
         if not is_array_operand(index):
-            trace.fill(self[index], value)
+            trace.fill(self._part(index), value)
             return
         mask = trace.traced(index)
         if mask._dtype != "boolean" or mask.ndim != self.ndim or trace.traced(value).ndim > 0:
@@ -232,8 +275,7 @@ class Traced(StandIn):
     )
     __float__ = __int__ = __complex__ = __array__ = _refusal(_NO_VALUE)
     __dlpack__ = __dlpack_device__ = _refusal(_NO_VALUE)
-    __iter__ = __contains__ = _refusal(f"a traced value has no items; {_NO_VIEWS}")
-    __len__ = _refusal(_NO_SHAPE)
+    __contains__ = _refusal(_NO_VALUE)
     __hash__ = _refusal("a traced value cannot be a key; pass a string, a bool or a tuple")
 
     def __pos__(self) -> Any:
@@ -268,10 +310,6 @@ class Traced(StandIn):
         return self._trace.apply(name, self)
 
 
-def _with_axis(axis: int, value: _core.Value) -> _core.Value:
-    return value.with_new_axis(axis)
-
-
 class _Running(threading.local):
     trace: "Trace | None" = None
 
@@ -298,6 +336,8 @@ class Trace:
     """A graph in the making. Inputs and numbers are numbered in the order of their declaration."""
 
     library = Library.OTHER
+    #: What the undecorated function would have in place of an array.
+    array_class: type = _core.Tensor
 
     def __init__(self, name: str, fast_math: bool = False) -> None:
         self.name = name
@@ -308,6 +348,7 @@ class Trace:
         self._written: dict[int, bool] = {}
         self._refusals: list[Error] = []
         self.views: list[Traced] = []
+        self.has_permuted = False
 
     def __enter__(self) -> Self:
         self._outer, _running.trace = _running.trace, self
@@ -363,6 +404,26 @@ class Trace:
 
     def view(self, base: Traced, view: View) -> Traced:
         return base._viewed(view)
+
+    def sizes_of(self, traced: Traced) -> tuple[Any, ...]:
+        return tuple(Traced(self, size) for size in _views.sizes_of(traced._first))
+
+    def size(self, given: Any) -> Size:
+        """A size or an index, as the core's views take it."""
+        if is_stand_in(given) and given._is_number and self.value(given).dtype == "i64":
+            return self.value(given)
+        if not hasattr(type(real_of(given)), "__index__") or getattr(given, "ndim", 0) > 0:
+            found = "an array" if is_array_operand(given) else f"a {type(real_of(given)).__name__}"
+            raise self.refusal(f"a size or an index must be an integer, but is {found}")
+        return max(-(2**63), min(operator.index(given), 2**63 - 1))
+
+    def check_sizes(self, *arrays: Traced) -> None:
+        """Each call does that, but only now can an error name the user's line."""
+
+    def count(self, function: Callable[..., int], *sizes: Any) -> int:
+        """How many parts a split has. Another count is traced anew. A stored graph cannot be, so
+        the caller has the graph check it too."""
+        raise self.refusal("the number of parts depends on sizes, which only a call has")
 
     def apply(self, name: str, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
         """One of the library's operators."""
@@ -433,10 +494,6 @@ class Trace:
         """As tensor.data = value."""
         raise self.refusal(".data cannot be set here; write x.data.copy_(value)")
 
-    def contiguous(self, traced: Traced) -> Traced:
-        """Itself or a copy, as its layout decides."""
-        return traced
-
     def assign(self, destination: Any, result: Any) -> Any:
         """The end of an operation in place: the result may narrow, but not to a lower kind."""
         to, given = self.traced(destination)._dtype.name, self.traced(result)._dtype.name
@@ -451,8 +508,18 @@ class Trace:
     def fill(self, destination: Any, source: Any) -> Any:
         """As x[...] = source, which converts and broadcasts."""
         old = self.traced(destination)
-        value = self.converted(source, old._dtype)._value.broadcast_with(old._value)
-        return self.write(destination, value, self.name)
+        if type(source) in (list, tuple) and self.library is Library.NUMPY:
+            source = sys.modules["numpy"].asarray(source)
+        given = self.converted(source, old._dtype)
+        value = given._value
+        if given is not old and given._root is old._root and value.is_same(old._value):
+            return destination  # the end of `x[1:] += y`
+        for _ in range(given.ndim - old.ndim):
+            value = value.squeeze(0)
+        self.write(destination, value.broadcast_with(old._value), self.name)
+        if old._base is not None:
+            self.check_sizes(old)
+        return destination
 
     def write(self, destination: Any, value: _core.Value, who: str) -> Any:
         """Gives an array new contents, which all its aliases see. If it is an input, the caller's
@@ -461,18 +528,73 @@ class Trace:
         if traced._is_number or traced._dtype != value.dtype:
             found = "a number" if traced._is_number else traced._dtype
             raise Error(f"{who}: the output must be an array of {value.dtype}, but is {found}")
-        value = value.held_to_shape_of(traced._value)
+        patch = Patch(value.held_to_shape_of(traced._value))
         is_hidden = self._is_out_of_autograds_sight()
+        self._settle_aliases_of(traced)
         while traced._base is not None:
-            if traced._value.ndim != traced._base._value.ndim:
+            view = traced._view
+            if view.write is None:
                 raise self.refusal(
-                    "a view with a new axis cannot be written; write to the array itself"
+                    "an expanded array or a view of windows cannot be written, since its elements "
+                    "share memory; write to a copy of it"
                 )
-            if not is_hidden:  # a detached alias has a gradient of its own from now on
-                traced._view = lambda new, own=value: new.with_gradient_of(own)  # type: ignore[misc]
-            traced, is_hidden = traced._base, True
-        self._store(traced, value, is_hidden)
+            if view.memory is Memory.DETACHED and not is_hidden:
+                traced._view, is_hidden = _views.with_gradient_of(patch.on(traced._value)), True
+            traced = traced._base
+            patch = view.write(traced._value, patch)
+        self._store(traced, patch.on(traced._value), is_hidden)
         return destination
+
+    def _settle_aliases_of(self, written: Traced) -> None:
+        """Until a write, it does not matter whether a reshape is a view or a copy."""
+        root = written
+        while root._base is not None:
+            if root._view.may_copy:
+                self._decide(root, unwritten=root._root)
+            root = root if root._base is None else root._base
+        roots = self._same_memory_as(root)
+        for view in self.views:
+            if view._base is not None and view._view.may_copy and id(view._root) in roots:
+                self._decide(view, unwritten=view)
+
+    def _decide(self, view: Traced, unwritten: Traced) -> None:
+        """Makes it a sure view, or an array of its own. If it could be either, the write is still
+        right, as long as nobody looks at the side that is not written."""
+        assert view._base is not None
+        is_dense = self._is_dense(view._base)
+        is_contiguous_form = view._view.memory is Memory.SAME
+        if is_dense:
+            view._view = view._view._replace(may_copy=False)
+            return
+        view._held, view._base, view._is_row_major = view._value, None, is_contiguous_form
+        if is_dense is None or not is_contiguous_form:
+            if self._number_of(unwritten) is not None:
+                raise self.refusal(_MAY_BE_COPY)
+            unwritten._is_unknown = True
+
+    def _is_dense(self, traced: Traced) -> bool | None:
+        """Whether the library's array would be contiguous. None if that cannot be told."""
+        if traced._base is None:
+            if (number := self._number_of(traced)) is not None:
+                return self._is_contiguous(number)
+            if traced._is_row_major is None:
+                return all(map(self._is_contiguous, range(len(self._inputs)))) or None
+            return traced._is_row_major or None
+        view = traced._view
+        if view.memory in (Memory.SAME, Memory.DETACHED):
+            return view.may_copy or self._is_dense(traced._base)
+        return (view.memory is Memory.DENSE and self._is_dense(traced._base)) or None
+
+    def _is_contiguous(self, number: int) -> bool | None:
+        """For an input."""
+        return None
+
+    def _number_of(self, traced: Traced) -> int | None:
+        return next((i for i, (_, each) in enumerate(self._inputs) if each is traced), None)
+
+    def _same_memory_as(self, root: Traced) -> set[int]:
+        """By identity."""
+        return {id(root)}
 
     def _is_out_of_autograds_sight(self) -> bool:
         return False
@@ -497,7 +619,7 @@ class Trace:
                     f"{self.name}: must return a traced value or a flat tuple of them, but "
                     f"returned a {type(result).__name__}"
                 )
-        results = [self.array(result) for result in results]
+        results = [self.array(result)._whole(Memory.SAME) for result in results]
 
         writes = self._writes()
         hidden = [place for place, number in enumerate(writes) if self._written[number]]

@@ -6,21 +6,27 @@
 
 #include <tiledag/base/fail.h>
 #include <tiledag/dag/ir/node_use.h>
+#include <tiledag/dag/ir/var_rules.h>
 #include <tiledag/dag/passes/batching.h>
 #include <tiledag/dag/shapes/shapes.h>
+#include <tiledag/python/kinds.h>
 
 namespace tiledag::python {
 namespace {
 
 using detail::NodeId;
 
-detail::ShapedGraph shaped_graph_of(const Program& program, nb::handle shapes) {
+detail::ShapedGraph shaped_graph_of(const Program& program, nb::handle shapes, nb::handle numbers) {
   detail::CallShapes call = {{}, program.options.axes, program.options.keepdim};
   for (const nb::handle shape : shapes) call.inputs.push_back(as_dims(shape));
   if (call.inputs.size() != program.graph.flat().inputs.size())
     detail::internal_error("few shapes");
-  // Each block must check the rules, so their values pass through infer_shapes as outputs.
   detail::FlatGraph graph = program.graph.flat();
+  for (const nb::handle number : numbers) {
+    const detail::GraphVar& var = graph.vars.at(call.vars.size());
+    call.vars.push_back(number.is_none() ? 0 : var_bits(graph, var, scalar_of(number)));
+  }
+  // Each block must check the rules, so their values pass through infer_shapes as outputs.
   const size_t output_count = graph.outputs.size();
   for (const detail::ValueRule& held : graph.rules) graph.outputs.push_back({"rule", held.value});
   detail::ShapedGraph shaped = infer_shapes(graph, call);
@@ -64,22 +70,23 @@ NodeId index_in_whole(detail::Builder& builder, const detail::Node& iota, const 
 
 }  // namespace
 
-nb::list output_shapes(const Program& self, nb::handle shapes) {
-  const detail::ShapedGraph shaped = shaped_graph_of(self, shapes);
+nb::list output_shapes(const Program& self, nb::handle shapes, nb::handle numbers) {
+  const detail::ShapedGraph shaped = shaped_graph_of(self, shapes, numbers);
   nb::list results;
   for (const detail::GraphOutput& output : shaped.graph.outputs)
     results.append(as_tuple(shaped.stored_shape(output)));
   return results;
 }
 
-nb::object graph_for_batches(const Program& self, nb::handle shapes,
+nb::object graph_for_batches(const Program& self, nb::handle shapes, nb::handle numbers,
                              const std::vector<bool>& is_batched) {
-  std::optional<detail::FlatGraph> graph = batched_graph(shaped_graph_of(self, shapes), is_batched);
+  std::optional<detail::FlatGraph> graph =
+      batched_graph(shaped_graph_of(self, shapes, numbers), is_batched);
   return graph ? nb::cast(Graph(std::move(*graph))) : nb::none();
 }
 
-nb::tuple shaped_nodes(const Program& self, nb::handle shapes) {
-  const detail::ShapedGraph shaped = shaped_graph_of(self, shapes);
+nb::tuple shaped_nodes(const Program& self, nb::handle shapes, nb::handle numbers) {
+  const detail::ShapedGraph shaped = shaped_graph_of(self, shapes, numbers);
   nb::list nodes;
   for (NodeId id = 0; id < shaped.graph.size(); ++id) {
     const detail::Node& node = shaped.graph[id];
@@ -96,10 +103,10 @@ nb::tuple shaped_nodes(const Program& self, nb::handle shapes) {
   return nb::make_tuple(nodes, outputs);
 }
 
-Graph block_graph(const Program& self, nb::handle shapes, size_t added_vars,
+Graph block_graph(const Program& self, nb::handle shapes, nb::handle numbers, size_t added_vars,
                   const nb::dict& changes) {
   using detail::Op;
-  detail::ShapedGraph shaped = shaped_graph_of(self, shapes);
+  detail::ShapedGraph shaped = shaped_graph_of(self, shapes, numbers);
   std::vector<detail::GraphVar>& vars = shaped.graph.vars;
   const size_t own_vars = vars.size();
   for (detail::GraphVar& var : vars)
@@ -110,9 +117,17 @@ Graph block_graph(const Program& self, nb::handle shapes, size_t added_vars,
   return Graph(rewrite(shaped.graph, [&](detail::Builder& builder, detail::Node node) {
     const NodeId id = next++;
     if (!changes.contains(id)) return builder.add(node);
-    const auto [number, axis] = nb::cast<std::pair<size_t, size_t>>(changes[nb::int_(id)]);
-    const NodeId var =
-        builder.add({.op = Op::var, .dtype = DType::i64, .immediate = own_vars + number});
+    using Change = std::pair<size_t, size_t>;
+    const auto added_var = [&](size_t number) {
+      return builder.add({.op = Op::var, .dtype = DType::i64, .immediate = own_vars + number});
+    };
+    if (node.op == Op::shape) {
+      for (const auto& [number, axis] : nb::cast<std::vector<Change>>(changes[nb::int_(id)]))
+        node.args[1 + axis] = added_var(number);
+      return builder.add(node);
+    }
+    const auto [number, axis] = nb::cast<Change>(changes[nb::int_(id)]);
+    const NodeId var = added_var(number);
     if (node.op == Op::extent) return var;
     if (node.op == Op::iota) return index_in_whole(builder, node, shaped.shapes[id], axis, var);
     const std::optional<size_t> operand = cuts_of(shaped, id).stream_offset;

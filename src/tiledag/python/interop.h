@@ -14,6 +14,10 @@
 
 #include <tiledag/dag/shapes/dims.h>
 
+namespace tiledag {
+class Value;
+}
+
 namespace tiledag::python {
 
 namespace nb = nanobind;
@@ -141,6 +145,7 @@ void bind_guards(nb::module_& module);
 void bind_prelude(nb::module_& module);
 void bind_dispatcher(nb::module_& module);
 void bind_tracing(nb::module_& module);
+void bind_views(nb::class_<Value>& value);
 void bind_operators(nb::module_& module);
 void bind_formulas(nb::module_& module);
 void bind_xla(nb::module_& module);

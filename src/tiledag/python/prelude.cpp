@@ -36,6 +36,16 @@ std::optional<uint16_t> append_operand(Arguments& call, PyObject* object) {
   }
 }
 
+bool is_contiguous(const Tensor& tensor) {
+  if (tensor.size() == 0) return true;
+  int64_t stride = 1;
+  for (size_t axis = tensor.shape().size(); axis-- > 0;) {
+    if (tensor.shape()[axis] != 1 && tensor.strides()[axis] != stride) return false;
+    stride *= tensor.shape()[axis];
+  }
+  return true;
+}
+
 Shared shared_by(const Tensor& a, const Tensor& b) {
   if (a.device() != b.device() || a.size() == 0 || b.size() == 0) return Shared::nothing;
   if (detail::find_overlap(a, b) == detail::Overlap::none) return Shared::nothing;
@@ -92,15 +102,24 @@ nb::object Prelude::result_of(const Entry& entry, const Values& values) {
   return {};
 }
 
+nb::object Prelude::given_to(const Entry& entry, const Arguments& call) const {
+  const auto array = [&]() -> const Tensor& {
+    return call.arrays.tensors[skipped_arrays_ + entry.index];
+  };
+  switch (entry.source) {
+    case Source::number: return nb::borrow(call.number_objects[entry.index]);
+    case Source::constant: return nb::borrow(call.constants[entry.index]);
+    case Source::shape: return as_tuple(array().shape());
+    case Source::is_contiguous: return nb::bool_(is_contiguous(array()));
+    default: return nb::borrow(entry.object);
+  }
+}
+
 bool Prelude::run(Arguments& call, Values& values) const {
   // What is watched is held before any call can let another thread drop it.
   values.clear();
   values.reserve(entries_.size());
-  for (const Entry& entry : entries_) {
-    values.push_back(nb::borrow(entry.source == Source::number ? call.number_objects[entry.index]
-                                : entry.source == Source::constant ? call.constants[entry.index]
-                                                                   : entry.object));
-  }
+  for (const Entry& entry : entries_) values.push_back(given_to(entry, call));
   for (size_t i = 0; i < entries_.size(); ++i) {
     const Entry& entry = entries_[i];
     if (entry.source == Source::call) values[i] = result_of(entry, values);
@@ -146,6 +165,10 @@ void bind_prelude(nb::module_& module) {
       .def("number", [](Prelude& self, size_t i) { return self.add_argument(Source::number, i); })
       .def("constant",
            [](Prelude& self, size_t i) { return self.add_argument(Source::constant, i); })
+      .def("shape", [](Prelude& self, size_t i) { return self.add_argument(Source::shape, i); })
+      .def("is_contiguous",
+           [](Prelude& self, size_t i) { return self.add_argument(Source::is_contiguous, i); })
+      .def("skip_arrays", &Prelude::skip_arrays)
       .def("watched", [](Prelude& self,
                          nb::handle object) { return self.add_object(Source::watched, object); })
       .def(

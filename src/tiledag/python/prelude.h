@@ -18,9 +18,11 @@ class Prelude {
   using Values = std::vector<nb::object>;
 
   enum class Source : uint8_t {
-    number,    ///< among the call's arguments
-    constant,  ///< likewise
-    watched,   ///< an object that is alive while the guards hold
+    number,         ///< among the call's arguments
+    constant,       ///< likewise
+    shape,          ///< of an array among the call's arguments
+    is_contiguous,  ///< likewise
+    watched,        ///< an object that is alive while the guards hold
     kept,
     call,
   };
@@ -31,6 +33,9 @@ class Prelude {
   /// The last operands are those that `keywords` names. A result must have the example's type.
   size_t add_call(nb::handle function, std::vector<size_t> operands, const nb::tuple& keywords,
                   nb::handle example);
+
+  /// For calls that have so many more arrays before the function's own, as its vjp's have.
+  void skip_arrays(size_t count) { skipped_arrays_ += count; }
 
   /// The trace depended on this value itself.
   void pin(size_t place, nb::handle value);
@@ -59,11 +64,13 @@ class Prelude {
 
   size_t add(Entry entry);
   PyObject* keep(nb::handle object);
+  nb::object given_to(const Entry& entry, const Arguments& call) const;
   static nb::object result_of(const Entry& entry, const Values& values);
 
   std::vector<Entry> entries_;
   std::vector<Operand> operands_;
   std::vector<nb::object> kept_;
+  size_t skipped_arrays_ = 0;
 };
 
 /// tiledag._tracing._inputs has the same numbers.

@@ -86,6 +86,12 @@ void bind_graph(nb::module_& module) {
                               self.flat().vars[node.immediate].is_seed;
                      });
                    })
+      .def_prop_ro("has_views",
+                   [](const Graph& self) {
+                     return std::ranges::any_of(self.flat().nodes, [](const detail::Node& node) {
+                       return primitive(node.op).shape_rule == detail::ShapeRule::view;
+                     });
+                   })
       .def_prop_ro("seed_count",
                    [](const Graph& self) {
                      return std::ranges::count_if(self.flat().vars, &detail::GraphVar::is_seed);

@@ -73,11 +73,11 @@ Graph graph_giving(Builder& builder, const std::vector<Value>& outputs,
 }
 
 /// A primitive that changes or checks a shape, and leaves the elements as they are held.
-Value reshaped(Op op, const Value& value, std::initializer_list<Value> likes, uint64_t axes = 0) {
+Value reshaped(Op op, const Value& value, const Value& like) {
   Builder& builder = detail::builder_of({value});
-  detail::Args args = {ValueAccess::node(builder, value)};
-  for (const Value& like : likes) args.push_back(ValueAccess::node(builder, detach(like)));
-  return ValueAccess::tensor(builder, builder.apply(op, args, 0, axes), value.dtype());
+  const detail::Args args = {ValueAccess::node(builder, value),
+                             ValueAccess::node(builder, detach(like))};
+  return ValueAccess::tensor(builder, builder.apply(op, args), value.dtype());
 }
 
 void require_in_range_of(nb::handle number, std::string_view name, std::string_view dtype) {
@@ -105,22 +105,22 @@ Value own_slope(const Value& result) {
 }  // namespace
 
 void bind_tracing(nb::module_& module) {
-  nb::class_<Value>(module, "Value")
-      .def_prop_ro("dtype", [](const Value& self) { return name_of(self.dtype()); })
+  nb::class_<Value> value(module, "Value");
+  bind_views(value);
+  value.def_prop_ro("dtype", [](const Value& self) { return name_of(self.dtype()); })
       .def_prop_ro("ndim", &Value::ndim)
       .def_prop_ro("is_number", ValueAccess::is_number)
       .def("detached", [](const Value& self) { return detach(self); })
       .def("with_gradient_of", with_gradient)
       .def("broadcast_with",
-           [](const Value& self, const Value& like) {
-             return reshaped(Op::broadcast, self, {like});
-           })
+           [](const Value& self, const Value& like) { return reshaped(Op::broadcast, self, like); })
       .def("held_to_shape_of",
            [](const Value& self, const Value& like) {
-             return reshaped(Op::check_shape, self, {like});
+             return reshaped(Op::check_shape, self, like);
            })
-      .def("with_new_axis", [](const Value& self, int axis) {
-        return reshaped(Op::unsqueeze, self, {}, uint64_t{1} << axis);
+      .def("is_same", [](const Value& self, const Value& other) {
+        Builder& builder = detail::builder_of({self});
+        return ValueAccess::node(builder, self) == ValueAccess::node(builder, other);
       });
   nb::class_<Builder>(module, "Builder")
       .def("__init__", construct_builder)

@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
-from torch.nn import functional
 
 import tiledag as td
 from frames import python_frames
@@ -614,7 +613,6 @@ def turns_grad_on(x, s):
         (lambda x, s: x * x.grad, "pass it as an argument"),
         (lambda x, s: x[x > 0], r"td\.where"),
         (lambda x, s: x if np.allclose(x, 1) else -x, r"td\.where"),
-        (lambda x, s: functional.layer_norm(x, x.shape[-1:]), "pass the size"),
         (lambda x, s: Reversed.apply(x), "autograd.Function"),
         (swallows, "no contents"),
         (accumulates, r"x = x \+ y"),

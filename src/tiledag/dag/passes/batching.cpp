@@ -21,8 +21,7 @@ class Batcher {
 
   bool is_possible() const {
     for (NodeId id = 0; id < graph_.size(); ++id) {
-      if (item_.shapes[id].size() == kMaxRank ||
-          (varies_[id] && (graph_[id].op == Op::node || is_view(graph_[id].op))))
+      if (item_.shapes[id].size() == kMaxRank || (varies_[id] && graph_[id].op == Op::node))
         return false;
     }
     const auto is_special = [](const GraphInput& input) {
@@ -59,8 +58,30 @@ class Batcher {
     return builder_.apply(Op::broadcast, {builder_.constant(DType::i64, 0), operand});
   }
 
+  /// False, in the shape of the batch of `varying`, and then that of an item of `id`.
+  NodeId batch_shape(NodeId varying, NodeId id) {
+    Args args = {copies_[varying], builder_.apply(Op::extent, {copies_[varying]}, 0, 1)};
+    for (const int64_t extent : item_.shapes[id])
+      args.push_back(builder_.constant(DType::i64, extent));
+    return builder_.apply(Op::shape, args);
+  }
+
+  NodeId batched_view(NodeId id) {
+    Node node = graph_[id];
+    const NodeId first = node.args[0];
+    const NodeId varying = varies_[first] ? first : node.args[1];
+    for (NodeId& arg : node.args) arg = copies_[arg];
+    node.immediate <<= 1;
+    if (node.op == Op::reshape_like) node.args[1] = batch_shape(first, id);
+    // A patch is broadcast to its slice, but the whole must have the batch.
+    if (!varies_[first])
+      node.args[0] = builder_.apply(Op::broadcast, {node.args[0], batch_shape(varying, id)});
+    return builder_.add(node);
+  }
+
   NodeId copy(NodeId id) {
     Node node = graph_[id];
+    if (varies_[id] && is_view(node.op)) return batched_view(id);
     const ShapeRule rule = primitive(node.op).shape_rule;
     const bool aligns = rule == ShapeRule::elementwise || rule == ShapeRule::broadcast;
     if (!aligns && node.args.size() == 1 && varies_[node.args[0]]) {
