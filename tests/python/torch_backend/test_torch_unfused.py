@@ -71,6 +71,19 @@ def test_a_layer_runs_no_operator_or_copy_that_eager_does_not(layer, layout):
     assert td.stats()["launches"] == launches
 
 
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
+def test_group_norm_is_ours_unless_its_channels_are_last(layout):
+    def f(x, weight, bias):
+        return [F.group_norm(x, 2, weight, bias)]
+
+    x = torch.randn(3, 6, 4, 5).contiguous(memory_format=layout).requires_grad_()
+    arguments = x, torch.randn(6, requires_grad=True), torch.randn(6, requires_grad=True)
+    run, report = compiled(f)
+    assert_close(with_gradients(run, *arguments), with_gradients(f, *arguments), check_stride=True)
+    left = ["native_group_norm", "native_group_norm_backward"]
+    assert left_in(report) == (left if layout == torch.channels_last else [])
+
+
 UPSAMPLINGS = {
     3: {"nearest": "upsample_nearest1d", "nearest-exact": "_upsample_nearest_exact1d",
         "linear": "upsample_linear1d"},

@@ -106,9 +106,16 @@ def _grouped(x: Value, groups: int) -> Value:
     return reshape(x, (x.shape[0], groups, members, count_of(x.shape[2:])))
 
 
+def _check_channels_first(x: Value) -> None:
+    is_last = x.rank > 3 and x.strides and x.strides[1] == 1 and x.shape[1] != 1
+    if is_last and count_of(x.shape[2:]) != 1 and x.device.type == "cpu":
+        raise Refusal("PyTorch is faster on channels-last groups")
+
+
 @lowers("native_group_norm", takes_symbols=True)
 def _group_norm(x: Value, weight: Any, bias: Any, *sizes: Any) -> Results:
     *_, groups, eps = sizes
+    _check_channels_first(x)
     x = _grouped(x, groups)
     shape = (*x.shape[1:3], 1)
     return _normalised(x, (2, 3), _laid(weight, shape), _laid(bias, shape), eps)
@@ -119,9 +126,28 @@ def _group_norm_gradients(
     g: Value, x: Value, mean: Value, scale: Value, weight: Any, *sizes: Any
 ) -> Results:
     *_, groups, _ = sizes
+    _check_channels_first(x)
     g, x = _grouped(g, groups), _grouped(x, groups)
     mean, scale = (reshape(statistic, (*x.shape[:2], 1, 1)) for statistic in (mean, scale))
-    return _gradients(g, x, mean, scale, _laid(weight, (*x.shape[1:3], 1)), (2, 3), (0, 3))
+    weight = _laid(weight, (*x.shape[1:3], 1))
+    # One pass sums each channel of each sample. All the other sums are of those few numbers.
+    totals = reduce("sum", g, [3])
+    centred = reduce("sum", wide(lambda g, x, mean: g * (x - mean), g, x, mean), [3])
+    products, count = wide(td.mul, centred, scale), count_along(x, (2, 3))
+    shift, slope = (
+        wide(
+            lambda total, n: total * (1.0 / n),
+            reduce("sum", wide(_times, each, weight), [2]),
+            count,
+        )
+        for each in (totals, products)
+    )
+
+    def formula(g: Any, x: Any, mean: Any, scale: Any, shift: Any, slope: Any, w: Any) -> Any:
+        return (_times(g, w) - shift - (x - mean) * scale * slope) * scale
+
+    dx = wide(formula, g, x, mean, scale, shift, slope, weight)
+    return dx, reduce("sum", products, [0]), reduce("sum", totals, [0])
 
 
 def _along_channels(x: Value, *parameters: Value | None) -> list[Any]:
