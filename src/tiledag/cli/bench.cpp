@@ -150,7 +150,8 @@ void bench_command(const Request& request) {
   }
   // Planned first, so that a call is refused before its inputs fill the memory.
   const Graph graph = call.graph(layouts);
-  const Plan plan = call.kernel().plan(layouts, call.options());
+  const CallOptions options = call.options();
+  const Plan plan = call.kernel().plan(layouts, options);
   const std::vector<Scalar> vars = call.vars(layouts, /*otherwise=*/1);
   std::mt19937_64 random;
   std::vector<Tensor> inputs;
@@ -161,12 +162,11 @@ void bench_command(const Request& request) {
     inputs.push_back(files[i] ? files[i]->to(device) : make_input(layouts[i], constant, random));
   }
 
-  const double prepare_seconds =
-      wall_seconds([&] { call.kernel().prepare(inputs, call.options()); });
+  const double prepare_seconds = wall_seconds([&] { call.kernel().prepare(inputs, options); });
   const bool compiled = compile_count() > 0;
-  const std::vector<Tensor> outputs = call.kernel()(inputs, vars, call.options());
+  const std::vector<Tensor> outputs = call.kernel()(inputs, vars, options);
   const Timing timing =
-      time_rounds(device, [&] { call.kernel().into(outputs, inputs, vars, call.options()); });
+      time_rounds(device, [&] { call.kernel().into(outputs, inputs, vars, options); });
   const int64_t bytes = distinct_bytes(inputs) + distinct_bytes(outputs);
   const auto rate = [&](const Timing& of) { return static_cast<double>(bytes) / of.median / 1e9; };
   std::optional<Timing> copy;

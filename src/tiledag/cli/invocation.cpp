@@ -10,6 +10,7 @@
 #include <tiledag/dag/ir/flat_graph.h>
 #include <tiledag/dag/ir/node_use.h>
 #include <tiledag/dag/shapes/layout.h>
+#include <tiledag/dag/shapes/view_shapes.h>
 #include <tiledag/ops/registry.h>
 #include <tiledag/runtime/call/kernel_state.h>
 #include <tiledag/runtime/call/plan_report.h>
@@ -75,7 +76,9 @@ Kernel Invocation::load(const std::string& op) {
   }
   const Graph graph = graph_of_argument(op);
   name_ = graph.flat().name;
-  for (const GraphVar& var : graph.flat().vars) vars_.push_back({var.name, {}});
+  const VarSet sizes = vars_of_sizes(graph.flat());
+  for (const GraphVar& var : graph.flat().vars)
+    vars_.push_back({var.name, {}, sizes[vars_.size()]});
   for (const std::string_view name : open_attributes(graph.flat())) attributes_.emplace_back(name);
   takes_axes_ = std::ranges::any_of(graph.flat().nodes, reads_call_axes);
   return Kernel(graph);
@@ -117,6 +120,17 @@ void Invocation::apply_setting(const std::string& name, const std::string& value
     }
     fail("there is no '{}' to set; it takes {}", name, known.empty() ? "no settings" : known);
   }
+}
+
+CallOptions Invocation::options() const {
+  CallOptions options = options_;
+  if (std::ranges::none_of(vars_, &Var::gives_a_size)) return options;
+  for (const Var& var : vars_) {
+    if (var.gives_a_size && !var.value)
+      fail("{0}: a size comes from {1}; give it a value with --set {1}=VALUE", name_, var.name);
+    options.vars.push_back(var.value.value_or(Scalar(0)));
+  }
+  return options;
 }
 
 Graph Invocation::graph(const SpecList& inputs) const {

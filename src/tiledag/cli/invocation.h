@@ -21,7 +21,8 @@ class Invocation {
   void set(const std::string& setting);
 
   const Kernel& kernel() const { return kernel_; }
-  const CallOptions& options() const { return options_; }
+  /// Throws Error if a size comes from a Var that was not set.
+  CallOptions options() const;
 
   /// Checks the settings against such inputs, and gives the graph that runs on them.
   Graph graph(const SpecList& inputs) const;
@@ -36,6 +37,7 @@ class Invocation {
   struct Var {
     std::string name;
     std::optional<Scalar> value;
+    bool gives_a_size = false;
   };
 
   Kernel load(const std::string& op);

@@ -114,8 +114,10 @@ std::string graph_html(const FlatGraph& graph, const ShapedGraph& shaped,
   // The nodes that fill or reshape a value have its origin too, but another primitive.
   for (NodeId id = 0; id < shaped.graph.size(); ++id) {
     const Node& node = shaped.graph[id];
-    if (node.origin >= 0 &&
-        (node.op == graph[node.origin].op || graph[node.origin].op == Op::sum_to))
+    if (node.origin < 0) continue;
+    const Op written = graph[node.origin].op;
+    // Of the several nodes that stand for one of these, the last has its shape.
+    if (node.op == written || written == Op::sum_to || written == Op::cat || written == Op::fold)
       notes.shapes[node.origin] = shaped.shapes[id];
   }
   for (size_t i = 0; i < graph.outputs.size(); ++i)
@@ -164,7 +166,7 @@ std::string page(const KernelState& kernel, const CallSpec& call, const Target& 
 std::string html_report(const Kernel& kernel, const SpecList& inputs, const Target& target,
                         const CallOptions& options) try {
   const detail::DefaultFloatEnvironment environment;
-  return detail::report::page(kernel.state(), {.inputs = inputs, .options = options}, target);
+  return detail::report::page(kernel.state(), detail::described_call(inputs, options), target);
 } catch (const std::bad_alloc&) {
   detail::fail_out_of_memory();
 }

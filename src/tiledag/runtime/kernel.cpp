@@ -12,10 +12,6 @@ namespace {
 
 constexpr CallOptions kNoOptions;
 
-detail::CallSpec described_call(const SpecList& inputs, const CallOptions& options = {}) {
-  return {.inputs = inputs, .options = options};
-}
-
 }  // namespace
 
 Kernel::Kernel(const Graph& graph) try
@@ -44,7 +40,7 @@ void Kernel::into(List<Tensor> outputs, List<Tensor> inputs, List<Scalar> vars,
 Plan Kernel::plan(const SpecList& inputs, const Target& target, const CallOptions& options) const
     try {
   const detail::DefaultFloatEnvironment environment;
-  const detail::CallSpec call = described_call(inputs, options);
+  const detail::CallSpec call = detail::described_call(inputs, options);
   return detail::report_plan(*state_, call, state_->backend(target, detail::device_of(call)));
 } catch (const std::bad_alloc&) {
   detail::fail_out_of_memory();
@@ -53,7 +49,7 @@ Plan Kernel::plan(const SpecList& inputs, const Target& target, const CallOption
 void Kernel::prepare(const SpecList& inputs, const Target& target, const CallOptions& options) const
     try {
   const detail::DefaultFloatEnvironment environment;
-  const detail::CallSpec call = described_call(inputs, options);
+  const detail::CallSpec call = detail::described_call(inputs, options);
   const detail::Backend& backend = state_->backend(target, detail::device_of(call));
   const detail::PlannedCall planned = detail::plan_call(*state_, call, backend);
   for (const detail::PlannedCall* part = &planned; part != nullptr; part = part->rule_check.get()) {
@@ -66,13 +62,13 @@ void Kernel::prepare(const SpecList& inputs, const Target& target, const CallOpt
 std::string Kernel::inspect(Stage stage, const SpecList& inputs, const Target& target,
                             const CallOptions& options) const try {
   const detail::DefaultFloatEnvironment environment;
-  return detail::report_stage(*state_, described_call(inputs, options), stage, target);
+  return detail::report_stage(*state_, detail::described_call(inputs, options), stage, target);
 } catch (const std::bad_alloc&) {
   detail::fail_out_of_memory();
 }
 
-Graph Kernel::graph(const SpecList& inputs) const try {
-  return detail::checked_graph(*state_, described_call(inputs));
+Graph Kernel::graph(const SpecList& inputs, const CallOptions& options) const try {
+  return detail::checked_graph(*state_, detail::described_call(inputs, options));
 } catch (const std::bad_alloc&) {
   detail::fail_out_of_memory();
 }

@@ -26,6 +26,9 @@ struct CallOptions {
   void* stream = nullptr;
   /// Those of a DAG's hand-written nodes, by name.
   CallAttributes attributes = {};
+  /// The numbers of a call that is only described, as to `plan`. They are needed where sizes come
+  /// from them. A call that runs has numbers of its own, and ignores these.
+  std::vector<Scalar> vars = {};
 };
 
 /// Tensors, or mere descriptions of them, in braces or as any range.
@@ -71,7 +74,7 @@ class Kernel {
   }
 
   /// The graph that runs on such inputs, as it was written.
-  Graph graph(const SpecList& inputs) const;
+  Graph graph(const SpecList& inputs, const CallOptions& options = {}) const;
 
   /// Internal.
   explicit Kernel(std::shared_ptr<const detail::KernelState> state) : state_(std::move(state)) {}

@@ -31,6 +31,24 @@ def negated_and_absolute():
     )
 
 
+def tail():
+    """x[start:] * scale"""
+    return write(
+        "tail",
+        'input 0 "x" f32',
+        'var 0 "scale" f32',
+        'var 1 "start" i64',
+        "%x: f32 = input 0",
+        "%scale: f32 = var 0",
+        "%start: i64 = var 1",
+        "%stop: i64 = extent.keep %x [0]",
+        "%one: i64 = constant 1",
+        "%part: f32 = slice %x, %start, %stop, %one [0]",
+        "%y: f32 = mul %part, %scale",
+        'output 0 "y" %y',
+    )
+
+
 def total():
     return write(
         "total",

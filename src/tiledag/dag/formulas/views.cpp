@@ -13,6 +13,14 @@ namespace tiledag {
 namespace detail {
 namespace {
 
+NodeId size_node(Builder& builder, const Value& size) {
+  if (!is_integer(size.dtype())) {
+    fail("{}: a size must be an integer, but is {}{}", builder.graph().name, name_of(size.dtype()),
+         is_float(size.dtype()) ? "; `/` gives a float, and floor division an integer" : "");
+  }
+  return builder.cast(ValueAccess::node(builder, size), DType::i64);
+}
+
 /// The operands of one view, as they are gathered.
 class View {
  public:
@@ -26,11 +34,7 @@ class View {
     return *this;
   }
   View& size(const Value& value) {
-    if (!is_integer(value.dtype())) {
-      fail("{}: a size of {} must be an integer, but is {}", builder_.graph().name,
-           primitive(op_).name, name_of(value.dtype()));
-    }
-    args_.push_back(builder_.cast(ValueAccess::node(builder_, value), DType::i64));
+    args_.push_back(size_node(builder_, value));
     return *this;
   }
   View& range(const Range& range) {
@@ -62,19 +66,31 @@ class View {
 /// A size as an i64 of the graph, since arithmetic on two plain integers has no graph to be in.
 Value size_in(const Value& a, const Value& size) {
   Builder& builder = builder_of({a});
-  if (!is_integer(size.dtype()))
-    fail("{}: a size must be an integer, but is {}", builder.graph().name, name_of(size.dtype()));
-  return ValueAccess::number(builder, builder.cast(ValueAccess::node(builder, size), DType::i64));
+  return ValueAccess::number(builder, size_node(builder, size));
+}
+
+NodeId rounded_to(Builder& builder, const Value& value, DType dtype) {
+  const Value tensor =
+      ValueAccess::tensor(builder, ValueAccess::node(builder, value), value.dtype());
+  return rounded_node(builder, cast(tensor, dtype));
 }
 
 /// `value` rounded to the dtype of `a`, and held as that is.
 Value held_like(const Value& value, const Value& a) {
   Builder& builder = builder_of({a});
-  const Value tensor =
-      ValueAccess::tensor(builder, ValueAccess::node(builder, value), value.dtype());
-  const NodeId rounded = rounded_node(builder, cast(tensor, a.dtype()));
-  return ValueAccess::tensor(
-      builder, builder.cast(rounded, builder.dtype(ValueAccess::node(builder, a))), a.dtype());
+  const DType held = builder.dtype(ValueAccess::node(builder, a));
+  return ValueAccess::tensor(builder, builder.cast(rounded_to(builder, value, a.dtype()), held),
+                             a.dtype());
+}
+
+/// With no axes, the message does not name `a`.
+Value checked_along(Checked what, const Value& size, const Value& least, const Value& most,
+                    const Value& a, const Dims& axes) {
+  Builder& builder = builder_of({a});
+  const Args args = {size_node(builder, size), size_node(builder, least), size_node(builder, most),
+                     ValueAccess::node(builder, a)};
+  return ValueAccess::number(builder, builder.apply(Op::check_within, args, static_cast<int>(what),
+                                                    AxisSet::of(axes, builder.graph().name).bits));
 }
 
 Value reshaped(const Value& a, const Dims& axes, const std::vector<Value>& sizes) {
@@ -83,10 +99,6 @@ Value reshaped(const Value& a, const Dims& axes, const std::vector<Value>& sizes
 
 Value stretched(const Value& a, int axis, const Value& extent) {
   return broadcast_with(a, shape_with(a, {axis}, {extent}));
-}
-
-Value not_negative(Checked what, const Value& size, const Value& a, int axis) {
-  return checked_size(what, size, 0, INT64_MAX, a, axis);
 }
 
 Range one_place(const Value& a, int axis, const Value& index) {
@@ -98,11 +110,12 @@ Range one_place(const Value& a, int axis, const Value& index) {
 
 /// Repeats `a` along a new axis before or after `axis`, and joins the two.
 Value repeated(const Value& a, int axis, const Value& times, bool is_after) {
+  const Value extent = size_along(a, axis);
   const int outer = axis < 0 ? axis - 1 : axis;
   const int added = is_after ? outer + 1 : outer;
-  const Value count = not_negative(Checked::size, times, a, axis);
+  const Value count = checked_size(Checked::count, times, 0, INT64_MAX, a, axis);
   return reshaped(stretched(unsqueeze(a, added), added, count), {outer, outer + 1},
-                  {size_along(a, axis) * count});
+                  {extent * count});
 }
 
 Value triangle(const Value& a, const Value& diagonal, bool is_lower) {
@@ -115,13 +128,7 @@ Value triangle(const Value& a, const Value& diagonal, bool is_lower) {
 
 Value checked_size(Checked what, const Value& size, const Value& least, const Value& most,
                    const Value& a, int axis) {
-  Builder& builder = builder_of({a});
-  Args args;
-  for (const Value& each : {size_in(a, size), size_in(a, least), size_in(a, most), a})
-    args.push_back(ValueAccess::node(builder, each));
-  const uint64_t axes = AxisSet::of({axis}, builder.graph().name).bits;
-  return ValueAccess::number(builder,
-                             builder.apply(Op::check_within, args, static_cast<int>(what), axes));
+  return checked_along(what, size, least, most, a, {axis});
 }
 
 Value shape_with(const Value& a, const Dims& axes, const std::vector<Value>& sizes) {
@@ -201,6 +208,8 @@ Value unflatten(const Value& a, int axis, const std::vector<Value>& sizes) {
 
 Value flatten(const Value& a, int first, int last) {
   if (first == 0 && last == -1) return reshape(a, {-1});
+  for (const int axis : {first, last})
+    detail::AxisSet::of({axis}, detail::builder_of({a}).graph().name);  // which checks its range
   if (first >= 0 && last < 0) last += std::max(a.ndim(), 1);
   if (first < 0 && last >= 0) first += std::max(a.ndim(), 1);
   if (first > last) {
@@ -213,7 +222,7 @@ Value flatten(const Value& a, int first, int last) {
 }
 
 Value squeeze(const Value& a, int axis) {
-  const Value one = detail::checked_size(Checked::size, size_along(a, axis), 1, 1, a, axis);
+  const Value one = detail::checked_size(Checked::squeeze, size_along(a, axis), 1, 1, a, axis);
   return detail::reshaped(detail::broadcast_with(a, one), {axis}, {});
 }
 
@@ -221,10 +230,9 @@ Value unsqueeze(const Value& a, int axis) { return detail::View(Op::unsqueeze, a
 
 Value expand(const Value& a, const std::vector<Value>& sizes) {
   std::vector<Value> checked;
-  for (const Value& size : sizes) {
-    const auto axis = static_cast<int>(std::ssize(checked) - std::ssize(sizes));
-    checked.push_back(detail::not_negative(Checked::size, size, a, axis));
-  }
+  checked.reserve(sizes.size());
+  for (const Value& size : sizes)
+    checked.push_back(detail::checked_along(Checked::size, size, 0, INT64_MAX, a, {}));
   return detail::broadcast_with(a, detail::shape_with(a, {}, checked));
 }
 
@@ -277,11 +285,11 @@ Value stack(const std::vector<Value>& parts, int axis) {
 }
 
 std::vector<Value> split(const Value& a, int axis, const std::vector<Value>& sizes) {
+  const Value extent = size_along(a, axis);
   std::vector<Value> ends = {detail::size_in(a, 0)};
   for (const Value& size : sizes)
-    ends.push_back(ends.back() + detail::not_negative(Checked::size, size, a, axis));
-  const Value extent = size_along(a, axis);
-  const Value total = detail::checked_size(Checked::size, ends.back(), extent, extent, a, axis);
+    ends.push_back(ends.back() + detail::checked_size(Checked::size, size, 0, extent, a, axis));
+  const Value total = detail::checked_size(Checked::split, ends.back(), extent, extent, a, axis);
   std::vector<Value> parts;
   parts.reserve(sizes.size());
   for (size_t i = 0; i < sizes.size(); ++i)
@@ -325,17 +333,32 @@ Value pad(const Value& a, int axis, const Value& before, const Value& after, Pad
 
 Value pad(const Value& a, int axis, const Value& before, const Value& after, const Value& fill) {
   const Value extent = size_along(a, axis);
-  const Value left = detail::checked_size(Checked::padding, before, -extent, INT64_MAX, a, axis);
-  const Value right =
-      detail::checked_size(Checked::padding, after, -extent - min(left, 0), INT64_MAX, a, axis);
+  const Value room = INT64_MAX - extent;
+  const Value left = detail::checked_size(Checked::padding, before, -extent, room, a, axis);
+  const Value right = detail::checked_size(Checked::padding, after, -extent - min(left, 0),
+                                           room - max(left, 0), a, axis);
   const Value kept = slice(a, axis, {max(-left, 0), extent + min(right, 0)});
-  const Value total = detail::not_negative(Checked::size, extent + left + right, a, axis);
+  const Value total = extent + left + right;
   const Value filled =
-      detail::broadcast_with(detail::held_like(fill, a), detail::shape_with(a, {axis}, {total}));
-  return with_slice(filled, axis, {max(left, 0), total - max(right, 0)}, kept);
+      detail::broadcast_with(detail::held_like(fill, a), detail::shape_with(kept, {axis}, {total}));
+  // Not with_slice, which would round a narrow float that is still held in f32.
+  return detail::View(Op::with_slice, filled)
+      .tensor(kept)
+      .range({max(left, 0), total - max(right, 0)})
+      .along({axis});
 }
 
 Value tril(const Value& a, const Value& diagonal) { return detail::triangle(a, diagonal, true); }
 Value triu(const Value& a, const Value& diagonal) { return detail::triangle(a, diagonal, false); }
+
+Value full(const std::vector<Value>& sizes, const Value& fill, DType dtype) {
+  const auto traced = std::ranges::find_if(sizes, ValueAccess::builder);
+  detail::Builder& builder = detail::builder_of({fill, traced != sizes.end() ? *traced : fill});
+  return expand(detail::value_of(builder, detail::rounded_to(builder, fill, dtype)), sizes);
+}
+
+Value zeros(const std::vector<Value>& sizes, DType dtype) { return full(sizes, 0, dtype); }
+
+Value arange(const Value& count) { return iota(zeros({count}, DType::boolean), 0); }
 
 }  // namespace tiledag

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <tiledag/dag/formulas/value.h>
+#include <tiledag/dag/ir/primitive.h>
 #include <tiledag/dag/shapes/dims.h>
 
 namespace tiledag {
@@ -80,10 +81,14 @@ Value pad(const Value& a, int axis, const Value& before, const Value& after, con
 Value tril(const Value& a, const Value& diagonal = 0);
 Value triu(const Value& a, const Value& diagonal = 0);
 
-namespace detail {
+// New tensors, which take no memory. One operand must be more than a literal number.
+/// `fill` is converted as by `cast`.
+Value full(const std::vector<Value>& sizes, const Value& fill, DType dtype);
+Value zeros(const std::vector<Value>& sizes, DType dtype);
+/// 0, 1, ... up to count - 1, as i64.
+Value arange(const Value& count);
 
-/// What Op::check_within holds to its bounds.
-enum class Checked : uint8_t { size, index, padding };
+namespace detail {
 
 /// `size`, which a call must find from `least` to `most`. Its message names that axis of `a`.
 Value checked_size(Checked what, const Value& size, const Value& least, const Value& most,

@@ -23,18 +23,10 @@ constexpr size_t kMaxUnprunedNodes = 2 * kMaxNodes;
 }
 
 bool is_well_typed_view(const FlatGraph& graph, const Node& node) {
-  // The operand that gives only its shape, and the first that is a size.
-  const size_t like = node.op == Op::shape          ? 0
-                      : node.op == Op::fold         ? 1
-                      : node.op == Op::check_within ? 3
-                                                    : SIZE_MAX;
-  const size_t sizes = node.op == Op::cat            ? SIZE_MAX
-                       : node.op == Op::with_slice   ? 2
-                       : node.op == Op::check_within ? 0
-                                                     : 1;
   for (size_t i = 0; i < node.args.size(); ++i) {
-    if (i != like && graph[node.args[i]].dtype != (i >= sizes ? DType::i64 : node.dtype))
-      return false;
+    const ViewOperand role = view_operand(node.op, i);
+    const DType wanted = role == ViewOperand::size ? DType::i64 : node.dtype;
+    if (role != ViewOperand::shape && graph[node.args[i]].dtype != wanted) return false;
   }
   return node.dtype == (node.op == Op::shape ? DType::boolean : graph[node.args[0]].dtype);
 }

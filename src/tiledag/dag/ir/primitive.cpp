@@ -166,7 +166,8 @@ constexpr std::string_view kRoundNames[] = {"none",  "rint",  "floor", "ceil",
                                             "round", "trunc", "odd"};
 constexpr std::string_view kCompareNames[] = {"lt", "gt", "eq", "le", "ge", "ne"};
 constexpr std::string_view kBranchNames[] = {"either", "rare"};
-constexpr std::string_view kCheckedNames[] = {"size", "index", "padding"};
+constexpr std::string_view kCheckedNames[] = {"size",   "index", "padding", "count",
+                                              "window", "split", "squeeze"};
 constexpr std::string_view kReducedNames[] = {"keep", "drop", "keep_or_identity", "call",
                                               "call_keep"};
 

@@ -162,6 +162,9 @@ enum class ShapeRule : uint8_t {
 /// What a node's mode means.
 enum class ModeKind : uint8_t { none, round, compare, branch, reduced, checked };
 
+/// What Op::check_within holds to its bounds. It chooses the words of the message.
+enum class Checked : uint8_t { size, index, padding, count, window, split, squeeze };
+
 class Pullback;
 
 struct Primitive {
@@ -192,6 +195,21 @@ constexpr bool is_view(Op op) {
   return op == Op::reshape_like || (op >= Op::transpose && op <= Op::window);
 }
 constexpr bool takes_any_count(Op op) { return op == Op::cat || op == Op::shape; }
+
+/// What a primitive of ShapeRule::view takes from an operand.
+enum class ViewOperand : uint8_t { elements, shape, size };
+constexpr ViewOperand view_operand(Op op, size_t place) {
+  switch (op) {
+    case Op::cat: return ViewOperand::elements;
+    case Op::with_slice: return place < 2 ? ViewOperand::elements : ViewOperand::size;
+    case Op::shape: return place == 0 ? ViewOperand::shape : ViewOperand::size;
+    case Op::check_within: return place == 3 ? ViewOperand::shape : ViewOperand::size;
+    default:
+      if (op == Op::fold && place == 1) return ViewOperand::shape;
+      return place == 0 ? ViewOperand::elements : ViewOperand::size;
+  }
+}
+
 constexpr bool is_of_call(Reduced mode) { return mode >= Reduced::call; }
 /// The elementwise primitive that a reduction repeats.
 Op combiner_of(Op reduction);

@@ -4,6 +4,7 @@
 
 #include <tiledag/dag/ir/flat_graph.h>
 #include <tiledag/dag/shapes/layout.h>
+#include <tiledag/dag/shapes/view_shapes.h>
 
 namespace tiledag::detail {
 namespace {
@@ -63,6 +64,16 @@ std::vector<bool> reduced_nodes(const FlatGraph& graph, const CallShapes& call,
 
 std::vector<bool> inputs_of_reduced_shape(const FlatGraph& graph, const std::vector<bool>& reduced,
                                           const std::vector<bool>& past) {
+  // What follows a view has no level, so every input counts but the gradients that are given.
+  if (!graph.common_shape && has_written_views(graph)) {
+    std::vector<bool> gradients(graph.inputs.size());
+    for (const Node& node : graph.nodes) {
+      if (node.op == Op::check_shape && graph[node.args[0]].op == Op::input &&
+          graph[node.args[1]].op == Op::as_output)
+        gradients[graph[node.args[0]].immediate] = true;
+    }
+    return gradients;
+  }
   std::vector<bool> at_full_shape(graph.nodes.size());
   for (const GraphOutput& output : graph.outputs) at_full_shape[output.value] = true;
   std::vector<bool> inputs(graph.inputs.size());

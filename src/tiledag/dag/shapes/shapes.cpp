@@ -56,7 +56,7 @@ class ShapeInference {
         });
     if (needs_domain) domain_ = find_domain();
 
-    for (NodeId id = 0; id < graph_.size(); ++id) shaped_.push_back(add_shaped(id));
+    for (NodeId id = 0; id < graph_.size(); ++id) shaped_.push_back(add_in_graphs_name(id));
     for (const GraphOutput& output : graph_.outputs) {
       builder_.output(as_output(output.value), output.name, output.packed);
     }
@@ -111,6 +111,9 @@ class ShapeInference {
     Node node = builder_.node(id);
     while (node.op == Op::cast || node.op == Op::wrap_cast) node = builder_.node(node.args[0]);
     if (node.op == Op::input) return describe_input(node.immediate);
+    if (node.op == Op::broadcast && node.dtype == DType::boolean &&
+        builder_.node(node.args[0]).op == Op::constant)  // what Op::shape becomes
+      return "the shape " + to_string(shapes_[id]);
     return fmt::format(
         "the result of {}, {}",
         node.op == Op::node ? node_use(node).definition->signature.name : primitive(node.op).name,
@@ -167,6 +170,15 @@ class ShapeInference {
     const bool sees_full_shape =
         !levels_.past[user] && (!levels_.reduced[user] || is_reduction(graph_[user].op));
     return sees_full_shape && levels_.reduced[id] ? with_call_axes(shaped_[id]) : shaped_[id];
+  }
+
+  /// The limits of a shape, on its axes and its elements, are raised in no one's name.
+  NodeId add_in_graphs_name(NodeId id) try { return add_shaped(id); } catch (const OutOfMemory&) {
+    throw;
+  } catch (const Error& error) {
+    const bool is_named = std::string_view(error.what()).starts_with(graph_.name + ": ");
+    if (is_named || graph_[id].op == Op::node) throw;
+    fail("{}: {}", graph_.name, error.what());
   }
 
   NodeId add_shaped(NodeId id) {
@@ -398,9 +410,7 @@ class ShapeInference {
   std::vector<NodeId> shaped_;  ///< what each of graph_'s nodes became
   Dims domain_;
   AxisMask dropped_ = 0;
-  const bool has_views_ = std::ranges::any_of(graph_.nodes, [](const Node& node) {
-    return primitive(node.op).shape_rule == ShapeRule::view;
-  });
+  const bool has_views_ = has_written_views(graph_);
 };
 
 }  // namespace

@@ -10,6 +10,28 @@
 
 namespace tiledag::detail {
 
+bool has_written_views(const FlatGraph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const Node& node) {
+    return primitive(node.op).shape_rule == ShapeRule::view;
+  });
+}
+
+VarSet vars_of_sizes(const FlatGraph& graph) {
+  VarSet vars;
+  std::vector<bool> is_size(graph.nodes.size());
+  for (NodeId id = graph.size(); id-- > 0;) {
+    const Node& node = graph[id];
+    if (is_size[id] && node.op == Op::var) vars.set(node.immediate);
+    const bool takes_sizes = primitive(node.op).shape_rule == ShapeRule::view;
+    for (size_t i = 0; i < node.args.size(); ++i) {
+      if (takes_sizes ? view_operand(node.op, i) == ViewOperand::size
+                      : is_size[id] && node.op != Op::extent)
+        is_size[node.args[i]] = true;
+    }
+  }
+  return vars;
+}
+
 NodeId ViewShapes::add(const Node& node) {
   const NodeId x = node.args[0];
   switch (node.op) {
@@ -58,11 +80,11 @@ int64_t ViewShapes::size(const Node& node, size_t operand) {
   if (known.bits) return static_cast<int64_t>(*known.bits);
   for (size_t var = call_.vars.size(); var < graph.vars.size(); ++var) {
     if (known.vars[var])
-      fail("{}: a size of {} comes from the number {}, whose value must be given", who(),
-           primitive(node.op).name, graph.vars[var].name);
+      fail("{}: a size comes from the number {}, so its value must be given, even to plan a call",
+           who(), graph.vars[var].name);
   }
-  fail("{}: a size of {} must be plain arithmetic on extents and numbers, but is {}", who(),
-       primitive(node.op).name, describe_(id));
+  fail("{}: a size must be plain arithmetic on extents and numbers, not on elements, but is {}",
+       who(), describe_(id));
 }
 
 size_t ViewShapes::axis_of(const Node& node, size_t rank) const {
@@ -198,15 +220,21 @@ NodeId ViewShapes::add_check(const Node& node) {
   const int64_t least = size(node, 1);
   const int64_t most = size(node, 2);
   if (least <= value && value <= most) return node.args[0];
+  const Dims axes = AxisSet{node.immediate}.axes();
+  const std::string subject =
+      axes.empty() ? "a new shape" : fmt::format("axis {} of {}", axes[0], describe_(node.args[3]));
+  if (Checked{node.mode} == Checked::squeeze)
+    fail("{}: cannot squeeze {}: its extent is {}, not {}", who(), subject, value, least);
+  if (Checked{node.mode} == Checked::split)
+    fail("{}: cannot split {}: the sizes add up to {}, not {}", who(), subject, value, least);
+  // Such a bound is there only to keep a sum from overflowing.
+  const bool has_no_most = most > INT64_MAX / 2 && value < least;
   const std::string rule = least == most  ? fmt::format("it must be {}", least)
                            : least > most ? "none is possible"
-                           : most == INT64_MAX
-                               ? fmt::format("it must be {} or more", least)
-                               : fmt::format("it must be from {} to {}", least, most);
-  const Dims axes = AxisSet{node.immediate}.axes();
-  fail("{}: the {} {} does not suit {}{}: {}", who(), mode_names(ModeKind::checked)[node.mode],
-       value, axes.empty() ? "" : fmt::format("axis {} of ", axes[0]), describe_(node.args[3]),
-       rule);
+                           : has_no_most  ? fmt::format("it must be {} or more", least)
+                                          : fmt::format("it must be from {} to {}", least, most);
+  fail("{}: the {} {} does not suit {}: {}", who(), mode_names(ModeKind::checked)[node.mode], value,
+       subject, rule);
 }
 
 }  // namespace tiledag::detail

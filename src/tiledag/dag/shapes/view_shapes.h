@@ -14,6 +14,12 @@
 
 namespace tiledag::detail {
 
+/// Of a graph as it was written. At some shapes its views may move nothing; see has_views.
+bool has_written_views(const FlatGraph& graph);
+
+/// The Vars that the sizes of a written graph's views are computed from.
+VarSet vars_of_sizes(const FlatGraph& graph);
+
 class ViewShapes {
  public:
   /// `describe` names a value of `shaped` for a message.

@@ -136,6 +136,14 @@ CallShapes CallSpec::shapes(const FlatGraph& graph) const {
   return shapes;
 }
 
+CallSpec described_call(const SpecList& inputs, const CallOptions& options) {
+  CallSpec call = {.inputs = inputs, .options = options, .values = options.vars};
+  if (options.vars.empty()) return call;
+  call.vars.emplace();
+  for (const Scalar& var : options.vars) call.vars->push_back(var.dtype());
+  return call;
+}
+
 Device device_of(const CallSpec& call) {
   if (!call.inputs.empty()) return call.inputs[0].device;
   return call.outputs && !call.outputs->empty() ? call.outputs->front().spec.device : Device::cpu();

@@ -30,6 +30,9 @@ struct CallSpec {
   CallShapes shapes(const FlatGraph& graph) const;
 };
 
+/// A call that is planned and not run. Its numbers are the options', if they have any.
+CallSpec described_call(const SpecList& inputs, const CallOptions& options);
+
 /// The device of the call's first tensor, or the CPU.
 Device device_of(const CallSpec& call);
 

@@ -56,8 +56,10 @@ void interpret_call(const detail::Invocation& call, const SpecList& specs,
   std::vector<Elements> inputs;
   for (const TensorSpec& spec : specs) inputs.push_back(made_elements(spec));
   std::vector<uint64_t> vars;
-  for (const detail::GraphVar& var : graph.flat().vars)
-    vars.push_back(detail::convert(Scalar(1), var.dtype));
+  for (const detail::GraphVar& var : graph.flat().vars) {
+    vars.push_back(vars.size() < shapes.vars.size() ? shapes.vars[vars.size()]
+                                                    : detail::convert(Scalar(1), var.dtype));
+  }
   const std::vector<Elements> results = interpret(graph.flat(), inputs, vars, shapes);
   for (size_t i = 0; i < results.size(); ++i) {
     require(results[i].dtype == plan.outputs[i].dtype &&
@@ -85,11 +87,11 @@ void try_call(detail::Invocation call, const std::vector<std::string>& words) {
     }
   }
   const Graph graph = call.graph(specs);
-  const CallOptions& options = call.options();
+  const CallOptions options = call.options();
   const Plan plan = call.kernel().plan(specs, options);
   // Kernel::plan would also run NVRTC, to count registers.
   const bool fits_gpu = is_accepted([&] {
-    plan_call(call.kernel().state(), {.inputs = specs, .options = options},
+    plan_call(call.kernel().state(), detail::described_call(specs, options),
               detail::backend_for("sm_90", Device::cpu()));
   });
   if (compiles) {
@@ -98,8 +100,7 @@ void try_call(detail::Invocation call, const std::vector<std::string>& words) {
     is_accepted([&] { gradient_of(graph); });
   }
 
-  detail::CallShapes shapes = {{}, options.axes, options.keepdim, {}, options.attributes};
-  for (const TensorSpec& spec : specs) shapes.inputs.push_back(spec.shape);
+  const detail::CallShapes shapes = detail::described_call(specs, options).shapes(graph.flat());
   if (std::ranges::all_of(specs, has_small_footprint) &&
       std::ranges::all_of(infer_shapes(graph.flat(), shapes).shapes, is_small)) {
     interpret_call(call, specs, shapes, plan);
