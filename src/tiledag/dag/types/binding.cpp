@@ -12,6 +12,7 @@
 #include <tiledag/dag/ir/builder.h>
 #include <tiledag/dag/ir/written_constant.h>
 #include <tiledag/dag/numbers/element.h>
+#include <tiledag/dag/shapes/view_shapes.h>
 #include <tiledag/dag/types/binding.h>
 
 namespace tiledag::detail {
@@ -68,6 +69,9 @@ class BindingReader {
       vars_.push_back(builder_.var(var == nullptr ? DType::f64 : var->type.dtype));
     }
     for (const Binding* binding : bindings) nodes_[binding] = read(*binding);
+
+    // A view inside a node of the user's ends the common shape too.
+    if (has_written_views(builder_.graph())) builder_.graph().common_shape = false;
 
     std::map<uint64_t, const Binding*> by_number;
     for (const Binding* copy_out : copy_outs)
@@ -157,6 +161,9 @@ class BindingReader {
       case Form::uniform:
         return rounded_node(builder_, uniform(domain(), value_of(builder_, x[0]),
                                               value_of(builder_, x[1]), node.result));
+      case Form::view:
+        builder_.graph().common_shape = false;
+        return rounded_node(builder_, node.results_formula(values_of(x))[0]);
       case Form::hand_written:
         // Its operands have shapes of their own.
         builder_.graph().common_shape = false;

@@ -36,6 +36,7 @@ enum class Form : uint8_t {
   reduce_truth,  ///< Any and All
   iota,
   uniform,
+  view,
   hand_written,
   result,  ///< one of a hand-written node's
 };
@@ -61,9 +62,15 @@ enum class Problem : uint8_t {
   not_a_copy_out,
   output_numbers,
   no_such_result,
+  view_of_scalar,
+  view_axis,
+  view_size,
 };
 
 using ResultsFormula = std::vector<Value> (*)(std::span<const Value> operands);
+
+/// The arity of a node that takes one operand or more.
+inline constexpr int kAnyArity = -1;
 
 /// A node, or a leaf, as data.
 struct NodeSpec {
@@ -78,8 +85,9 @@ struct NodeSpec {
   /// A user's node that names no result type has its operands'.
   bool keeps_type = false;
 
-  // Of a hand-written node.
+  /// Of a view or a hand-written node.
   ResultsFormula results_formula = nullptr;
+  // Of a hand-written node.
   int typed_operands = 0;
   int result_count = 0;
   DType results[3] = {};

@@ -8,6 +8,7 @@
 #include <tiledag/dag/gradients/gradient.h>
 #include <tiledag/dag/types/bind.h>
 #include <tiledag/dag/types/hand_written.h>
+#include <tiledag/dag/types/view_nodes.h>
 
 // An Ascend file reopens Ops::Base::Vec and Ops::Base::Placeholder, so those cannot be aliases of
 // ours. Ours are aliases of them instead, so that a file may use both Ops::Base and tiledag.

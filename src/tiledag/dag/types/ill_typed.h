@@ -61,6 +61,14 @@ struct IllTyped {
                 "tiledag: the outputs must be numbered from 0 without a gap, and each stored once");
   static_assert(kProblem != Problem::no_such_result,
                 "tiledag: Get takes the number of a result, and the Bind of a node that has it");
+  static_assert(kProblem != Problem::view_of_scalar,
+                "tiledag: this view takes a tensor, and was given a scalar, which has no axes");
+  static_assert(kProblem != Problem::view_axis,
+                "tiledag: this view has an axis that no tensor has. Axes are from -16 to 15");
+  static_assert(kProblem != Problem::view_size,
+                "tiledag: this view has a size that no tensor suits. A slice's step is not 0, and "
+                "a window's is 1 or more. No length or size is negative, but for one -1 of a "
+                "Reshape and the widths of a Pad");
 };
 
 /// The first of the types that is not void.

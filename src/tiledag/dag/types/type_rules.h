@@ -30,6 +30,7 @@ constexpr bool passes_masks(const NodeSpec& node) {
     case Form::copy_out:
     case Form::copy:
     case Form::select:
+    case Form::view:
     case Form::reduce_truth: return true;
     case Form::primitive: return node.op >= Op::bit_not && node.op <= Op::bit_xor;
     default: return false;
@@ -85,6 +86,12 @@ constexpr Problem check_places(const NodeSpec& node, std::span<const Binding* co
   if (node.form == Form::axpy && !operands[0]->type.is_scalar() && !operands[2]->type.is_scalar()) {
     return Problem::no_scalar;
   }
+  if (node.form == Form::view) {
+    // A patch or a fill, which comes second, may be a scalar.
+    for (const Binding* operand : node.arity == kAnyArity ? operands : operands.first(1)) {
+      if (operand->type.is_scalar()) return Problem::view_of_scalar;
+    }
+  }
   return Problem::none;
 }
 
@@ -112,7 +119,8 @@ constexpr Role result_role(const NodeSpec& node, std::span<const Binding* const>
 
 constexpr Typing type_of_bind(const NodeSpec& node, std::span<const Binding* const> operands) {
   if (node.problem != Problem::none) return {node.problem};
-  if (operands.size() != static_cast<size_t>(node.arity)) return {Problem::operand_count};
+  if (node.arity == kAnyArity ? operands.empty() : std::ssize(operands) != node.arity)
+    return {Problem::operand_count};
   if (const Problem problem = check_places(node, operands); problem != Problem::none) {
     return {problem};
   }
