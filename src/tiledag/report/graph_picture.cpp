@@ -178,7 +178,9 @@ class GraphPainter {
 FlatGraph without_gradient_rules(FlatGraph graph) {
   const auto bypass = [&](NodeId& id) {
     const Op op = graph[id].op;
-    if (op == Op::detach || op == Op::with_slope || op == Op::check_extent) id = graph[id].args[0];
+    if (op == Op::detach || op == Op::with_slope || op == Op::check_extent ||
+        op == Op::check_within)
+      id = graph[id].args[0];
   };
   for (Node& node : graph.nodes) std::ranges::for_each(node.args, bypass);
   for (GraphOutput& output : graph.outputs) bypass(output.value);

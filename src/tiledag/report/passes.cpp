@@ -22,6 +22,9 @@ struct Fate {
 
 bool is_operation(const Node& node) { return node.args.size() > 0; }
 
+bool moves_elements(const Node& node) { return is_view(node.op) || node.op == Op::cat; }
+constexpr const char* kMoved = "done by the places of loads and stores";
+
 std::map<NodeId, Fate> fates_of(const FlatGraph& written, const Side& side) {
   std::map<NodeId, Fate> fates;
   for (size_t step = 0; step < side.steps.size(); ++step) {
@@ -56,6 +59,7 @@ std::map<NodeId, Fate> fates_of(const FlatGraph& written, const Side& side) {
 std::string describe_fate(const FlatGraph& written, const Node& node, const Fate& fate) {
   constexpr size_t kMostNamed = 4;
   if (node.op == Op::node && fate.simplified.empty()) return "runs as a hand-written kernel";
+  if (fate.simplified.empty() && moves_elements(node)) return kMoved;
   if (fate.simplified.empty()) {
     return node.op == Op::extent || node.op == Op::iota ? "follows from the shapes"
                                                         : "folded to a constant";
@@ -117,8 +121,9 @@ std::string passes_html(const FlatGraph& written, const Side& side) {
     const std::string text = fate != fates.end()
                                  ? describe_fate(written, node, fate->second) +
                                        (side.steps.size() > 1 ? describe_steps(fate->second) : "")
-                             : is_elementwise ? "simplified away"
-                                              : "takes no code";
+                             : is_elementwise       ? "simplified away"
+                             : moves_elements(node) ? kMoved
+                                                    : "takes no code";
     rows += fmt::format("<tr data-n=\"{}\"><th>{} {}<td>{}\n", id,
                         escaped(node_label(written, node)), name_of(node.dtype), escaped(text));
   }

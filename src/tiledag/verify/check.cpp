@@ -14,7 +14,7 @@ namespace {
 /// The space for inputs with no extent past `most`, if the operator takes such.
 std::optional<Space> space_within(const Subject& subject, const SpecList& inputs, int64_t most) {
   try {
-    return Space({&subject, 1}, inputs_within(inputs, most));
+    return Space({&subject, 1}, inputs_within({&subject, 1}, inputs, most));
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -23,6 +23,7 @@ std::optional<Space> space_within(const Subject& subject, const SpecList& inputs
 /// Tiny tensors, which make witnesses that can be read, and then the given ones or nearly.
 std::vector<Space> spaces_for(const Subject& subject, const SpecList& inputs) {
   Space given({&subject, 1}, inputs);
+  check_has_results(given);
   std::vector<Space> spaces;
   if (!given.is_elementwise) {
     for (int64_t most = 1 << 16; most > 2 && given.elements_in_a_case() > kMostElements;
@@ -98,6 +99,7 @@ std::vector<std::string> limits_of(const Space& space, const Subject& subject, i
       inputs += (inputs.empty() ? "" : ", ") + describe_tensor(unknown.dtype, unknown.shape);
   }
   limits.push_back(space.is_elementwise ? "other dtypes"
+                   : space.has_views    ? "other dtypes, and other shapes than " + inputs
                                         : "other dtypes, and shapes larger than " + inputs);
   return limits;
 }

@@ -44,7 +44,20 @@ FlatGraph mended(const FlatGraph& graph, const Suspect& suspect) {
   return std::move(builder).finish();
 }
 
-/// A cast, and the way back from it through selects and casts that lose nothing.
+/// The operands whose elements a select or a view passes on as they are. A wide cat has none here,
+/// since the ways back through it multiply.
+std::vector<size_t> passed_operands(const Node& node) {
+  if (node.op == Op::select) return {1, 2};
+  if (node.op == Op::with_slice) return {0, 1};
+  if (is_view(node.op) || node.op == Op::unsqueeze || node.op == Op::broadcast) return {0};
+  std::vector<size_t> parts;
+  if (node.op == Op::cat && node.args.size() <= kMaxArity) {
+    while (parts.size() < node.args.size()) parts.push_back(parts.size());
+  }
+  return parts;
+}
+
+/// A cast, and the way back from it through selects, views and casts that lose nothing.
 class CastChain {
  public:
   CastChain(const FlatGraph& graph, const std::vector<bool>& uniform, NodeId last)
@@ -96,17 +109,23 @@ class CastChain {
   std::optional<NodeId> first_loss(NodeId id, int selects) const {
     while (is_cast(id) && is_lossless(id)) id = graph_[id].args[0];
     if (is_loss(id, selects)) return id;
-    if (graph_[id].op != Op::select || selects == kMostSelects) return std::nullopt;
-    const std::optional<NodeId> first = first_loss(graph_[id].args[1], selects + 1);
-    return first ? first : first_loss(graph_[id].args[2], selects + 1);
+    if (selects == kMostSelects) return std::nullopt;
+    for (const size_t i : passed_operands(graph_[id])) {
+      if (const std::optional<NodeId> loss = first_loss(graph_[id].args[i], selects + 1))
+        return loss;
+    }
+    return std::nullopt;
   }
 
   NodeId direct(Builder& builder, NodeId id, int selects) const {
     while (is_cast(id) && is_lossless(id)) id = graph_[id].args[0];
     const Node& node = graph_[id];
-    if (node.op == Op::select && selects < kMostSelects) {
-      return builder.apply(Op::select, {node.args[0], direct(builder, node.args[1], selects + 1),
-                                        direct(builder, node.args[2], selects + 1)});
+    if (const std::vector<size_t> passed = passed_operands(node);
+        !passed.empty() && selects < kMostSelects) {
+      Node changed = node;
+      changed.dtype = last_.dtype;
+      for (const size_t i : passed) changed.args[i] = direct(builder, node.args[i], selects + 1);
+      return builder.add(changed);
     }
     if (is_loss(id, selects)) {
       // A float is cast to an integer to lose its fraction, but not its range.

@@ -13,9 +13,11 @@ namespace {
 
 using Verdict = DiffReport::Verdict;
 
-std::string results_text(const Subject& subject, const SpecList& inputs) {
-  const std::vector<TensorSpec> outputs =
-      Kernel(subject.graph).plan(inputs, "cpu", subject.call).outputs;
+std::string results_text(const Space& space, size_t side, const Subject& subject,
+                         const SpecList& inputs) {
+  CallOptions call = subject.call;
+  if (space.has_views) call.vars = space.set_vars(side);
+  const std::vector<TensorSpec> outputs = Kernel(subject.graph).plan(inputs, "cpu", call).outputs;
   std::string text;
   for (size_t i = 0; i < outputs.size(); ++i) {
     text += (i == 0 ? "" : ", ") + describe_tensor(outputs[i].dtype, outputs[i].shape);
@@ -48,7 +50,7 @@ std::string sample_text(const SearchOutcome& outcome) {
 std::optional<DiffReport> difference_when_small(std::span<const Subject> subjects,
                                                 const SpecList& inputs, const Effort& effort) {
   for (const int64_t most : {2, 16}) {
-    const SpecList smaller = inputs_within(inputs, most);
+    const SpecList smaller = inputs_within(subjects, inputs, most);
     try {
       if (Space(subjects, smaller).elements_in_a_case() > kMostElements) break;
       DiffReport report = diff_subjects(subjects[0], subjects[1], smaller, effort);
@@ -71,16 +73,19 @@ DiffReport diff_subjects(const Subject& a, const Subject& b, const SpecList& inp
   const bool share_a_name = a.graph.flat().name == b.graph.flat().name;
   const std::string first = share_a_name ? "the first" : a.graph.flat().name;
   const std::string second = share_a_name ? "the second" : b.graph.flat().name;
-  if (results_text(a, inputs) != results_text(b, inputs)) {
+  const std::string results[] = {results_text(space, 0, a, inputs),
+                                 results_text(space, 1, b, inputs)};
+  if (results[0] != results[1]) {
     return {Verdict::different,
-            fmt::format("{} gives {}, and {} gives {}", first, results_text(a, inputs), second,
-                        results_text(b, inputs)),
+            fmt::format("{} gives {}, and {} gives {}", first, results[0], second, results[1]),
             {}};
   }
+  check_has_results(space);
+  const std::string shapes = space.has_views ? " of these shapes" : "";
   const std::string vars = searched_vars_text(space);
   if (simplify_alike(space)) {
     return {Verdict::proved_same,
-            "they are one graph, after rewrites that hold for every input" + vars,
+            "they are one graph, after rewrites that hold for every input" + shapes + vars,
             {}};
   }
 
@@ -119,14 +124,15 @@ DiffReport diff_subjects(const Subject& a, const Subject& b, const SpecList& inp
   }
   if (outcome.was_exhaustive && outcome.refused + outcome.unconfirmed == 0) {
     return {Verdict::proved_same,
-            fmt::format("all {} cases were tried{}", outcome.cases, vars),
+            fmt::format("all {} cases{} were tried{}", outcome.cases, shapes, vars),
             {},
             outcome.cases};
   }
-  return {Verdict::none_found,
-          fmt::format("{} cases were tried{}{}", outcome.cases, vars, sample_text(outcome)),
-          {},
-          outcome.cases};
+  return {
+      Verdict::none_found,
+      fmt::format("{} cases{} were tried{}{}", outcome.cases, shapes, vars, sample_text(outcome)),
+      {},
+      outcome.cases};
 }
 
 }  // namespace detail::verify

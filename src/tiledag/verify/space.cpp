@@ -1,6 +1,7 @@
 #include <tiledag/verify/space.h>
 
 #include <algorithm>
+#include <set>
 
 #include <tiledag/base/fail.h>
 #include <tiledag/dag/ir/builder.h>
@@ -8,13 +9,25 @@
 #include <tiledag/dag/ir/var_rules.h>
 #include <tiledag/dag/numbers/element.h>
 #include <tiledag/dag/shapes/layout.h>
+#include <tiledag/dag/shapes/view_shapes.h>
 #include <tiledag/verify/runner.h>
 #include <tiledag/verify/wording.h>
 
 namespace tiledag::detail::verify {
 
 Subject subject_of(const Kernel& kernel, const SpecList& inputs, const VerifyOptions& options) {
-  return {kernel.graph(inputs), options.call, options.vars};
+  Subject subject = {kernel.graph(inputs), options.call, options.vars};
+  // If one of a fused function's numbers must be an integer, all were taken for integers.
+  const std::vector<GraphVar>& vars = subject.graph.flat().vars;
+  CallOptions typed;
+  bool has_misfit = false;
+  for (size_t i = 0; i < vars.size() && !vars[i].is_seed; ++i) {
+    const bool is_set = i < options.vars.size() && options.vars[i];
+    typed.vars.push_back(is_set ? *options.vars[i] : to_scalar(0, vars[i].dtype));
+    has_misfit |= is_float(typed.vars[i].dtype()) && !is_float(vars[i].dtype);
+  }
+  if (has_misfit) subject.graph = kernel.graph(inputs, typed);
+  return subject;
 }
 
 void check_var_count(const Subject& subject) {
@@ -55,6 +68,48 @@ uint64_t checked_var_bits(const FlatGraph& graph, const GraphVar& var, Scalar va
   return var_bits(graph, var, value);
 }
 
+/// The bits of the Vars that sizes come from, and 0 for the others. Such a Var is not searched.
+std::vector<uint64_t> size_bits(std::span<const Subject> subjects, const Subject& subject) {
+  const FlatGraph& graph = subject.graph.flat();
+  const VarSet sizes = vars_of_sizes(graph);
+  std::vector<uint64_t> bits(graph.vars.size());
+  for (size_t i = 0; i < bits.size(); ++i) {
+    if (!sizes[i]) continue;
+    const auto sets_it = [&](const Subject& each) { return i < each.vars.size() && each.vars[i]; };
+    const auto setter = std::ranges::find_if(subjects, sets_it);
+    if (setter == subjects.end()) {
+      fail("{}: a size comes from {}, so it cannot be searched; set it", graph.name,
+           graph.vars[i].name);
+    }
+    bits[i] = var_bits(graph, graph.vars[i], *(sets_it(subject) ? subject : *setter).vars[i]);
+  }
+  return bits;
+}
+
+size_t count_live_operations(const FlatGraph& written, const ShapedGraph& shaped) {
+  std::set<NodeId> live;
+  for (NodeId id = 0; id < shaped.graph.size(); ++id) {
+    const Node& node = shaped.graph[id];
+    const ShapeRule rule = primitive(node.op).shape_rule;
+    if ((rule == ShapeRule::elementwise || rule == ShapeRule::node || node.op == Op::input) &&
+        node.origin >= 0 && written[node.origin].op == node.op &&
+        element_count(shaped.shapes[id]) > 0)
+      live.insert(node.origin);
+  }
+  return live.size();
+}
+
+template <class Cut>
+SpecList with_extents(const SpecList& inputs, Cut cut) {
+  SpecList smaller;
+  for (const TensorSpec& input : inputs) {
+    Dims shape = input.shape;
+    for (int64_t& extent : shape) extent = cut(extent);
+    smaller.emplace_back(input.dtype, shape);
+  }
+  return smaller;
+}
+
 }  // namespace
 
 bool Unknown::admits(uint64_t bits) const {
@@ -62,14 +117,37 @@ bool Unknown::admits(uint64_t bits) const {
       rules, [&](const VarRule& rule) { return rule.holds(to_scalar(bits, dtype)); });
 }
 
-SpecList inputs_within(const SpecList& inputs, int64_t most) {
-  SpecList smaller;
-  for (const TensorSpec& input : inputs) {
-    Dims shape = input.shape;
-    for (int64_t& extent : shape) extent = std::min(extent, most);
-    smaller.emplace_back(input.dtype, shape);
+SpecList inputs_within(std::span<const Subject> subjects, const SpecList& inputs, int64_t most) {
+  SpecList all_cut = with_extents(inputs, [&](int64_t extent) { return std::min(extent, most); });
+  const Space given(subjects, inputs);
+  const auto suit = [&](const SpecList& smaller) {
+    try {
+      const Space space(subjects, smaller);
+      return space.live_operations >= given.live_operations && !space.has_empty_results;
+    } catch (const OutOfMemory&) {
+      throw;
+    } catch (const Error&) {
+      return false;
+    }
+  };
+  if (!given.has_views || suit(all_cut)) return all_cut;
+
+  // Equal extents are cut together, as they may have to stay equal.
+  std::set<int64_t> extents;
+  for (const TensorSpec& input : inputs) extents.insert(input.shape.begin(), input.shape.end());
+  SpecList kept = inputs;
+  for (auto next = extents.upper_bound(most); next != extents.end(); ++next) {
+    SpecList cut =
+        with_extents(kept, [&](int64_t extent) { return extent == *next ? most : extent; });
+    if (suit(cut)) kept = std::move(cut);
   }
-  return smaller;
+  return kept;
+}
+
+void check_has_results(const Space& space) {
+  if (!space.has_views || !space.has_empty_results) return;
+  fail("{}: no result has an element at these shapes, so there is nothing to examine",
+       space.operators[0].graph.name);
 }
 
 CallShapes call_shapes(const CallOptions& call, const std::vector<Unknown>& unknowns) {
@@ -86,11 +164,18 @@ Space::Space(std::span<const Subject> subjects, const SpecList& inputs) {
   is_elementwise = !inputs.empty();
   for (const Subject& subject : subjects) {
     FlatGraph graph = without_extent_checks(Kernel(subject.graph).graph(inputs).flat());
-    ShapedGraph with_shapes = infer_shapes(graph, call_shapes(subject.call, unknowns));
+    CallShapes call = call_shapes(subject.call, unknowns);
+    call.vars = size_bits(subjects, subject);
+    ShapedGraph with_shapes = infer_shapes(graph, call);
+    has_views = has_views || has_written_views(graph) || detail::has_views(with_shapes.graph);
+    live_operations += count_live_operations(graph, with_shapes);
+    for (const GraphOutput& output : with_shapes.graph.outputs)
+      has_empty_results = has_empty_results && element_count(with_shapes.shapes[output.value]) == 0;
     for (const Dims& shape : with_shapes.shapes)
       most_elements_ = std::max(most_elements_, element_count(shape));
     shaped.push_back(std::move(with_shapes.graph));
-    is_elementwise = is_elementwise && std::ranges::all_of(shaped.back().nodes, sees_one_element) &&
+    is_elementwise = is_elementwise && !has_views &&
+                     std::ranges::all_of(shaped.back().nodes, sees_one_element) &&
                      packs_alike(shaped.front(), shaped.back());
     for (size_t i = 0; i < inputs.size(); ++i) {
       std::string& name = unknowns[i].name;
@@ -205,7 +290,9 @@ Closed Space::close(const FlatGraph& graph, const CallOptions& call,
       builder.output(value, output.name, output.packed);
     }
   }
-  return {std::move(builder).finish(), call};
+  Closed result = {std::move(builder).finish(), call};
+  result.call.vars.clear();
+  return result;
 }
 
 int64_t Space::bits_in_a_case() const {
@@ -217,6 +304,12 @@ int64_t Space::bits_in_a_case() const {
         std::min(element_count(unknown.shape), kPlenty) * std::popcount(all_ones(unknown.dtype));
   }
   return bits;
+}
+
+std::vector<Scalar> Space::set_vars(size_t subject) const {
+  std::vector<Scalar> values;
+  for (const VarSource& source : vars_[subject]) values.push_back(source.value.value_or(Scalar(0)));
+  return values;
 }
 
 Case Space::case_at(const Case& batch, size_t element) const {

@@ -72,6 +72,10 @@ struct Space {
   /// Whether each result comes from one element of each input. Then each unknown has one element,
   /// whatever the inputs' shapes, and many cases run side by side, as the lanes of a batch.
   bool is_elementwise = false;
+  bool has_views = false;
+  /// How many written operations see an element. With views, smaller inputs may leave some none.
+  size_t live_operations = 0;
+  bool has_empty_results = true;  ///< all of them
   /// The graphs' constants and the Vars that were set: where behaviour is likely to change.
   std::vector<Scalar> landmarks;
 
@@ -79,6 +83,8 @@ struct Space {
   int64_t elements_in_a_case() const { return most_elements_; }
   /// Of all that is read; it saturates.
   int64_t bits_in_a_case() const;
+  /// The value of each Var of that subject, with 0 for one that is searched.
+  std::vector<Scalar> set_vars(size_t subject) const;
   /// The case of a batch that gave this element of a result.
   Case case_at(const Case& batch, size_t element) const;
   /// Its text is the unknowns' values, then the outcome.
@@ -101,8 +107,11 @@ struct Space {
 /// A search over tensors with more elements takes long, and its witness cannot be read.
 inline constexpr int64_t kMostElements = 1 << 16;
 
-/// The same inputs, with no extent past `most`.
-SpecList inputs_within(const SpecList& inputs, int64_t most);
+/// The same inputs, with no extent past `most`, but for those that the subjects' views need.
+SpecList inputs_within(std::span<const Subject> subjects, const SpecList& inputs, int64_t most);
+
+/// Throws Error if views leave a search no element of a result to look at.
+void check_has_results(const Space& space);
 
 CallShapes call_shapes(const CallOptions& call, const std::vector<Unknown>& unknowns);
 

@@ -13,6 +13,8 @@ bool is_float_input(const Unknown& unknown) { return is_float(unknown.dtype) && 
 DType wide_dtype(DType dtype) { return is_float(dtype) ? DType::f64 : dtype; }
 
 bool reads_only_the_shape(const Node& node, size_t operand) {
+  if (primitive(node.op).shape_rule == ShapeRule::view)
+    return view_operand(node.op, operand) == ViewOperand::shape;
   return node.op == Op::extent || node.op == Op::iota || (node.op == Op::broadcast && operand == 1);
 }
 

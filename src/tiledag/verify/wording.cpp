@@ -79,6 +79,7 @@ std::string expression_text(const FlatGraph& graph, NodeId id, int depth) {
                    : node.op == Op::node ? node_use(node).definition->signature.name
                                          : primitive(node.op).name);
   for (size_t i = 0; i < node.args.size(); ++i) {
+    if (is_view(node.op) && view_operand(node.op, i) == ViewOperand::size) break;
     text += (i == 0 ? "(" : ", ") + expression_text(graph, node.args[i], depth - 1);
   }
   return node.args.size() == 0 ? text : text + ')';
