@@ -61,7 +61,8 @@ class Case:
 
 _FUNCTIONAL = """relu relu6 leaky_relu prelu threshold elu selu celu gelu silu mish logsigmoid
     softplus softsign hardtanh hardsigmoid hardswish hardshrink softshrink layer_norm rms_norm
-    mse_loss binary_cross_entropy_with_logits dropout""".split()
+    mse_loss binary_cross_entropy_with_logits dropout avg_pool1d avg_pool2d avg_pool3d
+    max_pool1d""".split()
 
 
 def _each(names, tensors=1, *args, **options):
@@ -94,6 +95,19 @@ def _reduction(name, *args, tensors=1, ulps=8, cancels=64, **kwargs):
     return Case(
         name, tensors, args, kwargs, ulps=ulps, cancels=cancels, is_elementwise=False, **options
     )
+
+
+def _in_f64(function):
+    """For one that PyTorch lacks in narrow floats."""
+
+    def widened(x, *args, **kwargs):
+        return function(x.double() if x.is_floating_point() else x, *args, **kwargs).to(x.dtype)
+
+    return widened
+
+
+def _depthwise(convolve):
+    return lambda x, w, *rest: convolve(x, w, *rest, groups=x.shape[1 - w.ndim])
 
 
 _COMPOSITE = {"ulps": 8, "cancels": 2}
@@ -198,6 +212,31 @@ CASES = [
     _reduction("layer_norm", tensors=3, call=lambda f, x, w, b: f(x, [23], w[0, 0], b[0, 0], 0.5)),
     _reduction("rms_norm", SHAPE[1:]),
     _reduction("rms_norm", tensors=2, call=lambda f, x, w: f(x, [23], w[0, 0], 0.5)),
+    _reduction("avg_pool1d", 4, 3, 2, True),
+    _reduction("avg_pool2d", 3, 2, 1, count_include_pad=False),
+    _reduction(
+        "avg_pool3d",
+        call=lambda f, x: f(x[None], 2, divisor_override=4),
+        reference=_in_f64(functional.avg_pool3d),
+    ),
+    _reduction("max_pool1d", 3, 2, 1),
+    _reduction(
+        "depthwise_conv1d",
+        tensors=3,
+        call=lambda f, x, w, b: f(x, w[1, :, None, :3], b[1, :, 0], 2, 1, 2),
+        reference=_depthwise(functional.conv1d),
+    ),
+    _reduction(
+        "depthwise_conv2d",
+        tensors=2,
+        call=lambda f, x, w: f(x, w[:, None, 2:4, :3], None, 1, (0, 1)),
+        reference=_depthwise(functional.conv2d),
+    ),
+    _reduction(
+        "upsample_bilinear2d",
+        call=lambda f, x: f(x[None], 2),
+        reference=lambda x, by: functional.interpolate(x, scale_factor=by, mode="bilinear"),
+    ),
     *[_reduction("mse_loss", tensors=2, reduction=kind) for kind in ("mean", "sum", "none")],
     _reduction("mse_loss", tensors=3, call=lambda f, x, y, w: f(x, y, weight=w.abs())),
     _reduction(

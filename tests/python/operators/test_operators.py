@@ -41,7 +41,9 @@ FLOAT_CASES = [case for case in CASES if is_defined(case, torch.float32)]
 INTEGER_CASES = [
     case
     for case in CASES
-    if is_defined(case, torch.int32) and case.name not in ("dropout", "mse_loss")
+    if is_defined(case, torch.int32)
+    and case.name not in ("dropout", "mse_loss")
+    and not case.name.startswith("depthwise_conv")  # which take only floats
 ]
 DIVISIONS = ("div", "floor_divide", "remainder", "fmod")
 

@@ -207,3 +207,24 @@ TILEDAG_ROW(sgd_step,
 TILEDAG_ROW(adamw_step,
     "(Tensor! p, Tensor grad, Tensor! m, Tensor! v, Operand step, *, Real lr=0.001, "
     "Pair betas=(0.9, 0.999), Real eps=1e-08, Real weight_decay=0.01) -> ()")
+
+// windows.cpp
+TILEDAG_ROW(avg_pool1d,
+    "(Tensor input, Ints kernel_size, Ints? stride=None, Ints padding=0, Bool ceil_mode=False, "
+    "Bool count_include_pad=True) -> Tensor")
+TILEDAG_ROW(avg_pool2d,
+    "(Tensor input, Ints kernel_size, Ints? stride=None, Ints padding=0, Bool ceil_mode=False, "
+    "Bool count_include_pad=True, Int? divisor_override=None) -> Tensor")
+TILEDAG_ROW(avg_pool3d,
+    "(Tensor input, Ints kernel_size, Ints? stride=None, Ints padding=0, Bool ceil_mode=False, "
+    "Bool count_include_pad=True, Int? divisor_override=None) -> Tensor")
+TILEDAG_ROW(max_pool1d,
+    "(Tensor input, Ints kernel_size, Ints? stride=None, Ints padding=0, Ints dilation=1, "
+    "Bool ceil_mode=False, Bool return_indices=False) -> (Tensor out, Tensor? indices)")
+TILEDAG_ROW(depthwise_conv1d,
+    "(Tensor input, Tensor weight, Tensor? bias=None, Ints stride=1, Ints padding=0, "
+    "Ints dilation=1) -> Tensor")
+TILEDAG_ROW(depthwise_conv2d,
+    "(Tensor input, Tensor weight, Tensor? bias=None, Ints stride=1, Ints padding=0, "
+    "Ints dilation=1) -> Tensor")
+TILEDAG_ROW(upsample_bilinear2d, "(Tensor input, Ints scale_factor) -> Tensor")
