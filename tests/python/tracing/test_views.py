@@ -281,7 +281,7 @@ def write_and(view):
         (lambda x, n: np.concatenate([x, x[:, :n]]), 4, 3, "cannot join"),
         (lambda x, n: np.pad(x, n), 1, -1, "0 or more"),
         (lambda x, n: np.broadcast_to(x, (n, 4)), 3, 1, "shape"),
-        (lambda x, n: x[:n].squeeze(0), 1, 2, "it must be 1"),
+        (lambda x, n: x[:n].squeeze(0), 1, 2, "its extent is 2, not 1"),
         (lambda x, n: x.__setitem__(slice(n), x[1:]), 2, 3, "cannot broadcast"),
     ],
 )
