@@ -183,7 +183,7 @@ TEST(Check, CutsDownShapesWhoseBroadcastIsLarge) {
 
 TEST(Check, SaysWhatItDidNotExamine) {
   const CheckReport report = checked(fuse([](Value a) { return exp(a) - 1; }), DType::f64);
-  EXPECT_THAT(report.not_examined, Contains(HasSubstr("steps in f64")));
+  EXPECT_THAT(report.not_examined, Contains(HasSubstr("operations in f64")));
   EXPECT_FALSE(report.worst_error);
 }
 
