@@ -97,11 +97,15 @@ void KernelWriter::open_kernel() {
                 operand(index).aliased ? "" : " __restrict__", name(index));
     }
   }
-  for (size_t var = 0; var < graph.vars.size(); ++var) {
+  end_parameters(graph, names, is_gated, "const", code);
+}
+
+void end_parameters(const FlatGraph& graph, const SourceNames& names, bool is_gated,
+                    std::string_view qualifiers, CodeWriter& code) {
+  for (size_t var = 0; var < graph.vars.size(); ++var)
     code.line("    {} {}_arg,", stored_type(graph.vars[var].dtype), names.vars[var]);
-  }
   if (is_gated) code.line("    {},", kGateDeclarations);
-  code.open("    const Params params)");
+  code.open("    {} Params params)", qualifiers);
   if (is_gated) code.line("if ({}) return;", kGateIsClosed);
 }
 

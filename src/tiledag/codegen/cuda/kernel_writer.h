@@ -74,6 +74,11 @@ class KernelWriter {
   bool has_place(size_t index) const;
 };
 
+/// Writes the parameters that follow the addresses in every kernel, a node's too, and opens its
+/// body.
+void end_parameters(const FlatGraph& graph, const SourceNames& names, bool is_gated,
+                    std::string_view qualifiers, CodeWriter& code);
+
 void write_elementwise_kernel(KernelWriter& kernel);
 void write_transposed_kernel(KernelWriter& kernel);
 /// `running` is numbered as the lowered graph is.

@@ -6,6 +6,7 @@
 
 #include <tiledag/codegen/cuda/device_helpers.h>
 #include <tiledag/codegen/cuda/expression.h>
+#include <tiledag/codegen/cuda/kernel_writer.h>
 #include <tiledag/codegen/cuda/slot_writer.h>
 #include <tiledag/dag/shapes/layout.h>
 #include <tiledag/tiling/gpu/plan_draft.h>
@@ -16,8 +17,8 @@ namespace {
 int node_index_bits(const CudaNodeSource& source) {
   const auto is_wide = [](int64_t value) { return value > INT32_MAX || value < -INT32_MAX; };
   bool wide = source.wide_indices;
-  for (const CudaNumber& number : source.numbers)
-    wide = wide || std::ranges::any_of(number.values, is_wide);
+  for (const CudaParam& param : source.params)
+    wide = wide || std::ranges::any_of(param.values, is_wide);
   for (const auto& [name, slot] : source.slots) {
     wide = wide || is_wide(element_count(slot.shape));
     for (const Operand& operand : slot.operands) {
@@ -79,7 +80,7 @@ class NodeSourceWriter {
     gpu::CodeWriter types;
     for (const auto& [name, slot] : source_.slots)
       gpu::define_slot(name, slot, architecture_, types);
-    define_numbers(types);
+    define_params(types);
     for (const FlatGraph& formula : source_.formulas)
       gpu::define_function(formula, architecture_, types);
 
@@ -114,19 +115,15 @@ class NodeSourceWriter {
     });
   }
 
-  void define_numbers(gpu::CodeWriter& code) const {
+  void define_params(gpu::CodeWriter& code) const {
     constexpr std::string_view kTypes[] = {"Index", "Divisor"};
     code.blank();
     code.line("// One call's sizes, and its strides in elements.");
-    code.open("struct Numbers");
-    for (const CudaNumber& number : source_.numbers) {
-      code.line("{} {}{};", kTypes[number.kind], number.name,
-                number.is_array ? fmt::format("[{}]", number.values.size()) : "");
-    }
-    if (source_.numbers.empty()) code.line("Index none;");
-    code.close(";");
     code.open("struct Params");
-    code.line("Numbers numbers;");
+    for (const CudaParam& param : source_.params) {
+      code.line("{} {}{};", kTypes[param.kind], param.name,
+                param.is_array ? fmt::format("[{}]", param.values.size()) : "");
+    }
     for (const auto& [name, slot] : source_.slots) {
       if (const size_t count = gpu::open_strides(slot).size(); count > 0)
         code.line("Index {}_strides[{}];", name, count);
@@ -149,12 +146,7 @@ class NodeSourceWriter {
       }
     }
     code.line("    void* workspace,");
-    for (size_t i = 0; i < parameters_.vars.size(); ++i)
-      code.line("    {} {}_arg,", gpu::stored_type(parameters_.vars[i].dtype), names_.vars[i]);
-    if (step_.is_gated) code.line("    {},", gpu::kGateDeclarations);
-    code.open("    const __grid_constant__ Params params)");
-    if (step_.is_gated) code.line("if ({}) return;", gpu::kGateIsClosed);
-    code.line("[[maybe_unused]] const Numbers& numbers = params.numbers;");
+    gpu::end_parameters(parameters_, names_, step_.is_gated, "const __grid_constant__", code);
     for (const auto& [name, slot] : source_.slots) gpu::declare_slot(name, slot, names_, code);
     for (const std::string_view line : lines_in(source_.body)) code.line("{}", line);
     code.close();
@@ -191,18 +183,18 @@ std::vector<uint8_t> node_params_bytes(const CudaNodeSource& source) {
     for (int shift = 0; shift < bits; shift += 8)
       bytes.push_back(static_cast<uint8_t>(value >> shift));
   };
-  for (const CudaNumber& number : source.numbers) {
-    for (const int64_t value : number.values) {
-      if (number.kind == CudaNumber::divisor) {
+  for (const CudaParam& param : source.params) {
+    for (const int64_t value : param.values) {
+      if (param.kind == CudaParam::divisor) {
         std::ranges::for_each(gpu::divisor_words(value, bits), append);
       } else {
         append(value);
       }
     }
   }
-  if (source.numbers.empty()) append(0);
   for (const auto& [name, slot] : source.slots)
     std::ranges::for_each(gpu::open_strides(slot), append);
+  if (bytes.empty()) bytes.push_back(0);  // An empty struct has one byte.
   return bytes;
 }
 

@@ -3,7 +3,7 @@
 // A hand-written node's template and its slots in, one CUDA kernel out. The source has, in order:
 //   the helpers of device_helpers.cpp that it names (f32, Index, Divisor, combine_in_warp ...),
 //   slots.cuh, which says what a slot can do,
-//   a struct for each slot, `struct Numbers`, and the formulas,
+//   a struct for each slot, `struct Params`, and the formulas,
 //   the preamble, the headers, and the kernel.
 
 #include <algorithm>
@@ -17,8 +17,8 @@
 
 namespace tiledag::detail {
 
-/// A member of `struct Numbers`, which a kernel takes by value. A new value compiles nothing.
-struct CudaNumber {
+/// A member of `struct Params`, which a kernel takes by value. A new value compiles nothing.
+struct CudaParam {
   enum Kind : uint8_t { index, divisor };  ///< Index or Divisor
   std::string name;
   Kind kind = index;
@@ -30,34 +30,34 @@ struct CudaNumber {
 struct CudaNodeSource {
   /// Each is a variable of the body, of that name. Its type is the name with a capital and "Slot".
   std::vector<std::pair<std::string, Slot>> slots;
-  std::vector<CudaNumber> numbers;
+  std::vector<CudaParam> params;
   /// Elementwise graphs of the node's own, with no Vars. Each is a device function of its graph's
   /// name, which takes all the inputs by value, then the outputs by reference.
   std::vector<FlatGraph> formulas;
   std::string preamble;  ///< such as the constants that the headers are written in terms of
   /// Paths under tiledag/, such as "nodes/max_pool/cuda/max_pool.cuh". What they include comes too.
   std::vector<std::string> headers;
-  /// The kernel's statements. They see the slots, `numbers`, and `void* workspace`.
+  /// The kernel's statements. They see the slots, `params`, and `void* workspace`.
   std::string body;
 
   uint32_t threads = 256;  ///< in a block
   /// If not 0, the blocks that must fit one multiprocessor.
   int resident_blocks = 0;
   /// Index has 64 bits if this is set, or if a slot's offsets, a slot's count of elements, or a
-  /// number needs more than 31.
+  /// param needs more than 31.
   bool wide_indices = false;
 
   void add_index(std::string name, int64_t value) {
-    numbers.push_back({std::move(name), CudaNumber::index, {value}});
+    params.push_back({std::move(name), CudaParam::index, {value}});
   }
   void add_divisor(std::string name, int64_t value) {
-    numbers.push_back({std::move(name), CudaNumber::divisor, {value}});
+    params.push_back({std::move(name), CudaParam::divisor, {value}});
   }
   /// An array of Divisors, for move_to.
   void add_extents(std::string name, const Dims& extents) {
     std::vector<int64_t> values(std::max<size_t>(extents.size(), 1), 1);
     std::ranges::copy(extents, values.begin());
-    numbers.push_back({std::move(name), CudaNumber::divisor, std::move(values), true});
+    params.push_back({std::move(name), CudaParam::divisor, std::move(values), true});
   }
 };
 

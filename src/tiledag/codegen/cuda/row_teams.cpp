@@ -28,18 +28,18 @@ RowTeams::RowTeams(bool is_along, std::initializer_list<const Slot*> slots)
   vector = power_of_two_holding(is_along ? length : neighbours, 16 / widest);
 }
 
-void RowTeams::share(int steps, int most_threads) {
+void RowTeams::share(int turns, int most_threads) {
   constexpr int kWarp = 32;
   if (is_along) {
     // Up to a warp, neighbouring threads read neighbouring vectors of one row.
     const int64_t vectors = ceil_div(length, vector);
     team = std::max(power_of_two_holding(vectors, kWarp),
-                    power_of_two_holding(ceil_div(vectors, steps), most_threads));
+                    power_of_two_holding(ceil_div(vectors, turns), most_threads));
     return;
   }
   constexpr int kFewestAbreast = 4;  // two sectors
   const int least = power_of_two_holding(teams_among_neighbours(), kFewestAbreast);
-  team = power_of_two_holding(ceil_div(length, steps), most_threads / least);
+  team = power_of_two_holding(ceil_div(length, turns), most_threads / least);
   abreast = team == 1 ? 1
                       : power_of_two_holding(teams_among_neighbours(),
                                              std::clamp(256 / team, least, kWarp));

@@ -16,18 +16,18 @@ struct RowTeams {
   /// The slots' last two axes go from row to row, and along a row. Null ones are passed over.
   RowTeams(bool is_along, std::initializer_list<const Slot*> slots);
 
-  /// Sizes the teams for about `steps` vectors in each thread, with blocks of at most
+  /// Sizes the teams for about `turns` vectors in each thread, with blocks of at most
   /// `most_threads`.
-  void share(int steps, int most_threads);
+  void share(int turns, int most_threads);
   uint32_t threads() const;
   /// The vectors of a row that each member has.
   int64_t steps() const;
-  /// The places that a team covers in one step.
+  /// The places that a team covers in one turn.
   int64_t span() const { return is_along ? team * vector : team; }
   int64_t teams_among_neighbours() const;
   int64_t blocks_for(int64_t teams) const;
 
-  /// Adds the constants, the header and the numbers `length` and `neighbours`.
+  /// Adds the constants, the header and the params `length` and `neighbours`.
   void declare_in(CudaNodeSource& source) const;
   std::string describe() const;
 

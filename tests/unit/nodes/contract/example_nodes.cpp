@@ -53,7 +53,7 @@ CudaNodePlan cuda_plan(const NodeStep& step, int64_t units, const Sizes& sizes,
   kernel.threads = 32;
   kernel.grid[0] = static_cast<uint32_t>(ceil_div(units, 32));
   kernel.body =
-      "const Index unit = blockIdx.x * 32 + threadIdx.x;\nif (unit >= numbers.units) return;\n" +
+      "const Index unit = blockIdx.x * 32 + threadIdx.x;\nif (unit >= params.units) return;\n" +
       body;
   return {"plain", "it is an example", {}, {kernel}};
 }
@@ -113,7 +113,7 @@ class Scan final : public NodeDefinition {
   static CudaNodePlan on_cuda(const NodeStep& step, const GpuTarget& /*target*/) {
     const Dims& shape = step.site.shapes[0];
     return cuda_plan(step, shape[0], {{"columns", shape[1]}}, R"(f32 total = 0;
-for (Index column = 0; column < numbers.columns; ++column)
+for (Index column = 0; column < params.columns; ++column)
   slot1.at(unit, column).put(total = plus(total, slot0.at(unit, column).get()));
 slot2.at(unit).put(total);)");
   }
@@ -177,14 +177,14 @@ class Scatter final : public NodeDefinition {
   }
   static CudaNodePlan on_cuda(const NodeStep& step, const GpuTarget& /*target*/) {
     return cuda_plan(step, step.site.shapes[0][1] + 1, sizes_of(step), R"(i64 count = 0;
-for (Index i = 0; i < numbers.indices; ++i) {
+for (Index i = 0; i < params.indices; ++i) {
   const i64 row = slot1.at(i).get();
-  if (row < 0 || row >= numbers.rows) continue;
+  if (row < 0 || row >= params.rows) continue;
   ++count;
-  if (unit < numbers.columns)
+  if (unit < params.columns)
     slot3.at(row, unit).put(plus(slot0.at(row, unit).get(), slot2.at(i, unit).get()));
 }
-if (unit == numbers.columns) slot4.put(count);)");
+if (unit == params.columns) slot4.put(count);)");
   }
 
  private:
@@ -230,7 +230,7 @@ class Horner final : public FormulaNode {
   static CudaNodePlan on_cuda(const NodeStep& step, const GpuTarget& /*target*/) {
     const Dims& shape = step.store().shape;
     std::string body =
-        "const Index row = unit / numbers.columns, column = unit % numbers.columns;\n"
+        "const Index row = unit / params.columns, column = unit % params.columns;\n"
         "f32 total = slot0.at(row, column).get();\n";
     for (size_t i = 1; i < step.loads.size(); ++i)
       body += fmt::format("total = plus(plus(total, total), slot{}.at(row, column).get());\n", i);

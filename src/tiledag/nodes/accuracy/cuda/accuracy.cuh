@@ -24,14 +24,14 @@ __device__ __forceinline__ Tally over_block(Tally tally) {
 }
 
 template <class Rows, class Labels>
-__device__ __forceinline__ void judge_rows(Rows all_rows, Labels labels, const Numbers& numbers,
+__device__ __forceinline__ void judge_rows(Rows all_rows, Labels labels, const Params& params,
                                            void* workspace) {
   constexpr int kLoadsAtOnce = 4;
   Tally tally = {0, kNoRow};
-  for (Index block = blockIdx.x; block < numbers.blocks; block += gridDim.x) {
+  for (Index block = blockIdx.x; block < params.blocks; block += gridDim.x) {
     const Index first_row = team_number(block) * kTeamRows;
-    const int rows = first_row < numbers.neighbours
-                         ? int(least<Index>(numbers.neighbours - first_row, kTeamRows))
+    const int rows = first_row < params.neighbours
+                         ? int(least<Index>(params.neighbours - first_row, kTeamRows))
                          : 0;
     const Rows first = all_rows.at(first_row);
     bool is_valid[kTeamRows];
@@ -40,23 +40,23 @@ __device__ __forceinline__ void judge_rows(Rows all_rows, Labels labels, const N
 #pragma unroll
     for (int r = 0; r < kTeamRows; ++r) {
       const i64 given = labels.at(first_row + r).get(r < rows);
-      is_valid[r] = r < rows && given >= 0 && (!kHasScores || given < i64(numbers.length));
+      is_valid[r] = r < rows && given >= 0 && (!kHasScores || given < i64(params.length));
       label[r] = Place(given);
       target[r] = kHasScores ? first.at(r, Index(given)).get(is_valid[r]) : Element(given);
       count[r] = 0;
     }
 
-    for (Index at = team_member() * kReach; at < numbers.length; at += kLoadsAtOnce * kSpan) {
+    for (Index at = team_member() * kReach; at < params.length; at += kLoadsAtOnce * kSpan) {
       Element lanes[kLoadsAtOnce][kVector];
 #pragma unroll
       for (int load = 0; load < kLoadsAtOnce; ++load) {
         const Index place = at + load * kSpan;
-        read_vector(first.at(0, place), lanes[load], lanes_inside(rows, place, numbers.length));
+        read_vector(first.at(0, place), lanes[load], lanes_inside(rows, place, params.length));
       }
 #pragma unroll
       for (int load = 0; load < kLoadsAtOnce; ++load) {
         const Index place = at + load * kSpan;
-        const int inside = lanes_inside(rows, place, numbers.length);
+        const int inside = lanes_inside(rows, place, params.length);
         if (inside == 0) break;
 #pragma unroll
         for (int i = 0; i < kVector; ++i) {
@@ -73,7 +73,7 @@ __device__ __forceinline__ void judge_rows(Rows all_rows, Labels labels, const N
     for (int r = 0; r < kTeamRows; ++r) {
       const Index total = over_team(count[r], Plus());
       if (team_member() != 0 || r >= rows) continue;
-      tally.correct += is_valid[r] && (kHasScores ? total < numbers.k : total > 0);
+      tally.correct += is_valid[r] && (kHasScores ? total < params.k : total > 0);
       if (!is_valid[r]) tally.bad_row = least(tally.bad_row, u32(first_row + r));
     }
   }
@@ -82,10 +82,10 @@ __device__ __forceinline__ void judge_rows(Rows all_rows, Labels labels, const N
 }
 
 template <class Labels, class Results>
-__device__ __forceinline__ void add_up(Labels labels, Results results, const Numbers& numbers,
+__device__ __forceinline__ void add_up(Labels labels, Results results, const Params& params,
                                        void* workspace) {
   Tally tally = {0, kNoRow};
-  for (u32 i = threadIdx.x; i < numbers.tallies; i += kThreads) {
+  for (u32 i = threadIdx.x; i < params.tallies; i += kThreads) {
     const Tally part = tallies_in(workspace)[i];
     tally = {tally.correct + part.correct, least(tally.bad_row, part.bad_row)};
   }
@@ -95,5 +95,5 @@ __device__ __forceinline__ void add_up(Labels labels, Results results, const Num
   i64* const faults = static_cast<i64*>(workspace);
   faults[0] = refuses ? i64(tally.bad_row) : -1;
   faults[1] = labels.at(tally.bad_row).get(refuses);
-  if (!refuses) results.put(i32(tally.correct), i32(numbers.neighbours));
+  if (!refuses) results.put(i32(tally.correct), i32(params.neighbours));
 }

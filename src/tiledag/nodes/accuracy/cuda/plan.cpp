@@ -36,12 +36,12 @@ CudaNodePlan plan_accuracy_on_cuda(const NodeStep& step, const GpuTarget& target
   if (tallies > 0) {
     CudaNodeKernel& judge = plan.kernels.emplace_back(common);
     judge.slots.emplace_back("rows", rows);
-    judge.body = "judge_rows(rows, labels, numbers, workspace);";
+    judge.body = "judge_rows(rows, labels, params, workspace);";
     judge.grid[0] = static_cast<uint32_t>(tallies);
   }
   CudaNodeKernel& totals = plan.kernels.emplace_back(common);
   totals.slots.emplace_back("results", step.store());
-  totals.body = "add_up(labels, results, numbers, workspace);";
+  totals.body = "add_up(labels, results, params, workspace);";
   constexpr int64_t kTallyBytes = 8;
   plan.workspace_bytes = static_cast<int64_t>(sizeof(FaultWords)) + tallies * kTallyBytes;
   plan.check_faults = rules.fault_check();

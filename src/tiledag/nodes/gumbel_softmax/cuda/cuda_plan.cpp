@@ -99,14 +99,14 @@ class CudaRowPlanner {
     kernel.headers.emplace_back("codegen/cuda/loops.cuh");
     kernel.headers.emplace_back("nodes/gumbel_softmax/cuda/gumbel_softmax.cuh");
     kernel.body = fmt::format(
-        "GumbelRows rows(x, {}, y, numbers, tau.get(), seed.get(), offset.get());\nrows.{};",
+        "GumbelRows rows(x, {}, y, params, tau.get(), seed.get(), offset.get());\nrows.{};",
         rows_.noise ? "noise" : "x", call);
 
     std::vector<int64_t> counts(rows_.x.shape.begin(), rows_.x.shape.end() - 1);
     counts.back() = teams_.teams_among_neighbours();
     const Dims& stream = rows_.stream_strides;
-    kernel.numbers.push_back({"counts", CudaNumber::divisor, counts, true});
-    kernel.numbers.push_back({"stream", CudaNumber::index, {stream.begin(), stream.end()}, true});
+    kernel.params.push_back({"counts", CudaParam::divisor, counts, true});
+    kernel.params.push_back({"stream", CudaParam::index, {stream.begin(), stream.end()}, true});
     kernel.add_index("teams", team_count());
     kernel.add_index("chunks", chunks());
     if (blocks() > INT32_MAX)

@@ -53,7 +53,7 @@ struct GumbelRows {
   X x;
   Noise noise;
   Store y;
-  const Numbers& numbers;
+  const Params& params;
   u64 seed;
   u64 stream;  // the number of the first row's first element
   Real sharpness[2], scale;
@@ -64,15 +64,15 @@ struct GumbelRows {
 
   static constexpr int kChunk = kSteps * kSpan;
 
-  __device__ __forceinline__ GumbelRows(X x, Noise noise, Store y, const Numbers& numbers, f64 tau,
+  __device__ __forceinline__ GumbelRows(X x, Noise noise, Store y, const Params& params, f64 tau,
                                         u64 seed, u64 offset)
-      : x(x), noise(noise), y(y), numbers(numbers), seed(seed), stream(offset) {
+      : x(x), noise(noise), y(y), params(params), seed(seed), stream(offset) {
     invert_tau(tau, sharpness[0], sharpness[1], scale);
     Index rest = team_number(blockIdx.x);
-    const bool exists = rest < numbers.teams;
+    const bool exists = rest < params.teams;
     const Index row =
-        (kRowAxis == 0 ? rest : take_remainder(rest, numbers.counts[kRowAxis])) * kTeamRows;
-    rows = exists ? int(Lesser()(numbers.neighbours - row, Index(kTeamRows))) : 0;
+        (kRowAxis == 0 ? rest : take_remainder(rest, params.counts[kRowAxis])) * kTeamRows;
+    rows = exists ? int(Lesser()(params.neighbours - row, Index(kTeamRows))) : 0;
     go_to<kRowAxis>(row, rest);
 #pragma unroll
     for (int r = 0; r < kTeamRows; ++r) largest[r] = kMinusInfinity;
@@ -83,16 +83,16 @@ struct GumbelRows {
     x = x.template moved<kAxis>(here);
     noise = noise.template moved<kAxis>(here);
     y = y.template moved<kAxis>(here);
-    stream += u64(here) * numbers.stream[kAxis];
+    stream += u64(here) * params.stream[kAxis];
     if constexpr (kAxis > 0) {
-      const Index outer = kAxis == 1 ? rest : take_remainder(rest, numbers.counts[kAxis - 1]);
+      const Index outer = kAxis == 1 ? rest : take_remainder(rest, params.counts[kAxis - 1]);
       go_to<kAxis - 1>(outer, rest);
     }
   }
 
   __device__ __forceinline__ Index place(int step) const { return first + step * kSpan; }
   __device__ __forceinline__ int inside(int step) const {
-    return lanes_inside(rows, place(step), numbers.length);
+    return lanes_inside(rows, place(step), params.length);
   }
   __device__ __forceinline__ Real weight(Real score, Real peak) const {
     Real result;
@@ -130,13 +130,13 @@ struct GumbelRows {
 
   __device__ __forceinline__ void noise_at(int step, Real (&lanes)[kVector]) const {
     if constexpr (kDraws) {
-      const u64 number = stream + u64(place(step)) * numbers.stream[kPlaceAxis];
+      const u64 number = stream + u64(place(step)) * params.stream[kPlaceAxis];
       u32 bits[kVector];
       if constexpr (kDrawsInRuns) draw_run(seed, number, bits);
 #pragma unroll
       for (int i = 0; i < kVector; ++i) {
         if constexpr (!kDrawsInRuns)
-          random_number(seed, number + u64(i) * numbers.stream[kVectorAxis], bits[i]);
+          random_number(seed, number + u64(i) * params.stream[kVectorAxis], bits[i]);
         gumbel_noise(bits[i], lanes[i]);
       }
     } else {
@@ -233,7 +233,7 @@ struct GumbelRows {
   // Longer rows take the three kernels below. A piece has every gridDim.y-th chunk.
   template <class Body>
   __device__ __forceinline__ void for_each_chunk(Body body) {
-    for (Index chunk = blockIdx.y; chunk < numbers.chunks; chunk += gridDim.y) {
+    for (Index chunk = blockIdx.y; chunk < params.chunks; chunk += gridDim.y) {
       go_to_chunk(chunk);
       body();
     }

@@ -26,11 +26,11 @@ struct Partials {
   }
 };
 
-template <class Numbers>
-__device__ __forceinline__ Partials partials_of(void* workspace, const Numbers& numbers,
-                                                Index piece, Index batch) {
-  const Partials all = {static_cast<Sum*>(workspace), numbers.partial_pitch};
-  return all.at((piece * numbers.batches.value + batch) * numbers.rows.value, 0);
+template <class Params>
+__device__ __forceinline__ Partials partials_of(void* workspace, const Params& params, Index piece,
+                                                Index batch) {
+  const Partials all = {static_cast<Sum*>(workspace), params.partial_pitch};
+  return all.at((piece * params.batches.value + batch) * params.rows.value, 0);
 }
 
 }  // namespace matmul

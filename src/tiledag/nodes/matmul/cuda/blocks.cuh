@@ -153,46 +153,46 @@ struct RegisterFeed : Sweep<Access, kSide, kLanes> {
 struct Share {
   Index row, column, batch, piece;
 
-  template <class Numbers>
-  __device__ __forceinline__ Share(Index block, const Numbers& numbers) {
-    Index band = take_remainder(block, numbers.tiles);
-    batch = take_remainder(block, numbers.batches);
+  template <class Params>
+  __device__ __forceinline__ Share(Index block, const Params& params) {
+    Index band = take_remainder(block, params.tiles);
+    batch = take_remainder(block, params.batches);
     piece = block;
-    Index tile = take_remainder(band, numbers.tiles_in_band);
+    Index tile = take_remainder(band, params.tiles_in_band);
     const Index row_in_band =
-        take_remainder(tile, band < numbers.whole_bands ? numbers.band_rows : numbers.rows_after);
+        take_remainder(tile, band < params.whole_bands ? params.band_rows : params.rows_after);
     row = (band * kBandRows + row_in_band) * kTileRows;
     column = tile * kTileColumns;
   }
 };
 
 // A Tile has add(left, right, extents) and store(result, extents).
-template <class Tile, bool kInPieces, class Left, class Right, class Result, class Numbers>
+template <class Tile, bool kInPieces, class Left, class Right, class Result, class Params>
 __device__ __forceinline__ void multiply(Left left, Right right, Result result,
-                                         const Numbers& numbers, void* workspace) {
-  if (block_number() >= numbers.blocks) return;
-  const Share share(block_number(), numbers);
+                                         const Params& params, void* workspace) {
+  if (block_number() >= params.blocks) return;
+  const Share share(block_number(), params);
   Index summed_piece = share.piece;
   const Index first =
-      kInPieces ? take_remainder(summed_piece, numbers.depth_pieces) * numbers.depth_in_piece : 0;
-  const Extents extents = {part_inside(numbers.rows.value, share.row, kTileRows),
-                           part_inside(numbers.columns.value, share.column, kTileColumns),
-                           part_inside(numbers.depth, first, numbers.depth_in_piece)};
-  move_to<2, kBatchAxes>(share.batch, numbers.batch_extents, left, right, result);
+      kInPieces ? take_remainder(summed_piece, params.depth_pieces) * params.depth_in_piece : 0;
+  const Extents extents = {part_inside(params.rows.value, share.row, kTileRows),
+                           part_inside(params.columns.value, share.column, kTileColumns),
+                           part_inside(params.depth, first, params.depth_in_piece)};
+  move_to<2, kBatchAxes>(share.batch, params.batch_extents, left, right, result);
 
   Tile tile;
-  const Index first_summed = summed_piece * numbers.summed_in_piece;
+  const Index first_summed = summed_piece * params.summed_in_piece;
   const int summed_count =
-      kSummedAxes == 0 ? 1 : part_inside(numbers.summed, first_summed, numbers.summed_in_piece);
+      kSummedAxes == 0 ? 1 : part_inside(params.summed, first_summed, params.summed_in_piece);
 #pragma unroll 1
   for (int i = 0; i < summed_count; ++i) {
     Left rows = left.at(share.row, first);
     Right columns = right.at(share.column, first);
-    move_to<2 + kBatchAxes, kSummedAxes>(first_summed + i, numbers.summed_extents, rows, columns);
+    move_to<2 + kBatchAxes, kSummedAxes>(first_summed + i, params.summed_extents, rows, columns);
     tile.add(rows, columns, extents);
   }
   if constexpr (kInPieces) {
-    const Partials partials = partials_of(workspace, numbers, share.piece, share.batch);
+    const Partials partials = partials_of(workspace, params, share.piece, share.batch);
     tile.template store<Access<1, 16 / sizeof(Sum)>>(partials.at(share.row, share.column), extents);
   } else {
     tile.template store<Access<1, kResultMultiple>>(result.at(share.row, share.column), extents);

@@ -61,7 +61,7 @@ CudaNodePlan plan_short_sums(const Product& product) {
   CudaNodeKernel kernel = kernel_by_elements(product, slots.result);
   kernel.slots.emplace_back("left", std::move(slots.left.slot));
   kernel.slots.emplace_back("right", std::move(slots.right.slot));
-  kernel.body = "matmul::multiply_short(left, right, result, numbers);";
+  kernel.body = "matmul::multiply_short(left, right, result, params);";
   return {"short sums",
           "nearly all of any tile would be empty",
           {sizes_detail(product)},
@@ -190,7 +190,7 @@ class TiledProductPlanner {
     kernel.add_index("summed_in_piece", tiling_.summed_in_piece);
     kernel.body = fmt::format(
         "using Left = {};\nusing Right = {};\nusing Tile = matmul::{};\n"
-        "matmul::multiply<Tile, /*kInPieces=*/{}>(left, right, result, numbers, workspace);",
+        "matmul::multiply<Tile, /*kInPieces=*/{}>(left, right, result, params, workspace);",
         access_of(slots_.left), access_of(slots_.right), tile_type(kernel.headers),
         tiling_.pieces > 1);
     kernel.threads = tile().threads;
@@ -204,7 +204,7 @@ class TiledProductPlanner {
     CudaNodeKernel kernel = kernel_by_elements(product_, slots_.result);
     kernel.add_index("pieces", tiling_.pieces);
     kernel.add_index("partial_pitch", partial_pitch());
-    kernel.body = "matmul::add_pieces(result, numbers, workspace);";
+    kernel.body = "matmul::add_pieces(result, params, workspace);";
     return kernel;
   }
 

@@ -7,32 +7,32 @@
 // each element looks at all the windows of its plane.
 
 template <class Place>
-__device__ __forceinline__ bool is_in_plane(Place index, const Numbers& numbers) {
+__device__ __forceinline__ bool is_in_plane(Place index, const Params& params) {
   return index >= 0 &&
-         u64(index) < u64(numbers.depth.value) * numbers.height.value * numbers.width.value;
+         u64(index) < u64(params.depth.value) * params.height.value * params.width.value;
 }
 
 template <class Depth, class Height, class Width, int kLaneAxis, int kLanes, class Places>
 __device__ __forceinline__ void find_strays(const Places& index, u32* has_strays,
-                                            const Numbers& numbers) {
-  if (thread_number() >= numbers.items) return;
-  const Item item = item_at<kLaneAxis, kLanes>(thread_number(), numbers);
+                                            const Params& params) {
+  if (thread_number() >= params.items) return;
+  const Item item = item_at<kLaneAxis, kLanes>(thread_number(), params);
   typename Places::Type places[kLanes];
   item.place_of(index).template load<kLaneAxis>(places);
 #pragma unroll
   for (int lane = 0; lane < kLanes; ++lane) {
     Index rest = places[lane];
-    const Index column = take_remainder(rest, numbers.width);
-    const Index row = take_remainder(rest, numbers.height);
+    const Index column = take_remainder(rest, params.width);
+    const Index row = take_remainder(rest, params.height);
     const auto has = [](Range windows, Index window) {
       return window - windows.first < windows.count;
     };
     const bool is_found =
-        has(Depth::covering(rest, rest, numbers.depth, numbers.pooled_depth), item.depth) &&
-        has(Height::covering(row, row, numbers.height, numbers.pooled_height), item.row) &&
-        has(Width::covering(column, column, numbers.width, numbers.pooled_width),
+        has(Depth::covering(rest, rest, params.depth, params.pooled_depth), item.depth) &&
+        has(Height::covering(row, row, params.height, params.pooled_height), item.row) &&
+        has(Width::covering(column, column, params.width, params.pooled_width),
             item.column + (kLaneAxis == kWidth ? lane : 0));
-    if (!is_found && is_in_plane(places[lane], numbers)) *has_strays = 1;
+    if (!is_found && is_in_plane(places[lane], params)) *has_strays = 1;
   }
 }
 
@@ -40,17 +40,17 @@ template <class Depth, class Height, class Width, int kLaneAxis, int kLanes, cla
           class Places, class Store>
 __device__ __forceinline__ void gather_gradient(const Dout& dout, const Places& index,
                                                 const Store& store, bool has_strays,
-                                                const Numbers& numbers) {
+                                                const Params& params) {
   using Place = typename Places::Type;
   constexpr int kLoaded = kLaneAxis == kPlanes ? kLanes : 1;
-  if (thread_number() >= numbers.items) return;
-  const Item item = item_at<kLaneAxis, kLanes>(thread_number(), numbers);
-  Range layers = Depth::covering(item.depth, item.depth, numbers.depth, numbers.pooled_depth);
-  Range rows = Height::covering(item.row, item.row, numbers.height, numbers.pooled_height);
-  Range columns = Width::covering(item.column, item.column + kLanes - kLoaded, numbers.width,
-                                  numbers.pooled_width);
+  if (thread_number() >= params.items) return;
+  const Item item = item_at<kLaneAxis, kLanes>(thread_number(), params);
+  Range layers = Depth::covering(item.depth, item.depth, params.depth, params.pooled_depth);
+  Range rows = Height::covering(item.row, item.row, params.height, params.pooled_height);
+  Range columns = Width::covering(item.column, item.column + kLanes - kLoaded, params.width,
+                                  params.pooled_width);
 
-  const Index first_place = flat_place(item.depth, item.row, item.column, numbers);
+  const Index first_place = flat_place(item.depth, item.row, item.column, params);
   typename Dout::Type sums[kLanes] = {};
   const auto add_window = [&](Index depth, Index row, Index column, bool is_real) {
     Place places[kLoaded];
@@ -82,9 +82,9 @@ __device__ __forceinline__ void gather_gradient(const Dout& dout, const Places& 
   }
 
   if (has_strays) {
-    layers = {0, numbers.pooled_depth.value};
-    rows = {0, numbers.pooled_height.value};
-    columns = {0, numbers.pooled_width.value};
+    layers = {0, params.pooled_depth.value};
+    rows = {0, params.pooled_height.value};
+    columns = {0, params.pooled_width.value};
   }
 #pragma unroll 1
   for (Index depth = layers.first; depth < layers.first + layers.count; ++depth) {
@@ -100,14 +100,14 @@ __device__ __forceinline__ void gather_gradient(const Dout& dout, const Places& 
 
 template <int kLaneAxis, class X, class Places, class Store>
 __device__ __forceinline__ void take_at_index(const X& x, const Places& index, const Store& store,
-                                              const Numbers& numbers) {
-  if (thread_number() >= numbers.items) return;
-  const Item item = item_at<kLaneAxis, 1>(thread_number(), numbers);
+                                              const Params& params) {
+  if (thread_number() >= params.items) return;
+  const Item item = item_at<kLaneAxis, 1>(thread_number(), params);
   const auto place = item.place_of(index).get();
-  const bool is_inside = is_in_plane(place, numbers);
+  const bool is_inside = is_in_plane(place, params);
   Index rest = place;
-  const Index column = take_remainder(rest, numbers.width);
-  const Index row = take_remainder(rest, numbers.height);
+  const Index column = take_remainder(rest, params.width);
+  const Index row = take_remainder(rest, params.height);
   const auto value = x.at(item.group, item.plane, rest, row, column).get(is_inside);
   item.place_of(store).put(is_inside ? value : 0);
 }

@@ -131,7 +131,7 @@ CudaNodePlan plan_max_pool_on_cuda(const NodeStep& step, const GpuTarget& target
   }
   CudaNodeKernel kernel = pool::pool_kernel(layout, layout.slots[1], shape, "max_pool");
   kernel.slots = {{"x", layout.slots[0]}, {"results", layout.slots[1]}};
-  kernel.body += call + "(x, results, numbers);";
+  kernel.body += call + "(x, results, params);";
   plan.details = pool::thread_details(layout, shape);
   plan.kernels = {kernel};
   return plan;
@@ -154,14 +154,14 @@ CudaNodePlan plan_max_pool_grad_on_cuda(const NodeStep& step, const GpuTarget& /
     CudaNodeKernel check = pool::pool_kernel(layout, index, of_index, "max_pool_grad");
     check.slots = {{"index", index}};
     check.body += fmt::format(
-        "find_strays<Depth, Height, Width, {}, {}>(index, static_cast<u32*>(workspace), numbers);",
+        "find_strays<Depth, Height, Width, {}, {}>(index, static_cast<u32*>(workspace), params);",
         of_index.axis_name(), of_index.lanes);
     plan.kernels = {clear, check};
   }
   CudaNodeKernel kernel = pool::pool_kernel(layout, layout.slots[2], shape, "max_pool_grad");
   kernel.slots = {{"dout", layout.slots[0]}, {"index", index}, {"dx", layout.slots[2]}};
   kernel.body += fmt::format(
-      "gather_gradient<Depth, Height, Width, {}, {}>(dout, index, dx, {}, numbers);",
+      "gather_gradient<Depth, Height, Width, {}, {}>(dout, index, dx, {}, params);",
       shape.axis_name(), shape.lanes, may_stray ? "*static_cast<u32*>(workspace)" : "false");
   plan.kernels.push_back(kernel);
   return plan;
@@ -172,7 +172,7 @@ CudaNodePlan plan_max_pool_take_on_cuda(const NodeStep& step, const GpuTarget& /
   const pool::ThreadShape shape = {layout.is_channels_last ? pool::kPlanes : pool::kWidth};
   CudaNodeKernel kernel = pool::pool_kernel(layout, layout.slots[2], shape, "max_pool_grad");
   kernel.slots = {{"x", layout.slots[0]}, {"index", layout.slots[1]}, {"out", layout.slots[2]}};
-  kernel.body += fmt::format("take_at_index<{}>(x, index, out, numbers);", shape.axis_name());
+  kernel.body += fmt::format("take_at_index<{}>(x, index, out, params);", shape.axis_name());
   return {"elements", "a thread follows one index", {}, {kernel}};
 }
 

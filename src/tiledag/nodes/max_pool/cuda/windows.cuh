@@ -77,19 +77,19 @@ struct Item {
 
 // Neighbouring items are neighbours along kLaneAxis.
 template <int kLaneAxis, int kLanes>
-__device__ __forceinline__ Item item_at(Index number, const Numbers& numbers) {
+__device__ __forceinline__ Item item_at(Index number, const Params& params) {
   Item item;
   if constexpr (kLaneAxis == kPlanes)
-    item.plane = take_remainder(number, numbers.item_planes) * kLanes;
-  item.column = take_remainder(number, numbers.item_columns) * (kLaneAxis == kWidth ? kLanes : 1);
-  item.row = take_remainder(number, numbers.item_rows);
-  item.depth = take_remainder(number, numbers.item_layers);
-  if constexpr (kLaneAxis != kPlanes) item.plane = take_remainder(number, numbers.item_planes);
+    item.plane = take_remainder(number, params.item_planes) * kLanes;
+  item.column = take_remainder(number, params.item_columns) * (kLaneAxis == kWidth ? kLanes : 1);
+  item.row = take_remainder(number, params.item_rows);
+  item.depth = take_remainder(number, params.item_layers);
+  if constexpr (kLaneAxis != kPlanes) item.plane = take_remainder(number, params.item_planes);
   item.group = number;
   return item;
 }
 
 __device__ __forceinline__ Index flat_place(Index depth, Index row, Index column,
-                                            const Numbers& numbers) {
-  return (depth * numbers.height.value + row) * numbers.width.value + column;
+                                            const Params& params) {
+  return (depth * params.height.value + row) * params.width.value + column;
 }

@@ -29,6 +29,12 @@ MathLibrary math_library_for(const FlatGraph& graph) {
   return calls ? available_math_library() : MathLibrary::libm;
 }
 
+MathLibrary math_library_for(const CpuNodeKernel& kernel) {
+  MathLibrary math = kernel.has_f64_math ? available_math_library() : MathLibrary::libm;
+  for (const Slot& slot : kernel.slots) math = std::max(math, math_library_for(slot.graph));
+  return math;
+}
+
 Plan::Step with_threads(Plan::Step step, int64_t useful) {
   step.details.emplace_back("threads", std::to_string(std::min<int64_t>(useful, thread_count())));
   return step;
@@ -36,7 +42,7 @@ Plan::Step with_threads(Plan::Step step, int64_t useful) {
 
 CpuCode code_of_region(const std::shared_ptr<const Region>& region, const CpuTarget& target) {
   const auto plan = std::make_shared<const CpuPlan>(plan_for_cpu(*region, target));
-  const MathLibrary math = math_library_for(region->graph);
+  const auto math = [region] { return math_library_for(region->graph); };
   const std::string schedule(schedule_name(plan->schedule.kind));
   std::string dtypes;
   for (size_t i = 0; i < region->operands.size(); ++i) {
@@ -44,7 +50,7 @@ CpuCode code_of_region(const std::shared_ptr<const Region>& region, const CpuTar
     dtypes += name_of(region->operands[i].dtype);
   }
   const auto key = [=] {
-    return fmt::format("math {}\n{}\n{}", static_cast<int>(math), plan->schedule.key(),
+    return fmt::format("math {}\n{}\n{}", static_cast<int>(math()), plan->schedule.key(),
                        print_graph(region->graph));
   };
   const auto describe = [=] {
@@ -55,7 +61,7 @@ CpuCode code_of_region(const std::shared_ptr<const Region>& region, const CpuTar
       .entry = cpu_entry_name(region->graph),
       .heading = fmt::format("({}): {} schedule, {} lanes", dtypes, schedule, plan->schedule.lanes),
       .key = key,
-      .emit = [=](const Ir& ir) { emit_region(ir, region->graph, plan->schedule, math); },
+      .emit = [=](const Ir& ir) { emit_region(ir, region->graph, plan->schedule, math()); },
       .describe = describe,
       .params = plan->params,
       .units = plan->units,
@@ -65,16 +71,15 @@ CpuCode code_of_region(const std::shared_ptr<const Region>& region, const CpuTar
 
 CpuCode code_of_node(const std::shared_ptr<const NodeStep>& step, std::string_view schedule,
                      const std::shared_ptr<const CpuNodeKernel>& kernel) {
-  MathLibrary math = kernel->has_f64_math ? available_math_library() : MathLibrary::libm;
-  for (const Slot& slot : kernel->slots) math = std::max(math, math_library_for(slot.graph));
+  const auto math = [kernel] { return math_library_for(*kernel); };
   const std::string entry = cpu_entry_name(step->store().graph);
   const std::string_view node = step->definition->signature.name;
   const auto key = [=] {
-    return fmt::format("math {} node {} in {}, workspace {}\n{}", static_cast<int>(math), node,
+    return fmt::format("math {} node {} in {}, workspace {}\n{}", static_cast<int>(math()), node,
                        entry, step->workspace_operand(), kernel->whole_key());
   };
   const auto emit = [=](const Ir& ir) {
-    kernel->emit(Frame(ir, math, kernel->slots, kernel->params, step->workspace_operand()));
+    kernel->emit(Frame(ir, math(), kernel->slots, kernel->params, step->workspace_operand()));
   };
   return {.entry = entry,
           .heading = fmt::format("(the node {}): {} schedule", node, schedule),
