@@ -53,6 +53,11 @@ class Resolved(NamedTuple):
     #: Whether the prelude has read the shapes of the arrays.
     reads_sizes: bool = False
 
+    @property
+    def numbers_for_sizes(self) -> Sequence[Any]:
+        """What is needed of them to describe the call, without running it."""
+        return self.numbers if self.program.graph.has_views else ()
+
     def packed(self, results: Any) -> Any:
         if self.container is tuple:
             return results

@@ -12,7 +12,7 @@ from typing import Any
 
 from .._core import Value
 from .._tracing import _views
-from .._tracing._stand_in import Form
+from .._tracing._stand_in import Form, is_array_operand
 from .._tracing._trace import Traced
 from .._tracing._views import Size, View
 from ._numpy import array, running
@@ -32,9 +32,16 @@ def checked(form: Form) -> Form:
     return call
 
 
+def is_sequence(given: Any) -> bool:
+    """An array is one if its contents are known."""
+    if issubclass(type(given), tuple | list | range):
+        return True
+    return type(given) is not Traced and is_array_operand(given) and given.ndim > 0
+
+
 def listed(given: Any) -> list[Any]:
     """One thing, or a sequence of them."""
-    return list(given) if issubclass(type(given), tuple | list | range) else [given]
+    return list(given) if is_sequence(given) else [given]
 
 
 def spread_out(args: Sequence[Any]) -> list[Any]:
@@ -153,8 +160,8 @@ def parts(a: Any, axis: int, ends: Iterable[Size | None]) -> list[Traced]:
 def split_evenly(a: Any, axis: Any, sections: Any, must_divide: bool = False) -> list[Traced]:
     """At the places in a list, or into so many parts, of which the first may be one longer."""
     along = axis_of(axis, array(a).ndim)
-    if issubclass(type(sections), tuple | list | range) or getattr(sections, "ndim", 0) > 0:
-        return parts(a, along, [None, *sizes(list(sections)), None])
+    if is_sequence(sections):
+        return parts(a, along, [None, *sizes(sections), None])
     count, extent = operator.index(sections), extent_of(a, along)
     if count < 1:
         raise running().refusal(f"a split makes 1 part or more, not {count}")
@@ -214,7 +221,7 @@ def tile(a: Any, counts: Any) -> Traced:
 
 
 def repeat_each(a: Any, times: Any, axis: Any) -> Traced:
-    value = value_of(a).reshape([-1]) if axis is None else value_of(a)
+    value = value_of(a).reshape([-1]) if axis is None else with_rank(a, 1)._value
     along = 0 if axis is None else axis_of(axis, value.ndim)
     return new_array(value.repeat_each(along, running().size(times)))
 

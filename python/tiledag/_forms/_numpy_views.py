@@ -51,9 +51,9 @@ def _ravel(a: Any, order: str = "C") -> Traced:
 @_function("squeeze")
 def _squeeze(a: Any, axis: Any = None) -> Traced:
     ndim = array(a).ndim
-    return _moves.squeeze(
-        a, _moves.unit_axes(a, range(ndim)) if axis is None else axes_of(axis, ndim)
-    )
+    if axis is None or ndim == 0:
+        return _moves.squeeze(a, _moves.unit_axes(a, range(ndim)))
+    return _moves.squeeze(a, axes_of(axis, ndim))
 
 
 @_function("expand_dims")
@@ -121,8 +121,8 @@ def _diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any =
 
 def _pairs(given: Any, ndim: int) -> Sequence[Sequence[Any]]:
     """For each axis, what goes before and after it, from any of np.pad's short forms."""
-    rows = listed(given.tolist() if getattr(given, "ndim", 0) else given)
-    rows = list(map(listed, rows)) if rows and rows[0] is not listed(rows[0])[0] else [rows]
+    rows = listed(given)
+    rows = list(map(listed, rows)) if rows and _moves.is_sequence(rows[0]) else [rows]
     if len(rows) not in (1, ndim) or any(len(row) not in (1, 2) for row in rows):
         raise running().refusal(f"pad needs one number, a pair, or a pair for each of {ndim} axes")
     return [(row[0], row[-1]) for row in rows] * (ndim // len(rows))

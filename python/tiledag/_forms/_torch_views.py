@@ -26,7 +26,7 @@ from ._moves import (
     value_of,
     viewed,
 )
-from ._numpy import array, refuse, running
+from ._numpy import array, op, refuse, running
 from ._torch import autocast, check_device
 
 
@@ -48,6 +48,11 @@ def _method(name: str) -> Callable[[Form], Form]:
 @_function("transpose", "swapaxes", "swapdims")
 def _transpose(input: Any, dim0: Any, dim1: Any) -> Traced:
     return _moves.swap_axes(input, dim0, dim1) if array(input).ndim else viewed(input)
+
+
+@_function("movedim", "moveaxis")
+def _movedim(input: Any, source: Any, destination: Any) -> Traced:
+    return _moves.move_axes(input, source, destination) if array(input).ndim else viewed(input)
 
 
 @_function("t")
@@ -101,6 +106,12 @@ def _select(input: Any, dim: Any, index: Any) -> Traced:
     return viewed(input, _views.picked(axis_of(dim, array(input).ndim), running().size(index)))
 
 
+@_method("unfold")
+def _unfold(input: Any, dimension: Any, size: Any, step: Any) -> Traced:
+    found = _moves.windows(_moves.with_rank(input, 1), dimension, size, step)
+    return found if array(input).ndim else found[0]
+
+
 def _count_of_parts(extent: int, length: int) -> int:
     return -(-extent // length) if extent and length > 0 else int(extent == 0 and length >= 0)
 
@@ -122,7 +133,7 @@ def _split(
 ) -> tuple[Traced, ...]:
     given = split_size if split_size_or_sections is None else split_size_or_sections
     a, axis = array(tensor), axis_of(dim, array(tensor).ndim)
-    if not issubclass(type(given), tuple | list):
+    if not _moves.is_sequence(given):
         length = _moves.not_negative(a, axis, given)
         return _parts_of(
             a, axis, length, max(running().count(_count_of_parts, a.shape[axis], given), 1)
@@ -140,6 +151,12 @@ def _chunk(input: Any, chunks: Any, dim: Any = 0) -> tuple[Traced, ...]:
         raise running().refusal(f"chunk makes 1 part or more, not {wanted}")
     length = (extent_of(a, axis) + (wanted - 1)) // wanted
     return _parts_of(a, axis, length, running().count(_count_of_chunks, a.shape[axis], wanted))
+
+
+@_function("glu")
+def _glu(input: Any, dim: Any = -1) -> Any:
+    value, gate = _moves.split_evenly(input, dim, 2, must_divide=True)
+    return value * op.sigmoid(gate)
 
 
 @_function("flip")
@@ -197,7 +214,7 @@ def _interpolate(
     if mode not in ("nearest", "nearest-exact") or align_corners is not None or antialias:
         refuse("interpolation other than to the nearest")
     (a,), given = autocast("upsample_nearest", input), scale_factor if size is None else size
-    each = listed(given) if issubclass(type(given), tuple | list) else [given] * (a.ndim - 2)
+    each = listed(given) if _moves.is_sequence(given) else [given] * (a.ndim - 2)
     if (size is None) == (scale_factor is None) or not 1 <= len(each) == a.ndim - 2:
         raise running().refusal(
             "interpolate needs either a size or a scale_factor, for each axis after the first two"
@@ -272,9 +289,6 @@ _method("new_full")(_new_full)
 _function("permute")(
     lambda input, *axes, dims=None: _moves.permute(input, dims or spread_out(axes))
 )
-_function("movedim", "moveaxis")(
-    lambda input, source, destination: _moves.move_axes(input, source, destination)
-)
 _function("reshape")(
     lambda input, *each, shape=None: _moves.reshape(input, sizes(shape or spread_out(each)))
 )
@@ -299,13 +313,16 @@ _function("repeat_interleave")(
 _function("tril")(lambda input, diagonal=0: _moves.triangle(input, Value.tril, diagonal))
 _function("triu")(lambda input, diagonal=0: _moves.triangle(input, Value.triu, diagonal))
 
-_method("view")(lambda input, *size: _moves.reshape(input, sizes(spread_out(size)), may_copy=False))
+_method("view")(
+    lambda input, *each, size=None: _moves.reshape(
+        input, sizes(size or spread_out(each)), may_copy=False
+    )
+)
 _method("view_as")(lambda input, other: _moves.reshape(input, _shape_of(other), may_copy=False))
 _method("reshape_as")(lambda input, other: _moves.reshape(input, _shape_of(other)))
-_method("expand")(lambda input, *size: _broadcast_to(input, spread_out(size)))
+_method("expand")(lambda input, *each, size=None: _broadcast_to(input, size or spread_out(each)))
 _method("expand_as")(lambda input, other: _moves.expand(input, _shape_of(other)))
 _method("repeat")(_repeat)
-_method("unfold")(lambda input, dimension, size, step: _moves.windows(input, dimension, size, step))
 for _name in ("tril", "triu"):
     TORCH_METHODS[f"{_name}_"] = _torch.in_place(TORCH_METHODS[_name])
 

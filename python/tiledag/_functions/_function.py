@@ -188,13 +188,15 @@ class Function(_core.Dispatcher):
         if stage not in stages:
             raise Error(f"inspect: the stage {stage!r} is not one of {', '.join(stages)}")
         call, target = self._resolve_for(target, args, kwargs)
-        return call.program.inspect(stages.index(stage), call.arrays, target)
+        return call.program.inspect(
+            stages.index(stage), call.arrays, call.numbers_for_sizes, target
+        )
 
     def report(self, /, *args: Any, target: str | None = None, **kwargs: Any) -> Report:
         """A page with the graph, the plan and all generated code for these arguments, for a CPU
         and a GPU. Nothing runs. `target` is as for inspect."""
         call, target = self._resolve_for(target, args, kwargs)
-        return Report(_core.report(call.program, call.arrays, target))
+        return Report(_core.report(call.program, call.arrays, call.numbers_for_sizes, target))
 
     def export(
         self,
@@ -211,6 +213,8 @@ class Function(_core.Dispatcher):
         """
         call, target = self._resolve_for(target, args, kwargs)
         graph = self._graph_to_keep(call)
+        if graph.has_views:  # before planning asks for the numbers that sizes come from
+            raise Error(f"{self.__name__}: export takes no view; use save, and run it with tiledag")
         names = checked_path(folder), str(name or ""), target
         return list(map(os.fsdecode, _core.export(call.program, graph, call.arrays, *names)))
 

@@ -55,12 +55,6 @@ def _fingerprint(array: Any) -> object:
     return array.tobytes() if _core.kind_of(array) == _kinds.Kind.NUMPY else None
 
 
-def _is_contiguous(array: Any) -> bool:
-    if _kinds.is_torch(array):
-        return bool(array.is_contiguous())
-    return bool(getattr(getattr(array, "flags", None), "c_contiguous", True))
-
-
 class InputTrace(Trace):
     def __init__(self, name: str, request: Request, fast_math: bool = False) -> None:
         super().__init__(name, fast_math)
@@ -198,11 +192,13 @@ class InputTrace(Trace):
         """The trace then serves only calls in which that is the same."""
         if self._request.is_deferred:
             return None
-        record, is_contiguous = self.prelude.record, _is_contiguous(self._arrays[number])
+        record, is_contiguous = self.prelude.record, _core.is_contiguous(self._arrays[number])
         if number < self._argument_counts[0]:
             record.pin(record.is_contiguous(number), is_contiguous)
         elif (known := self._known_inputs.get(number)) is not None:
-            place = record.call(_is_contiguous, [self.prelude.place_of(known)], (), True)
+            place = record.call(
+                _core.is_contiguous, [self.prelude.place_of(known)], (), is_contiguous
+            )
             record.pin(place, is_contiguous)
         self.prelude.frozen = self.prelude.frozen or "the layout of an array"
         return is_contiguous

@@ -82,6 +82,15 @@ class _TorchShape(tuple[Any, ...]):
     def numel(self) -> Any:
         return math.prod(self)
 
+    def __getitem__(self, index: Any) -> Any:
+        found = super().__getitem__(index)
+        return _TorchShape(found) if type(index) is slice else found
+
+    @classmethod
+    def _make(cls, items: Any) -> Any:
+        """How tuple_like makes the one that a function stores, once it has real items."""
+        return sys.modules["torch"].Size(items)
+
 
 class Traced(StandIn):
     """An array inside a fused function. It is a variable: a write gives it another value."""

@@ -178,6 +178,11 @@ void bind_prelude(nb::module_& module) {
       .def("call", &Prelude::add_call, "function"_a, "operands"_a, "keywords"_a, "example"_a.none())
       .def("pin", &Prelude::pin, "place"_a, "value"_a.none())
       .def("add_operand", &Prelude::add_operand);
+  module.def("is_contiguous", [](nb::handle array) -> nb::object {
+    Operands one;
+    if (!one.try_add(array.ptr(), kind_of(array.ptr()))) return nb::none();
+    return nb::bool_(is_contiguous(one.tensors[0]));
+  });
   module.def("shared_by", [](nb::handle a, nb::handle b) {
     Operands both;
     const bool are_read =

@@ -335,6 +335,12 @@ nb::handle program_with_seed_shift(Program& program, detail::DrawnSeeds seeds) {
 
 }  // namespace
 
+CallOptions Program::options_with(nb::handle numbers) const {
+  CallOptions all = options;
+  for (const nb::handle number : numbers) all.vars.push_back(scalar_of(number));
+  return all;
+}
+
 nb::object run_program(nb::handle program, const Operands& inputs, List<Scalar> numbers,
                        PyObject* out, Autograd autograd, detail::DrawnSeeds seeds) {
   const std::vector<detail::GraphVar>& vars = nb::inst_ptr<Program>(program)->graph.flat().vars;

@@ -13,6 +13,9 @@ namespace tiledag::python {
 struct Program {
   explicit Program(const Graph& graph) : graph(graph), kernel(graph) {}
 
+  /// For a call that is only described, and whose sizes may come from those numbers.
+  CallOptions options_with(nb::handle numbers) const;
+
   Graph graph;
   Kernel kernel;
   CallOptions options;

@@ -144,15 +144,16 @@ nb::object run_on(nb::pointer_and_handle<Program> self, nb::handle arrays, nb::h
   return result;
 }
 
-nb::object inspect_on(const Program& self, int stage, nb::handle arrays,
+nb::object inspect_on(const Program& self, int stage, nb::handle arrays, nb::handle numbers,
                       const std::string& target) {
   const nb::tuple held(arrays);
   Operands inputs;
   for (const nb::handle array : held) inputs.add(array);
+  const CallOptions options = self.options_with(numbers);
   std::string text;
   {
     const Unlocked unlocked;
-    text = self.kernel.inspect(static_cast<Stage>(stage), inputs.tensors, target, self.options);
+    text = self.kernel.inspect(static_cast<Stage>(stage), inputs.tensors, target, options);
   }
   return as_str(text);
 }

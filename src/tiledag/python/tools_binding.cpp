@@ -16,10 +16,12 @@ namespace {
 
 std::string path_of_bytes(const nb::bytes& path) { return {path.c_str(), path.size()}; }
 
-std::string report_program(const Program& program, nb::handle arrays, const std::string& target) {
+std::string report_program(const Program& program, nb::handle arrays, nb::handle numbers,
+                           const std::string& target) {
   const SpecList inputs = specs_of_arrays(arrays);
+  const CallOptions options = program.options_with(numbers);
   const Unlocked unlocked;
-  return html_report(program.kernel, inputs, target, program.options);
+  return html_report(program.kernel, inputs, target, options);
 }
 
 nb::list export_program(const Program& program, const Graph& graph, nb::handle arrays,

@@ -203,6 +203,7 @@ def assert_equal(ours, theirs, source):
 REFUSALS = ("only its layout decides", "elements share memory", "the padding")
 
 
+@pytest.mark.filterwarnings("ignore:Tensor.mT is deprecated")
 @pytest.mark.parametrize("make", [np.asarray, torch.from_numpy], ids=["numpy", "torch"])
 def test_random_programs_have_the_librarys_values_and_writes(make):
     refused = 0

@@ -40,6 +40,10 @@ def packed_swiglu(x, *_):
     return functional.silu(gate) * up
 
 
+def gated(x, *_):
+    return functional.glu(x).view(size=(x.shape[:-1].numel(), -1))
+
+
 def heat(u, *_):
     new = u.clone()
     middle = u[:, 1:-1, 1:-1]
@@ -66,8 +70,8 @@ def normalised(x, *_):
 
 @pytest.mark.parametrize(
     "function",
-    [rope_by_halves, rope_by_pairs, rope_by_writes, rope_by_reshape, packed_swiglu, heat, heads,
-     upsampled],
+    [rope_by_halves, rope_by_pairs, rope_by_writes, rope_by_reshape, packed_swiglu, gated, heat,
+     heads, upsampled],
 )  # fmt: skip
 def test_one_trace_serves_every_size_forward_and_backward(function):
     fused, backward = td.fuse(function), td.vjp(function)
@@ -218,8 +222,9 @@ def test_a_returned_view_is_new_memory():
 def test_a_write_that_depends_on_a_layout_is_refused_for_another():
     fused, x = td.fuse(through_a_reshape), X.copy()
     fused(X.copy())
-    with pytest.raises(td.Error, match="only its layout decides"):
-        fused(x.T)
+    for transposed in (x.T, td.asarray(x.T)):
+        with pytest.raises(td.Error, match="only its layout decides"):
+            fused(transposed)
     assert (x == X).all()
 
 
@@ -239,6 +244,7 @@ def test_setting_data_to_a_view_is_no_write_in_place():
         lambda x: sum(x[i] * i for i in range(x.shape[0])),
         lambda x: sum(row for row in x) / len(x),
         lambda x: x * (x[::2] + 1).shape[0] ** 0.5,
+        lambda x: np.pad(x.reshape(np.array([-1, 1])), np.array([1, 2])),
         lambda x: x.squeeze() + x.size,
         lambda x: x * np.prod(x.shape).item(),
         lambda x: x[: min(x.shape[0], 2), -(x.shape[1] // 2) :] * int(x.shape == (3, 4)),
@@ -338,3 +344,27 @@ def test_a_stored_graph_works_out_its_sizes(tmp_path):
         loaded(x[:, :1], 2)  # one chunk
     with pytest.raises(td.Error, match=r"would keep x.shape\[0\] > 1"):
         td.fuse(lambda x: x if x.shape[0] > 1 else -x).save(tmp_path / "g.dag", X)
+
+
+def test_a_shape_that_is_stored_is_the_librarys_own():
+    seen = {}
+
+    def remember(x):
+        seen.update(shape=x.shape, half=x.shape[1] // 2)
+        return -x
+
+    td.fuse(remember)(torch.tensor(X))
+    assert [(type(x), x) for x in seen.values()] == [(torch.Size, (3, 4)), (int, 2)]
+
+
+def test_the_tools_take_sizes_from_numbers(tmp_path):
+    fused = td.fuse(lambda x, n: np.exp(x[:, :n].astype(np.float16)))
+    plans = [fused.inspect("plan", np.ones((3, 900), "f4"), n) for n in (457, 631)]
+    assert "457" in plans[0] and "631" in plans[1]
+    assert "__global__" in fused.inspect("cuda", X, 2, target="sm_90")
+    assert "<svg" in fused.report(X, 2).html
+    assert td.vjp(fused).inspect("llvm", X[:, :2].astype(np.float16), X, 2)
+    assert td.check(fused, X, 2).findings
+    assert td.diff(lambda x, n: np.roll(x, n, 1), lambda x, n: np.roll(x, -n, 1), X, 1).witness
+    with pytest.raises(td.Error, match="view"):
+        fused.export(tmp_path, X, 2)

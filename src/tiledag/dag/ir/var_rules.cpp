@@ -169,6 +169,7 @@ uint64_t var_bits(const FlatGraph& graph, const GraphVar& var, Scalar value) {
   const bool is_zero = bits == 0 && convert(value, DType::boolean) == 0;  // -0 too
   if (is_float(var.dtype) || is_zero || is_representable(value.bits(), value.dtype(), var.dtype))
     return bits;
+  check_rules_of(graph, var, value);  // a rule says more
   fail("{}: {} is {}, which cannot hold {}", graph.name, var.name, name_of(var.dtype),
        format_scalar(value));
 }
