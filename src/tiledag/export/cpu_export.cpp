@@ -92,9 +92,18 @@ class CpuStepWriter {
   // A reduction whose lanes hold groups may keep whole groups in scratch memory.
   bool stages_groups() const {
     return region_.reduced != 0 && schedule_.row_axis >= 0 &&
-           std::ranges::any_of(schedule_.operands, is_staged, &CpuOperand::access);
+           std::ranges::any_of(schedule_.operands, [](const CpuOperand& operand) {
+             return is_staged(operand.access) && operand.access != CpuAccess::drawn;
+           });
   }
   bool has_memo_rows() const { return schedule_.memo_bytes > 0 && schedule_.row_axis >= 0; }
+  /// The places along an axis that the memos hold: at most those of one piece.
+  std::string held(int place) const {
+    return region_.pieces == 1
+               ? fmt::format("axis{}.extent", place)
+               : fmt::format("($_divide_up(axis{0}.extent, {1}) + 3 * axis{0}.block)", place,
+                             region_.pieces);
+  }
   int64_t example_height() const { return region_.extents[plan_.axes[schedule_.row_axis].source]; }
 
   void write_guards() const {
@@ -130,7 +139,8 @@ class CpuStepWriter {
           schedule_.operands[i].along != CpuAccess::strided)
         keep_stride(schedule_.column_axis);
       if ((is_staged(access) || schedule_.row_length > 0) &&
-          !is_any_of({CpuAccess::padded, CpuAccess::scattered, CpuAccess::repeated}))
+          !is_any_of(
+              {CpuAccess::padded, CpuAccess::scattered, CpuAccess::repeated, CpuAccess::drawn}))
         keep_stride(schedule_.row_axis);
     }
     guards.write(code_);
@@ -138,8 +148,9 @@ class CpuStepWriter {
 
   std::string pitch() const {
     if (schedule_.row_length > 0) return std::to_string(plan_.params[CpuParams::pitch]);
-    return fmt::format("$_pitch(axis{}.{})", schedule_.column_axis,
-                       schedule_.memo_bytes > 0 && !has_memo_rows() ? "extent" : "largest");
+    if (schedule_.memo_bytes > 0 && !has_memo_rows())
+      return fmt::format("$_pitch({})", held(schedule_.column_axis));
+    return fmt::format("$_pitch(axis{}.largest)", schedule_.column_axis);
   }
 
   /// Gives the bytes of scratch memory.
@@ -152,10 +163,11 @@ class CpuStepWriter {
     std::string end = "0";
     if (of_reduction > 0) {
       const int64_t column = ceil_div(of_reduction, plan_.params[CpuParams::pitch]);
-      end = has_memo_rows() ? fmt::format("$_lines(pitch * ({} + {} * axis{}.extent))",
-                                          column - schedule_.memo_bytes * example_height(),
-                                          schedule_.memo_bytes, schedule_.row_axis)
-                            : fmt::format("$_lines(pitch * {})", column);
+      end = has_memo_rows()
+                ? fmt::format("$_lines(pitch * ({} + {} * {}))",
+                              column - schedule_.memo_bytes * plan_.params[CpuParams::memo_rows],
+                              schedule_.memo_bytes, held(schedule_.row_axis))
+                : fmt::format("$_lines(pitch * {})", column);
     }
     const std::string rows =
         schedule_.row_axis < 0
@@ -164,8 +176,12 @@ class CpuStepWriter {
     for (size_t i = 0; i < schedule_.operands.size(); ++i) {
       if (!is_staged(schedule_.operands[i].access)) continue;
       code_.line("const int64_t buffer{} = {};", i, end);
-      end = fmt::format("buffer{} + $_lines({} * pitch * {})", i, rows,
-                        size_of(region_.operands[i].dtype));
+      end = schedule_.operands[i].access == CpuAccess::drawn
+                ? fmt::format("buffer{} + $_lines({} * axis{}.largest * {})", i, rows,
+                              schedule_.column_axis, size_of(DType::u32))
+                : fmt::format("buffer{} + $_lines({} * pitch * {})", i, rows,
+                              size_of(region_.operands[i].dtype));
+      if (schedule_.operands[i].draws) end += fmt::format(" + {}", kMostDrawnBytes);
     }
     return end;
   }
@@ -176,6 +192,7 @@ class CpuStepWriter {
     for (const int64_t word : plan_.params) words.push_back(std::to_string(word));
     words[CpuParams::pitch] = "pitch";
     words[CpuParams::segments] = count(schedule_.unit_axes, schedule_.axes);
+    if (has_memo_rows()) words[CpuParams::memo_rows] = held(schedule_.row_axis);
     std::vector<size_t> line_ends = {CpuParams::kHeaderWords};
     for (int place = 0; place < schedule_.axes; ++place) {
       words[layout_.axis_word(place, CpuParams::extent)] = fmt::format("axis{}.extent", place);

@@ -80,7 +80,7 @@ Partition cut_into_steps(ShapedGraph shaped, const CallLayouts& layouts,
       cut.shaped, layouts, [&](const CallOperands& operands, Temporaries& temporaries) {
         std::vector<CallStep> steps =
             fuse_steps(cut.shaped, cut.sections, operands, temporaries, on_gpu);
-        return split_reductions(std::move(steps), pieces_for, temporaries, on_gpu);
+        return split_reductions(std::move(steps), pieces_for, temporaries);
       });
 
   // 4e. Temporaries take the memory of those that are no longer needed.

@@ -1,6 +1,7 @@
 #include <tiledag/tiling/graph_analysis.h>
 
 #include <algorithm>
+#include <optional>
 
 namespace tiledag::detail {
 
@@ -72,7 +73,63 @@ GroupPasses group_passes(const FlatGraph& graph, const std::function<bool(size_t
     if (is_full(operand)) pass(phases[graph.outputs[output].value]);
   }
   if (!full_outputs.empty()) passes.in_order.back().outputs = std::move(full_outputs);
+  for (GroupPass& each : passes.in_order) {
+    for (const NodeId id : each.reductions) each.wanted.push_back(graph[id].args[0]);
+    for (const size_t i : each.outputs)
+      each.wanted.push_back(graph.outputs[i - graph.inputs.size()].value);
+  }
   return passes;
+}
+
+std::vector<std::set<NodeId>> values_worth_keeping(const FlatGraph& graph,
+                                                   const std::vector<bool>& varying_inputs,
+                                                   const GroupPasses& passes) {
+  // A value that is cheaper than this takes less room as the narrow input that it comes from.
+  constexpr int64_t kLeastKeptCost = 10;
+  const std::vector<bool> varying = varying_nodes(graph, varying_inputs);
+  const std::vector<NodeId> owners = rare_owners(graph);
+  std::vector<int64_t> chain_cost(graph.size());
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (!varying[id]) continue;
+    for (const NodeId arg : graph[id].args)
+      chain_cost[id] = std::max(chain_cost[id], chain_cost[arg]);
+    chain_cost[id] += instruction_cost(graph[id]);
+  }
+
+  std::vector<std::set<NodeId>> kept(passes.in_order.size());
+  std::vector<std::optional<size_t>> first_pass(graph.size());
+  for (size_t pass = 0; pass < kept.size(); ++pass) {
+    std::vector<bool> used(graph.size());
+    for (const NodeId id : passes.in_order[pass].wanted) used[id] = true;
+    for (NodeId id = graph.size() - 1; id >= 0; --id) {
+      if (!used[id] || !varying[id]) continue;
+      if (first_pass[id] && owners[id] < 0 && chain_cost[id] >= kLeastKeptCost) {
+        kept[*first_pass[id]].insert(id);
+        continue;
+      }
+      first_pass[id] = first_pass[id].value_or(pass);
+      for (const NodeId arg : graph[id].args) used[arg] = true;
+    }
+  }
+  return kept;
+}
+
+std::vector<Draw> draws_of(const FlatGraph& graph, const std::vector<bool>& varying_inputs) {
+  const std::vector<bool> varying = varying_nodes(graph, varying_inputs);
+  const std::vector<int> phases = reduction_phases(graph);
+  std::vector<Draw> draws;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (graph[id].op != Op::random_bits || varying[graph[id].args[0]] || phases[id] > 0) continue;
+    for (NodeId at = graph[id].args[1]; varying[at] && bits_of(graph[at].dtype) == 64;) {
+      const Node& node = graph[at];
+      if (node.op == Op::input) draws.push_back({id, node.immediate});
+      const bool adds = node.op == Op::add && is_integer(node.dtype) &&
+                        varying[node.args[0]] != varying[node.args[1]];
+      if (!adds && node.op != Op::wrap_cast && node.op != Op::bitcast) break;
+      at = node.args[varying[node.args[0]] ? 0 : 1];
+    }
+  }
+  return draws;
 }
 
 std::vector<NodeId> rare_owners(const FlatGraph& graph) {

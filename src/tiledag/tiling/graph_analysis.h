@@ -3,6 +3,7 @@
 // What planners and code generators ask of a region's graph, before or after it is lowered.
 
 #include <functional>
+#include <set>
 #include <vector>
 
 #include <tiledag/dag/ir/flat_graph.h>
@@ -31,6 +32,8 @@ struct GroupPass {
   std::vector<NodeId> reductions;
   /// Operands of the full shape. Only the last pass has any, so that they may overwrite inputs.
   std::vector<size_t> outputs;
+  /// The reductions' operands and the outputs' values.
+  std::vector<NodeId> wanted;
 };
 
 struct GroupPasses {
@@ -41,6 +44,21 @@ struct GroupPasses {
 
 /// Operands are the graph's inputs, then its outputs. A full one varies within a group.
 GroupPasses group_passes(const FlatGraph& graph, const std::function<bool(size_t)>& is_full);
+
+/// For each pass, the values that it computes for each element and that a later pass would compute
+/// again at some cost, such as the exponentials of a softmax.
+std::vector<std::set<NodeId>> values_worth_keeping(const FlatGraph& graph,
+                                                   const std::vector<bool>& varying_inputs,
+                                                   const GroupPasses& passes);
+
+/// Random numbers that follow an input, as those of `uniform` follow the element's index:
+/// random_bits(seed, offset + input), where the seed and the offset do not vary. Where that input
+/// counts up by one, four neighbours share a counter of the generator, and cost as much as one.
+struct Draw {
+  NodeId node;
+  size_t input;
+};
+std::vector<Draw> draws_of(const FlatGraph& graph, const std::vector<bool>& varying_inputs);
 
 /// For each node, the rare select whose first arm alone needs it (the innermost), or -1.
 /// Leaves and reductions have none.

@@ -75,6 +75,12 @@ bool Region::varies_along(size_t operand, AxisMask axes) const {
   return false;
 }
 
+std::vector<bool> Region::inputs_varying_along(AxisMask axes) const {
+  std::vector<bool> varying(input_count());
+  for (size_t i = 0; i < varying.size(); ++i) varying[i] = varies_along(i, axes);
+  return varying;
+}
+
 int64_t Region::kept_count() const { return count_along(extents, ~reduced); }
 
 int64_t Region::reduced_count() const { return count_along(extents, reduced); }

@@ -60,7 +60,7 @@ struct Region {
   std::vector<RegionScalar> scalars;  ///< the graph's Vars
   /// Above 1, each group of reduced elements is cut into this many pieces, wherever the back end
   /// likes. Piece p writes its own result (an empty one, the identity) at p * piece_stride. Each
-  /// reduction is then itself an output, and nothing else uses it but, on a GPU, a running sum.
+  /// reduction is then itself an output, and nothing else uses it but a running sum.
   int64_t pieces = 1;
   /// On a GPU, the kernel does nothing if one before it found a fault; see cuda_faults.h.
   bool is_gated = false;
@@ -74,6 +74,8 @@ struct Region {
   bool varies_along(size_t operand, AxisMask axes) const;
   /// Whether an operand changes within a group of reduced elements.
   bool is_full(size_t operand) const { return varies_along(operand, reduced); }
+  /// For each input, whether it changes along any of the axes.
+  std::vector<bool> inputs_varying_along(AxisMask axes) const;
   /// The number of groups, and of elements in each.
   int64_t kept_count() const;
   int64_t reduced_count() const;

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <random>
 
+#include <tiledag/build_config.h>
 #include <tiledag/dag/numbers/element.h>
 #include <tiledag/dag/passes/simplify.h>
 #include <tiledag/tiledag.h>
@@ -169,22 +170,72 @@ TEST_F(RunningSums, LogsumexpReadsOnce) {
   }
 }
 
+TEST_F(RunningSums, ASoftmaxWithATemperatureReadsTwice) {
+  // The factors cancel exactly, so the results are those of a plain softmax.
+  const auto with_temperature = [](const Value& x) {
+    const Value weights = exp(4 * (x - amax(x, {1}, true)) * 0.25);
+    return weights / sum(weights, {1}, true);
+  };
+  for (const RowCase& rows :
+       {RowCase{Normaliser::softmax, f32, 36'001}, RowCase{Normaliser::softmax, f32, 4100, true}})
+    EXPECT_EQ(rows.expect_right_in_one_kernel(with_temperature), 2);
+}
+
 TEST_F(RunningSums, FastModeKeepsItsBound) {
   const RowCase rows = {Normaliser::logsumexp, f32, 5000, false, 32 * FLT_EPSILON};
   EXPECT_EQ(rows.expect_right_in_one_kernel(careful_logsumexp, 1, true), 1);
 }
 
-TEST_F(RunningSums, PiecesOfFewRowsFollowTheirOwnMaxima) {
+class RunningPieces : public test::OnEachDevice {
+ protected:
+  /// The CPU cuts groups into pieces only where there are fewer than 16.
+  static Elements results_of(const Kernel& kernel, const Elements& rows, size_t kernels) {
+    const Tensor x = test::upload(rows, device());
+    const int64_t length = rows.shape[1];
+    Elements results;
+    for (const auto& [first, count] : {std::pair<int64_t, int64_t>(0, 9), {9, rows.shape[0] - 9}}) {
+      const Tensor some = Tensor::view(static_cast<float*>(x.data()) + first * length, f32,
+                                       {count, length}, {length, 1}, device());
+      EXPECT_EQ(kernel.plan({some}).steps.size(), kernels);
+      const Elements part = test::download(kernel({some})[0]);
+      results.dtype = part.dtype;
+      results.bits.insert(results.bits.end(), part.bits.begin(), part.bits.end());
+    }
+    return results;
+  }
+
+  void SetUp() override {
+    if (!kHasLlvm && !device().is_cuda()) GTEST_SKIP() << "this build has no LLVM";
+    OnEachDevice::SetUp();
+  }
+};
+TILEDAG_ON_EACH_DEVICE(RunningPieces);
+
+TEST_P(RunningPieces, OfFewRowsFollowTheirOwnMaxima) {
+  const auto with_temperature = [](Value x) {
+    const Value weights = exp(4 * (x - amax(x, {1}, true)) * 0.25);
+    return weights / sum(weights, {1}, true);
+  };
   const std::tuple<Normaliser, Kernel, size_t> operators[] = {
       {Normaliser::softmax, fuse([](Value x) { return ops::softmax(x); }), 3},
+      {Normaliser::softmax, fuse(with_temperature), 3},
       {Normaliser::log_softmax, fuse([](Value x) { return ops::log_softmax(x); }), 3},
       {Normaliser::logsumexp, fuse([](Value x) { return ops::logsumexp(x, -1); }), 2}};
   for (const auto& [kind, kernel, kernels] : operators) {
     const RowCase rows = {kind, f32, 70'001};
-    const Tensor x = test::upload(rows.input(), Device::cuda(0));
-    EXPECT_EQ(kernel.plan({x}).steps.size(), kernels);
-    rows.expect_right(test::download(kernel({x})[0]));
+    rows.expect_right(results_of(kernel, rows.input(), kernels));
   }
+}
+
+TEST_P(RunningPieces, FindTheFirstMaximumOrNan) {
+  const RowCase rows = {Normaliser::softmax, f32, 70'001};
+  std::vector<uint64_t> expected;
+  for (const Logits& row : hard_rows(rows.length, f32)) {
+    const auto nan = std::ranges::find_if(row, [](double x) { return std::isnan(x); });
+    expected.push_back((nan != row.end() ? nan : std::ranges::max_element(row)) - row.begin());
+  }
+  const Kernel argmax = fuse([](Value x) { return ops::argmax(x, 1); });
+  EXPECT_EQ(results_of(argmax, rows.input(), 2).bits, expected);
 }
 
 TEST(RunningSumPlans, OnlySumsThatAFactorPutsRightFollowTheMaximum) {
@@ -197,7 +248,12 @@ TEST(RunningSumPlans, OnlySumsThatAFactorPutsRightFollowTheMaximum) {
   EXPECT_THAT(reason_of([](Value x) { return ops::log_softmax(x); }), runs);
   EXPECT_THAT(reason_of([](Value x) { return ops::logsumexp(x, 1); }), runs);
   EXPECT_THAT(reason_of([&](Value x) { return gap(x) - log(sum(exp(gap(x)), {1}, true)); }), runs);
+  EXPECT_THAT(reason_of([&](Value x) { return sum(exp(gap(x) / 0.7), {1}); }), runs);
+  EXPECT_THAT(reason_of([](Value x) { return ops::argmax(x, 1); }), runs);
 
+  EXPECT_THAT(reason_of([&](Value x) { return sum(exp(gap(x) * x), {1}); }), Not(runs));
+  EXPECT_THAT(reason_of([&](Value x) { return sum(exp(gap(x) / sum(x, {1}, true)), {1}); }),
+              Not(runs));
   EXPECT_THAT(reason_of([&](Value x) { return sum(exp(gap(x)) + 1, {1}); }), Not(runs));
   EXPECT_THAT(reason_of([](Value x) { return sum(exp(2 * x - amax(x, {1}, true)), {1}); }),
               Not(runs));

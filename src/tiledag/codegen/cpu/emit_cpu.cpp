@@ -42,7 +42,11 @@ void emit_elementwise(const RegionFrame& frame) {
       scope.compute_ready_part_of(wanted);
       const Row steps(frame, addresses);
       steps.loop(scope, short_row > 0 ? ir.mul(tile.rows, short_row) : tile.columns, outputs, true,
-                 [&](Scope&, IrValue at, IrValue) { steps.prefetch(at); });
+                 [&](Scope&, IrValue at, IrValue) {
+                   for (size_t i = 0; i < frame.operand_count(); ++i) {
+                     if (frame.schedule.operands[i].prefetches) steps.prefetch(i, at);
+                   }
+                 });
     });
     staging.copy_out(tile);
   });

@@ -1,49 +1,51 @@
 #include <tiledag/codegen/cpu/group_passes.h>
 
-#include <algorithm>
+#include <ranges>
 #include <utility>
 
 namespace tiledag::detail {
 namespace {
 
-std::vector<Memo> choose_memos(const RegionFrame& frame, const std::vector<Pass>& passes) {
-  constexpr int kCostWorthAStore = 10;
+/// Where there is no room for all, the later values come first: they save the longer chains.
+std::vector<Memo> choose_memos(const RegionFrame& frame, const GroupPasses& passes) {
   const FlatGraph& graph = frame.graph;
   std::vector<bool> moving_inputs(graph.inputs.size());
   for (size_t i = 0; i < moving_inputs.size(); ++i)
     moving_inputs[i] =
         !is_fixed_along_row(frame.access(i)) && !frame.schedule.operands[i].is_of_group;
-  const std::vector<bool> varying = varying_nodes(graph, moving_inputs);
-
-  std::vector<int> depth(graph.nodes.size());
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    if (!varying[id]) continue;
-    for (const NodeId arg : graph[id].args) depth[id] = std::max(depth[id], depth[arg]);
-    depth[id] += is_math(graph[id].op) ? kCostWorthAStore : 1;
-  }
+  const std::vector<std::set<NodeId>> kept = values_worth_keeping(graph, moving_inputs, passes);
 
   std::vector<Memo> memos;
   int bytes = 0;
-  std::vector<size_t> first_pass(graph.nodes.size(), SIZE_MAX);
-  for (size_t pass = 0; pass < passes.size(); ++pass) {
-    std::vector<bool> needed(graph.nodes.size());
-    for (const NodeId id : passes[pass].wanted) needed[id] = true;
-    for (NodeId id = graph.size(); id-- > 0;) {
-      if (!needed[id] || !varying[id] || std::ranges::count(memos, id, &Memo::node) > 0) continue;
+  for (size_t pass = kept.size(); pass-- > 0;) {
+    for (const NodeId id : kept[pass] | std::views::reverse) {
       const int size = size_of(graph[id].dtype);
-      if (first_pass[id] < pass && depth[id] >= kCostWorthAStore &&
-          bytes + size <= frame.schedule.memo_bytes) {
-        memos.push_back({id, first_pass[id], std::exchange(bytes, bytes + size)});
-        continue;
-      }
-      first_pass[id] = std::min(first_pass[id], pass);
-      for (const NodeId arg : graph[id].args) needed[arg] = true;
+      if (bytes + size <= frame.schedule.memo_bytes)
+        memos.push_back({id, pass, std::exchange(bytes, bytes + size)});
     }
   }
   return memos;
 }
 
 }  // namespace
+
+std::vector<bool> Passes::computed_in(const FlatGraph& graph, size_t pass) const {
+  std::vector<bool> computed(graph.size());
+  for (const NodeId id : in_order[pass].wanted) computed[id] = true;
+  for (NodeId id = graph.size(); id-- > 0;) {
+    const auto memo = std::ranges::find(memos, id, &Memo::node);
+    if (is_reduction(graph[id].op) || (memo != memos.end() && memo->pass < pass))
+      computed[id] = false;
+    for (const NodeId arg : graph[id].args) computed[arg] = computed[arg] || computed[id];
+  }
+  return computed;
+}
+
+bool Passes::prefetches(const RegionFrame& frame, size_t pass, size_t operand) const {
+  return frame.schedule.operands[operand].prefetches &&
+         (frame.is_output(operand) ? pass + 2 == in_order.size()
+                                   : pass == 1 || in_order.size() == 1);
+}
 
 void Passes::compute(const RegionFrame& frame, size_t pass, Scope& step,
                      const std::function<IrValue(const Memo&)>& address_of) const {
@@ -61,14 +63,7 @@ void Passes::compute(const RegionFrame& frame, size_t pass, Scope& step,
 Passes plan_passes(const RegionFrame& frame) {
   const GroupPasses planned =
       group_passes(frame.graph, [&](size_t i) { return !frame.schedule.operands[i].is_of_group; });
-  Passes passes = {{}, planned.group_outputs, {}};
-  for (const GroupPass& pass : planned.in_order) {
-    std::vector<NodeId>& wanted = passes.in_order.emplace_back(Pass{pass, {}}).wanted;
-    for (const NodeId id : pass.reductions) wanted.push_back(frame.graph[id].args[0]);
-    for (const size_t i : pass.outputs) wanted.push_back(frame.node_of(i));
-  }
-  passes.memos = choose_memos(frame, passes.in_order);
-  return passes;
+  return {planned, choose_memos(frame, planned)};
 }
 
 }  // namespace tiledag::detail

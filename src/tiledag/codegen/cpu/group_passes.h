@@ -10,11 +10,6 @@
 
 namespace tiledag::detail {
 
-struct Pass : GroupPass {
-  /// The reductions' operands and the outputs' values.
-  std::vector<NodeId> wanted;
-};
-
 /// A costly value that one pass leaves in scratch memory for the later ones, as softmax's exp.
 struct Memo {
   NodeId node;
@@ -22,11 +17,14 @@ struct Memo {
   int offset;  ///< in bytes for each element
 };
 
-struct Passes {
-  std::vector<Pass> in_order;
-  std::vector<size_t> group_outputs;
+struct Passes : GroupPasses {
   std::vector<Memo> memos;
 
+  /// For each node, whether a pass computes it, and does not find it or its users in the memos.
+  std::vector<bool> computed_in(const FlatGraph& graph, size_t pass) const;
+  /// Whether an operand's lines are asked for in a pass. The first waits for memory itself, so the
+  /// second has the next unit's inputs. The outputs come just before the pass that writes them.
+  bool prefetches(const RegionFrame& frame, size_t pass, size_t operand) const;
   /// Computes what a pass wants of one step, with and for the memos.
   void compute(const RegionFrame& frame, size_t pass, Scope& step,
                const std::function<IrValue(const Memo&)>& address_of) const;

@@ -5,6 +5,7 @@
 #include <tiledag/codegen/cpu/accumulator.h>
 #include <tiledag/codegen/cpu/group_passes.h>
 #include <tiledag/codegen/cpu/row.h>
+#include <tiledag/codegen/cpu/staging.h>
 
 namespace tiledag::detail {
 namespace {
@@ -42,7 +43,7 @@ class InnerReduction {
   }
 
   void emit_pass(size_t number, const Tile& unit, Scope& group) const {
-    const Pass& pass = passes_.in_order[number];
+    const GroupPass& pass = passes_.in_order[number];
     group.compute_ready_part_of(pass.wanted);
     std::vector<Running> reductions;
     for (const NodeId id : pass.reductions) {
@@ -54,8 +55,11 @@ class InnerReduction {
       reductions.push_back(running);
     }
 
+    const Ir::Variable kept = ir_.variable(ir_.i64(0), "kept");
     frame_.for_each_segment(unit, [&](const Tile& segment) {
-      emit_segment(number, segment, group, reductions);
+      IrValue before = ir_.get(kept);
+      ir_.set(kept, ir_.add(before, segment.columns));
+      emit_segment(number, segment, before, group, reductions);
       for (const Running& running : reductions) {
         const Accumulator::Total total =
             running.arithmetic.absorb(total_of(running), ir_.get(running.partial));
@@ -69,20 +73,22 @@ class InnerReduction {
     }
   }
 
-  void emit_segment(size_t number, const Tile& segment, Scope scope,
+  /// The memos have `before` elements of earlier segments.
+  void emit_segment(size_t number, const Tile& segment, IrValue before, Scope scope,
                     const std::vector<Running>& reductions) const {
-    const Pass& pass = passes_.in_order[number];
+    const GroupPass& pass = passes_.in_order[number];
     frame_.provide_scalars(scope, CpuAccess::per_row, segment.addresses);
     scope.compute_ready_part_of(pass.wanted);
     IrValue pitch = frame_.word(CpuParams::pitch, "pitch");
 
-    const Row row(frame_, segment.addresses);
+    Staging(frame_).draw(segment, passes_.computed_in(frame_.graph, number));
+    const Row row(frame_, frame_.row_addresses(segment, ir_.i64(0)));
     const auto step = [&](Scope& values, IrValue at, IrValue due) {
-      // The first pass waits for memory itself; the second has time to spare for the next group.
-      if (number == std::min<size_t>(1, passes_.in_order.size() - 1)) row.prefetch(at);
+      for (size_t i = 0; i < frame_.operand_count(); ++i) {
+        if (passes_.prefetches(frame_, number, i)) row.prefetch(i, at);
+      }
       const auto address_of = [&](const Memo& memo) {
-        IrValue column =
-            ir_.mul(ir_.add(segment.first_column, at), size_of(frame_.graph[memo.node].dtype));
+        IrValue column = ir_.mul(ir_.add(before, at), size_of(frame_.graph[memo.node].dtype));
         return ir_.offset(ir_.parameter(Ir::scratch), ir_.add(ir_.mul(pitch, memo.offset), column));
       };
       passes_.compute(frame_, number, values, address_of);

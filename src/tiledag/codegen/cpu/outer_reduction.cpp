@@ -15,20 +15,19 @@ class OuterReduction {
  public:
   explicit OuterReduction(const RegionFrame& frame)
       : frame_(frame), ir_(frame.ir), lanes_(frame.schedule.lanes), passes_(plan_passes(frame)) {
-    for (const Pass& pass : passes_.in_order) {
+    for (const GroupPass& pass : passes_.in_order) {
       for (const NodeId id : pass.reductions) slots_.emplace(id, static_cast<int>(slots_.size()));
     }
   }
 
   void emit() const {
     const Scope outermost = frame_.outermost_scope();
-    const Staging staging(frame_);
     frame_.for_each_unit([&](Tile unit) {
       unit.rows = rows_;
-      staging.copy_in(unit);
+      staging_.copy_in(unit);
       for (size_t pass = 0; pass < passes_.in_order.size(); ++pass)
         emit_pass(pass, unit, outermost);
-      staging.copy_out(unit);
+      staging_.copy_out(unit);
       if (passes_.group_outputs.empty()) return;
       const Row row(frame_, unit.addresses);
       for_each_step(unit, [&](IrValue at, IrValue due) {
@@ -82,18 +81,23 @@ class OuterReduction {
   }
 
   void emit_pass(size_t number, const Tile& unit, const Scope& outermost) const {
-    const Pass& pass = passes_.in_order[number];
+    const GroupPass& pass = passes_.in_order[number];
     if (frame_.schedule.has_segments && !pass.reductions.empty()) {
       for_each_step(unit, [&](IrValue, IrValue due) {
         for (const NodeId id : pass.reductions)
           store_total(id, arithmetic(id).empty_total(lanes_), due);
       });
     }
+    const Ir::Variable kept = ir_.variable(ir_.i64(0), "kept");
     frame_.for_each_segment(unit, [&](const Tile& segment) {
+      IrValue before = ir_.get(kept);
+      ir_.set(kept, ir_.add(before, segment.rows));
+      staging_.draw(segment, passes_.computed_in(frame_.graph, number));
       for_each_step(segment, [&](IrValue at, IrValue due) {
         Scope group = group_scope(outermost, number, segment, at, due);
         group.compute_ready_part_of(pass.wanted);
-        const std::vector<Ir::Variable> partials = emit_rows(number, segment, group, at, due);
+        const std::vector<Ir::Variable> partials =
+            emit_rows(number, segment, before, group, at, due);
         for (size_t i = 0; i < partials.size(); ++i) {
           const NodeId id = pass.reductions[i];
           store_total(id, arithmetic(id).absorb(load_total(id, due), ir_.get(partials[i])), due);
@@ -102,9 +106,10 @@ class OuterReduction {
     });
   }
 
-  std::vector<Ir::Variable> emit_rows(size_t pass_number, const Tile& segment, const Scope& group,
-                                      IrValue at, IrValue due) const {
-    const Pass& pass = passes_.in_order[pass_number];
+  /// The memos have `before` rows of earlier segments.
+  std::vector<Ir::Variable> emit_rows(size_t pass_number, const Tile& segment, IrValue before,
+                                      const Scope& group, IrValue at, IrValue due) const {
+    const GroupPass& pass = passes_.in_order[pass_number];
     std::vector<Ir::Variable> partials;
     partials.reserve(pass.reductions.size());
     for (const NodeId id : pass.reductions)
@@ -115,12 +120,19 @@ class OuterReduction {
       Scope values = group;
       frame_.provide_scalars(values, CpuAccess::per_row, addresses);
       row.read(values, at);
+      for (size_t i = 0; i < frame_.operand_count(); ++i) {
+        if (!passes_.prefetches(frame_, pass_number, i)) continue;
+        // A staged tile is one run in memory, of which each turn takes its share.
+        const IrInt share = IrInt(at) * rows_ + (IrInt(before) + number) * lanes_;
+        is_staged(frame_.access(i)) ? Row(frame_, segment.addresses).prefetch(i, share)
+                                    : row.prefetch(i, at);
+      }
       passes_.compute(frame_, pass_number, values, [&](const Memo& memo) {
         // The memos follow the totals. A step's rows lie together.
         IrValue element =
-            ir_.add(ir_.mul(due, rows_), ir_.mul(ir_.add(segment.rows_before, number), lanes_));
+            ir_.add(ir_.mul(due, memo_rows_), ir_.mul(ir_.add(before, number), lanes_));
         IrValue start = ir_.add(ir_.i64(std::ssize(slots_) * kReductionScratchBytes),
-                                ir_.mul(rows_, memo.offset));
+                                ir_.mul(memo_rows_, memo.offset));
         return ir_.offset(ir_.parameter(Ir::scratch),
                           ir_.add(ir_.mul(pitch_, start),
                                   ir_.mul(element, size_of(frame_.graph[memo.node].dtype))));
@@ -141,7 +153,9 @@ class OuterReduction {
   int lanes_;
   Passes passes_;
   std::map<NodeId, int> slots_;
+  Staging staging_{frame_};
   IrValue pitch_ = frame_.word(CpuParams::pitch, "pitch");
+  IrValue memo_rows_ = frame_.word(CpuParams::memo_rows, "memo_rows");
   IrValue rows_ = frame_.axis_word(frame_.schedule.row_axis, CpuParams::extent);
 };
 

@@ -1,5 +1,7 @@
 #include <tiledag/codegen/cpu/region_frame.h>
 
+#include <tiledag/tiling/graph_analysis.h>
+
 namespace tiledag::detail {
 
 RegionFrame::RegionFrame(const Ir& ir, const FlatGraph& graph, const CpuSchedule& schedule,
@@ -13,6 +15,11 @@ RegionFrame::RegionFrame(const Ir& ir, const FlatGraph& graph, const CpuSchedule
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (graph[id].op == Op::input) nodes_[graph[id].immediate] = id;
   }
+  std::vector<bool> moving(graph.inputs.size());
+  for (size_t i = 0; i < moving.size(); ++i) moving[i] = access(i) != CpuAccess::uniform;
+  for (const Draw& draw : draws_of(graph, moving)) {
+    if (schedule.operands[draw.input].draws) nodes_[draw.input] = draw.node;
+  }
   for (const GraphOutput& output : graph.outputs) nodes_.push_back(output.value);
   for (size_t i = 0; i < operand_count(); ++i)
     origin_.addresses.push_back(Ir::named(address(i), name_of(i) + ".base"));
@@ -21,7 +28,7 @@ RegionFrame::RegionFrame(const Ir& ir, const FlatGraph& graph, const CpuSchedule
 }
 
 DType RegionFrame::dtype_of(size_t operand) const {
-  return is_output(operand) ? graph[nodes_[operand]].dtype : graph.inputs[operand].dtype;
+  return nodes_[operand] >= 0 ? graph[nodes_[operand]].dtype : graph.inputs[operand].dtype;
 }
 
 const std::string& RegionFrame::name_of(size_t operand) const {
@@ -66,7 +73,9 @@ IrValue RegionFrame::prefetch_distance(size_t operand) const {
 std::vector<IrValue> RegionFrame::row_addresses(const Tile& tile, IrValue row) const {
   std::vector<IrValue> addresses = tile.addresses;
   for (size_t i = 0; i < operand_count(); ++i) {
-    if (is_staged(access(i))) {
+    if (access(i) == CpuAccess::drawn) {
+      addresses[i] = ir.offset(buffer(i), IrInt(row) * tile.columns * size_of(dtype_of(i)));
+    } else if (is_staged(access(i))) {
       addresses[i] = ir.offset(
           buffer(i), ir.mul(ir.mul(ir.add(tile.rows_before, row), word(CpuParams::pitch, "pitch")),
                             size_of(dtype_of(i))));

@@ -33,6 +33,7 @@ class RegionFrame : public Frame {
   bool is_output(size_t operand) const { return operand >= graph.inputs.size(); }
   CpuAccess access(size_t operand) const { return schedule.operands[operand].access; }
   /// The node that an operand is read into or written from; -1 for an input that nothing uses.
+  /// An index that is staged as random numbers is read into their node.
   NodeId node_of(size_t operand) const { return nodes_[operand]; }
   DType dtype_of(size_t operand) const;
   const std::string& name_of(size_t operand) const;

@@ -97,12 +97,9 @@ void Row::read_group_inputs(Scope& scope, IrValue at) const {
   }
 }
 
-void Row::prefetch(IrValue at) const {
-  for (size_t i = 0; i < ahead_.size(); ++i) {
-    if (ahead_[i] == nullptr) continue;
-    prefetch_bytes(ir_, ir_.offset(ahead_[i], ir_.mul(at, strides_[i])),
-                   lanes_ * size_of(frame_.dtype_of(i)));
-  }
+void Row::prefetch(size_t operand, IrValue at) const {
+  prefetch_bytes(ir_, ir_.offset(ahead_[operand], ir_.mul(at, strides_[operand])),
+                 lanes_ * size_of(frame_.dtype_of(operand)));
 }
 
 void Row::write(Scope& scope, const std::vector<size_t>& outputs, IrValue at) const {

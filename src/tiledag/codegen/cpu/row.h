@@ -21,7 +21,7 @@ class Row {
   /// Provides the inputs that have one element for each group of a reduction.
   void read_group_inputs(Scope& scope, IrValue at) const;
   /// Asks for the lines that will be read in place of the step at `at`, some way ahead.
-  void prefetch(IrValue at) const;
+  void prefetch(size_t operand, IrValue at) const;
   /// Computes these outputs, and only then stores them.
   void write(Scope& scope, const std::vector<size_t>& outputs, IrValue at) const;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <tiledag/base/fail.h>
+#include <tiledag/codegen/cpu/random.h>
 #include <tiledag/codegen/cpu/transposes.h>
 
 namespace tiledag::detail {
@@ -28,7 +29,17 @@ class Mover {
         row_stride_(frame.stride(operand, frame.schedule.row_axis)),
         column_stride_(frame.stride(operand, frame.schedule.column_axis)) {}
 
-  void move() const {
+  void move() {
+    if (how_.access == CpuAccess::drawn)
+      return draw(buffer_, tile_.rows, row_stride_, tile_.columns);
+    if (how_.draws) {
+      // The numbers go to the half of the buffer that its rows leave free, and stand for the
+      // tensor.
+      IrValue drawn = ir_.offset(buffer_, ir_.mul(tile_.rows, buffer_pitch()));
+      draw(drawn, tile_.columns, column_stride_, tile_.rows);
+      tensor_ = drawn;
+      column_stride_ = ir_.mul(tile_.rows, size_);
+    }
     switch (how_.access) {
       case CpuAccess::periodic: repeat_first_row(); break;
       case CpuAccess::repeated: splat_rows(); break;
@@ -44,6 +55,31 @@ class Mover {
   }
 
  private:
+  /// Draws `runs` runs of random numbers that lie `stride` apart in the stream, and leaves them
+  /// with no gaps. Each run's last vector spills into the next run, which then overwrites that.
+  void draw(IrValue to, IrInt runs, IrInt stride, IrInt run_length) const {
+    const FlatGraph& graph = frame_.graph;
+    const Node& bits = graph[frame_.node_of(operand_)];
+    const auto index = std::ranges::find_if(graph.nodes, [&](const Node& node) {
+      return node.op == Op::input && node.immediate == operand_;
+    });
+    Scope corner = frame_.outermost_scope();
+    corner.provide(static_cast<NodeId>(index - graph.nodes.begin()), ir_.address_bits(tensor_));
+    IrValue seed = corner.stored_form(bits.args[0]);
+    const IrInt first = corner.stored_form(bits.args[1]);
+
+    // Two registers of counters hide the generator's latency.
+    const int lanes = 2 * ir_.target().vector_bytes();
+    const IrInt is_one_run = stride == run_length;
+    const IrInt length = select(is_one_run, runs * run_length, run_length);
+    count_to("draw.run", select(is_one_run, 1, runs), [&](IrInt run) {
+      for_range("draw", 0, length, lanes, [&](IrInt at) {
+        ir_.store(random_run(ir_, seed, first + run * stride + at, lanes),
+                  ir_.offset(to, (run * length + at) * size_));
+      });
+    });
+  }
+
   IrValue tensor_row(IrValue row) const { return ir_.offset(tensor_, ir_.mul(row, row_stride_)); }
   IrValue buffer_row(IrValue row) const {
     return ir_.offset(buffer_, ir_.mul(row, length_ * size_));
@@ -204,7 +240,9 @@ Staging::Staging(const RegionFrame& frame) : frame_(frame), filled_(frame.operan
 void Staging::copy_in(const Tile& tile) const {
   const Ir& ir = frame_.ir;
   for (size_t i = 0; i < frame_.graph.inputs.size(); ++i) {
-    if (!is_staged(frame_.access(i)) || frame_.node_of(i) < 0) continue;
+    if (!is_staged(frame_.access(i)) || frame_.access(i) == CpuAccess::drawn ||
+        frame_.node_of(i) < 0)
+      continue;
     if (frame_.schedule.row_length == 0) {
       Mover(frame_, i, tile).move();
       continue;
@@ -217,6 +255,13 @@ void Staging::copy_in(const Tile& tile) const {
       ir.set(filled_[i].address, address);
       ir.set(filled_[i].rows, tile.rows);
     });
+  }
+}
+
+void Staging::draw(const Tile& segment, const std::vector<bool>& is_needed) const {
+  for (size_t i = 0; i < frame_.graph.inputs.size(); ++i) {
+    if (frame_.access(i) == CpuAccess::drawn && is_needed[frame_.node_of(i)])
+      Mover(frame_, i, segment).move();
   }
 }
 

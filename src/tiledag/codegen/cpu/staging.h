@@ -14,6 +14,8 @@ class Staging {
   explicit Staging(const RegionFrame& frame);
 
   void copy_in(const Tile& tile) const;
+  /// The random numbers of one segment of a reduction, where their node is needed.
+  void draw(const Tile& segment, const std::vector<bool>& is_needed) const;
   void copy_out(const Tile& tile) const;
 
  private:

@@ -1,10 +1,15 @@
 #include <tiledag/codegen/cuda/code_writer.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include <tiledag/dag/ir/origins.h>
 
 namespace tiledag::detail::gpu {
+
+void CodeWriter::lines(std::string_view text) {
+  for (const auto line : std::views::split(text, '\n')) append_line({line.begin(), line.end()});
+}
 
 void CodeWriter::open_unrolled(std::string_view counter, std::string_view count) {
   line("#pragma unroll");

@@ -15,6 +15,7 @@ class CodeWriter {
   void line(fmt::format_string<const Args&...> format, const Args&... args) {
     append_line(fmt::vformat(format, fmt::make_format_args(args...)));
   }
+  void lines(std::string_view text);
   /// A line that opens a block.
   template <class... Args>
   void open(fmt::format_string<const Args&...> format, const Args&... args) {

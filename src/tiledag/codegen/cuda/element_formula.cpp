@@ -76,10 +76,14 @@ void ElementFormula::apply(const std::function<std::string(size_t)>& element, bo
   }
   const auto variable = [&](NodeId id) {
     const Node& node = kernel_.graph[id];
+    if (node.op == Op::random_bits)
+      return computed_name(kernel_.graph, id) + (for_each_lane ? "_bits[lane]" : "_bits[0]");
     if (node.op != Op::input) return computed_name(kernel_.graph, id);
     return is_once(node.immediate) ? kernel_.name(node.immediate) + "_once"
                                    : element(node.immediate);
   };
+  for (const Formula& stream : formula_.streams)
+    kernel_.draw(stream, variable, for_each_lane ? "kWidth" : "1", for_each_lane ? "lane = 0" : "");
   if (for_each_lane) return kernel_.call_for_lanes(formula_, variable, results);
   kernel_.call(formula_, variable, results);
 }

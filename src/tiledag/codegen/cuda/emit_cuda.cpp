@@ -1,5 +1,7 @@
 #include <tiledag/codegen/cuda/emit_cuda.h>
 
+#include <algorithm>
+
 #include <tiledag/codegen/cuda/device_helpers.h>
 #include <tiledag/codegen/cuda/expression.h>
 #include <tiledag/codegen/cuda/kernel_writer.h>
@@ -27,6 +29,23 @@ std::string heading_of(const gpu::KernelWriter& kernel) {
   return code.text();
 }
 
+/// Whether all random numbers follow an index that counts up by one through a thread's lanes.
+bool draws_in_runs(const FlatGraph& graph, const GpuSchedule& schedule) {
+  std::vector<bool> varying_inputs(graph.inputs.size());
+  for (size_t i = 0; i < varying_inputs.size(); ++i)
+    varying_inputs[i] = schedule.operands[i].access != GpuAccess::uniform;
+  const auto counts_up = [&](const Draw& draw) {
+    const GpuOperand& index = schedule.operands[draw.input];
+    // The vectors of short rows span rows.
+    return index.is_index && (!schedule.is_reduction() || schedule.is_full(draw.input)) &&
+           (index.access == GpuAccess::interleaved ||
+            (index.access == GpuAccess::contiguous && schedule.width > 1 &&
+             (index.dense || schedule.kind != ScheduleKind::short_rows)));
+  };
+  return std::ranges::count_if(draws_of(graph, varying_inputs), counts_up) ==
+         std::ranges::count(graph.nodes, Op::random_bits, &Node::op);
+}
+
 /// Lowering renumbers the nodes, so the sums ride through it as outputs.
 FlatGraph lower_with(std::vector<RunningSum>& sums, FlatGraph graph, const GpuSchedule& schedule,
                      int architecture) {
@@ -37,6 +56,7 @@ FlatGraph lower_with(std::vector<RunningSum>& sums, FlatGraph graph, const GpuSc
   }
   NativeOps native = gpu::native_ops(architecture);
   native.shares_rare_branches = schedule.width > 1;
+  native.random_bits = draws_in_runs(graph, schedule);
   FlatGraph lowered = lower(graph, native);
   for (size_t i = 0; i < sums.size(); ++i) {
     sums[i].sum = lowered.outputs[outputs + 2 * i].value;
@@ -53,7 +73,7 @@ CudaSource emit_cuda(const FlatGraph& graph, const GpuSchedule& schedule, int ar
   std::vector<RunningSum> running;
   if (schedule.running) {
     const auto is_full = [&](size_t operand) { return schedule.is_full(operand); };
-    running = running_sums(graph, group_passes(graph, is_full), schedule.in_pieces);
+    running = running_sums(graph, is_full, schedule.in_pieces);
   }
   const FlatGraph lowered = lower_with(running, graph, schedule, architecture);
   gpu::KernelWriter kernel(lowered, schedule, architecture);

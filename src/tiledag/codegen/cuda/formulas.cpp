@@ -1,7 +1,6 @@
 #include <tiledag/codegen/cuda/formulas.h>
 
 #include <algorithm>
-#include <optional>
 
 #include <tiledag/codegen/cuda/expression.h>
 #include <tiledag/dag/ir/builder.h>
@@ -12,7 +11,8 @@ namespace tiledag::detail::gpu {
 namespace {
 
 bool is_given(const Node& node) {
-  return node.op == Op::input || node.op == Op::var || is_reduction(node.op);
+  return node.op == Op::input || node.op == Op::var || node.op == Op::random_bits ||
+         is_reduction(node.op);
 }
 
 /// Writes the statements of a graph whose leaves have names.
@@ -83,7 +83,16 @@ std::string Formulas::name(NodeId id) const {
 
 Formula Formulas::define(std::string name, std::vector<FormulaResult> results,
                          const std::set<NodeId>& given) {
-  return define_part(std::move(name), std::move(results), -1, given);
+  Formula formula = define_part(std::move(name), std::move(results), -1, given);
+  for (const NodeId id : formula.parameters) {
+    if (graph_[id].op != Op::random_bits || given.contains(id)) continue;
+    const std::string bits = computed_name(graph_, id);
+    formula.streams.push_back(define_part(
+        fmt::format("{}_stream_of_{}", formula.name, bits),
+        {{graph_[id].args[0], bits + "_seed"}, {graph_[id].args[1], bits + "_first"}}, -1, {}));
+    formula.streams.back().drawn = id;
+  }
+  return formula;
 }
 
 std::vector<Formula> Formulas::define_hoisted() {
@@ -166,39 +175,6 @@ std::vector<bool> invariant_nodes(const FlatGraph& graph, const std::vector<bool
     invariant[id] = !varying[id] && (owners[id] < 0 || invariant[owners[id]]);
   }
   return invariant;
-}
-
-std::vector<std::set<NodeId>> values_worth_keeping(
-    const FlatGraph& graph, const std::vector<bool>& varying_inputs,
-    const std::vector<std::vector<FormulaResult>>& results) {
-  // A value that is cheaper than this takes fewer registers as the narrow input that it comes from.
-  constexpr int64_t kLeastKeptCost = 10;
-  const std::vector<bool> varying = varying_nodes(graph, varying_inputs);
-  const std::vector<NodeId> owners = rare_owners(graph);
-  std::vector<int64_t> chain_cost(graph.size());
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    if (!varying[id]) continue;
-    for (const NodeId arg : graph[id].args)
-      chain_cost[id] = std::max(chain_cost[id], chain_cost[arg]);
-    chain_cost[id] += instruction_cost(graph[id]);
-  }
-
-  std::vector<std::set<NodeId>> kept(results.size());
-  std::vector<std::optional<size_t>> first_pass(graph.size());
-  for (size_t pass = 0; pass < results.size(); ++pass) {
-    std::vector<bool> used(graph.size());
-    for (const FormulaResult& result : results[pass]) used[result.value] = true;
-    for (NodeId id = graph.size() - 1; id >= 0; --id) {
-      if (!used[id] || !varying[id]) continue;
-      if (first_pass[id] && owners[id] < 0 && chain_cost[id] >= kLeastKeptCost) {
-        kept[*first_pass[id]].insert(id);
-        continue;
-      }
-      first_pass[id] = first_pass[id].value_or(pass);
-      for (const NodeId arg : graph[id].args) used[arg] = true;
-    }
-  }
-  return kept;
 }
 
 std::string combiner_name(const Node& reduction) {

@@ -24,6 +24,10 @@ struct Formula {
   std::vector<FormulaResult> results;
   /// Then it returns whether one of them is needed, and a last argument of false leaves them out.
   bool has_rare_branches = false;
+  /// Random numbers that are drawn for several lanes at once are parameters. Each has a formula
+  /// here, which gives its seed and a lane's place in the stream, and names it as `drawn`.
+  std::vector<Formula> streams = {};
+  NodeId drawn = -1;
 };
 
 /// Cuts a graph into the functions that run for each element, and those that run once for many.
@@ -60,12 +64,6 @@ class Formulas {
 
 /// The nodes that do not depend on the marked inputs, but for those that only a rare branch needs.
 std::vector<bool> invariant_nodes(const FlatGraph& graph, const std::vector<bool>& varying_inputs);
-
-/// For each pass, the values that it computes for each element and a later pass would compute again
-/// at some cost, such as the exponentials of a softmax. `results` are what each pass must give.
-std::vector<std::set<NodeId>> values_worth_keeping(
-    const FlatGraph& graph, const std::vector<bool>& varying_inputs,
-    const std::vector<std::vector<FormulaResult>>& results);
 
 /// The functor that combines two partial results of a reduction.
 std::string combiner_name(const Node& reduction);

@@ -4,9 +4,33 @@
 
 #include <tiledag/codegen/cuda/device_helpers.h>
 #include <tiledag/codegen/cuda/expression.h>
+#include <tiledag/codegen/cuda/slot_writer.h>
+#include <tiledag/dag/math/functions.h>
 
 namespace tiledag::detail::gpu {
 namespace {
+
+constexpr std::string_view kDrawRunText = R"(
+// The numbers of the stream from `first` on. Each counter of the generator gives four.
+template <int N>
+__device__ __forceinline__ void draw_run(u32 (&bits)[N], u64 seed, u64 first) {
+  constexpr int kWhole = (N + 3) / 4 * 4;
+  u32 words[kWhole + 4] = {};
+  const u32 skipped = first % 4;
+  #pragma unroll
+  for (int i = 0; i <= kWhole; i += 4) {
+    if (i < kWhole || (N + 3 > kWhole && skipped + N > kWhole))
+      random_block(seed, first + i, words[i], words[i + 1], words[i + 2], words[i + 3]);
+  }
+  if (skipped != 0) {
+    #pragma unroll
+    for (int i = 0; i <= N; ++i) words[i] = skipped & 2 ? words[i + 2] : words[i];
+    #pragma unroll
+    for (int i = 0; i < N; ++i) words[i] = skipped & 1 ? words[i + 1] : words[i];
+  }
+  #pragma unroll
+  for (int i = 0; i < N; ++i) bits[i] = words[i];
+})";
 
 std::string alignment_arguments(const GpuOperand& operand) {
   return operand.misalignment == 0 ? fmt::format("{}", operand.alignment)
@@ -31,6 +55,10 @@ bool KernelWriter::has_place(size_t index) const {
 }
 
 void KernelWriter::define_types() {
+  if (std::ranges::count(graph.nodes, Op::random_bits, &Node::op) > 0) {
+    define_function(numerics::random_block_formula(), architecture, code);
+    code.lines(kDrawRunText);
+  }
   code.blank();
   code.line("constexpr int kThreads = {};", schedule.threads);
   code.line("constexpr int kWidth = {};  // lanes in a vector", schedule.width);
@@ -149,7 +177,8 @@ void KernelWriter::load(size_t index, std::string_view lanes, std::string_view o
   const std::string from = address(index, offset);
   const std::string guard = inside.empty() ? "" : fmt::format(", {}", inside);
   if (planned.is_index) {
-    code.line("count_up({}, {}, {});", lanes, from, stride(index, axis));
+    code.line("count_up({}, {}, {});", lanes, from,
+              planned.access == GpuAccess::interleaved ? "1" : stride(index, axis));
   } else if (planned.packed) {
     code.line("load_bits({}, {}_ptr, {});", lanes, name(index), offset);
   } else if (planned.alignment != 0) {
@@ -195,6 +224,19 @@ std::string KernelWriter::arguments_of(const Formula& formula,
 void KernelWriter::call(const Formula& formula, const std::function<std::string(NodeId)>& variable,
                         const std::vector<std::string>& results) {
   code.line("{}({});", formula.name, arguments_of(formula, variable, results));
+}
+
+void KernelWriter::draw(const Formula& stream, const std::function<std::string(NodeId)>& variable,
+                        std::string_view count, std::string_view first) {
+  const AtOrigin here(graph[stream.drawn].origin);
+  const std::string name = computed_name(graph, stream.drawn);
+  code.line("u32 {}_bits[{}];", name, count);
+  code.open("");
+  if (!first.empty()) code.line("[[maybe_unused]] constexpr int {};", first);
+  code.line("u64 seed, first;");
+  call(stream, variable, {"seed", "first"});
+  code.line("draw_run({}_bits, seed, first);", name);
+  code.close();
 }
 
 void KernelWriter::call_for_lanes(const Formula& formula,

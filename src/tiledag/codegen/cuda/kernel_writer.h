@@ -57,6 +57,10 @@ class KernelWriter {
   /// the usual path, and start again if any of them needs a rare one.
   void call_for_lanes(const Formula& formula, const std::function<std::string(NodeId)>& variable,
                       const std::vector<std::string>& results, std::string_view prelude = {});
+  /// Draws the random numbers of one of a formula's streams into the array NAME_bits, for `count`
+  /// neighbours. `first` declares what `variable` needs to name the first of them.
+  void draw(const Formula& stream, const std::function<std::string(NodeId)>& variable,
+            std::string_view count, std::string_view first = {});
   std::string var(NodeId id) const { return names.vars[graph[id].immediate] + "_arg"; }
 
   const FlatGraph& graph;

@@ -6,12 +6,14 @@
 // elements the team takes singly.
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include <tiledag/codegen/cuda/expression.h>
 #include <tiledag/codegen/cuda/kernel_writer.h>
 #include <tiledag/codegen/cuda/running_sum_writer.h>
 #include <tiledag/dag/interpreter/evaluate.h>
+#include <tiledag/dag/numbers/element.h>
 #include <tiledag/dag/shapes/layout.h>
 #include <tiledag/tiling/graph_analysis.h>
 
@@ -21,6 +23,9 @@ namespace {
 struct ReductionPass : GroupPass {
   Formula formula;
   std::set<NodeId> kept = {};  ///< in registers, for later passes
+  /// The next pass's sums that run as written in this one, and the formula of their terms.
+  std::vector<RunningSum> followers = {};
+  Formula follow = {};
 };
 
 /// One round of a thread's vectors, from `first` on.
@@ -67,7 +72,8 @@ class ReductionWriter {
  private:
   bool is_full(size_t index) const { return schedule_.is_full(index); }
   bool is_running_peak(NodeId id) const {
-    return std::ranges::count(running_, id, &RunningSum::peak) != 0;
+    return std::ranges::any_of(
+        running_, [&](const RunningSum& sum) { return sum.peak == id && !sum.runs_as_written(); });
   }
   bool is_interleaved(size_t index) const {
     return kernel_.operand(index).access == GpuAccess::interleaved;
@@ -109,8 +115,7 @@ class ReductionWriter {
         }
       }
     }
-    const std::vector<std::set<NodeId>> kept =
-        values_worth_keeping(graph_, varying_inputs, results);
+    const std::vector<std::set<NodeId>> kept = values_worth_keeping(graph_, varying_inputs, passes);
     for (size_t number = 0; number < passes_.size(); ++number) {
       ReductionPass& pass = passes_[number];
       if (schedule_.resident) pass.kept = kept[number];
@@ -118,8 +123,10 @@ class ReductionWriter {
         results[number].push_back({id, formulas.name(id) + "_kept"});
       pass.formula = formulas.define(fmt::format("pass{}", number), results[number], kept_);
       kept_.insert(pass.kept.begin(), pass.kept.end());
+      define_followers(pass, formulas);
     }
     for (const RunningSum& sum : running_) {
+      if (sum.runs_as_written()) continue;
       const Node& peak = graph_[sum.peak];
       if (combiners.insert(running_sum_type(peak)).second) define_running_sum(peak, kernel_);
     }
@@ -127,6 +134,22 @@ class ReductionWriter {
       finish_ = formulas.define("finish", outputs_as_results(group_outputs_));
     }
     hoisted_ = formulas.define_hoisted();
+  }
+
+  void define_followers(ReductionPass& pass, Formulas& formulas) {
+    std::vector<FormulaResult> terms;
+    std::set<NodeId> given;
+    for (const RunningSum& sum : running_) {
+      if (!sum.runs_as_written() || std::ranges::count(pass.reductions, sum.peak) == 0) continue;
+      pass.followers.push_back(sum);
+      const std::string name = formulas.name(sum.sum);
+      const NodeId x = graph_[sum.peak].args[0];
+      terms.push_back({graph_[sum.sum].args[0], name + "_term"});
+      given.insert(x);
+      if (sum.term == RunningSum::scaled)
+        weights_[sum.sum] = formulas.define("weight_in_" + name, {terms.back()}, {x});
+    }
+    if (!terms.empty()) pass.follow = formulas.define(pass.formula.name + "_ahead", terms, given);
   }
 
   void find_groups() {
@@ -178,7 +201,9 @@ class ReductionWriter {
 
   /// A value of group `g`, and of lane `lane` of vector `k` if it varies in the group.
   std::string variable(NodeId id) const {
-    if (kept_.contains(id)) return computed_name(graph_, id) + "_lanes[k][lane]";
+    if (kept_.contains(id) && !bits_of_lane_.contains(id))
+      return computed_name(graph_, id) + "_lanes[k][lane]";
+    if (graph_[id].op == Op::random_bits) return computed_name(graph_, id) + bits_of_lane_.at(id);
     if (graph_[id].op != Op::input) return computed_name(graph_, id) + "[g]";
     const size_t input = graph_[id].immediate;
     return is_full(input) ? lane_of(input) : kernel_.name(input) + "_once[g]";
@@ -231,12 +256,33 @@ class ReductionWriter {
   std::set<size_t> full_inputs_of(const std::vector<ReductionPass>& passes) const {
     std::set<size_t> inputs;
     for (const ReductionPass& pass : passes) {
-      for (const NodeId id : pass.formula.parameters) {
-        const Node& node = graph_[id];
-        if (node.op == Op::input && is_full(node.immediate)) inputs.insert(node.immediate);
-      }
+      add_full_inputs(pass.formula, inputs);
+      add_full_inputs(pass.follow, inputs);
     }
     return inputs;
+  }
+
+  void add_full_inputs(const Formula& formula, std::set<size_t>& inputs) const {
+    for (const NodeId id : formula.parameters) {
+      const Node& node = graph_[id];
+      if (node.op == Op::input && is_full(node.immediate)) inputs.insert(node.immediate);
+    }
+    for (const Formula& stream : formula.streams) add_full_inputs(stream, inputs);
+  }
+
+  /// Draws a formula's random numbers: those of all of a thread's vectors, where its short groups
+  /// are one run of the stream, or else those of vector `k`.
+  void draw(const Formula& formula, bool for_all_vectors) {
+    for (const Formula& stream : formula.streams) {
+      std::set<size_t> index;
+      add_full_inputs(stream, index);
+      if (is_interleaved(*index.begin()) != for_all_vectors) continue;
+      kernel_.draw(
+          stream, [&](NodeId id) { return variable(id); },
+          for_all_vectors ? "kWidth * kUnroll" : "kWidth",
+          for_all_vectors ? "g = 0, lane = 0, k = 0" : "g = 0, lane = 0");
+      bits_of_lane_[stream.drawn] = for_all_vectors ? "_bits[lane * kUnroll + k]" : "_bits[lane]";
+    }
   }
 
   void load_resident_groups() {
@@ -308,6 +354,8 @@ class ReductionWriter {
                  computed_name(graph_, id));
     }
 
+    declare_followers(pass);
+
     std::vector<RunningSum> running = running_;
     std::erase_if(running, [&](const RunningSum& sum) {
       return std::ranges::count(pass.reductions, sum.sum) == 0;
@@ -316,6 +364,8 @@ class ReductionWriter {
       walk_registers(pass);
     } else if (running.empty()) {
       walk_memory(pass, true);
+    } else if (running[0].runs_as_written()) {
+      finish_followers(pass, running);
     } else {
       finish_running_sums(pass, running);
     }
@@ -398,6 +448,129 @@ class ReductionWriter {
     code_.close();
   }
 
+  /// NAME_own is a thread's share of a sum, beside the peak NAME_base. That is never -inf, so that
+  /// an element of -inf has the weight 0.
+  void declare_followers(const ReductionPass& pass) {
+    if (pass.followers.empty()) return;
+    for (const RunningSum& sum : pass.followers) {
+      const std::string name = computed_name(graph_, sum.sum);
+      code_.line("{} {}_base[kGroups];", value_type(graph_[sum.peak].dtype), name);
+      code_.line("{} {}_own[kGroups];", value_type(graph_[sum.sum].dtype), name);
+      if (is_compensated(sum.sum))
+        code_.line("{} {}_own_lost[kGroups] = {{}};", value_type(graph_[sum.sum].dtype), name);
+    }
+    code_.open_unrolled("g", "kGroups");
+    for (const RunningSum& sum : pass.followers) {
+      code_.line("{0}_base[g] = {1}, {0}_own[g] = {2};", computed_name(graph_, sum.sum),
+                 least_base(sum), identity(sum.sum));
+    }
+    code_.close();
+  }
+
+  /// The bits before those of -inf are the least finite number's.
+  std::string least_base(const RunningSum& sum) const {
+    return literal(lowest_bits(graph_[sum.peak].dtype) - 1, graph_[sum.peak].dtype);
+  }
+
+  /// Puts group `g`'s share right for its peak so far.
+  void rebase(const RunningSum& sum) {
+    const AtOrigin here(graph_[sum.sum].origin);
+    const std::string name = computed_name(graph_, sum.sum);
+    const DType dtype = graph_[sum.peak].dtype;
+    code_.open("");
+    code_.line("const {} base = {}()({}, {});", value_type(dtype), combiner_name(graph_[sum.peak]),
+               variable(sum.peak), least_base(sum));
+    if (sum.term == RunningSum::place) {
+      code_.line("if ({0}_base[g] != base) {0}_own[g] = {1};", name, identity(sum.sum));
+    } else {
+      const auto old_beside_new = [&](NodeId id) {
+        return id == sum.peak                   ? "base"
+               : id == graph_[sum.peak].args[0] ? name + "_base[g]"
+                                                : variable(id);
+      };
+      code_.line("{} weight;", value_type(dtype));
+      kernel_.call(weights_.at(sum.sum), old_beside_new, {"weight"});
+      for (const std::string& part : {name + "_own[g]", name + "_own_lost[g]"}) {
+        code_.line("{} = {};", part,
+                   expression({.op = Op::mul, .dtype = dtype}, dtype, {part, "weight"}));
+      }
+    }
+    code_.line("{}_base[g] = base;", name);
+    code_.close();
+  }
+
+  /// After a round has raised the peaks, takes its elements into the sums that follow them.
+  void follow_peaks(const ReductionPass& pass, std::string_view prelude) {
+    std::map<NodeId, std::string> known;
+    std::vector<std::string> results;
+    code_.open_unrolled("g", "kGroups");
+    for (const RunningSum& sum : pass.followers) rebase(sum);
+    code_.close();
+    for (const RunningSum& sum : pass.followers) {
+      results.push_back(declare_terms(sum.sum));
+      known[sum.peak] = computed_name(graph_, sum.sum) + "_base[g]";
+      known[graph_[sum.peak].args[0]] = computed_name(graph_, sum.peak) + "_terms[g][term]";
+    }
+    code_.open_unrolled("k", "kUnroll");
+    draw(pass.follow, false);
+    kernel_.call_for_lanes(
+        pass.follow, [&](NodeId id) { return known.contains(id) ? known.at(id) : variable(id); },
+        results, prelude);
+    code_.close();
+    code_.open_unrolled("g", "kGroups");
+    for (const RunningSum& sum : pass.followers)
+      take_terms(sum.sum, computed_name(graph_, sum.sum) + "_own", false);
+    code_.close();
+  }
+
+  void finish_followers(const ReductionPass& pass, const std::vector<RunningSum>& sums) {
+    const std::string is_done = computed_name(graph_, sums[0].sum) + "_is_done";
+    code_.line("// Unless something is not finite, the pass before has taken these.");
+    code_.line("bool {} = true;", is_done);
+    code_.open_unrolled("g", "kGroups");
+    for (const RunningSum& sum : sums) {
+      rebase(sum);
+      code_.line("{} &= isfinite({});", is_done, variable(sum.peak));
+      if (sum.term == RunningSum::scaled)
+        code_.line("{} &= isfinite({}_own[g]);", is_done, computed_name(graph_, sum.sum));
+    }
+    code_.close();
+    code_.open("if (__builtin_expect(!{}, false))", is_done);
+    walk_memory(pass, false);
+    code_.close();
+    code_.open("if ({})", is_done);
+    for_each_reduction(pass, [&](NodeId id, const std::string& name, const std::string&) {
+      code_.line("{0}[g] = {0}_own[g];", name);
+      if (is_compensated(id)) code_.line("{0}_lost[g] = {0}_own_lost[g];", name);
+    });
+    code_.close();
+  }
+
+  /// Declares the array of a round's terms of a reduction, and gives a lane's.
+  std::string declare_terms(NodeId id) {
+    const std::string name = computed_name(graph_, id);
+    code_.line("{} {}_terms[kGroups][kUnroll * kDepth];", value_type(graph_[id].dtype), name);
+    return name + "_terms[g][term]";
+  }
+
+  /// Takes group `g`'s terms into the array `total`.
+  void take_terms(NodeId id, const std::string& total, bool is_masked) {
+    const AtOrigin here(graph_[id].origin);
+    const std::string name = computed_name(graph_, id);
+    const std::string combine = combiner_name(graph_[id]) + "()";
+    const std::string folded =
+        is_masked ? fmt::format("fold_inside<kDepth>({}_terms[g], inside, {}, {})", name,
+                                identity(id), combine)
+                  : fmt::format("fold<kUnroll * kDepth>({}_terms[g], {})", name, combine);
+    if (is_running_peak(id)) {
+      code_.line("{0}_running[g].add<kUnroll * kDepth>({0}[g], {0}_terms[g]);", name);
+    } else if (is_compensated(id)) {
+      code_.line("add_exactly({0}[g], {0}_lost[g], {1}, {2});", total, folded, combine);
+    } else {
+      code_.line("{0}[g] = {1}({0}[g], {2});", total, combine, folded);
+    }
+  }
+
   template <class Write>
   void for_each_reduction(const ReductionPass& pass, Write write) {
     if (pass.reductions.empty()) return;
@@ -420,21 +593,20 @@ class ReductionWriter {
       declare_lanes(output);
       results.push_back(lane_of(output));
     }
-    for (const NodeId id : pass.reductions) {
-      const std::string name = computed_name(graph_, id);
-      code_.line("{} {}_terms[kGroups][kUnroll * kDepth];", value_type(graph_[id].dtype), name);
-      results.push_back(name + "_terms[g][term]");
-    }
+    for (const NodeId id : pass.reductions) results.push_back(declare_terms(id));
     for (const NodeId id : pass.kept) results.push_back(variable(id));
     const bool masks_terms = round.is_guarded && !pass.reductions.empty();
     if (masks_terms) code_.line("bool inside[kUnroll];");
 
+    const std::string prelude =
+        fmt::format("const int g = lane / kDepth{};",
+                    pass.reductions.empty() ? "" : ", term = k * kDepth + lane % kDepth");
+    draw(pass.formula, true);
     const std::string_view inside = open_vector(round);
     if (masks_terms) code_.line("inside[k] = {};", inside);
-    kernel_.call_for_lanes(
-        pass.formula, [&](NodeId id) { return variable(id); }, results,
-        fmt::format("const int g = lane / kDepth{};",
-                    pass.reductions.empty() ? "" : ", term = k * kDepth + lane % kDepth"));
+    draw(pass.formula, false);
+    kernel_.call_for_lanes(pass.formula, [&](NodeId id) { return variable(id); }, results, prelude);
+    bits_of_lane_.clear();
     if (!std::ranges::all_of(pass.outputs, [&](size_t index) { return is_interleaved(index); })) {
       code_.line("const Place at = locate_in_group(element, params);");
     }
@@ -450,19 +622,10 @@ class ReductionWriter {
                     vector_axis_, "live");
     }
 
-    for_each_reduction(pass, [&](NodeId id, const std::string& name, const std::string& combine) {
-      const std::string folded =
-          masks_terms ? fmt::format("fold_inside<kDepth>({}_terms[g], inside, {}, {})", name,
-                                    identity(id), combine)
-                      : fmt::format("fold<kUnroll * kDepth>({}_terms[g], {})", name, combine);
-      if (is_running_peak(id)) {
-        code_.line("{0}_running[g].add<kUnroll * kDepth>({0}[g], {0}_terms[g]);", name);
-      } else if (is_compensated(id)) {
-        code_.line("add_exactly({0}[g], {0}_lost[g], {1}, {2});", name, folded, combine);
-      } else {
-        code_.line("{0}[g] = {1}({0}[g], {2});", name, combine, folded);
-      }
+    for_each_reduction(pass, [&](NodeId id, const std::string& name, const std::string&) {
+      take_terms(id, name, masks_terms);
     });
+    if (!pass.followers.empty()) follow_peaks(pass, prelude);
   }
 
   void store_group_outputs() {
@@ -501,6 +664,10 @@ class ReductionWriter {
   std::vector<ReductionPass> passes_;
   std::vector<size_t> group_outputs_;
   std::set<NodeId> kept_;
+  /// How a lane finds the random numbers that have just been drawn.
+  std::map<NodeId, std::string> bits_of_lane_;
+  /// For each scaled running sum, its term as a function of x and the peak.
+  std::map<NodeId, Formula> weights_;
   std::vector<std::string> held_edges_;
   std::vector<Formula> hoisted_;
   Formula finish_;

@@ -1,7 +1,5 @@
 #include <tiledag/codegen/cuda/running_sum_writer.h>
 
-#include <ranges>
-
 #include <tiledag/codegen/cuda/expression.h>
 #include <tiledag/codegen/cuda/slot_writer.h>
 #include <tiledag/dag/math/functions.h>
@@ -87,9 +85,7 @@ void define_running_sum(const Node& peak, KernelWriter& kernel) {
       kRunningSumText, name_of(dtype), literal(lowest_bits(dtype), dtype),
       literal(convert(numerics::kLargestRunningPeak, dtype), dtype),
       expression({.op = Op::div, .dtype = dtype}, dtype, {"rest", "plus_weights<1>(0, &peak)"}));
-  for (const auto line : std::views::split(text, '\n')) {
-    kernel.code.line("{}", std::string_view(line.begin(), line.end()));
-  }
+  kernel.code.lines(text);
 }
 
 }  // namespace tiledag::detail::gpu

@@ -23,6 +23,7 @@ std::string_view access_text(CpuAccess access) {
     case CpuAccess::transposed: return "transposed, staged by blocks";
     case CpuAccess::separated: return "short groups, staged by shuffles";
     case CpuAccess::packed: return "bits, staged as bytes";
+    case CpuAccess::drawn: return "contiguous, staged for each segment";
   }
   internal_error("unknown access");
 }
@@ -35,15 +36,19 @@ std::string CpuSchedule::key() const {
                   schedule_name(kind), lanes, axes, unit_axes, row_axis, column_axis, row_length,
                   has_tail, loads_ahead, pairs_lanes, has_pieces, has_segments, memo_bytes);
   for (const CpuOperand& operand : operands) {
-    text += fmt::format(" {}.{}.{}.{}.{:d}{:d}{:d}{:d}", static_cast<int>(operand.access),
-                        operand.step, operand.across, static_cast<int>(operand.along),
-                        operand.is_index, operand.is_of_group, operand.streams, operand.prefetches);
+    text +=
+        fmt::format(" {}.{}.{}.{}.{:d}{:d}{:d}{:d}{:d}", static_cast<int>(operand.access),
+                    operand.step, operand.across, static_cast<int>(operand.along), operand.is_index,
+                    operand.is_of_group, operand.streams, operand.prefetches, operand.draws);
   }
   return text;
 }
 
 std::string describe_access(const CpuOperand& operand) {
-  return fmt::format("{}{}{}", access_text(operand.access), operand.is_index ? ", computed" : "",
+  return fmt::format("{}{}{}", access_text(operand.access),
+                     operand.draws      ? ", as random numbers"
+                     : operand.is_index ? ", computed"
+                                        : "",
                      operand.streams      ? ", streaming stores"
                      : operand.prefetches ? ", prefetched"
                                           : "");

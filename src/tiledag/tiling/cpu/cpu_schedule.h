@@ -32,6 +32,7 @@ enum class CpuAccess : uint8_t {
   transposed,   ///< contiguous down the columns: blocks are transposed in registers
   separated,    ///< dense columns that are too short for a block: they are shuffled apart
   packed,       ///< bits
+  drawn,  ///< an index that counts up along a row: each segment's random numbers, with no gaps
 };
 
 constexpr bool is_staged(CpuAccess access) { return access >= CpuAccess::periodic; }
@@ -46,12 +47,15 @@ struct CpuOperand {
   bool is_of_group = false;
   /// Stores go around the caches.
   bool streams = false;
-  /// An input whose lines are asked for ahead of their use, CpuParams::prefetch_word bytes on.
+  /// Its lines are asked for ahead of their use, CpuParams::prefetch_word bytes on.
   bool prefetches = false;
   /// transposed and separated: the columns that are moved at once.
   int across = 0;
   /// scattered: how each row is accessed, with `step`.
   CpuAccess along = CpuAccess::strided;
+  /// Of a staged index that only random numbers depend on: the buffer holds those numbers. They are
+  /// drawn in the stream's order, where neighbours share a counter, and transposed if need be.
+  bool draws = false;
 
   bool counts_up() const { return is_index && access == CpuAccess::contiguous; }
 };
@@ -90,6 +94,10 @@ struct CpuSchedule {
 /// The scratch memory that each reduction has for each column of an outer or short schedule.
 inline constexpr int64_t kReductionScratchBytes = 16;
 
+/// Staged random numbers are drawn so many bytes at a time, and may reach that far past their
+/// buffer.
+inline constexpr int kMostDrawnBytes = 512;
+
 /// Blocks are transposed within squares of this side, where every instruction set shuffles cheaply.
 inline constexpr int kTransposedSquareBytes = 16;
 
@@ -99,8 +107,9 @@ std::string describe_access(const CpuOperand& operand);
 class CpuParams {
  public:
   enum Header : uint8_t {
-    pitch,     ///< elements between the rows of a buffer
-    segments,  ///< of each group
+    pitch,      ///< elements between the rows of a buffer
+    segments,   ///< of each group
+    memo_rows,  ///< that an outer reduction keeps of each group
     kHeaderWords,
   };
   /// The last block of an axis takes all that is left, which is never less than a step needs.

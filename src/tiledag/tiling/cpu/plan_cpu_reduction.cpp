@@ -7,7 +7,7 @@
 
 #include <tiledag/dag/shapes/layout.h>
 #include <tiledag/tiling/cpu/walk.h>
-#include <tiledag/tiling/graph_analysis.h>
+#include <tiledag/tiling/running_sums.h>
 
 namespace tiledag::detail {
 namespace {
@@ -18,7 +18,9 @@ constexpr int64_t kRowsInSegment = 8;
 /// With fewer reduced elements in a row than this, vectors are better run across the groups.
 constexpr int64_t kShortestReducedRow = 8;
 constexpr int64_t kLongestTransposedGroup = 48;
-constexpr int kMemoBytes = 16;
+/// Random numbers come cheapest in runs of a hundred or more, which a short group alone cannot
+/// give.
+constexpr int64_t kLongestDrawnGroup = 255;
 
 /// The innermost axis that is reduced, or that is kept; -1 if there is none.
 int innermost_axis(const Region& region, bool reduced) {
@@ -38,20 +40,47 @@ int lane_axis(const Region& region) {
   return innermost;
 }
 
-/// Whether a pass would compute again what is worth keeping from an earlier one.
-bool wants_memos(const Region& region) {
+/// What a pass would compute again, and is worth keeping from an earlier one.
+struct Memos {
+  int bytes = 0;  ///< for each element
+  /// The scratch memory that they may take. Beyond L2, only very costly values are cheaper to read.
+  int64_t most_bytes = 0;
+  bool are_very_costly = false;
+
+  bool fit(int64_t elements) const { return bytes > 0 && elements <= most_bytes / bytes; }
+};
+
+Memos memos_of(const Region& region, const CpuTarget& target) {
   constexpr int64_t kCostWorthKeeping = 40;
-  if (!has_passes(region)) return false;
-  std::vector<bool> moving;
-  moving.reserve(region.input_count());
-  for (size_t i = 0; i < region.input_count(); ++i) moving.push_back(region.is_full(i));
-  const std::vector<bool> varying = varying_nodes(region.graph, moving);
+  constexpr int64_t kVeryCostly = 200;
+  constexpr int kMostBytes = 16;
+  const FlatGraph& graph = region.graph;
+  const std::vector<bool> moving = region.inputs_varying_along(region.reduced);
+  const std::vector<bool> varying = varying_nodes(graph, moving);
   int64_t cost = 0;
-  for (NodeId id = 0; id < region.graph.size(); ++id) {
+  for (NodeId id = 0; id < graph.size(); ++id) {
     if (!varying[id]) continue;
-    cost += is_math(region.graph[id].op) ? kCostWorthKeeping : instruction_cost(region.graph[id]);
+    cost += std::max(is_math(graph[id].op) ? kCostWorthKeeping : 0, instruction_cost(graph[id]));
   }
-  return cost >= kCostWorthKeeping;
+  if (cost < kCostWorthKeeping || std::popcount(region.reduced) > 1) return {};
+
+  int bytes = 0;
+  const GroupPasses passes = group_passes(graph, [&](size_t i) { return region.is_full(i); });
+  for (const std::set<NodeId>& kept : values_worth_keeping(graph, moving, passes)) {
+    for (const NodeId id : kept) bytes += std::max(4, size_of(graph[id].dtype));
+  }
+  const bool is_very_costly = cost >= kVeryCostly;
+  return {std::min(bytes, kMostBytes), (is_very_costly ? 8 : 1) * target.l2_bytes, is_very_costly};
+}
+
+/// The most elements of a group that one piece has, where it is cut between segments.
+int64_t longest_piece(const Region& region, int64_t segment) {
+  const int64_t length = region.reduced_count();
+  return std::min(length, ceil_div(length, region.pieces) + 3 * segment);
+}
+
+int64_t longest_transposed_group(const Region& region) {
+  return draws_of(region).empty() ? kLongestTransposedGroup : kLongestDrawnGroup;
 }
 
 /// Folding a vector costs each group about as much as transposing a dozen of its elements does, and
@@ -62,10 +91,13 @@ bool prefers_lanes_of_groups(const Region& region, int kept, int reduced) {
   if (length < kShortestReducedRow) return true;
   for (size_t i = 0; i < region.operands.size(); ++i) {
     const Dims& strides = region.operands[i].strides;
+    if (region.operands[i].storage == Storage::index) continue;
     if (strides[reduced] != 1 && strides[reduced] != 0 && std::abs(strides[kept]) > 1) return false;
   }
   return length == region.reduced_count() &&
-         length <= (has_passes(region) ? kLongestTransposedGroup : 15);
+         length <= (has_passes(region) || !draws_of(region).empty()
+                        ? longest_transposed_group(region)
+                        : 15);
 }
 
 ScheduleKind reduction_schedule(const Region& region, const CpuTarget& target) {
@@ -82,7 +114,8 @@ ScheduleKind reduction_schedule(const Region& region, const CpuTarget& target) {
   }
   if (kept < 0) return ScheduleKind::inner_reduce;
   if (kept > reduced) {
-    const bool has_few_columns = region.extents[kept] < 4 && length >= kShortestReducedRow;
+    const bool has_few_columns =
+        region.extents[kept] < (draws_of(region).empty() ? 4 : 8) && length >= kShortestReducedRow;
     return has_few_columns ? ScheduleKind::inner_reduce : ScheduleKind::outer_reduce;
   }
   return prefers_lanes_of_groups(region, kept, reduced) ? ScheduleKind::short_reduce
@@ -117,7 +150,8 @@ CpuPlan plan_inner(Walk& walk) {
   }
   // Each group ends by folding its lanes together, which a short one cannot repay.
   schedule.lanes = walk.lanes_for(length);
-  while (schedule.lanes > walk.register_lanes() && length <= 64 && length < 4 * schedule.lanes)
+  while (draws_of(region).empty() && schedule.lanes > walk.register_lanes() && length <= 64 &&
+         length < 4 * schedule.lanes)
     schedule.lanes /= 2;
   schedule.has_tail = length % schedule.lanes != 0;
 
@@ -131,10 +165,10 @@ CpuPlan plan_inner(Walk& walk) {
       region.pieces > 1 || region.reduced_count() > walk.largest_block(schedule.column_axis);
 
   // A costly value that a later pass needs again is kept, if a whole group of them fits the cache.
-  if (wants_memos(region) && length == region.reduced_count() &&
-      length * kMemoBytes <= 2 * walk.target.l2_bytes)
-    schedule.memo_bytes = kMemoBytes;
-  const int64_t pitch = round_up(length, kCacheLineBytes);
+  const int64_t held = longest_piece(region, segment);
+  if (const Memos memos = memos_of(region, walk.target); memos.fit(held))
+    schedule.memo_bytes = memos.bytes;
+  const int64_t pitch = round_up(schedule.memo_bytes > 0 ? held : length, kCacheLineBytes);
   return walk.finish(
       fmt::format("vectors run along a reduced axis of {}, and are folded at its end", length),
       pitch, schedule.memo_bytes * pitch);
@@ -149,15 +183,23 @@ CpuPlan plan_outer(Walk& walk) {
   const bool is_short = schedule.kind == ScheduleKind::short_reduce;
   const int64_t height = region.extents[rows];
   const bool is_one_tile = height == region.reduced_count() && region.pieces == 1;
-  schedule.lanes =
-      std::min(walk.lanes_for(length), (walk.is_long_chain() ? 4 : 2) * walk.register_lanes());
+  schedule.lanes = walk.lanes_for(length);
+  if (draws_of(region).empty())
+    schedule.lanes =
+        std::min(schedule.lanes, (walk.is_long_chain() ? 4 : 2) * walk.register_lanes());
+  const Memos memos = memos_of(region, walk.target);
+  const int64_t held = longest_piece(region, 4 * kStepsInSegment);
+  if (memos.fit(held * std::min<int64_t>(length, kCacheLineBytes)))
+    schedule.memo_bytes = memos.bytes;
   int64_t least_columns = 1;
   int64_t staged_bytes = 0;
   for (size_t i = 0; i < region.operands.size(); ++i) {
     CpuOperand& operand = schedule.operands.emplace_back(walk.direct_access(i, columns));
-    if (is_one_tile && height <= kLongestTransposedGroup)
+    // A tile that is held for its memos has room for its random numbers too.
+    if (is_one_tile && (height <= longest_transposed_group(region) ||
+                        (operand.is_index && schedule.memo_bytes > 0)))
       operand = walk.transposed_access(i, rows, columns).value_or(operand);
-    if (is_staged(operand.access)) {
+    if (is_staged(operand.access) && operand.access != CpuAccess::drawn) {
       least_columns = std::max<int64_t>(least_columns, operand.across);
       staged_bytes += size_of(region.operands[i].dtype);
     }
@@ -178,10 +220,16 @@ CpuPlan plan_outer(Walk& walk) {
   if (region.pieces == 1) fit(walk.tile_elements(), is_short ? 256 : 512);
   if (is_short) tile = std::min<int64_t>(tile, 512);
   if (staged_bytes > 0) fit(walk.target.l1_bytes / 2 / staged_bytes, kCacheLineBytes);
-  if (is_one_tile && wants_memos(region) &&
-      height * kMemoBytes * kCacheLineBytes <= 4 * walk.target.l2_bytes) {
-    schedule.memo_bytes = kMemoBytes;
-    fit(walk.target.l2_bytes / kMemoBytes, kCacheLineBytes);
+  if (schedule.memo_bytes > 0) {
+    const int64_t elements = walk.target.l2_bytes / 4 / schedule.memo_bytes;
+    tile = std::min(tile,
+                    std::max<int64_t>(kCacheLineBytes, std::bit_floor<uint64_t>(elements / held)));
+  }
+  // Random numbers are drawn in runs, which reach from row to row only in a tile of all the
+  // columns.
+  if (std::ranges::count(schedule.operands, CpuAccess::drawn, &CpuOperand::access) > 0) {
+    const int64_t run = 2 * walk.target.vector_bytes();
+    tile = length < 2 * run ? length : std::clamp(tile, run, 4 * run);
   }
   add_axes(walk, false, columns);
   schedule.column_axis = walk.add_axis(columns, tile, least_columns);
@@ -206,8 +254,11 @@ CpuPlan plan_outer(Walk& walk) {
           ? fmt::format("reduced rows of {} are short, so each lane takes a group",
                         region.extents[rows])
           : fmt::format("vectors run along a kept axis of {}, and each lane takes a group", length);
-  return walk.finish(std::move(reason), pitch,
-                     (bytes_for_each_column(region.graph) + schedule.memo_bytes * height) * pitch);
+  CpuPlan plan =
+      walk.finish(std::move(reason), pitch,
+                  (bytes_for_each_column(region.graph) + schedule.memo_bytes * held) * pitch);
+  plan.params[CpuParams::memo_rows] = schedule.memo_bytes > 0 ? held : 0;
+  return plan;
 }
 
 }  // namespace
@@ -227,9 +278,21 @@ int64_t cpu_reduction_pieces(const Region& region, const CpuTarget& target) {
   constexpr int64_t kShortestPiece = 128;
 
   int64_t units = region.kept_count();
+  int64_t side_by_side = 1;
   if (reduction_schedule(region, target) != ScheduleKind::inner_reduce) {
     const int64_t columns = region.extents[lane_axis(region)];
     units = units / columns * ceil_div(columns, outer_tile_columns(region, target));
+    side_by_side = std::min<int64_t>(columns, kCacheLineBytes);
+  }
+  // Pieces compute everything again in their last pass, which more threads may not make up for. But
+  // of a group that is too long to keep, they can at least keep what their running sums need.
+  if (const Memos memos = memos_of(region, target); memos.bytes > 0 && memos.are_very_costly) {
+    const int64_t elements = region.reduced_count() * side_by_side;
+    if (memos.fit(elements)) return 1;
+    if (!running_sums(region).empty()) {
+      return std::min(std::bit_floor<uint64_t>(region.reduced_count()),
+                      std::bit_ceil<uint64_t>(elements / target.l2_bytes * 2 * memos.bytes + 2));
+    }
   }
   if (units >= kEnoughUnits / 2) return 1;
   const int64_t pieces = std::min(

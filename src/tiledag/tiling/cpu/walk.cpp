@@ -3,23 +3,41 @@
 #include <algorithm>
 
 #include <tiledag/dag/shapes/layout.h>
-#include <tiledag/tiling/graph_analysis.h>
 
 namespace tiledag::detail {
+
+std::vector<Draw> draws_of(const Region& region) {
+  std::vector<Draw> draws =
+      draws_of(region.graph, region.inputs_varying_along(all_axes(region.rank())));
+  std::erase_if(draws, [&](const Draw& draw) {
+    return region.operands[draw.input].storage != Storage::index;
+  });
+  return draws;
+}
+
 namespace {
 
-bool draws_in_runs(const Region& region) {
-  const auto counts_up = [&](const Operand& operand) {
-    return operand.storage == Storage::index && operand.strides[region.rank() - 1] == 1;
-  };
-  return std::ranges::count(region.graph.nodes, Op::random_bits, &Node::op) > 0 &&
-         std::ranges::any_of(region.operands, counts_up);
+/// Whether all that depends on an index is one draw of random numbers.
+bool is_only_drawn_from(const Region& region, size_t index) {
+  const std::vector<Draw> draws = draws_of(region);
+  const auto draw = std::ranges::find(draws, index, &Draw::input);
+  if (draw == draws.end()) return false;
+  std::vector<bool> depends;
+  for (NodeId id = 0; id < region.graph.size(); ++id) {
+    const Node& node = region.graph[id];
+    depends.push_back(node.op == Op::input
+                          ? node.immediate == index
+                          : id != draw->node && std::ranges::any_of(node.args, [&](NodeId arg) {
+                              return depends[arg];
+                            }));
+  }
+  return std::ranges::none_of(region.graph.outputs,
+                              [&](const GraphOutput& output) { return depends[output.value]; });
 }
 
 }  // namespace
 
 bool has_passes(const Region& region) {
-  if (region.pieces > 1) return false;
   const std::vector<GroupPass> passes =
       group_passes(region.graph, [&](size_t i) { return region.is_full(i); }).in_order;
   return passes.size() > 1 || (passes.size() == 1 && !passes[0].outputs.empty());
@@ -64,7 +82,11 @@ Walk::Walk(const Region& region, const CpuTarget& target)
          live * preferred_lanes_ > register_file)
     preferred_lanes_ /= 2;
   // Four neighbours share a counter of the generator, and it takes a register of counters at once.
-  if (draws_in_runs(region)) preferred_lanes_ = std::max(preferred_lanes_, target.vector_bytes());
+  const auto is_in_runs = [&](const Draw& draw) {
+    return region.reduced != 0 || stride(draw.input, static_cast<int>(region.rank()) - 1) == 1;
+  };
+  if (std::ranges::any_of(draws_of(region), is_in_runs))
+    preferred_lanes_ = std::max(preferred_lanes_, target.vector_bytes());
 }
 
 bool Walk::is_long_chain() const {
@@ -88,6 +110,9 @@ CpuOperand Walk::direct_access(size_t operand, int axis) const {
   };
   if (!region.varies_along(operand, all_axes(region.rank()))) return as(CpuAccess::uniform);
   if (step == 0) return as(CpuAccess::per_row);
+  // In a loop of its own, the generator has the registers to itself, and can take more counters.
+  if (step == 1 && region.reduced != 0 && !is_of_group && is_only_drawn_from(region, operand))
+    return {.access = CpuAccess::drawn, .is_index = true, .draws = true};
   if (step == 1) return as(CpuAccess::contiguous);
   if (is_index) return as(CpuAccess::strided);
   if (step == -1) return as(CpuAccess::reversed);
@@ -98,28 +123,35 @@ CpuOperand Walk::direct_access(size_t operand, int axis) const {
 
 std::optional<CpuOperand> Walk::transposed_access(size_t operand, int rows, int columns) const {
   const Operand& tensor = region.operands[operand];
-  const int size = size_of(tensor.dtype);
+  const bool is_index = tensor.storage == Storage::index;
+  const bool draws = is_index && region.reduced != 0 && is_only_drawn_from(region, operand);
+  const int size = size_of(draws ? DType::u32 : tensor.dtype);
   const int64_t side = kTransposedSquareBytes / size;
   const auto block_of = [&](int axis, int64_t most) {
     return static_cast<int>(
         std::min<uint64_t>(most, std::bit_floor<uint64_t>(region.extents[axis])));
   };
-  if (tensor.storage == Storage::index || stride(operand, rows) != 1 ||
-      std::abs(stride(operand, columns)) <= 1 || region.extents[columns] < side) {
+  if (is_index != draws || stride(operand, rows) != 1 || std::abs(stride(operand, columns)) <= 1 ||
+      region.extents[columns] < side) {
     return std::nullopt;
   }
   const int64_t length = region.extents[rows];
   const int lanes = block_of(columns, target.vector_bytes() / size);
   if (length < side && length <= kLongestShuffledRow && stride(operand, columns) == length)
-    return CpuOperand{
-        .access = CpuAccess::separated, .step = static_cast<int>(length), .across = lanes};
+    return CpuOperand{.access = CpuAccess::separated,
+                      .step = static_cast<int>(length),
+                      .is_index = draws,
+                      .across = lanes,
+                      .draws = draws};
   if (length < side) return std::nullopt;
   // A block is a cache line square, unless its overlap at the end of a short axis would cost much.
   int down = block_of(rows, kCacheLineBytes / size);
   while (down > side && round_up(length, down) * 4 > length * 5) down /= 2;
   return CpuOperand{.access = CpuAccess::transposed,
                     .step = down,
-                    .across = std::max(lanes, block_of(columns, down))};
+                    .is_index = draws,
+                    .across = std::max(lanes, block_of(columns, down)),
+                    .draws = draws};
 }
 
 int64_t Walk::tile_elements() const {
@@ -225,24 +257,42 @@ void Walk::choose_streaming() {
   }
 }
 
-int64_t Walk::prefetch_distance(size_t operand) const {
-  const bool is_far = region.operand_bytes(operand) > 2 * target.l2_bytes;
+/// A reduction reads memory in its first pass and writes it in its last. Nothing else would keep
+/// memory busy in between, so it asks for the next unit's inputs, and for this one's outputs.
+std::optional<int64_t> Walk::prefetch_between_passes(size_t operand) const {
   const CpuOperand& how = schedule.operands[operand];
-  if (!is_far || region.is_output(operand) || how.is_index || how.access != CpuAccess::contiguous)
-    return 0;
+  const int size = size_of(region.operands[operand].dtype);
+  const bool is_inner = schedule.kind == ScheduleKind::inner_reduce;
+  if (how.is_of_group || how.streams || schedule.unit_axes == 0 || !has_passes(region)) return {};
+  const int64_t piece = region.reduced_count() / region.pieces;
+  if (is_inner && how.access == CpuAccess::contiguous && !region.is_output(operand)) {
+    const int next = axes_[schedule.unit_axes - 1].source;
+    return (next == kPieceAxis ? piece : stride(operand, next)) * size;
+  }
+  const Axis& columns = axes_[schedule.column_axis];
+  const bool is_one_run = is_staged(how.access) && stride(operand, columns.source) == piece;
+  const int64_t groups = is_inner ? 1 : columns.block;
+  if ((how.access != CpuAccess::contiguous && !is_one_run) ||
+      groups * piece * size > target.l2_bytes / 8)
+    return {};
+  return region.is_output(operand) ? 0 : groups * stride(operand, columns.source) * size;
+}
+
+std::optional<int64_t> Walk::prefetch_distance(size_t operand) const {
+  const CpuOperand& how = schedule.operands[operand];
+  if (region.operand_bytes(operand) <= 2 * target.l2_bytes) return {};
+  if (region.reduced != 0) return prefetch_between_passes(operand);
+  if (region.is_output(operand) || how.access != CpuAccess::contiguous) return {};
   const int size = size_of(region.operands[operand].dtype);
   // The processor cannot foresee the jump to a tile's next row.
   if (schedule.kind == ScheduleKind::transposed)
     return 2 * stride(operand, axes_[schedule.row_axis].source) * size;
-  // Nor does it fetch the next group while the later passes work from the cache.
-  if (schedule.kind == ScheduleKind::inner_reduce && schedule.unit_axes > 0 && has_passes(region))
-    return stride(operand, axes_[schedule.unit_axes - 1].source) * size;
   // Staging short rows interrupts the stream that it follows, and it falls behind with many.
   constexpr int64_t kManyStreams = 5;
-  const bool falls_behind =
-      region.reduced == 0 && std::ranges::count(schedule.operands, CpuAccess::contiguous,
-                                                &CpuOperand::access) >= kManyStreams;
-  return schedule.kind == ScheduleKind::short_rows || falls_behind ? 14 * kCacheLineBytes : 0;
+  const bool falls_behind = std::ranges::count(schedule.operands, CpuAccess::contiguous,
+                                               &CpuOperand::access) >= kManyStreams;
+  if (schedule.kind != ScheduleKind::short_rows && !falls_behind) return {};
+  return 14 * kCacheLineBytes;
 }
 
 int64_t Walk::useful_threads() const {
@@ -285,14 +335,22 @@ CpuPlan Walk::finish(std::string reason, int64_t pitch, int64_t reduction_scratc
       words[layout.stride_word(i, place)] =
           (source == kPieceAxis ? operand.piece_stride : stride(i, source)) * scale;
     }
-    words[layout.prefetch_word(i)] = prefetch_distance(i);
-    plan.schedule.operands[i].prefetches = words[layout.prefetch_word(i)] != 0;
+    const std::optional<int64_t> distance = prefetch_distance(i);
+    words[layout.prefetch_word(i)] = distance.value_or(0);
+    plan.schedule.operands[i].prefetches = distance && (*distance != 0 || region.is_output(i));
     if (!is_staged(schedule.operands[i].access)) continue;
     // Staging may write up to a vector past the tile.
     words[layout.buffer_word(i)] = plan.scratch_bytes;
-    const int64_t rows =
-        region.reduced != 0 ? axes_[schedule.row_axis].extent : largest_block(schedule.row_axis);
-    plan.scratch_bytes += round_up(rows * pitch * size, kCacheLineBytes) + kCacheLineBytes;
+    if (schedule.operands[i].access == CpuAccess::drawn) {
+      const int64_t numbers =
+          largest_block(schedule.row_axis) * largest_block(schedule.column_axis);
+      plan.scratch_bytes += round_up(numbers * size_of(DType::u32), kCacheLineBytes);
+    } else {
+      const int64_t rows =
+          region.reduced != 0 ? axes_[schedule.row_axis].extent : largest_block(schedule.row_axis);
+      plan.scratch_bytes += round_up(rows * pitch * size, kCacheLineBytes);
+    }
+    plan.scratch_bytes += schedule.operands[i].draws ? kMostDrawnBytes : kCacheLineBytes;
   }
   plan.useful_threads = std::min(useful_threads(), plan.units);
   return plan;

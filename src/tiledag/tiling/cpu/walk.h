@@ -7,6 +7,7 @@
 
 #include <tiledag/dag/shapes/layout.h>
 #include <tiledag/tiling/cpu/cpu_planner.h>
+#include <tiledag/tiling/graph_analysis.h>
 
 namespace tiledag::detail {
 
@@ -21,6 +22,9 @@ inline int64_t spread_pitch(int64_t columns) { return (ceil_div(columns, 16) | 1
 
 /// Whether a reduction's kernel goes over each group more than once, or writes it out.
 bool has_passes(const Region& region);
+
+/// The random numbers that follow one of the region's indices.
+std::vector<Draw> draws_of(const Region& region);
 
 /// A plan in the making.
 class Walk {
@@ -73,7 +77,8 @@ class Walk {
 
   bool gains_by_pairs() const;
   void choose_streaming();
-  int64_t prefetch_distance(size_t operand) const;
+  std::optional<int64_t> prefetch_distance(size_t operand) const;
+  std::optional<int64_t> prefetch_between_passes(size_t operand) const;
   int64_t useful_threads() const;
 
   std::vector<Axis> axes_;

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <ranges>
 #include <set>
 
+#include <tiledag/dag/interpreter/evaluate.h>
 #include <tiledag/dag/math/expr.h>
 #include <tiledag/tiling/graph_analysis.h>
 #include <tiledag/tiling/running_sums.h>
@@ -20,16 +22,16 @@ struct Store {
 
 class ReductionSplitter {
  public:
-  ReductionSplitter(const Region& whole, int64_t pieces, const std::vector<RunningSum>& running,
-                    Temporaries& temporaries)
+  ReductionSplitter(const Region& whole, int64_t pieces, Temporaries& temporaries)
       : whole_(whole),
         graph_(whole.graph),
         pieces_(pieces),
-        running_(running),
+        running_(running_sums(whole)),
         temporaries_(temporaries),
+        varying_(varying_nodes(graph_, whole.inputs_varying_along(whole.reduced))),
         phases_(reduction_phases(graph_)) {
     std::set<int> merged;
-    for (const RunningSum& sum : running) merged.insert(phases_[sum.sum]);
+    for (const RunningSum& sum : running_) merged.insert(phases_[sum.sum]);
     for (int& phase : phases_) {
       phase -= static_cast<int>(std::distance(merged.begin(), merged.upper_bound(phase)));
     }
@@ -109,11 +111,48 @@ class ReductionSplitter {
     return found == running_.end() || totals_.contains(id) ? nullptr : &*found;
   }
 
+  /// The nodes of a scaled sum's term, from the exp down to x - peak, which is left out.
+  std::vector<NodeId> path_to_gap(const RunningSum& sum) const {
+    std::vector<NodeId> path;
+    for (NodeId id = graph_[sum.sum].args[0]; graph_[id].op != Op::sub;) {
+      path.push_back(id);
+      id = graph_[id].args[graph_[id].op == Op::mul && varying_[graph_[id].args[1]] ? 1 : 0];
+    }
+    return path;
+  }
+
+  /// A scaled sum's term, for another x - peak.
+  numerics::Expr term_for(const RunningSum& sum, numerics::Expr gap,
+                          const std::vector<NodeId>& copies) const {
+    const std::vector<NodeId> path = path_to_gap(sum);
+    for (const NodeId id : path | std::views::reverse) {
+      Node node = graph_[id];
+      const size_t next = node.op == Op::mul && varying_[node.args[1]] ? 1 : 0;
+      for (size_t i = 0; i < node.args.size(); ++i)
+        node.args[i] = i == next ? gap.id() : copies[node.args[i]];
+      gap = {gap.builder(), gap.builder().add(node)};
+    }
+    return gap;
+  }
+
   /// What a piece's sum would have been beside the whole group's peak. `of_piece` loads a result.
   template <class Load>
-  NodeId beside_peak(const RunningSum& sum, numerics::Expr peak, Load of_piece) const {
+  NodeId beside_peak(const RunningSum& sum, const std::vector<NodeId>& copies,
+                     Load of_piece) const {
     const numerics::Expr own_peak = of_piece(sum.peak);
     const numerics::Expr own = of_piece(sum.sum);
+    const numerics::Expr peak(own.builder(), copies[sum.peak]);
+    if (sum.term == RunningSum::place) {
+      const uint64_t nowhere = reduction_identity(Op::reduce_min, own.dtype());
+      return select((own_peak == peak) | is_nan(own_peak), own,
+                    own.constant_bits(own.dtype(), nowhere))
+          .id();
+    }
+    if (sum.term == RunningSum::scaled) {
+      // The sum of a piece that is all -inf is NaN, and that of an empty one is 0.
+      const numerics::Expr weight = term_for(sum, own_peak - peak, copies);
+      return select(own_peak == -INFINITY, select(own == 0, own, weight), own * weight).id();
+    }
     if (sum.term == RunningSum::ties) return select(own_peak == peak, own, 0).id();
     numerics::Expr weights = own;
     for (const RunningSum& other : running_) {
@@ -134,6 +173,10 @@ class ReductionSplitter {
         for (const NodeId arg : graph_[id].args) needed[arg] = true;
       } else if (const RunningSum* sum = running_sum(id)) {
         needed[sum->peak] = true;
+        if (sum->term != RunningSum::scaled) continue;
+        for (const NodeId on_path : path_to_gap(*sum)) {
+          for (const NodeId arg : graph_[on_path].args) needed[arg] = needed[arg] || !varying_[arg];
+        }
       }
     }
 
@@ -154,9 +197,7 @@ class ReductionSplitter {
       } else if (partials_.contains(id)) {
         const RunningSum* sum = running_sum(id);
         copies[id] = region.reduce(
-            node.op, sum != nullptr
-                         ? beside_peak(*sum, {region.graph(), copies[sum->peak]}, of_piece)
-                         : of_piece(id).id());
+            node.op, sum != nullptr ? beside_peak(*sum, copies, of_piece) : of_piece(id).id());
       } else if (node.op == Op::input) {
         copies[id] =
             region.load(whole_.operands[node.immediate], graph_.inputs[node.immediate].name);
@@ -175,8 +216,9 @@ class ReductionSplitter {
   const Region& whole_;
   const FlatGraph& graph_;
   int64_t pieces_;
-  const std::vector<RunningSum>& running_;
+  std::vector<RunningSum> running_;
   Temporaries& temporaries_;
+  std::vector<bool> varying_;
   std::vector<int> phases_;
   std::map<NodeId, Operand> partials_;
   std::map<NodeId, Operand> totals_;
@@ -186,7 +228,7 @@ class ReductionSplitter {
 
 std::vector<CallStep> split_reductions(std::vector<CallStep> steps,
                                        const std::function<int64_t(const Region&)>& pieces_for,
-                                       Temporaries& temporaries, bool on_gpu) {
+                                       Temporaries& temporaries) {
   std::vector<CallStep> split;
   for (CallStep& step : steps) {
     const Region* region = std::get_if<Region>(&step);
@@ -195,8 +237,7 @@ std::vector<CallStep> split_reductions(std::vector<CallStep> steps,
       split.push_back(std::move(step));
       continue;
     }
-    const auto running = on_gpu ? running_sums(*region) : std::vector<RunningSum>();
-    for (Region& part : ReductionSplitter(*region, pieces, running, temporaries).run())
+    for (Region& part : ReductionSplitter(*region, pieces, temporaries).run())
       split.emplace_back(std::move(part));
   }
   return split;

@@ -14,9 +14,9 @@ namespace tiledag::detail {
 
 /// Asks `pieces_for` about each region that reduces. Where it wants more than one, each pass over
 /// the groups becomes a region that reduces their pieces, and a small one that reduces the results.
-/// On a GPU, running sums have no pass of their own: a piece takes them beside its own maximum.
+/// Running sums have no pass of their own: a piece takes them beside its own maximum.
 std::vector<CallStep> split_reductions(std::vector<CallStep> steps,
                                        const std::function<int64_t(const Region&)>& pieces_for,
-                                       Temporaries& temporaries, bool on_gpu);
+                                       Temporaries& temporaries);
 
 }  // namespace tiledag::detail

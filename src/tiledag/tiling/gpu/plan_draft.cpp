@@ -44,11 +44,18 @@ bool needs_wide_index(const Region& region) {
 int64_t cost_of_element(const Region& region) {
   const FlatGraph& graph = region.graph;
   int64_t cost = instruction_cost(graph);
-  const std::vector<int> phases = reduction_phases(graph);
-  const std::vector<bool> varying = varying_nodes(graph, std::vector(graph.inputs.size(), true));
+  const std::vector<bool> moving = region.inputs_varying_along(all_axes(region.rank()));
+  const std::vector<bool> varying = varying_nodes(graph, moving);
   for (NodeId id = 0; id < graph.size(); ++id) {
-    if (phases[id] > 0 && !varying[id] && !is_reduction(graph[id].op))
+    if (region.reduced != 0 && !varying[id] && !is_reduction(graph[id].op))
       cost -= instruction_cost(graph[id]);
+  }
+  // A counter of the generator takes about 56 instructions, and serves four neighbours.
+  constexpr int64_t kCostOfSharedDraw = 14;
+  for (const Draw& draw : draws_of(graph, moving)) {
+    const Operand& index = region.operands[draw.input];
+    if (index.storage == Storage::index && index.strides[region.rank() - 1] == 1)
+      cost -= instruction_cost(graph[draw.node]) - kCostOfSharedDraw;
   }
   return cost;
 }
@@ -207,7 +214,9 @@ int PlanDraft::best_unroll() const {
   // Narrow vectors make up for it in number.
   int unroll = schedule.width >= full_width() ? 4 : 8;
   int64_t bytes = 0;
-  for (size_t operand = 0; operand < operand_count(); ++operand) bytes += size(operand);
+  for (size_t operand = 0; operand < operand_count(); ++operand) {
+    if (!schedule.operands[operand].is_index) bytes += size(operand);
+  }
   const int64_t most_cost = kUnrolledCost * (cost_ >= kBusyCostOfByte * bytes ? 2 : 1);
   const auto is_too_much = [&](int64_t lanes) {
     return lanes > kMaxLanesInFlight || lanes * loaded_bytes() > kBytesInFlight ||

@@ -65,9 +65,11 @@ class ReductionShaper {
     elements_ = draft.count(last_kept_ + 1, draft.rank());
     schedule_.in_pieces = draft.region.pieces > 1;
     const int passes = pass_count(draft.region);
-    can_run_ = !running_sums(draft.region).empty();
+    const std::vector<RunningSum> running = running_sums(draft.region);
+    can_run_ = !running.empty();
     const bool needs_one_pass =
-        passes == 1 || (passes == 2 && can_run_ && elements_ >= kLeastRunningGroup);
+        passes == 1 || (passes == 2 && can_run_ && !running[0].runs_as_written() &&
+                        elements_ >= kLeastRunningGroup);
     wants_resident_ = !needs_one_pass && !schedule_.in_pieces;
 
     const bool can_be_short = elements_ <= kMaxShortGroup && !schedule_.in_pieces;
@@ -125,13 +127,17 @@ class ReductionShaper {
   }
 
  private:
-  /// Groups of several whole vectors are better coalesced by a team.
+  /// Groups of several whole vectors are better coalesced by a team. A thread with two would use
+  /// half of each sector at a time, which a cache makes up for in loads, but not in stores.
   bool suits_short() const {
     PlanDraft trial = draft_;
     trial.run_vectors_along(last_);
     const int width = trial.full_width();
+    bool writes_groups = false;
+    for (size_t i = draft_.region.input_count(); i < draft_.operand_count(); ++i)
+      writes_groups |= draft_.region.is_full(i);
     return last_ == last_kept_ + 1 && trial.can_hold(elements_) &&
-           (elements_ % width != 0 || elements_ <= 2 * width);
+           (elements_ % width != 0 || elements_ <= (writes_groups ? 1 : 2) * width);
   }
 
   /// The bytes of the contiguous operands whose vectors are not aligned from group to group, if
@@ -211,7 +217,7 @@ class ReductionShaper {
   void shape_short() {
     draft_.run_vectors_along(last_kept_);
     for (size_t operand = 0; operand < draft_.operand_count(); ++operand) {
-      if (draft_.is_plain(operand) && last_ == last_kept_ + 1 &&
+      if (!schedule_.operands[operand].packed && last_ == last_kept_ + 1 &&
           draft_.stride(operand, last_) == 1 && draft_.stride(operand, last_kept_) == elements_) {
         schedule_.operands[operand].access = GpuAccess::interleaved;
       }
@@ -251,7 +257,7 @@ std::string reduction_reason(const GpuSchedule& schedule, int64_t elements, int6
   if (schedule.resident && schedule.kind != ScheduleKind::short_reduce) {
     reason += "; a group stays in registers between passes";
   }
-  if (schedule.running) reason += "; a sum of exponentials follows a running maximum";
+  if (schedule.running) reason += "; a running maximum saves a pass";
   if (schedule.peeled_for >= 0) reason += "; each group is peeled to a vector's alignment";
   if (pieces > 1) reason += fmt::format("; groups are few, so each is cut in {} pieces", pieces);
   return reason;
