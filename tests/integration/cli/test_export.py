@@ -153,7 +153,7 @@ def test_a_gpu_export_needs_no_toolkit(tiledag):
     ("words", "reason"),
     [
         (["matmul", "f32:4x4", "f32:4x4", "--target", "sm_80"], "exported only for a CPU"),
-        (["gumbel_softmax", "f32:4x4"], "gumbel_softmax is a hand-written node"),
+        (["accuracy", "f32:4x4", "i64:4"], "accuracy is a hand-written node"),
         ([OP, "f32:4", "f32:5"], "cannot broadcast"),
         ([OP, "f32:4", "f32:4", "--name", "../x"], "is not a C identifier"),
         ([OP, "f32:4", "f32:4", "--name", "int"], "already means something in C"),

@@ -204,6 +204,23 @@ def test_a_batch_is_one_kernel_and_vmap_nests():
     assert_close(vmap(td.sum)(x[0, 0]), x[0, 0])
 
 
+def test_a_batch_of_samples_is_one_kernel_and_each_item_has_the_seeds_noise():
+    def sample(x):
+        return td.gumbel_softmax(x, hard=True, axis=0, seed=3, offset=2)
+
+    x = torch.randn(6, 5, 4)
+    assert launches_of(vmap(sample), x) == 1
+    assert torch.equal(vmap(sample)(x), torch.stack([sample(item) for item in x]))
+
+
+def test_a_batch_of_hard_samples_has_the_soft_gradient():
+    x, noise, weights = torch.randn(3, 6, 5, 4, dtype=torch.float64)
+    x.requires_grad_()
+    hard = vmap(lambda x, g: td.gumbel_softmax(x, 0.5, hard=True, noise=g))(x, noise)
+    soft = ((x + noise) / 0.5).softmax(-1)
+    assert_close(torch.autograd.grad(hard, x, weights), torch.autograd.grad(soft, x, weights))
+
+
 def test_vmaps_choice_of_randomness_holds():
     def masks(randomness):
         rows = vmap(lambda x: td.dropout(x, 0.5), randomness=randomness)(torch.ones(3, 100))

@@ -106,8 +106,9 @@ def test_an_offset_continues_the_stream_and_new_numbers_compile_nothing(device):
     tail = td.asarray(x[2:], device=device)
     td.gumbel_softmax(tail, seed=0)
     compiles = td.stats()["compiles"]
-    np.testing.assert_array_equal(
-        td.gumbel_softmax(tail, 2.0, seed=3, offset=10).numpy(), whole[2:]
+    # The two shapes need not add up a row in the same order.
+    np.testing.assert_array_max_ulp(
+        td.gumbel_softmax(tail, 2.0, seed=3, offset=10).numpy(), whole[2:], 3
     )
     assert td.stats()["compiles"] == compiles
 

@@ -224,6 +224,19 @@ TEST_P(Exports, EachScheduleRunsAnySizes) {
   }
 }
 
+TEST_P(Exports, HardSamplesRunAnySizes) {
+  const auto sample = [](int axis, const Dims& shape) {
+    const Kernel kernel = fuse([=](const Value& x) -> Value {
+      return ops::gumbel_softmax(cast(x & 7, DType::f32), 0.5, true, axis, 9, 3);
+    });
+    return case_of(kernel, {TensorSpec(DType::i8, shape)});
+  };
+  std::vector<Case> cases = {sample(1, {20, 200}), sample(0, {1 << 20, 8})};
+  if (!device().is_cuda())
+    cases.insert(cases.end(), {sample(1, {300, 10}), sample(0, {20, 260}), sample(0, {1 << 23})});
+  EXPECT_THAT(try_many_sizes(cases, 12), testing::IsSupersetOf({"inner reduce", "fallback"}));
+}
+
 TEST_P(Exports, MatrixProductsRunAnySizes) {
   if (device().is_cuda()) GTEST_SKIP() << "products are exported only for a CPU";
   // Sums of small whole numbers are exact in any order.

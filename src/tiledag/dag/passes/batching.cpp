@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
-#include <tiledag/dag/ir/builder.h>
+#include <tiledag/dag/formulas/value_access.h>
+#include <tiledag/dag/ir/formula_node.h>
+#include <tiledag/dag/ir/node_use.h>
 
 namespace tiledag::detail {
 namespace {
@@ -21,8 +23,7 @@ class Batcher {
 
   bool is_possible() const {
     for (NodeId id = 0; id < graph_.size(); ++id) {
-      if (item_.shapes[id].size() == kMaxRank || (varies_[id] && graph_[id].op == Op::node))
-        return false;
+      if (item_.shapes[id].size() == kMaxRank) return false;
     }
     const auto is_special = [](const GraphInput& input) {
       return input.kind == InputKind::packed || input.kind == InputKind::scalar;
@@ -31,11 +32,16 @@ class Batcher {
            std::ranges::none_of(graph_.outputs, &GraphOutput::packed);
   }
 
-  FlatGraph run() && {
+  std::optional<FlatGraph> run() && {
     FlatGraph& batched = builder_.graph();
     batched = graph_;
     batched.nodes.clear();
-    for (NodeId id = 0; id < graph_.size(); ++id) copies_.push_back(copy(id));
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      const std::optional<NodeId> copied =
+          varies_[id] && graph_[id].op == Op::node ? copy_result(graph_[id]) : copy(id);
+      if (!copied) return std::nullopt;
+      copies_.push_back(*copied);
+    }
     for (GraphOutput& output : batched.outputs) output.value = copies_[output.value];
     for (ValueRule& rule : batched.rules) rule.value = copies_[rule.value];
     return std::move(builder_).finish();
@@ -79,6 +85,23 @@ class Batcher {
     return builder_.add(node);
   }
 
+  /// Of a hand-written node. The batch must be in all of its tensors, and in none of its numbers.
+  std::optional<NodeId> copy_result(const Node& node) {
+    const FormulaNode* definition = as_replaceable(*node_use(node).definition);
+    if (definition == nullptr) return std::nullopt;
+    std::vector<Value> operands;
+    for (const NodeId arg : node.args) {
+      const NodeOperandKind kind = definition->signature.operand(operands.size()).kind;
+      if (varies_[arg] == (kind == NodeOperandKind::number)) return std::nullopt;
+      operands.push_back(value_of(builder_, copies_[arg]));
+    }
+    builder_.set_origin(node.origin);
+    const std::vector<Value> results =
+        definition->for_batch(node_site(graph_, item_.shapes, node), operands);
+    if (results.empty()) return std::nullopt;
+    return ValueAccess::node(builder_, results[node.mode]);
+  }
+
   NodeId copy(NodeId id) {
     Node node = graph_[id];
     if (varies_[id] && is_view(node.op)) return batched_view(id);
@@ -107,7 +130,7 @@ class Batcher {
 std::optional<FlatGraph> batched_graph(const ShapedGraph& item,
                                        const std::vector<bool>& is_batched) {
   Batcher batcher(item, is_batched);
-  return batcher.is_possible() ? std::optional(std::move(batcher).run()) : std::nullopt;
+  return batcher.is_possible() ? std::move(batcher).run() : std::nullopt;
 }
 
 }  // namespace tiledag::detail
