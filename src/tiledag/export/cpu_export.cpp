@@ -114,7 +114,8 @@ class CpuStepWriter {
     if (schedule_.row_length > 0) guards.equal(columns, schedule_.row_length);
     const bool lanes_hold_groups = schedule_.kind > ScheduleKind::inner_reduce;
     if (!schedule_.has_tail || (schedule_.loads_ahead && lanes_hold_groups))
-      guards.multiple(columns, schedule_.lanes);
+      guards.multiple(columns, schedule_.lanes / schedule_.abreast);
+    if (schedule_.abreast > 1) guards.equal(open_.extents.back(), schedule_.abreast);
     if (stages_groups()) guards.equal(extent(schedule_.row_axis), example_height());
     if (has_memo_rows())
       guards.at_most(extent(schedule_.row_axis), std::max<int64_t>(4 * example_height(), 4096));
@@ -132,6 +133,10 @@ class CpuStepWriter {
         if (place >= 0)
           guards.equal(stride(i, place), region_.operands[i].strides[plan_.axes[place].source]);
       };
+      if (schedule_.abreast > 1) {
+        guards.equal(open_.strides[i].back(), region_.operands[i].strides[region_.rank() - 1]);
+        keep_stride(schedule_.column_axis);
+      }
       if (access == CpuAccess::separated)
         guards.equal(extent(schedule_.row_axis), example_height());
       if (!is_any_of({CpuAccess::strided, CpuAccess::scattered, CpuAccess::transposed,
@@ -149,7 +154,8 @@ class CpuStepWriter {
   std::string pitch() const {
     if (schedule_.row_length > 0) return std::to_string(plan_.params[CpuParams::pitch]);
     if (schedule_.memo_bytes > 0 && !has_memo_rows())
-      return fmt::format("$_pitch({})", held(schedule_.column_axis));
+      return fmt::format("$_pitch({})", product_of({held(schedule_.column_axis),
+                                                    std::to_string(schedule_.abreast)}));
     return fmt::format("$_pitch(axis{}.largest)", schedule_.column_axis);
   }
 
@@ -178,7 +184,7 @@ class CpuStepWriter {
       code_.line("const int64_t buffer{} = {};", i, end);
       end = schedule_.operands[i].access == CpuAccess::drawn
                 ? fmt::format("buffer{} + $_lines({} * axis{}.largest * {})", i, rows,
-                              schedule_.column_axis, size_of(DType::u32))
+                              schedule_.column_axis, schedule_.abreast * size_of(DType::u32))
                 : fmt::format("buffer{} + $_lines({} * pitch * {})", i, rows,
                               size_of(region_.operands[i].dtype));
       if (schedule_.operands[i].draws) end += fmt::format(" + {}", kMostDrawnBytes);

@@ -233,7 +233,8 @@ TEST_P(Exports, HardSamplesRunAnySizes) {
   };
   std::vector<Case> cases = {sample(1, {20, 200}), sample(0, {1 << 20, 8})};
   if (!device().is_cuda())
-    cases.insert(cases.end(), {sample(1, {300, 10}), sample(0, {20, 260}), sample(0, {1 << 23})});
+    cases.insert(cases.end(), {sample(1, {300, 10}), sample(0, {20, 260}), sample(0, {1 << 16, 70}),
+                               sample(0, {1 << 23})});
   EXPECT_THAT(try_many_sizes(cases, 12), testing::IsSupersetOf({"inner reduce", "fallback"}));
 }
 

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 
+#include <tiledag/build_config.h>
 #include <tiledag/dag/formulas/functions.h>
 #include <tiledag/runtime/compile.h>
 
@@ -42,6 +43,29 @@ TEST(CpuStaging, ACostlyValueIsKeptBetweenPassesAlongAnyAxis) {
         fuse([=](const Value& x) { return sin(x) * amax(abs(sin(x)), {axis}, true); });
     for (const Dims& shape : {Dims{37, 75}, Dims{75, 5}})
       EXPECT_EQ(check_case(case_of(scaled, DType::f32, {shape}), Device::cpu()), "");
+  }
+}
+
+TEST(CpuStaging, AFewColumnsShareEachVector) {
+  const Kernel kernel = fuse([](const Value& x, const Value& scale) {
+    const Value scaled = x * scale;
+    const Value peak = amax(scaled, {1}, true);
+    const Value first = amin(select(scaled == peak, iota(x, 1), INT64_MAX), {1}, true);
+    return std::array{scaled - peak, first, sum(scaled > 0, {1}, true)};
+  });
+  for (const auto& [dtype, columns] :
+       {std::pair(DType::f32, 2), {DType::bf16, 4}, {DType::i8, 8}, {DType::f64, 8}}) {
+    Case call = case_of(kernel, dtype, {{3, 333, columns}, {columns}});
+    if (detail::kHasLlvm) {
+      EXPECT_THAT(
+          kernel.plan({TensorSpec(dtype, call.shapes[0]), TensorSpec(dtype, {columns})}).reason,
+          testing::HasSubstr("groups that interleave"));
+    }
+    for (const MachineSize machine : {MachineSize::real, MachineSize::small}) {
+      call.machine = machine;
+      call.in_place = columns == 4 ? -1 : 0;
+      EXPECT_EQ(check_case(call, Device::cpu()), "");
+    }
   }
 }
 

@@ -80,12 +80,15 @@ Accumulator::Total Accumulator::absorb(const Total& total, IrValue partial) cons
       join(total[0], widens_ ? ir_.convert(LLVMFPExt, partial, LLVMTypeOf(total[0])) : partial)};
 }
 
-Accumulator::Total Accumulator::folded(Total total) const {
+Accumulator::Total Accumulator::folded(Total total, int lanes) const {
   const AtOrigin here(origin_);
-  return fold_lanes(std::move(total), [&](const Total& low, const Total& high) {
-    return compensates_ ? add_exactly({low[0], join(low[1], high[1])}, high[0])
-                        : Total{join(low[0], high[0])};
-  });
+  return fold_lanes(
+      std::move(total),
+      [&](const Total& low, const Total& high) {
+        return compensates_ ? add_exactly({low[0], join(low[1], high[1])}, high[0])
+                            : Total{join(low[0], high[0])};
+      },
+      lanes);
 }
 
 IrValue Accumulator::result(const Total& total) const {

@@ -24,8 +24,8 @@ class Accumulator {
 
   Total empty_total(int lanes) const;
   Total absorb(const Total& total, IrValue partial) const;
-  /// Joins the lanes into one, pairwise.
-  Total folded(Total total) const;
+  /// Joins the lanes pairwise, until so many are left.
+  Total folded(Total total, int lanes) const;
   IrValue result(const Total& total) const;
 
  private:

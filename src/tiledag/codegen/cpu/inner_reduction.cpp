@@ -1,4 +1,5 @@
-// A reduction whose vectors run along a reduced axis. Each unit is one group.
+// A reduction whose vectors run along a reduced axis. Each unit is one group, or a few that
+// are abreast. What a group has one of is then a vector, in which the groups repeat.
 
 #include <algorithm>
 
@@ -18,12 +19,21 @@ class InnerReduction {
   void emit() const {
     const Scope outermost = frame_.outermost_scope();
     frame_.for_each_unit([&](const Tile& unit) {
-      Scope group = outermost;
+      Scope group = outermost.nested(abreast_ > 1 ? lanes_ : 1);
       frame_.provide_scalars(group, CpuAccess::per_group, unit.addresses);
+      for (size_t i = 0; i < frame_.graph.inputs.size(); ++i) {
+        if (!frame_.schedule.operands[i].is_of_group || is_fixed_along_row(frame_.access(i)) ||
+            frame_.node_of(i) < 0)
+          continue;
+        group.provide(
+            frame_.node_of(i),
+            repeated(ir_.load(ir_.type_of(frame_.dtype_of(i), abreast_), unit.addresses[i])));
+      }
       for (size_t pass = 0; pass < passes_.in_order.size(); ++pass) emit_pass(pass, unit, group);
       for (const size_t i : passes_.group_outputs) {
         const AtOrigin here = at_operand(frame_.graph, i);
-        ir_.store(group.stored_form(frame_.node_of(i)), unit.addresses[i]);
+        IrValue value = group.stored_form(frame_.node_of(i));
+        ir_.store(abreast_ > 1 ? ir_.subvector(value, 0, abreast_) : value, unit.addresses[i]);
       }
     });
   }
@@ -35,6 +45,11 @@ class InnerReduction {
     std::vector<Ir::Variable> total;
     Ir::Variable partial;
   };
+
+  IrValue repeated(IrValue of_groups) const {
+    if (abreast_ == 1) return of_groups;
+    return ir_.shuffle(of_groups, nullptr, lanes_, [&](int lane) { return lane % abreast_; });
+  }
 
   Accumulator::Total total_of(const Running& running) const {
     Accumulator::Total total;
@@ -56,7 +71,8 @@ class InnerReduction {
     }
 
     const Ir::Variable kept = ir_.variable(ir_.i64(0), "kept");
-    frame_.for_each_segment(unit, [&](const Tile& segment) {
+    frame_.for_each_segment(unit, [&](Tile segment) {
+      segment.columns = ir_.mul(segment.columns, abreast_);
       IrValue before = ir_.get(kept);
       ir_.set(kept, ir_.add(before, segment.columns));
       emit_segment(number, segment, before, group, reductions);
@@ -68,8 +84,8 @@ class InnerReduction {
       }
     });
     for (const Running& running : reductions) {
-      group.provide(running.node,
-                    running.arithmetic.result(running.arithmetic.folded(total_of(running))));
+      group.provide(running.node, repeated(running.arithmetic.result(
+                                      running.arithmetic.folded(total_of(running), abreast_))));
     }
   }
 
@@ -98,8 +114,9 @@ class InnerReduction {
                                                          repeated_lanes(taken, at, due)));
       }
     };
-    // Aligning the stores would move the steps, and so change the order of a sum.
-    row.loop(scope, segment.columns, pass.outputs, reductions.empty(), step);
+    // Aligning the stores would move the steps, and so change the order of a sum, or a lane's
+    // group.
+    row.loop(scope, segment.columns, pass.outputs, reductions.empty() && abreast_ == 1, step);
   }
 
   IrValue repeated_lanes(IrValue like, IrValue at, IrValue due) const {
@@ -113,6 +130,7 @@ class InnerReduction {
   const Ir& ir_;
   int lanes_;
   Passes passes_;
+  int abreast_ = frame_.schedule.abreast;
 };
 
 }  // namespace

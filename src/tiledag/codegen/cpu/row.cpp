@@ -51,6 +51,14 @@ IrValue Row::address(size_t operand, IrValue at) const {
 IrValue Row::load(size_t operand, IrValue at) const {
   const AtOrigin here = at_operand(frame_.graph, operand);
   const CpuOperand& how = frame_.schedule.operands[operand];
+  const int abreast = frame_.schedule.abreast;
+  if (abreast > 1 && how.access == CpuAccess::strided) {
+    // An element's place in its group, which the groups that are abreast share.
+    IrValue first = ir_.add(ir_.address_bits(addresses_[operand]), IrInt(at) / abreast);
+    return ir_.add(ir_.splat(first, lanes_),
+                   ir_.shuffle(ir_.lane_numbers(64, lanes_), nullptr, lanes_,
+                               [&](int lane) { return lane / abreast; }));
+  }
   const VectorPlace place = {address(operand, at), strides_[operand]};
   return in_step_order(frame_, how.is_index && !is_staged(how.access)
                                    ? load_indices(ir_, lanes_, place)

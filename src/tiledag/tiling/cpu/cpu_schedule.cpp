@@ -31,10 +31,10 @@ std::string_view access_text(CpuAccess access) {
 }  // namespace
 
 std::string CpuSchedule::key() const {
-  std::string text =
-      fmt::format("{}, {} lanes, axes {} {} {} {}, row {}, flags {:d}{:d}{:d}{:d}{:d}, memo {};",
-                  schedule_name(kind), lanes, axes, unit_axes, row_axis, column_axis, row_length,
-                  has_tail, loads_ahead, pairs_lanes, has_pieces, has_segments, memo_bytes);
+  std::string text = fmt::format(
+      "{}, {} lanes, axes {} {} {} {}, row {} {}, flags {:d}{:d}{:d}{:d}{:d}, memo {};",
+      schedule_name(kind), lanes, axes, unit_axes, row_axis, column_axis, row_length, abreast,
+      has_tail, loads_ahead, pairs_lanes, has_pieces, has_segments, memo_bytes);
   for (const CpuOperand& operand : operands) {
     text +=
         fmt::format(" {}.{}.{}.{}.{:d}{:d}{:d}{:d}{:d}", static_cast<int>(operand.access),

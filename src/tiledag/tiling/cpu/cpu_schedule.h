@@ -72,6 +72,9 @@ struct CpuSchedule {
   int row_axis = -1;
   int column_axis = 0;
   int row_length = 0;  ///< of short rows
+  /// The groups in a unit of an inner reduction. Several interleave with no gap, as the columns of
+  /// f32[1000,4] do. Their elements are then walked as one run, and lane i has group i % abreast.
+  int abreast = 1;
   /// The last step of a row may overlap the one before it.
   bool has_tail = true;
   /// An output is an input, so each step's loads come before the previous step's stores.

@@ -100,6 +100,32 @@ bool prefers_lanes_of_groups(const Region& region, int kept, int reduced) {
                         : 15);
 }
 
+/// The innermost axis, if it is kept, and is so short and dense that an inner reduction's vectors
+/// can hold a few elements of each of its groups; else 1. See CpuSchedule::abreast.
+int groups_abreast(const Region& region) {
+  constexpr int64_t kMostGroups = 8;
+  constexpr int64_t kFewestElements = 128;
+  const size_t last = region.rank() - 1;
+  const int64_t groups = region.extents[last];
+  if (last == 0 || region.is_reduced(last) || !region.is_reduced(last - 1) || groups < 2 ||
+      groups > (draws_of(region).empty() ? 1 : 4) * kMostGroups ||
+      !std::has_single_bit<uint64_t>(groups) ||
+      groups * region.extents[last - 1] < kFewestElements) {
+    return 1;
+  }
+  for (size_t i = 0; i < region.operands.size(); ++i) {
+    const int64_t across = region.operands[i].strides[last];
+    const int64_t along = region.operands[i].strides[last - 1];
+    const bool is_index = region.operands[i].storage == Storage::index;
+    const bool fits = region.is_full(i) ? (across == 1 && along == groups) ||
+                                              (is_index && across == 0 && along == 1)
+                      : across == 0 ? !region.is_output(i)
+                                    : across == 1 && !is_index;
+    if (!fits) return 1;
+  }
+  return static_cast<int>(groups);
+}
+
 ScheduleKind reduction_schedule(const Region& region, const CpuTarget& target) {
   const int kept = innermost_axis(region, false);
   const int reduced = innermost_axis(region, true);
@@ -112,7 +138,7 @@ ScheduleKind reduction_schedule(const Region& region, const CpuTarget& target) {
     }
     return *forced;
   }
-  if (kept < 0) return ScheduleKind::inner_reduce;
+  if (kept < 0 || groups_abreast(region) > 1) return ScheduleKind::inner_reduce;
   if (kept > reduced) {
     const bool has_few_columns =
         region.extents[kept] < (draws_of(region).empty() ? 4 : 8) && length >= kShortestReducedRow;
@@ -142,35 +168,45 @@ CpuPlan plan_inner(Walk& walk) {
   const Region& region = walk.region;
   CpuSchedule& schedule = walk.schedule;
   const int columns = innermost_axis(region, true);
-  const int64_t length = region.extents[columns];
+  const int abreast = schedule.abreast = groups_abreast(region);
+  const int of_lanes = abreast > 1 ? columns + 1 : columns;
+  const int64_t length = region.extents[columns] * abreast;
   for (size_t i = 0; i < region.operands.size(); ++i) {
-    CpuOperand& operand = schedule.operands.emplace_back(walk.direct_access(i, columns));
-    if (operand.access == CpuAccess::per_row && operand.is_of_group)
+    CpuOperand& operand = schedule.operands.emplace_back(walk.direct_access(i, of_lanes));
+    if (operand.access != CpuAccess::per_row) continue;
+    if (operand.is_of_group) {
       operand.access = CpuAccess::per_group;
+    } else if (abreast > 1) {
+      operand.access = CpuAccess::strided;
+    }
   }
   // Each group ends by folding its lanes together, which a short one cannot repay.
   schedule.lanes = walk.lanes_for(length);
   while (draws_of(region).empty() && schedule.lanes > walk.register_lanes() && length <= 64 &&
          length < 4 * schedule.lanes)
     schedule.lanes /= 2;
+  schedule.lanes = std::max(schedule.lanes, abreast);
   schedule.has_tail = length % schedule.lanes != 0;
 
-  add_axes(walk, false, -1);
+  add_axes(walk, false, of_lanes);
   walk.end_unit_axes();
   add_axes(walk, true, columns);
   // What a segment stages stays in L1.
-  const int64_t segment = std::min(kStepsInSegment, walk.target.l1_bytes / 256) * schedule.lanes;
-  schedule.column_axis = walk.add_axis(columns, segment, schedule.lanes);
+  const int64_t turn = schedule.lanes / abreast;
+  const int64_t segment = std::min(kStepsInSegment, walk.target.l1_bytes / 256) * turn;
+  schedule.column_axis = walk.add_axis(columns, segment, turn);
   schedule.has_segments =
       region.pieces > 1 || region.reduced_count() > walk.largest_block(schedule.column_axis);
 
   // A costly value that a later pass needs again is kept, if a whole group of them fits the cache.
-  const int64_t held = longest_piece(region, segment);
+  const int64_t held = longest_piece(region, segment) * abreast;
   if (const Memos memos = memos_of(region, walk.target); memos.fit(held))
     schedule.memo_bytes = memos.bytes;
   const int64_t pitch = round_up(schedule.memo_bytes > 0 ? held : length, kCacheLineBytes);
   return walk.finish(
-      fmt::format("vectors run along a reduced axis of {}, and are folded at its end", length),
+      fmt::format("vectors run along a reduced axis of {}{}, and are folded at its end",
+                  region.extents[columns],
+                  abreast > 1 ? fmt::format(" in {} groups that interleave", abreast) : ""),
       pitch, schedule.memo_bytes * pitch);
 }
 
@@ -283,6 +319,9 @@ int64_t cpu_reduction_pieces(const Region& region, const CpuTarget& target) {
     const int64_t columns = region.extents[lane_axis(region)];
     units = units / columns * ceil_div(columns, outer_tile_columns(region, target));
     side_by_side = std::min<int64_t>(columns, kCacheLineBytes);
+  } else {
+    side_by_side = groups_abreast(region);
+    units /= side_by_side;
   }
   // Pieces compute everything again in their last pass, which more threads may not make up for. But
   // of a group that is too long to keep, they can at least keep what their running sums need.

@@ -215,7 +215,8 @@ bool Walk::gains_by_pairs() const {
     const CpuOperand& how = schedule.operands[operand];
     return !is_fixed_along_row(how.access) && !how.is_of_group;
   };
-  if (widest_bytes_ != 4 || schedule.lanes < 2 * register_lanes() || schedule.memo_bytes > 0)
+  if (widest_bytes_ != 4 || schedule.lanes < 2 * register_lanes() || schedule.memo_bytes > 0 ||
+      schedule.abreast > 1)
     return false;
   for (size_t i = 0; i < region.operands.size(); ++i) {
     if (!moves(i)) continue;
@@ -267,11 +268,11 @@ std::optional<int64_t> Walk::prefetch_between_passes(size_t operand) const {
   const int64_t piece = region.reduced_count() / region.pieces;
   if (is_inner && how.access == CpuAccess::contiguous && !region.is_output(operand)) {
     const int next = axes_[schedule.unit_axes - 1].source;
-    return (next == kPieceAxis ? piece : stride(operand, next)) * size;
+    return (next == kPieceAxis ? piece * schedule.abreast : stride(operand, next)) * size;
   }
   const Axis& columns = axes_[schedule.column_axis];
   const bool is_one_run = is_staged(how.access) && stride(operand, columns.source) == piece;
-  const int64_t groups = is_inner ? 1 : columns.block;
+  const int64_t groups = is_inner ? schedule.abreast : columns.block;
   if ((how.access != CpuAccess::contiguous && !is_one_run) ||
       groups * piece * size > target.l2_bytes / 8)
     return {};
@@ -343,7 +344,7 @@ CpuPlan Walk::finish(std::string reason, int64_t pitch, int64_t reduction_scratc
     words[layout.buffer_word(i)] = plan.scratch_bytes;
     if (schedule.operands[i].access == CpuAccess::drawn) {
       const int64_t numbers =
-          largest_block(schedule.row_axis) * largest_block(schedule.column_axis);
+          largest_block(schedule.row_axis) * largest_block(schedule.column_axis) * schedule.abreast;
       plan.scratch_bytes += round_up(numbers * size_of(DType::u32), kCacheLineBytes);
     } else {
       const int64_t rows =
