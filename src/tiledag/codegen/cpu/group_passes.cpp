@@ -47,16 +47,16 @@ bool Passes::prefetches(const RegionFrame& frame, size_t pass, size_t operand) c
                                    : pass == 1 || in_order.size() == 1);
 }
 
-void Passes::compute(const RegionFrame& frame, size_t pass, Scope& step,
+void Passes::compute(const RegionFrame& frame, size_t pass, Scope& turn,
                      const std::function<IrValue(const Memo&)>& address_of) const {
   const Ir& ir = frame.ir;
   for (const Memo& memo : memos) {
-    IrType type = ir.type_of(frame.graph[memo.node].dtype, step.lanes());
-    if (memo.pass < pass) step.provide(memo.node, ir.load(type, address_of(memo)));
+    IrType type = ir.type_of(frame.graph[memo.node].dtype, turn.lanes());
+    if (memo.pass < pass) turn.provide(memo.node, ir.load(type, address_of(memo)));
   }
-  step.compute(in_order[pass].wanted);
+  turn.compute(in_order[pass].wanted);
   for (const Memo& memo : memos) {
-    if (memo.pass == pass) ir.store(step.stored_form(memo.node), address_of(memo));
+    if (memo.pass == pass) ir.store(turn.stored_form(memo.node), address_of(memo));
   }
 }
 

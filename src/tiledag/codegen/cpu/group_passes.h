@@ -25,8 +25,8 @@ struct Passes : GroupPasses {
   /// Whether an operand's lines are asked for in a pass. The first waits for memory itself, so the
   /// second has the next unit's inputs. The outputs come just before the pass that writes them.
   bool prefetches(const RegionFrame& frame, size_t pass, size_t operand) const;
-  /// Computes what a pass wants of one step, with and for the memos.
-  void compute(const RegionFrame& frame, size_t pass, Scope& step,
+  /// Computes what a pass wants of one turn, with and for the memos.
+  void compute(const RegionFrame& frame, size_t pass, Scope& turn,
                const std::function<IrValue(const Memo&)>& address_of) const;
 };
 

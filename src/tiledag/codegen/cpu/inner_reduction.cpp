@@ -99,7 +99,7 @@ class InnerReduction {
 
     Staging(frame_).draw(segment, passes_.computed_in(frame_.graph, number));
     const Row row(frame_, frame_.row_addresses(segment, ir_.i64(0)));
-    const auto step = [&](Scope& values, IrValue at, IrValue due) {
+    const auto turn = [&](Scope& values, IrValue at, IrValue due) {
       for (size_t i = 0; i < frame_.operand_count(); ++i) {
         if (passes_.prefetches(frame_, number, i)) row.prefetch(i, at);
       }
@@ -114,9 +114,9 @@ class InnerReduction {
                                                          repeated_lanes(taken, at, due)));
       }
     };
-    // Aligning the stores would move the steps, and so change the order of a sum, or a lane's
+    // Aligning the stores would move the turns, and so change the order of a sum, or a lane's
     // group.
-    row.loop(scope, segment.columns, pass.outputs, reductions.empty() && abreast_ == 1, step);
+    row.loop(scope, segment.columns, pass.outputs, reductions.empty() && abreast_ == 1, turn);
   }
 
   IrValue repeated_lanes(IrValue like, IrValue at, IrValue due) const {

@@ -30,7 +30,7 @@ class OuterReduction {
       staging_.copy_out(unit);
       if (passes_.group_outputs.empty()) return;
       const Row row(frame_, unit.addresses);
-      for_each_step(unit, [&](IrValue at, IrValue due) {
+      for_each_turn(unit, [&](IrValue at, IrValue due) {
         Scope group = group_scope(outermost, passes_.in_order.size(), unit, at, due);
         row.write(group, passes_.group_outputs, at);
       });
@@ -38,16 +38,16 @@ class OuterReduction {
   }
 
  private:
-  void for_each_step(const Tile& tile,
+  void for_each_turn(const Tile& tile,
                      const std::function<void(IrValue at, IrValue due)>& body) const {
-    cover_overlapping("step", tile.columns, lanes_, body);
+    cover_overlapping("turn", tile.columns, lanes_, body);
   }
 
   Accumulator arithmetic(NodeId id) const {
     return {ir_, frame_.graph[id], frame_.schedule.has_segments};
   }
 
-  /// Totals are kept by where a step is due, so one that overlaps has totals of its own.
+  /// Totals are kept by where a turn is due, so one that overlaps has totals of its own.
   IrValue total_address(NodeId id, size_t part, IrValue like, IrValue due) const {
     constexpr int64_t kPartBytes = kReductionScratchBytes / 2;
     const int64_t start =
@@ -68,7 +68,7 @@ class OuterReduction {
       ir_.store(total[i], total_address(id, i, total[i], due));
   }
 
-  /// Knows what one step's groups have before a pass: their own inputs, and the earlier results.
+  /// Knows what one turn's groups have before a pass: their own inputs, and the earlier results.
   Scope group_scope(const Scope& outermost, size_t pass, const Tile& tile, IrValue at,
                     IrValue due) const {
     Scope scope = outermost.nested(lanes_);
@@ -83,7 +83,7 @@ class OuterReduction {
   void emit_pass(size_t number, const Tile& unit, const Scope& outermost) const {
     const GroupPass& pass = passes_.in_order[number];
     if (frame_.schedule.has_segments && !pass.reductions.empty()) {
-      for_each_step(unit, [&](IrValue, IrValue due) {
+      for_each_turn(unit, [&](IrValue, IrValue due) {
         for (const NodeId id : pass.reductions)
           store_total(id, arithmetic(id).empty_total(lanes_), due);
       });
@@ -93,7 +93,7 @@ class OuterReduction {
       IrValue before = ir_.get(kept);
       ir_.set(kept, ir_.add(before, segment.rows));
       staging_.draw(segment, passes_.computed_in(frame_.graph, number));
-      for_each_step(segment, [&](IrValue at, IrValue due) {
+      for_each_turn(segment, [&](IrValue at, IrValue due) {
         Scope group = group_scope(outermost, number, segment, at, due);
         group.compute_ready_part_of(pass.wanted);
         const std::vector<Ir::Variable> partials =
@@ -128,7 +128,7 @@ class OuterReduction {
                                     : row.prefetch(i, at);
       }
       passes_.compute(frame_, pass_number, values, [&](const Memo& memo) {
-        // The memos follow the totals. A step's rows lie together.
+        // The memos follow the totals. A turn's rows lie together.
         IrValue element =
             ir_.add(ir_.mul(due, memo_rows_), ir_.mul(ir_.add(before, number), lanes_));
         IrValue start = ir_.add(ir_.i64(std::ssize(slots_) * kReductionScratchBytes),

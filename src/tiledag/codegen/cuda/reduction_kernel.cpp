@@ -81,7 +81,7 @@ class ReductionWriter {
   NodeId value_of(size_t output) const {
     return graph_.outputs[output - kernel_.input_count()].value;
   }
-  /// A float sum over many steps keeps its rounding errors, and so is better than pairwise.
+  /// A float sum over many rounds keeps its rounding errors, and so is better than pairwise.
   bool is_compensated(NodeId id) const {
     return graph_[id].op == Op::reduce_sum && is_float(graph_[id].dtype) && !schedule_.resident;
   }
@@ -381,11 +381,11 @@ class ReductionWriter {
 
   void walk_registers(const ReductionPass& pass) {
     code_.open("");
-    write_step(pass, {});
+    write_round(pass, {});
     code_.close();
     if (!schedule_.ragged) return;
     open_resident_edges();
-    write_step(pass, {.is_of_edges = true});
+    write_round(pass, {.is_of_edges = true});
     code_.close();
   }
 
@@ -396,7 +396,7 @@ class ReductionWriter {
       code_.line("#pragma unroll 1");
       code_.open("for ({})", head);
       if (!constants.empty()) code_.line("constexpr int {};", constants);
-      write_step(pass, round);
+      write_round(pass, round);
       code_.close();
     };
     const std::string round = "first += kTeam * kUnroll * kDepth";
@@ -582,7 +582,7 @@ class ReductionWriter {
     code_.close();
   }
 
-  void write_step(const ReductionPass& pass, VectorRound round) {
+  void write_round(const ReductionPass& pass, VectorRound round) {
     if (!schedule_.resident) {
       const std::set<size_t> inputs = full_inputs_of({pass});
       for (const size_t input : inputs) declare_lanes(input);

@@ -13,7 +13,7 @@ namespace tiledag::detail {
 namespace {
 
 // A segment is summed in order, in the values' own precision, so these bound the rounding error.
-constexpr int64_t kStepsInSegment = 16;
+constexpr int64_t kTurnsInSegment = 16;
 constexpr int64_t kRowsInSegment = 8;
 /// With fewer reduced elements in a row than this, vectors are better run across the groups.
 constexpr int64_t kShortestReducedRow = 8;
@@ -193,7 +193,7 @@ CpuPlan plan_inner(Walk& walk) {
   add_axes(walk, true, columns);
   // What a segment stages stays in L1.
   const int64_t turn = schedule.lanes / abreast;
-  const int64_t segment = std::min(kStepsInSegment, walk.target.l1_bytes / 256) * turn;
+  const int64_t segment = std::min(kTurnsInSegment, walk.target.l1_bytes / 256) * turn;
   schedule.column_axis = walk.add_axis(columns, segment, turn);
   schedule.has_segments =
       region.pieces > 1 || region.reduced_count() > walk.largest_block(schedule.column_axis);
@@ -224,7 +224,7 @@ CpuPlan plan_outer(Walk& walk) {
     schedule.lanes =
         std::min(schedule.lanes, (walk.is_long_chain() ? 4 : 2) * walk.register_lanes());
   const Memos memos = memos_of(region, walk.target);
-  const int64_t held = longest_piece(region, 4 * kStepsInSegment);
+  const int64_t held = longest_piece(region, 4 * kTurnsInSegment);
   if (memos.fit(held * std::min<int64_t>(length, kCacheLineBytes)))
     schedule.memo_bytes = memos.bytes;
   int64_t least_columns = 1;
@@ -240,7 +240,7 @@ CpuPlan plan_outer(Walk& walk) {
       staged_bytes += size_of(region.operands[i].dtype);
     }
   }
-  // An overlapping step would read what the one before it has already overwritten.
+  // An overlapping turn would read what the one before it has already overwritten.
   for (size_t i = region.input_count(); i < region.operands.size(); ++i) {
     if (!region.operands[i].in_place || is_staged(schedule.operands[i].access)) continue;
     while (length % schedule.lanes != 0) schedule.lanes /= 2;
@@ -278,8 +278,8 @@ CpuPlan plan_outer(Walk& walk) {
   });
   const bool is_narrow = is_short || length <= kCacheLineBytes;
   schedule.row_axis = walk.add_axis(rows, !is_narrow ? kRowsInSegment
-                                          : rounds   ? kStepsInSegment
-                                                     : 4 * kStepsInSegment);
+                                          : rounds   ? kTurnsInSegment
+                                                     : 4 * kTurnsInSegment);
   schedule.has_segments =
       region.pieces > 1 || region.reduced_count() > walk.largest_block(schedule.row_axis);
 

@@ -20,7 +20,7 @@ constexpr int64_t kMaxShortGroup = 16;
 // Enough threads for each multiprocessor to keep memory busy.
 constexpr int64_t kBusyThreads = 1024;
 // A piece must be worth the second kernel that combines it with the others.
-constexpr int64_t kLeastPieceSteps = 4;
+constexpr int64_t kLeastPieceRounds = 4;
 constexpr int64_t kLeastSplitElements = 1 << 16;
 // In a shorter group, what a running maximum costs each thread is more than it saves.
 constexpr int64_t kLeastRunningGroup = 4096;
@@ -93,7 +93,7 @@ class ReductionShaper {
   /// The elements of one group that a vector holds.
   int64_t depth() const { return is_inner() ? schedule_.width : 1; }
   /// The elements of one group that a team takes at a time.
-  int64_t step() const { return depth() * schedule_.team * schedule_.unroll; }
+  int64_t round_elements() const { return depth() * schedule_.team * schedule_.unroll; }
   /// The blocks of one piece.
   int64_t blocks() const {
     return ceil_div(is_inner() ? groups_ : groups_ / schedule_.width,
@@ -174,11 +174,11 @@ class ReductionShaper {
   /// Sizes the team, given how many teams there are and how many vectors each has to take.
   void choose_team(int64_t teams, int64_t vectors, int64_t least, int64_t most) {
     const int unroll = draft_.best_unroll();
-    const int64_t one_step = power_above(ceil_div(vectors, unroll));
+    const int64_t one_round = power_above(ceil_div(vectors, unroll));
     const int64_t to_fill_gpu =
         power_above(ceil_div(draft_.target.multiprocessors * kBusyThreads, teams));
-    int64_t team = std::min(std::max(least, to_fill_gpu), one_step);
-    if (wants_resident_) team = std::max(one_step, std::min<int64_t>(2, vectors));
+    int64_t team = std::min(std::max(least, to_fill_gpu), one_round);
+    if (wants_resident_) team = std::max(one_round, std::min<int64_t>(2, vectors));
     team = std::min<int64_t>({team, most, draft_.target.team_threads});
 
     const int64_t each = ceil_div(vectors, team);
@@ -275,9 +275,10 @@ int64_t choose_pieces(PlanDraft draft) {
     return 1;
   }
   // Several waves of blocks, so that the last one's idle multiprocessors cost little.
-  const int64_t pieces = std::clamp<int64_t>(
-      shaper.elements() / draft.target.worth_starting(shaper.step() * kLeastPieceSteps, 3), 1,
-      8 * busy / threads);
+  const int64_t pieces =
+      std::clamp<int64_t>(shaper.elements() / draft.target.worth_starting(
+                                                  shaper.round_elements() * kLeastPieceRounds, 3),
+                          1, 8 * busy / threads);
   // Narrower blocks may give as many threads with no second kernel.
   shaper.spread_over_gpu(1);
   return shaper.blocks() * draft.schedule.threads >= threads * pieces ? 1 : pieces;
@@ -302,7 +303,7 @@ GpuPlan plan_reduction(PlanDraft draft) {
   draft.add_index("elements", shaper.elements());
   if (schedule.in_pieces) {
     draft.add_divisor("piece_blocks", shaper.blocks());
-    draft.add_index("piece_elements", round_up(ceil_div(whole, pieces), shaper.step()));
+    draft.add_index("piece_elements", round_up(ceil_div(whole, pieces), shaper.round_elements()));
     for (size_t output = draft.region.input_count(); output < draft.operand_count(); ++output) {
       draft.add_index("piece_stride", draft.region.operands[output].piece_stride,
                       static_cast<int>(output));
