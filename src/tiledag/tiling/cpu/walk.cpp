@@ -58,7 +58,6 @@ Walk::Walk(const Region& region, const CpuTarget& target)
 
   const std::vector<bool> varying = varying_nodes(graph, moving_inputs);
   int64_t live = live_bytes(graph, varying);
-  bool has_math = false;
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
     if (is_reduction(node.op)) live += size_of(node.dtype);
@@ -66,9 +65,9 @@ Walk::Walk(const Region& region, const CpuTarget& target)
     const bool computes_in_f32 =
         is_narrow_float(node.dtype) && node.op != Op::input && node.op != Op::select;
     widest_bytes_ = std::max(widest_bytes_, computes_in_f32 ? 4 : size_of(node.dtype));
-    has_math |= is_math(node.op);
+    has_math_ |= is_math(node.op);
   }
-  if (has_math) live += 2 * widest_bytes_;  // the temporaries of a polynomial
+  if (has_math_) live += 2 * widest_bytes_;  // the temporaries of a polynomial
 
   // Independent registers in a step hide the latency of a formula, and share the loop's overhead.
   // Only a long chain of few values gains more by that than spills cost it, and a very long one has
@@ -270,6 +269,8 @@ std::optional<int64_t> Walk::prefetch_between_passes(size_t operand) const {
     const int next = axes_[schedule.unit_axes - 1].source;
     return (next == kPieceAxis ? piece * schedule.abreast : stride(operand, next)) * size;
   }
+  // With little arithmetic to hide behind, more prefetches only get in the way.
+  if (!has_math_) return {};
   const Axis& columns = axes_[schedule.column_axis];
   const bool is_one_run = is_staged(how.access) && stride(operand, columns.source) == piece;
   const int64_t groups = is_inner ? schedule.abreast : columns.block;

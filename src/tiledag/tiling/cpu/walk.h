@@ -85,6 +85,7 @@ class Walk {
   int widest_bytes_ = 1;
   int preferred_lanes_ = 1;
   int64_t cost_ = 0;
+  bool has_math_ = false;
 };
 
 CpuPlan plan_cpu_elementwise(Walk& walk);
