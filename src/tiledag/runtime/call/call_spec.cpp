@@ -7,6 +7,7 @@
 #include <tiledag/dag/ir/flat_graph.h>
 #include <tiledag/dag/ir/var_rules.h>
 #include <tiledag/dag/shapes/layout.h>
+#include <tiledag/dag/shapes/view_shapes.h>
 #include <tiledag/runtime/call/kernel_state.h>
 #include <tiledag/runtime/cpu/cpu_backend.h>
 #include <tiledag/runtime/cuda/cuda_backend.h>
@@ -131,8 +132,10 @@ CallShapes CallSpec::shapes(const FlatGraph& graph) const {
   CallShapes shapes = {{}, options.axes, options.keepdim, {}, options.attributes};
   for (const TensorSpec& input : inputs) shapes.inputs.push_back(input.shape);
   if (outputs) shapes.output = outputs->front().spec.shape;
+  // The others are left to the call, which holds them to their own rules first.
+  const VarSet sizes = values.empty() ? VarSet() : vars_of_sizes(graph);
   for (size_t i = 0; i < std::min(values.size(), graph.vars.size()); ++i)
-    shapes.vars.push_back(var_bits(graph, graph.vars[i], values[i]));
+    shapes.vars.push_back(sizes[i] ? var_bits(graph, graph.vars[i], values[i]) : 0);
   return shapes;
 }
 
