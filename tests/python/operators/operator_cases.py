@@ -220,6 +220,7 @@ CASES = [
         reference=_in_f64(functional.avg_pool3d),
     ),
     _reduction("max_pool1d", 3, 2, 1),
+    _reduction("max_pool1d", 11, 4),
     _reduction(
         "depthwise_conv1d",
         tensors=3,

@@ -139,7 +139,16 @@ std::vector<Value> max_pool1d_formula(const Value& input, const Dims& kernel_siz
   const Value least = amin(key, {-1}, /*keepdim=*/true);
   const Value index = select(least < 0, ~least, least);
   // amax alone would share the gradient among ties.
-  const Value chosen = sum(select(place == index, taps, 0), {-1});
+  const Value is_chosen = place == index;
+  Value chosen = 0;
+  // Tap by tap, the gradient's vectors run along the tensor, and not along a short window.
+  constexpr int64_t kFewTaps = 8;
+  if (kernel_size[0] > kFewTaps) {
+    chosen = sum(select(is_chosen, taps, 0), {-1});
+  } else {
+    for (int tap = 0; tap < kernel_size[0]; ++tap)
+      chosen += select(pick(is_chosen, -1, tap), pick(taps, -1, tap), 0);
+  }
   const Value out = shown_as(with_gradient(squeeze(top, -1), chosen), input.dtype());
   if (return_indices) return {out, squeeze(index, -1)};
   return {out};
