@@ -285,6 +285,7 @@ detail::Elements elements_of(const Term& term, DType dtype) {
 
 std::vector<double> numbers_of(const detail::Elements& elements) {
   std::vector<double> numbers;
+  numbers.reserve(elements.bits.size());
   for (const uint64_t bits : elements.bits)
     numbers.push_back(detail::to_double(bits, elements.dtype));
   return numbers;
@@ -292,6 +293,7 @@ std::vector<double> numbers_of(const detail::Elements& elements) {
 
 std::vector<detail::Elements> inputs_of(const RandomChain& chain, DType dtype) {
   std::vector<detail::Elements> inputs;
+  inputs.reserve(chain.inputs.size());
   for (const Term& input : chain.inputs) inputs.push_back(elements_of(input, dtype));
   return inputs;
 }
@@ -365,6 +367,7 @@ class RandomViewKernels : public OnEachDevice {
 
   static std::vector<Dims> shapes_of(const std::vector<Term>& terms) {
     std::vector<Dims> shapes;
+    shapes.reserve(terms.size());
     for (const Term& term : terms) shapes.emplace_back(term.shape);
     return shapes;
   }

@@ -304,6 +304,7 @@ std::vector<Value> chunk(const Value& a, int axis, int count) {
   }
   const Value length = floor_div(size_along(a, axis) + (count - 1), count);
   std::vector<Value> parts;
+  parts.reserve(std::min<size_t>(count, detail::kMaxNodes));
   for (int i = 0; i < count; ++i) parts.push_back(slice(a, axis, {length * i, length * (i + 1)}));
   return parts;
 }
