@@ -24,6 +24,21 @@ PlannedCall plan_rule_check(const FlatGraph& graph, const CallSpec& call, const 
                    {.inputs = call.inputs, .outputs = words, .values = call.values}, backend);
 }
 
+/// Fusion leaves moves on operands only if they are all that depends on the positions. A GPU's code
+/// also depends on each address modulo 16.
+bool can_shift(const Partition& partition, bool on_gpu) {
+  bool has_moves = false;
+  for (const CallStep& step : partition.steps) {
+    for (const Operand& operand : operands_of(step)) {
+      for (const int64_t move : operand.moves) {
+        if (on_gpu && move * size_of(operand.dtype) % 16 != 0) return false;
+        has_moves = true;
+      }
+    }
+  }
+  return has_moves;
+}
+
 }  // namespace
 
 PlannedCall plan_call(const KernelState& kernel, const CallSpec& call, const Backend& backend) {
@@ -33,7 +48,7 @@ PlannedCall plan_call(const KernelState& kernel, const CallSpec& call, const Bac
 
   // 2. A shape for each value (dag/shapes/shapes.h), and a layout for each output.
   ShapedGraph shaped = checked_shapes(graph, call);
-  planned.size_vars = shaped.size_vars;
+  planned.var_sizes = std::move(shaped.var_sizes);
   planned.outputs = checked_outputs(graph, shaped, call);
 
   // 3. Passes over the shaped graph. They follow the layouts, which are thus alike on all targets.
@@ -47,9 +62,11 @@ PlannedCall plan_call(const KernelState& kernel, const CallSpec& call, const Bac
   planned.partition = cut_into_steps(
       std::move(shaped), layouts_of(call, planned.outputs),
       [&](const Region& region) { return backend.reduction_pieces(region); }, backend.is_gpu());
+  planned.shifts = can_shift(planned.partition, backend.is_gpu());
   if (!graph.rules.empty()) {
     planned.rule_check = std::make_unique<PlannedCall>(plan_rule_check(graph, call, backend));
-    planned.size_vars |= planned.rule_check->size_vars;
+    planned.var_sizes.vars |= planned.rule_check->var_sizes.vars;
+    planned.shifts = planned.shifts && planned.rule_check->var_sizes.vars.none();
   }
 
   // 5. A schedule for each step (tiling/cpu/cpu_planner.h, tiling/gpu/gpu_planner.h, or the node's

@@ -15,8 +15,10 @@ struct PlannedCall {
   Partition partition = {};
   std::vector<std::unique_ptr<PlannedRegion>> steps = {};  ///< one for each of the partition's
   std::string target = {};
-  /// The plan holds only for the values that these Vars had.
-  VarSet size_vars = {};
+  /// The plan holds for the values that its Vars had. If it `shifts`, then also wherever these
+  /// hold.
+  VarSizes var_sizes = {};
+  bool shifts = false;
   /// Where the graph has ValueRules: the call of rule_check_graph, which runs first. Its outputs
   /// are FaultWords.
   std::unique_ptr<PlannedCall> rule_check = {};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <span>
 #include <tuple>
 
 #include <tiledag/dag/shapes/layout.h>
@@ -63,6 +64,11 @@ void flip_backward_axes(Region& region, const std::vector<size_t>& operands) {
 
 }  // namespace
 
+bool is_same_place(const Operand& a, const Operand& b) {
+  return a.storage == b.storage && a.number == b.number && a.offset == b.offset &&
+         a.strides == b.strides && a.moves == b.moves && a.packed == b.packed;
+}
+
 const std::string& Region::name_of(size_t operand) const {
   return is_output(operand) ? graph.outputs[operand - input_count()].name
                             : graph.inputs[operand].name;
@@ -95,10 +101,48 @@ int64_t Region::operand_bytes(size_t operand) const {
   return of.packed ? ceil_div(count, 8) : count * size_of(of.dtype);
 }
 
+size_t Region::first_of_tensor(size_t operand) const {
+  const Operand& own = operands[operand];
+  if (own.storage == Storage::index) return operand;
+  size_t first = is_output(operand) ? input_count() : 0;
+  while (operands[first].storage != own.storage || operands[first].number != own.number) ++first;
+  return first;
+}
+
+bool Region::shares_tensor(size_t operand) const {
+  const Operand& own = operands[operand];
+  const std::span all = operands;
+  const auto is_of_tensor = [&](const Operand& other) {
+    return other.storage == own.storage && other.number == own.number;
+  };
+  return own.storage != Storage::index &&
+         std::ranges::count_if(
+             is_output(operand) ? all.subspan(input_count()) : all.first(input_count()),
+             is_of_tensor) > 1;
+}
+
 int64_t Region::bytes_moved() const {
+  struct Touched {
+    int64_t bytes = 0;
+    int64_t begin = INT64_MAX;
+    int64_t end = INT64_MIN;
+  };
+  std::vector<Touched> tensors(operands.size());
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const Operand& operand = operands[i];
+    Touched& tensor = tensors[first_of_tensor(i)];
+    if (__builtin_add_overflow(tensor.bytes, operand_bytes(i), &tensor.bytes)) return INT64_MAX;
+    if (!shares_tensor(i)) continue;
+    const Footprint reach = footprint(extents, operand.strides, operand.dtype);
+    tensor.begin = std::min(tensor.begin, operand.offset * size_of(operand.dtype) + reach.begin);
+    tensor.end = std::max(tensor.end, operand.offset * size_of(operand.dtype) + reach.end);
+  }
   int64_t bytes = 0;
-  for (size_t operand = 0; operand < operands.size(); ++operand) {
-    if (__builtin_add_overflow(bytes, operand_bytes(operand), &bytes)) return INT64_MAX;
+  for (const Touched& tensor : tensors) {
+    const int64_t own = tensor.begin < tensor.end
+                            ? std::min(tensor.bytes, tensor.end - tensor.begin)
+                            : tensor.bytes;
+    if (__builtin_add_overflow(bytes, own, &bytes)) return INT64_MAX;
   }
   return bytes;
 }

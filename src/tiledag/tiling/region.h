@@ -2,6 +2,8 @@
 
 // A Region is the work of one kernel: a graph of single elements, inside one loop nest.
 
+#include <string>
+#include <utility>
 #include <vector>
 
 #include <tiledag/dag/ir/flat_graph.h>
@@ -37,7 +39,15 @@ struct Operand {
   bool in_place = false;
   /// Of an output of a region that has several pieces: the elements between pieces.
   int64_t piece_stride = 0;
+  /// The elements by which `offset` grows when a position shifts by one; see var_sizes.h. The list
+  /// ends with the last position that moves it.
+  Dims moves = {};
+
+  bool operator==(const Operand&) const = default;
 };
+
+/// Whether two operands of one loop nest are the same element at each of its points.
+bool is_same_place(const Operand& a, const Operand& b);
 
 /// A scalar of a region: one of the call's Vars, or a number that follows from the shapes.
 struct RegionScalar {
@@ -64,6 +74,8 @@ struct Region {
   int64_t pieces = 1;
   /// On a GPU, the kernel does nothing if one before it found a fault; see cuda_faults.h.
   bool is_gated = false;
+  /// For the plan: why it stores a value for later steps, or computes one several times.
+  std::vector<std::pair<std::string, std::string>> notes = {};
 
   size_t rank() const { return extents.size(); }
   size_t input_count() const { return graph.inputs.size(); }
@@ -81,7 +93,11 @@ struct Region {
   int64_t reduced_count() const;
   /// The bytes of an operand that the region touches.
   int64_t operand_bytes(size_t operand) const;
+  /// Operands that are views of one tensor count for no more than the bytes that they span.
   int64_t bytes_moved() const;
+  /// The first operand that is a view of the same tensor, and is likewise read or written.
+  size_t first_of_tensor(size_t operand) const;
+  bool shares_tensor(size_t operand) const;
 };
 
 /// Sorts, flips and merges the axes of a loop nest, into the form that Region describes.

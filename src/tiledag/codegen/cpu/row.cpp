@@ -1,6 +1,7 @@
 #include <tiledag/codegen/cpu/row.h>
 
 #include <algorithm>
+#include <map>
 
 namespace tiledag::detail {
 namespace {
@@ -65,6 +66,23 @@ IrValue Row::load(size_t operand, IrValue at) const {
                                    : load_vector(ir_, frame_.dtype_of(operand), lanes_, place));
 }
 
+std::vector<IrValue> Row::load_all(const std::vector<size_t>& operands, IrValue at) const {
+  std::map<int, std::vector<IrValue>> runs;
+  std::vector<IrValue> values;
+  for (const size_t i : operands) {
+    const auto [count, phase, first] = frame_.schedule.operands[i].strand;
+    if (count == 0 || lanes_ == 1) {
+      values.push_back(load(i, at));
+      continue;
+    }
+    const AtOrigin here = at_operand(frame_.graph, i);
+    if (!runs.contains(first))
+      runs[first] = load_strands(ir_, frame_.dtype_of(i), lanes_, count, address(first, at));
+    values.push_back(runs[first][phase]);
+  }
+  return values;
+}
+
 int Row::streaming_alignment(size_t operand) const {
   return std::min(lanes_ * size_of(frame_.dtype_of(operand)), kCacheLineBytes);
 }
@@ -85,9 +103,19 @@ std::vector<size_t> Row::unread_inputs(const Scope& scope) const {
   return inputs;
 }
 
-void Row::read(Scope& scope, IrValue at) const {
-  for (const size_t i : unread_inputs(scope)) {
-    IrValue value = Ir::named(load(i, at), frame_.name_of(i));
+void Row::read(Scope& scope, IrValue at) const { read(scope, unread_inputs(scope), at); }
+
+void Row::read_row_invariants(Scope& scope, IrValue at) const {
+  std::vector<size_t> inputs = unread_inputs(scope);
+  std::erase_if(inputs, [&](size_t i) { return frame_.schedule.operands[i].rows_like >= 0; });
+  read(scope, inputs, at);
+}
+
+void Row::read(Scope& scope, const std::vector<size_t>& inputs, IrValue at) const {
+  const std::vector<IrValue> values = load_all(inputs, at);
+  for (size_t k = 0; k < inputs.size(); ++k) {
+    const size_t i = inputs[k];
+    IrValue value = Ir::named(values[k], frame_.name_of(i));
     if (frame_.schedule.operands[i].counts_up()) {
       scope.provide_counting(frame_.node_of(i), value, ir_.address_bits(address(i, at)));
     } else {
@@ -115,8 +143,21 @@ void Row::write(Scope& scope, const std::vector<size_t>& outputs, IrValue at) co
   nodes.reserve(outputs.size());
   for (const size_t i : outputs) nodes.push_back(frame_.node_of(i));
   scope.compute(nodes);
-  for (const size_t i : outputs)
-    store(i, at, in_column_order(frame_, scope.stored_form(frame_.node_of(i))));
+  for (const size_t i : outputs) {
+    const CpuOperand& how = frame_.schedule.operands[i];
+    if (!how.strand || lanes_ == 1) {
+      store(i, at, in_column_order(frame_, scope.stored_form(frame_.node_of(i))));
+    } else if (how.strand.leads()) {
+      std::vector<IrValue> strands(how.strand.count);
+      for (const size_t other : outputs) {
+        const Strand& strand = frame_.schedule.operands[other].strand;
+        if (strand.is_with(how.strand))
+          strands[strand.phase] = scope.stored_form(frame_.node_of(other));
+      }
+      const AtOrigin here = at_operand(frame_.graph, i);
+      store_strands(ir_, strands, address(i, at), how.streams);
+    }
+  }
 }
 
 /// The step that ends where the first streamed output is aligned starts before the row, if at all.
@@ -143,7 +184,7 @@ void Row::loop(const Scope& outer, IrValue columns, const std::vector<size_t>& o
   std::erase_if(early, [&](size_t i) { return frame_.schedule.operands[i].counts_up(); });
   std::vector<Ir::Variable> ahead;
   ahead.reserve(early.size());
-  for (const size_t i : early) ahead.push_back(ir_.variable(load(i, ir_.i64(0)), "ahead"));
+  for (IrValue first : load_all(early, ir_.i64(0))) ahead.push_back(ir_.variable(first, "ahead"));
 
   const Ir::Variable next = ir_.variable(start, "due");
   ir_.repeat("step", [&] {
@@ -151,9 +192,11 @@ void Row::loop(const Scope& outer, IrValue columns, const std::vector<size_t>& o
     IrValue at = Ir::named(clamped(aligns ? ir_.max(due, ir_.i64(0)) : due), "column");
     ir_.set(next, ir_.add(due, ir_.i64(lanes_)));
     Scope scope = outer.nested(lanes_);
+    const std::vector<IrValue> coming =
+        early.empty() ? std::vector<IrValue>() : load_all(early, clamped(ir_.get(next)));
     for (size_t k = 0; k < early.size(); ++k) {
       scope.provide(frame_.node_of(early[k]), ir_.get(ahead[k]));
-      ir_.set(ahead[k], load(early[k], clamped(ir_.get(next))));
+      ir_.set(ahead[k], coming[k]);
     }
     read(scope, at);
     step(scope, at, due);

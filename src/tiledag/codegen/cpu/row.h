@@ -18,6 +18,8 @@ class Row {
 
   /// Provides the inputs that move along the row and that `scope` does not know, at column `at`.
   void read(Scope& scope, IrValue at) const;
+  /// The same, of those that are the same in each row of a walk down the columns.
+  void read_row_invariants(Scope& scope, IrValue at) const;
   /// Provides the inputs that have one element for each group of a reduction.
   void read_group_inputs(Scope& scope, IrValue at) const;
   /// Asks for the lines that will be read in place of the step at `at`, some way ahead.
@@ -34,9 +36,12 @@ class Row {
             const Body& step) const;
 
  private:
+  void read(Scope& scope, const std::vector<size_t>& inputs, IrValue at) const;
   std::vector<size_t> unread_inputs(const Scope& scope) const;
   IrValue address(size_t operand, IrValue at) const;
   IrValue load(size_t operand, IrValue at) const;
+  /// The strands of a run share one load.
+  std::vector<IrValue> load_all(const std::vector<size_t>& operands, IrValue at) const;
   void store(size_t operand, IrValue at, IrValue value) const;
   int streaming_alignment(size_t operand) const;
   IrValue first_due(const std::vector<size_t>& outputs) const;

@@ -18,6 +18,9 @@ int known_stride(const VectorPlace& place, int size) {
   return static_cast<int>(LLVMConstIntGetSExtValue(place.stride) / size);
 }
 
+/// Two narrow strands are the halves of wider integers, so shifts part and join them.
+bool is_pair_in_a_word(int count, int size) { return count == 2 && size <= 2; }
+
 bool takes_mask(const Ir& ir, const VectorPlace& place, int size) {
   return place.active != nullptr && place.stride.is(size) &&
          (ir.target().has_mask_registers() ||
@@ -105,6 +108,58 @@ void store_vector(const Ir& ir, IrValue value, VectorPlace place, bool streams) 
       ir.store(LLVMBuildExtractElement(ir.builder(), value, lane, ""),
                ir.offset(place.first, lane * place.stride));
     });
+  }
+}
+
+std::vector<IrValue> load_strands(const Ir& ir, DType dtype, int lanes, int count, IrValue first) {
+  const int size = size_of(dtype);
+  if (is_pair_in_a_word(count, size)) {
+    IrValue words = ir.load(ir.integer_type(16 * size, lanes), first);
+    const auto low_half = [&](IrValue word) {
+      return ir.bitcast(ir.resize(word, 8 * size, false), ir.type_of(dtype, lanes));
+    };
+    return {low_half(words),
+            low_half(ir.binary(LLVMLShr, words, ir.constant_like(words, 8 * size)))};
+  }
+  // A register of each at a time, since LLVM is slow to take wider shuffles apart.
+  const int width = std::min(lanes, ir.target().vector_bytes() / size);
+  std::vector<Vectors> parts(count);
+  for (int done = 0; done < lanes; done += width) {
+    IrValue run = ir.load(ir.type_of(dtype, width * count), ir.offset(first, done * count * size));
+    for (int phase = 0; phase < count; ++phase) {
+      parts[phase].push_back(
+          ir.shuffle(run, nullptr, width, [&](int lane) { return lane * count + phase; }));
+    }
+  }
+  Vectors strands;
+  for (const Vectors& of_strand : parts) strands.push_back(ir.concatenate(of_strand));
+  return strands;
+}
+
+void store_strands(const Ir& ir, const std::vector<IrValue>& strands, IrValue first, bool streams) {
+  const int count = static_cast<int>(strands.size());
+  const int lanes = Ir::lanes_of(strands[0]);
+  const int size = Ir::element_bits(strands[0]) / 8;
+  if (is_pair_in_a_word(count, size)) {
+    const auto word = [&](IrValue half) {
+      return ir.resize(ir.bitcast(half, ir.integer_type(8 * size, lanes)), 16 * size, false);
+    };
+    IrValue high = word(strands[1]);
+    IrValue words = ir.binary(LLVMOr, word(strands[0]),
+                              ir.binary(LLVMShl, high, ir.constant_like(high, 8 * size)));
+    return store_vector(ir, words, {first, ir.i64(2 * size)}, streams);
+  }
+  const int width = std::min(lanes, ir.target().vector_bytes() / size);
+  for (int done = 0; done < lanes; done += width) {
+    Vectors parts;
+    for (IrValue strand : strands) parts.push_back(ir.subvector(strand, done, width));
+    IrValue all = ir.concatenate(parts);
+    for (int at = 0; at < width * count; at += width) {
+      IrValue run = ir.shuffle(all, nullptr, width, [&](int lane) {
+        return (at + lane) % count * width + (at + lane) / count;
+      });
+      store_vector(ir, run, {ir.offset(first, (done * count + at) * size), ir.i64(size)}, streams);
+    }
   }
 }
 

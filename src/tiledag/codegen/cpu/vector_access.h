@@ -25,6 +25,10 @@ IrValue load_indices(const Ir& ir, int lanes, VectorPlace place);
 /// If it `streams`, a whole and aligned vector goes around the caches. That is only for x86.
 void store_vector(const Ir& ir, IrValue value, VectorPlace place, bool streams = false);
 
+/// The strands of the run that begins at `first`, with so many lanes each; see tiling/strands.h.
+std::vector<IrValue> load_strands(const Ir& ir, DType dtype, int lanes, int count, IrValue first);
+void store_strands(const Ir& ir, const std::vector<IrValue>& strands, IrValue first, bool streams);
+
 /// Asks for the lines of so many bytes.
 void prefetch_bytes(const Ir& ir, IrValue first, int bytes, Ir::Cache nearest = Ir::Cache::l1);
 

@@ -142,13 +142,34 @@ class ElementwiseWriter {
     if (needs_place && !spans_rows_) code_.line("const Place at = locate(element, params);");
     for (const size_t index : whole) {
       const std::string lanes = kernel_.name(index) + "_lanes[k]";
-      if (index < kernel_.input_count()) {
+      if (const Strand& strand = kernel_.operand(index).strand) {
+        if (strand.leads()) transfer_run(index);
+      } else if (index < kernel_.input_count()) {
         kernel_.load(index, lanes, vector_offset(index), inner_);
       } else {
         kernel_.store(index, lanes, vector_offset(index), inner_);
       }
     }
     if (!spanning.empty()) transfer_across_rows(spanning);
+  }
+
+  /// Parting and joining the strands only renames registers, or picks their halves.
+  void transfer_run(size_t first) {
+    const Strand& leader = kernel_.operand(first).strand;
+    const bool is_input = first < kernel_.input_count();
+    const std::string run = kernel_.name(first) + "_run";
+    code_.line("{} {}[{} * kWidth];", kernel_.type(first), run, leader.count);
+    if (is_input) kernel_.load(first, run, vector_offset(first), inner_);
+    code_.open_unrolled("lane", "kWidth");
+    for (size_t index = 0; index < kernel_.operand_count(); ++index) {
+      const Strand& strand = kernel_.operand(index).strand;
+      if (!strand.is_with(leader)) continue;
+      const std::string own = kernel_.name(index) + "_lanes[k][lane]";
+      const std::string in_run = fmt::format("{}[{} * lane + {}]", run, strand.count, strand.phase);
+      code_.line("{} = {};", is_input ? own : in_run, is_input ? in_run : own);
+    }
+    code_.close();
+    if (!is_input) kernel_.store(first, run, vector_offset(first), inner_);
   }
 
   std::string vector_offset(size_t index) const {

@@ -16,7 +16,7 @@
 namespace tiledag::detail::gpu {
 
 /// A kernel's variables are an operand's name with a suffix, which its other names never have:
-/// x_ptr, x_lanes, x_edges, x_once, x_tile, x_staged, x_rows, x_bit and x_byte.
+/// x_ptr, x_lanes, x_edges, x_once, x_tile, x_staged, x_rows, x_run, x_bit and x_byte.
 class KernelWriter {
  public:
   /// `graph` is lowered.

@@ -12,15 +12,43 @@ namespace {
 /// A 7 x 7 window.
 constexpr int64_t kMostTerms = 49;
 
-/// For each value, whether a window or a joint lies before it, with no reduction between them.
-std::vector<bool> windowed_values(const FlatGraph& graph) {
-  std::vector<bool> windowed;
-  for (const Node& node : graph.nodes) {
-    const bool follows = !is_reduction(node.op) && node.op != Op::node && node.op != Op::extent &&
-                         std::ranges::any_of(node.args, [&](NodeId arg) { return windowed[arg]; });
-    windowed.push_back(follows || node.op == Op::window || node.op == Op::with_slice);
+/// The axes of `shape` that take a part of those of `operand`, or a tiny part of any.
+AxisMask reshaped_axes(const Dims& operand, AxisMask axes, const Dims& shape) {
+  constexpr int64_t kTinyAxis = 4;
+  // In a row-major index, an axis has the weights from its stride up to that times its extent.
+  const Dims weights = row_major_strides(shape);
+  const Dims before = row_major_strides(operand);
+  AxisMask found = 0;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    for (size_t old = 0; old < operand.size(); ++old) {
+      const bool meets = std::max(weights[axis], before[old]) <
+                         std::min(weights[axis] * shape[axis], before[old] * operand[old]);
+      if (meets &&
+          (has_axis(axes, old) || (shape[axis] <= kTinyAxis && shape[axis] < operand[old])))
+        found |= AxisMask{1} << axis;
+    }
   }
-  return windowed;
+  return found;
+}
+
+/// The axes of a value along which a reduction would be cut, or be too short for a vector: those of
+/// windows and joints, and the tiny ones that a reshape makes, as in pooling by 2 x 2.
+AxisMask windowed_axes_of(const ShapedGraph& shaped, NodeId id,
+                          const std::vector<AxisMask>& known) {
+  const Node& node = shaped.graph[id];
+  const Dims& shape = shaped.shapes[id];
+  if (is_reduction(node.op) || node.op == Op::node || node.op == Op::extent) return 0;
+  if (node.op == Op::reshape_like || node.op == Op::unsqueeze)
+    return reshaped_axes(shaped.shapes[node.args[0]], known[node.args[0]], shape);
+  AxisMask axes = 0;
+  if (node.op == Op::window) return known[node.args[0]] | AxisMask{1} << (shape.size() - 1);
+  for (const NodeId arg : node.args) {
+    if (shaped.shapes[arg].size() <= shape.size())
+      axes |= known[arg] << (shape.size() - shaped.shapes[arg].size());
+  }
+  if (node.op == Op::with_slice) return axes | node.immediate;
+  const bool swaps = node.op == Op::transpose && std::popcount(axes & node.immediate) == 1;
+  return swaps ? axes ^ node.immediate : axes;
 }
 
 NodeId unrolled(ShapedBuilder& result, const Node& reduction, const Dims& shape) {
@@ -46,12 +74,13 @@ NodeId unrolled(ShapedBuilder& result, const Node& reduction, const Dims& shape)
 ShapedGraph unroll_windows(ShapedGraph shaped) {
   const FlatGraph& graph = shaped.graph;
   if (!has_views(graph)) return shaped;
-  const std::vector<bool> windowed = windowed_values(graph);
+  std::vector<AxisMask> windowed;
   ShapedBuilder result(graph);
   std::vector<NodeId> copies;
   for (NodeId id = 0; id < graph.size(); ++id) {
+    windowed.push_back(windowed_axes_of(shaped, id, windowed));
     Node node = graph[id];
-    const int64_t terms = is_reduction(node.op) && windowed[node.args[0]]
+    const int64_t terms = is_reduction(node.op) && (windowed[node.args[0]] & node.immediate) != 0
                               ? count_along(shaped.shapes[node.args[0]], node.immediate)
                               : 0;
     for (NodeId& arg : node.args) arg = copies[arg];

@@ -1,6 +1,7 @@
 #pragma once
 
-// Spells out a short reduction along a window, or along what `cat` and `stack` have joined:
+// Spells out a short reduction along a window, along what `cat` and `stack` have joined, or along
+// the tiny axes of a reshape:
 //
 //   sum(windows(x, 0, 3), {1})    ->    x[0:n-2] + x[1:n-1] + x[2:n]
 //

@@ -26,12 +26,18 @@ Dims with_ending(const Dims& shape, size_t count, std::initializer_list<int64_t>
 
 AxisRange range_of(const ShapedGraph& shaped, NodeId id) {
   const Node& node = shaped.graph[id];
-  const auto from_end = [&](size_t place) {
-    return static_cast<int64_t>(shaped.graph[node.args[node.args.size() - place]].immediate);
+  const auto number = [&](NodeId constant) {
+    return static_cast<int64_t>(shaped.graph[constant].immediate);
   };
+  const size_t count = node.args.size();
   const auto axis = static_cast<size_t>(std::countr_zero(node.immediate));
   const NodeId part = node.op == Op::with_slice ? node.args[1] : id;
-  return {axis, node.op == Op::window ? 0 : from_end(3), shaped.shapes[part][axis], from_end(1)};
+  AxisRange range = {axis, 0, shaped.shapes[part][axis], number(node.args[count - 1])};
+  if (node.op == Op::window) return range;
+  const Node& start = shaped.graph[node.args[count - 3]];
+  range.start = number(start.op == Op::max ? start.args[0] : node.args[count - 3]);
+  if (start.op == Op::max) range.position = static_cast<int>(-number(start.args[1]));
+  return range;
 }
 
 ShapedBuilder::ShapedBuilder(const FlatGraph& like) : builder(like.name) {
@@ -86,8 +92,12 @@ NodeId ShapedBuilder::transposed(NodeId value, size_t axis, size_t other) {
 Args ShapedBuilder::range_numbers(Args args, AxisRange range) {
   const int64_t stride = range.count > 1 ? range.stride : 1;
   const int64_t stop = range.start + (range.count - 1) * stride + (stride > 0 ? 1 : -1);
-  for (const int64_t each : {range.start, stop < 0 ? INT64_MIN : stop, stride})
-    args.push_back(number(each));
+  // max(start, -position) is the start, and tells x[t] from x[3] even while t is 3.
+  const NodeId start = number(range.start);
+  args.push_back(range.position == 0
+                     ? start
+                     : add({Op::max, DType::i64, {start, number(-range.position)}}, {}));
+  for (const int64_t each : {stop < 0 ? INT64_MIN : stop, stride}) args.push_back(number(each));
   return args;
 }
 
@@ -107,8 +117,8 @@ NodeId ShapedBuilder::with_slice(NodeId value, NodeId patch, AxisRange range) {
   patch = expanded(patch, part);
   if (range.stride < 0) {  // so that later passes see only ranges that run forwards
     patch = sliced(patch, {range.axis, range.count - 1, range.count, -1});
-    range = {range.axis, range.start + (range.count - 1) * range.stride, range.count,
-             -range.stride};
+    range = {range.axis, range.start + (range.count - 1) * range.stride, range.count, -range.stride,
+             range.position};
   }
   if (part == shape) return patch;
   return add({Op::with_slice, builder.dtype(value), range_numbers({value, patch}, range), 0,

@@ -17,6 +17,8 @@ struct AxisRange {
   int64_t start;
   int64_t count;
   int64_t stride = 1;
+  /// Counted from 1, if `start` is one that Vars may shift; see var_sizes.h.
+  int position = 0;
 };
 
 /// Of a slice or a with_slice in a shaped graph. For a window, the places at which windows start.

@@ -61,7 +61,7 @@ class ShapeInference {
       builder_.output(as_output(output.value), output.name, output.packed);
     }
     ShapedGraph shaped = std::move(result_).finish();
-    shaped.size_vars = views_.size_vars();
+    shaped.var_sizes = views_.var_sizes();
     return shaped;
   }
 

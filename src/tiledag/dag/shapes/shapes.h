@@ -14,6 +14,7 @@
 #include <tiledag/dag/ir/flat_graph.h>
 #include <tiledag/dag/ir/graph.h>
 #include <tiledag/dag/shapes/axis_set.h>
+#include <tiledag/dag/shapes/var_sizes.h>
 
 namespace tiledag::detail {
 
@@ -36,8 +37,8 @@ struct CallShapes {
 struct ShapedGraph {
   FlatGraph graph;
   std::vector<Dims> shapes;  ///< of each node
-  /// From infer_shapes: the Vars whose values the shapes and views hold.
-  VarSet size_vars = {};
+  /// From infer_shapes: what the shapes and views assume of the Vars.
+  VarSizes var_sizes = {};
 
   /// The shape of the tensor that holds an output, which differs for a packed one.
   Dims stored_shape(const GraphOutput& output) const;

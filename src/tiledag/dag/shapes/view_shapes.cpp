@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <set>
 
 #include <tiledag/base/fail.h>
 #include <tiledag/dag/interpreter/evaluate.h>
@@ -71,12 +72,38 @@ ViewShapes::Known ViewShapes::known_of(const Node& node) const {
   return known;
 }
 
+VarSizes::Term ViewShapes::term_of(NodeId id) {
+  // Operands come before their users, so one pass back finds all that is new, and one on adds it.
+  std::set<NodeId> missing = {id};
+  for (auto next = missing.end(); next != missing.begin();) {
+    const Known& known = known_[*--next];
+    if (known.term >= 0 || known.vars.none()) continue;
+    const Args& args = shaped_.builder.node(*next).args;
+    missing.insert(args.begin(), args.end());
+  }
+  for (const NodeId each : missing) {
+    Known& known = known_[each];
+    if (known.term >= 0) continue;
+    Node node = shaped_.builder.node(each);
+    if (known.vars.none()) node = {Op::constant, node.dtype, {}, 0, known.bits.value_or(0)};
+    for (NodeId& arg : node.args) arg = known_[arg].term;
+    known.term = var_sizes_.add(node);
+  }
+  return known_[id].term;
+}
+
 int64_t ViewShapes::size(const Node& node, size_t operand) {
+  const int64_t value = present_size(node, operand);
+  if (is_of_vars(node, operand)) var_sizes_.assume_value(term_of(node.args[operand]), value);
+  return value;
+}
+
+int64_t ViewShapes::present_size(const Node& node, size_t operand) {
   const FlatGraph& graph = shaped_.builder.graph();
   const NodeId id = node.args[operand];
   while (std::ssize(known_) <= id) known_.push_back(known_of(graph.nodes[known_.size()]));
   const Known& known = known_[id];
-  size_vars_ |= known.vars;
+  var_sizes_.vars |= known.vars;
   if (known.bits) return static_cast<int64_t>(*known.bits);
   for (size_t var = call_.vars.size(); var < graph.vars.size(); ++var) {
     if (known.vars[var])
@@ -97,21 +124,25 @@ size_t ViewShapes::axis_of(const Node& node, size_t rank) const {
   return std::countr_zero(AxisSet{node.immediate}.resolve(rank, who()));
 }
 
-// Python's rules: a negative place counts from the end, and one beyond an end stops there.
 AxisRange ViewShapes::range(const Node& node, size_t first_operand) {
   const Dims shape = shape_of(node.args[0]);
   const size_t axis = axis_of(node, shape.size());
   const int64_t extent = shape[axis];
   const int64_t stride = std::max(size(node, first_operand + 2), -INT64_MAX);
   if (stride == 0) fail("{}: a slice of {} has the step 0", who(), describe_(node.args[0]));
-  const int64_t before = stride < 0 ? -1 : 0;
-  const auto place = [&](size_t operand) {
-    const int64_t given = size(node, operand);
-    return std::clamp(given < 0 ? given + extent : given, before, extent + before);
-  };
-  const int64_t start = place(first_operand);
-  const int64_t length = (place(first_operand + 1) - start) * (stride < 0 ? -1 : 1);
-  return {axis, start, ceil_div(std::max<int64_t>(length, 0), std::abs(stride)), stride};
+  const int64_t start = present_size(node, first_operand);
+  const Places places = places_of(extent, start, present_size(node, first_operand + 1), stride);
+  int position = 0;
+  if (is_of_vars(node, first_operand)) {
+    const VarSizes::Term first = term_of(node.args[first_operand]);
+    position = var_sizes_.add_position(first, term_of(node.args[first_operand + 1]), stride, extent,
+                                       places);
+  }
+  if (position == 0) {
+    size(node, first_operand);
+    size(node, first_operand + 1);
+  }
+  return {axis, places.start, places.count, stride, position};
 }
 
 AxisRange ViewShapes::window_starts(const Node& node, NodeId whole, int64_t length,
@@ -216,9 +247,11 @@ NodeId ViewShapes::add_fold(const Node& node) {
 }
 
 NodeId ViewShapes::add_check(const Node& node) {
-  const int64_t value = size(node, 0);
-  const int64_t least = size(node, 1);
-  const int64_t most = size(node, 2);
+  const int64_t value = present_size(node, 0);
+  const int64_t least = present_size(node, 1);
+  const int64_t most = present_size(node, 2);
+  if (is_of_vars(node, 0) || is_of_vars(node, 1) || is_of_vars(node, 2))
+    var_sizes_.assume_within(term_of(node.args[0]), term_of(node.args[1]), term_of(node.args[2]));
   if (least <= value && value <= most) return node.args[0];
   const Dims axes = AxisSet{node.immediate}.axes();
   const std::string subject =

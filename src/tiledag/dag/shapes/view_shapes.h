@@ -29,18 +29,25 @@ class ViewShapes {
 
   /// The node's operands are those of `shaped`. Throws Error, with the sizes, for a bad view.
   NodeId add(const Node& node);
-  /// The Vars that sizes have come from.
-  const VarSet& size_vars() const { return size_vars_; }
+  const VarSizes& var_sizes() const { return var_sizes_; }
 
  private:
   /// What is known of a node before the call runs.
   struct Known {
     std::optional<uint64_t> bits = {};
     VarSet vars = {};
+    VarSizes::Term term = -1;
   };
 
   Known known_of(const Node& node) const;
+  /// The shaped graph then holds only for this value.
   int64_t size(const Node& node, size_t operand);
+  /// The same, but leaves it to the caller to say what the graph assumes of it.
+  int64_t present_size(const Node& node, size_t operand);
+  bool is_of_vars(const Node& node, size_t operand) const {
+    return known_[node.args[operand]].vars.any();
+  }
+  VarSizes::Term term_of(NodeId id);
   size_t axis_of(const Node& node, size_t rank) const;
   AxisRange range(const Node& node, size_t first_operand);
   AxisRange window_starts(const Node& node, NodeId whole, int64_t length, int64_t stride) const;
@@ -57,7 +64,7 @@ class ViewShapes {
   const CallShapes& call_;
   std::function<std::string(NodeId)> describe_;
   std::vector<Known> known_;
-  VarSet size_vars_;
+  VarSizes var_sizes_;
 };
 
 }  // namespace tiledag::detail

@@ -80,23 +80,27 @@ CallSpec spec_of(const Call& call) {
 
 class CallCache {
  public:
-  /// Where sizes come from Vars, the entry for the signature alone only says from which.
+  /// Where sizes come from Vars, the entry for the signature alone says from which. It also serves
+  /// all values that only shift its positions.
   const CompiledCall& find(const Call& call) {
-    const CompiledCall& first = find(call, {});
-    return first.size_vars().empty() ? first : find_by_values(call, first.size_vars());
+    const CompiledCall& first = *find(call, {}).compiled;
+    return first.size_vars().empty() || first.shifts_to(call.vars) ? first
+                                                                   : find_by_values(call, first);
   }
 
  private:
-  /// It takes a copy, since it may evict the entry that has them.
+  struct Entry;
+
   [[gnu::noinline]] const CompiledCall& find_by_values(const Call& call,
-                                                       const std::vector<size_t>& vars) {
-    std::array<size_t, kMaxVars> copy;
-    std::ranges::copy(vars, copy.begin());
-    return find(call, std::span(copy).first(vars.size()));
+                                                       const CompiledCall& first) {
+    const auto kept = first.shared_from_this();  // since its entry may be evicted
+    const auto compiled = find(call, first.size_vars()).compiled;
+    if (!compiled->shifts()) return *compiled;
+    // The calls that follow are most likely to shift this one.
+    return *(find(call, {}).compiled = compiled);
   }
 
-  [[gnu::always_inline]] const CompiledCall& find(const Call& call,
-                                                  std::span<const size_t> size_vars) {
+  [[gnu::always_inline]] Entry& find(const Call& call, std::span<const size_t> size_vars) {
     uint64_t hash = 0;
     size_t length = 0;
     for_each_word(call, size_vars, [&](uint64_t word) {
@@ -111,7 +115,7 @@ class CallCache {
       for_each_word(call, size_vars, [&](uint64_t word) { difference |= word ^ *known++; });
       if (difference != 0) continue;
       entry->is_in_use = true;
-      return *entry->compiled;
+      return *entry;
     }
     return insert(set, call, size_vars);
   }
@@ -128,8 +132,7 @@ class CallCache {
   using Set = std::array<std::unique_ptr<Entry>, 4>;
   static constexpr int kSetBits = 9;
 
-  [[gnu::noinline]] const CompiledCall& insert(Set& set, const Call& call,
-                                               std::span<const size_t> size_vars) {
+  [[gnu::noinline]] Entry& insert(Set& set, const Call& call, std::span<const size_t> size_vars) {
     const DefaultFloatEnvironment environment;
     auto entry = std::make_unique<Entry>(call, size_vars);
     if (const uint64_t round = eviction_rounds(); std::exchange(swept_in_, round) != round) sweep();
@@ -137,7 +140,7 @@ class CallCache {
     const auto last = std::find(set.begin(), set.end() - 1, nullptr);
     std::move_backward(set.begin(), last, last + 1);
     set[0] = std::move(entry);
-    return *set[0]->compiled;
+    return *set[0];
   }
 
   /// Otherwise each thread would keep a cache's worth of code alive for itself.

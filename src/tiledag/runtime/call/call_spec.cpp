@@ -96,9 +96,16 @@ Dims plannable_strides(const TensorSpec& spec) {
   return strides;
 }
 
-/// Dense, in the memory order of the first input that has all of that shape's elements.
+bool is_channels_last(const TensorSpec& image) {
+  const Dims& shape = image.shape;
+  return shape.size() >= 4 && shape[1] > 1 && image.strides[1] == 1 && shape.back() > 1 &&
+         image.strides.back() > 1;
+}
+
+/// Dense, in the memory order of the first input that has all of that shape's elements. Failing
+/// that, an image that is cut, padded, joined or resampled stays channels-last.
 Dims new_output_strides(const FlatGraph& graph, const Dims& shape,
-                        const std::vector<TensorSpec>& inputs) {
+                        const std::vector<TensorSpec>& inputs, bool keeps_channels_last) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     const TensorSpec& input = inputs[i];
     if (graph.inputs[i].kind != InputKind::tensor || input.shape.size() > shape.size()) continue;
@@ -111,6 +118,14 @@ Dims new_output_strides(const FlatGraph& graph, const Dims& shape,
       is_full_size = is_full_size && extent == shape[axis] && (extent <= 1 || strides[axis] != 0);
     }
     if (is_full_size) return dense_strides_like(shape, strides);
+  }
+  for (const TensorSpec& input : inputs) {
+    if (!keeps_channels_last || input.shape.size() != shape.size() || !is_channels_last(input))
+      continue;
+    Dims order = row_major_strides(filled_dims(shape.size(), 2));
+    for (int64_t& stride : order) stride *= 2;
+    order[1] = 1;
+    return dense_strides_like(shape, order);
   }
   return row_major_strides(shape);
 }
@@ -220,6 +235,8 @@ std::vector<TensorSpec> checked_outputs(const FlatGraph& graph, const ShapedGrap
   std::ranges::transform(call.inputs, std::back_inserter(input_strides), plannable_strides);
   const std::vector<NodeId> nodes_before = last_nodes(shaped);
   const MemoryOrders orders(shaped, input_strides);
+  const bool keeps_channels_last =
+      has_views(shaped.graph) && std::ranges::count(graph.nodes, Op::transpose, &Node::op) == 0;
 
   std::vector<TensorSpec> outputs;
   for (const GraphOutput& output : shaped.graph.outputs) {
@@ -232,8 +249,9 @@ std::vector<TensorSpec> checked_outputs(const FlatGraph& graph, const ShapedGrap
       const Dims shape = shaped.stored_shape(output);
       const bool follows_node = nodes_before[output.value] >= 0 && !output.packed;
       outputs.emplace_back(stored_dtype(shaped.graph, output), shape,
-                           follows_node ? orders.strides_of(output.value)
-                                        : new_output_strides(graph, shape, call.inputs),
+                           follows_node
+                               ? orders.strides_of(output.value)
+                               : new_output_strides(graph, shape, call.inputs, keeps_channels_last),
                            device_of(call));
     }
     check_span(graph, outputs.back());

@@ -50,8 +50,9 @@ CompiledCall::CompiledCall(const PlannedCall& planned, const CallSpec& call)
       device_(device_of(call)),
       outputs_(planned.outputs) {
   for (size_t i = 0; i < graph_.vars.size(); ++i) {
-    if (planned.size_vars[i]) size_vars_.push_back(i);
+    if (planned.var_sizes.vars[i]) size_vars_.push_back(i);
   }
+  if (planned.shifts) var_sizes_ = planned.var_sizes;
   for (size_t i = 0; i < call.inputs.size(); ++i) {
     const TensorSpec& input = call.inputs[i];
     const bool is_read = graph_.inputs[i].kind != InputKind::ignored;
@@ -99,12 +100,24 @@ CompiledCall::CompiledCall(const PlannedCall& planned, const CallSpec& call)
       int64_t offset =
           operand.offset * (operand.storage == Storage::index ? 1 : size_of(operand.dtype));
       if (operand.storage == Storage::temporary) offset += temporary_offsets[operand.number];
+      for (size_t position = 0; shifts() && position < operand.moves.size(); ++position) {
+        if (const int64_t move = operand.moves[position]; move != 0)
+          step.moves.push_back({step.addresses.size(), position, move * size_of(operand.dtype)});
+      }
       step.addresses.push_back({operand.storage, operand.number, offset});
     }
     if (std::holds_alternative<NodeStep>(work))
       step.addresses.push_back({Storage::temporary, 0, workspace});
     steps_.push_back(std::move(step));
   }
+}
+
+bool CompiledCall::shifts_to(List<Scalar> vars) const {
+  if (!shifts()) return false;
+  uint64_t values[kMaxVars];
+  for (const size_t i : size_vars_) values[i] = var_bits(graph_, graph_.vars[i], vars[i]);
+  VarSizes::Shifts unused;
+  return var_sizes_->hold_for({values, graph_.vars.size()}, unused);
 }
 
 std::vector<Tensor> CompiledCall::new_outputs(void* stream) const {
@@ -188,12 +201,21 @@ void CompiledCall::launch_steps(List<Tensor> outputs, List<Tensor> inputs, const
     if (address.storage == Storage::temporary) return reinterpret_cast<uintptr_t>(temporaries);
     return address_of(tensors[address.storage == Storage::output ? 1 : 0][address.number]);
   };
+  // A plan that has too many terms to be checked serves only its own values.
+  VarSizes::Shifts shifts;
+  const bool is_shifted = var_sizes_ && var_sizes_->hold_for({values, graph_.vars.size()}, shifts);
   for (const Step& step : steps_) {
     LocalArray<void*> addresses(step.addresses.size());
     LocalArray<uint64_t> scalars(step.scalars.size() + std::tuple_size_v<Gate>);
     void** next_address = addresses.data();
     for (const Address& address : step.addresses)
       *next_address++ = reinterpret_cast<void*>(base_of(address) + address.offset);
+    for (size_t i = 0; is_shifted && i < step.moves.size(); ++i) {
+      const auto [address, position, bytes] = step.moves[i];
+      void*& moved = addresses.data()[address];
+      moved =
+          reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(moved) + shifts[position] * bytes);
+    }
     uint64_t* next_scalar = scalars.data();
     for (const RegionScalar& scalar : step.scalars)
       *next_scalar++ = scalar.var >= 0 ? values[scalar.var] : scalar.bits;

@@ -22,6 +22,9 @@ class CompiledCall : public std::enable_shared_from_this<CompiledCall> {
   size_t var_count() const { return graph_.vars.size(); }
   /// The Vars whose values it was planned for.
   const std::vector<size_t>& size_vars() const { return size_vars_; }
+  /// Whether it also serves other values of those, by shifting its positions; see var_sizes.h.
+  bool shifts() const { return var_sizes_.has_value(); }
+  bool shifts_to(List<Scalar> vars) const;
   Device device() const { return device_; }
   int64_t temporary_bytes() const { return temporary_bytes_; }
 
@@ -39,10 +42,16 @@ class CompiledCall : public std::enable_shared_from_this<CompiledCall> {
     int number;
     int64_t offset;  ///< in bytes, but for an index
   };
+  struct Move {
+    size_t address;
+    size_t position;
+    int64_t bytes;
+  };
   struct Step {
     std::unique_ptr<Launcher> launcher;
     std::vector<Address> addresses;
     std::vector<RegionScalar> scalars;
+    std::vector<Move> moves = {};
   };
   /// What checks the graph's ValueRules.
   struct RuleCheck {
@@ -70,6 +79,7 @@ class CompiledCall : public std::enable_shared_from_this<CompiledCall> {
   std::vector<Footprint> input_footprints_;
   std::vector<Footprint> output_footprints_;
   std::vector<size_t> size_vars_;
+  std::optional<VarSizes> var_sizes_;
   std::vector<Step> steps_;
   std::optional<RuleCheck> rule_check_;
   int64_t temporary_bytes_ = 0;

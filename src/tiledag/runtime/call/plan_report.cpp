@@ -39,6 +39,7 @@ Plan::Step describe_step(const CallStep& work, const PlannedRegion& planned) {
   Plan::Step step = planned.describe();
   if (const Region* region = std::get_if<Region>(&work)) {
     step.details.insert(step.details.begin(), {"loops", describe_loops(*region)});
+    step.details.insert(step.details.end(), region->notes.begin(), region->notes.end());
   } else {
     const auto slots = describe_slots(std::get<NodeStep>(work));
     step.details.insert(step.details.begin(), slots.begin(), slots.end());

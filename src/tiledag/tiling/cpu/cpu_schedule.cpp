@@ -13,6 +13,7 @@ std::string_view access_text(CpuAccess access) {
     case CpuAccess::contiguous: return "contiguous";
     case CpuAccess::reversed: return "contiguous, backward";
     case CpuAccess::spaced: return "a small stride, by shuffles";
+    case CpuAccess::woven: return "a strand of a dense run, by shuffles";
     case CpuAccess::strided: return "strided, by elements";
     case CpuAccess::periodic: return "periodic, staged once";
     case CpuAccess::repeated: return "one value for each row, staged by splats";
@@ -40,6 +41,9 @@ std::string CpuSchedule::key() const {
         fmt::format(" {}.{}.{}.{}.{:d}{:d}{:d}{:d}{:d}", static_cast<int>(operand.access),
                     operand.step, operand.across, static_cast<int>(operand.along), operand.is_index,
                     operand.is_of_group, operand.streams, operand.prefetches, operand.draws);
+    if (down_columns) text += fmt::format(".down{}", operand.rows_like);
+    if (const auto [count, phase, first] = operand.strand; count != 0)
+      text += fmt::format(".{}/{}@{}", phase, count, first);
   }
   return text;
 }

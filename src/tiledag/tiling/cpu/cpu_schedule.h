@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include <tiledag/tiling/strands.h>
 #include <tiledag/tiling/target.h>
 
 namespace tiledag::detail {
@@ -20,6 +21,7 @@ enum class CpuAccess : uint8_t {
   contiguous,
   reversed,
   spaced,   ///< a small stride, `step`: whole vectors are read, and shuffled
+  woven,    ///< a strand of a run, which is read or written whole
   strided,  ///< element by element
 
   // Staged.
@@ -56,6 +58,10 @@ struct CpuOperand {
   /// Of a staged index that only random numbers depend on: the buffer holds those numbers. They are
   /// drawn in the stream's order, where neighbours share a counter, and transposed if need be.
   bool draws = false;
+  /// Of a walk down the columns: the first operand whose rows are as many bytes apart, or -1 if all
+  /// its rows are the same.
+  int rows_like = 0;
+  Strand strand = {};  ///< woven
 
   bool counts_up() const { return is_index && access == CpuAccess::contiguous; }
 };
@@ -82,6 +88,9 @@ struct CpuSchedule {
   /// A step takes its even columns first, and then its odd ones. A pair of bf16 then becomes two
   /// f32 by a shift and a mask, with no shuffle.
   bool pairs_lanes = false;
+  /// A vector goes down all of a tile's rows before the next one does. So what is the same in each
+  /// row, as a convolution's weights are, stays in registers.
+  bool down_columns = false;
   /// The first axis counts the pieces of a reduction.
   bool has_pieces = false;
   /// A group has several segments, whose sums are added in higher precision.

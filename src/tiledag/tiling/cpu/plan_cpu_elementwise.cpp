@@ -20,7 +20,8 @@ class ElementwisePlanner {
       : walk_(walk),
         region_(walk.region),
         inner_(static_cast<int>(region_.rank()) - 1),
-        length_(region_.extents[inner_]) {}
+        length_(region_.extents[inner_]),
+        strands_(strands_of(region_)) {}
 
   CpuPlan plan() {
     const ScheduleKind kind = walk_.target.forced(false).value_or(best());
@@ -47,12 +48,29 @@ class ElementwisePlanner {
   }
 
   bool has_plain_rows() const {
-    return all_operands(
-        [&](size_t i) { return walk_.stride(i, inner_) == 0 || walk_.stride(i, inner_) == 1; });
+    return all_operands([&](size_t i) {
+      return strands_[i] || walk_.stride(i, inner_) == 0 || walk_.stride(i, inner_) == 1;
+    });
   }
 
   bool is_dense_across_rows(size_t i) const {
-    return walk_.stride(i, inner_) == 1 && walk_.stride(i, inner_ - 1) == length_;
+    const int64_t stride = strands_[i] ? strands_[i].count : 1;
+    return walk_.stride(i, inner_) == stride && walk_.stride(i, inner_ - 1) == stride * length_;
+  }
+
+  /// Short rows would stage a tensor once for each of its views, as nine times for a stencil. Steps
+  /// that overlap cost less than that.
+  bool would_stage_views() const {
+    constexpr int64_t kLeastRow = 4;
+    return length_ >= kLeastRow && !all_operands([&](size_t i) {
+             return !region_.shares_tensor(i) || walk_.stride(i, inner_) == 0 ||
+                    walk_.stride(i, inner_ - 1) == 0 || is_dense_across_rows(i);
+           });
+  }
+
+  CpuOperand direct_access(size_t i, int axis) const {
+    if (axis == inner_ && strands_[i]) return {.access = CpuAccess::woven, .strand = strands_[i]};
+    return walk_.direct_access(i, axis);
   }
 
   /// The axis along which the largest operand that jumps along the inner one is contiguous.
@@ -60,7 +78,8 @@ class ElementwisePlanner {
     std::optional<int> found;
     int64_t most_bytes = 0;
     for (size_t i = 0; i < region_.operands.size(); ++i) {
-      if (std::abs(walk_.stride(i, inner_)) <= 1 || region_.operand_bytes(i) <= most_bytes)
+      if (strands_[i] || std::abs(walk_.stride(i, inner_)) <= 1 ||
+          region_.operand_bytes(i) <= most_bytes)
         continue;
       for (int axis = 0; axis < inner_; ++axis) {
         if (walk_.stride(i, axis) != 1) continue;
@@ -99,7 +118,8 @@ class ElementwisePlanner {
     const int64_t longest_spanned =
         crossing_axis() == inner_ - 1 ? kLongestShortRow / 2 : kLongestShuffledRow;
     if (crossing_axis() && length_ > longest_spanned) return ScheduleKind::transposed;
-    if (length_ <= kLongestShortRow && (length_ % lanes != 0 || crossing_axis())) {
+    if (length_ <= kLongestShortRow &&
+        ((length_ % lanes != 0 && !would_stage_views()) || crossing_axis())) {
       const bool writes_densely =
           all_operands([&](size_t i) { return !region_.is_output(i) || is_dense_across_rows(i); });
       if (length_ < lanes || writes_densely) return ScheduleKind::short_rows;
@@ -110,7 +130,7 @@ class ElementwisePlanner {
 
   void access_directly(int column_axis) {
     for (size_t i = 0; i < region_.operands.size(); ++i)
-      walk_.schedule.operands.push_back(walk_.direct_access(i, column_axis));
+      walk_.schedule.operands.push_back(direct_access(i, column_axis));
   }
 
   void add_axes_but(int row_axis, int column_axis) {
@@ -134,10 +154,52 @@ class ElementwisePlanner {
     return wanted;
   }
 
+  /// Whether views of one tensor meet many operands that are the same in each row. Scalars among
+  /// those are read once for a row anyway, which only short rows do not repay.
+  bool gains_by_going_down() const {
+    constexpr int kManyOperands = 4;
+    if (inner_ == 0 || region_.extents[inner_ - 1] < 4 || walk_.schedule.loads_ahead) return false;
+    int same_in_each_row = 0;
+    bool has_views = false;
+    for (size_t i = 0; i < region_.input_count(); ++i) {
+      const bool is_same = walk_.stride(i, inner_ - 1) == 0;
+      const CpuAccess access = walk_.schedule.operands[i].access;
+      if (is_same && access != CpuAccess::uniform &&
+          (access != CpuAccess::per_row || length_ <= kLongestShortRow))
+        ++same_in_each_row;
+      has_views = has_views || (!is_same && region_.shares_tensor(i));
+    }
+    return has_views && same_in_each_row >= kManyOperands;
+  }
+
+  CpuPlan down_columns(std::string reason) {
+    constexpr int64_t kTileSide = 64;
+    CpuSchedule& schedule = walk_.schedule;
+    schedule.down_columns = true;
+    schedule.lanes = std::min(schedule.lanes, walk_.register_lanes());
+    const auto pitch = [&](size_t i) {
+      const Operand& operand = region_.operands[i];
+      return walk_.stride(i, inner_ - 1) *
+             (operand.storage == Storage::index ? 1 : size_of(operand.dtype));
+    };
+    for (size_t i = 0; i < region_.operands.size(); ++i) {
+      // Pitches that are equal only by chance would make more kernels.
+      const size_t first = region_.first_of_tensor(i);
+      schedule.operands[i].rows_like =
+          pitch(i) == 0 ? -1 : static_cast<int>(pitch(i) == pitch(first) ? first : i);
+    }
+    add_axes_but(inner_ - 1, inner_);
+    schedule.row_axis = walk_.add_axis(inner_ - 1, kTileSide);
+    schedule.column_axis = walk_.add_axis(inner_, 4 * kTileSide, schedule.lanes);
+    walk_.end_unit_axes();
+    return walk_.finish(std::move(reason));
+  }
+
   CpuPlan along_rows(std::string reason) {
     CpuSchedule& schedule = walk_.schedule;
     access_directly(inner_);
     schedule.lanes = walk_.lanes_for(length_);
+    if (gains_by_going_down()) return down_columns(std::move(reason));
     // A row that its registers divide is better served by narrower steps than by an overlap.
     while (inner_ > 0 && length_ <= kLongestShortRow && schedule.lanes > walk_.register_lanes() &&
            length_ % schedule.lanes != 0) {
@@ -184,7 +246,8 @@ class ElementwisePlanner {
 
   CpuOperand short_row_access(size_t i) const {
     const CpuOperand direct = walk_.direct_access(i, inner_);
-    if (direct.access == CpuAccess::uniform || is_dense_across_rows(i)) return direct;
+    if (direct.access == CpuAccess::uniform || is_dense_across_rows(i))
+      return direct_access(i, inner_);
     const int64_t across = walk_.stride(i, inner_ - 1);
     const int64_t along = walk_.stride(i, inner_);
     const int group = walk_.target.vector_bytes() / size_of(region_.operands[i].dtype);
@@ -288,6 +351,7 @@ class ElementwisePlanner {
   const Region& region_;
   int inner_;
   int64_t length_;  ///< of the inner axis
+  std::vector<Strand> strands_;
 };
 
 }  // namespace

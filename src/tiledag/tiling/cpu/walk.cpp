@@ -219,7 +219,7 @@ bool Walk::gains_by_pairs() const {
     return false;
   for (size_t i = 0; i < region.operands.size(); ++i) {
     if (!moves(i)) continue;
-    if (region.operands[i].dtype != DType::bf16) return false;
+    if (region.operands[i].dtype != DType::bf16 || schedule.operands[i].strand) return false;
     if (region.is_output(i) && graph[graph.outputs[i - region.input_count()].value].op != Op::cast)
       return false;
   }
@@ -235,13 +235,16 @@ void Walk::choose_streaming() {
   // Streaming saves reading each line before it is written, but leaves nothing in the caches. Other
   // data and other cores have their share of the last one.
   if (!target.is_x86() || region.bytes_moved() <= target.last_level_bytes / 8 * 5) return;
+  if (schedule.down_columns) return;
   const bool spans_rows = schedule.row_length > 0;
   const int64_t run =
       axes_[schedule.column_axis].block * (spans_rows ? axes_[schedule.row_axis].block : 1);
   for (size_t i = region.input_count(); i < region.operands.size(); ++i) {
+    CpuOperand& output = schedule.operands[i];
     const int size = size_of(region.operands[i].dtype);
+    const int64_t run_bytes = run * size * std::max(output.strand.count, 1);
     // A line that two runs share is written both ways, which costs as much as dozens of lines.
-    bool has_whole_lines = run * size % kCacheLineBytes == 0;
+    bool has_whole_lines = run_bytes % kCacheLineBytes == 0;
     for (int place = 0; place < schedule.axes; ++place) {
       if (place == schedule.column_axis || (spans_rows && place == schedule.row_axis) ||
           axes_[place].source == kPieceAxis)
@@ -249,11 +252,9 @@ void Walk::choose_streaming() {
       has_whole_lines =
           has_whole_lines && stride(i, axes_[place].source) * size % kCacheLineBytes == 0;
     }
-    CpuOperand& output = schedule.operands[i];
-    output.streams =
-        output.access == CpuAccess::contiguous && !output.is_of_group && !schedule.loads_ahead &&
-        schedule.lanes * size >= 16 &&
-        run * size >= target.worth_starting(kLongRunBytes * (has_whole_lines ? 1 : 16));
+    output.streams = (output.access == CpuAccess::contiguous || output.strand.leads()) &&
+                     !output.is_of_group && !schedule.loads_ahead && schedule.lanes * size >= 16 &&
+                     run_bytes >= target.worth_starting(kLongRunBytes * (has_whole_lines ? 1 : 16));
   }
 }
 
@@ -285,15 +286,19 @@ std::optional<int64_t> Walk::prefetch_distance(size_t operand) const {
   if (region.operand_bytes(operand) <= 2 * target.l2_bytes) return {};
   if (region.reduced != 0) return prefetch_between_passes(operand);
   if (region.is_output(operand) || how.access != CpuAccess::contiguous) return {};
+  if (schedule.down_columns) return {};
   const int size = size_of(region.operands[operand].dtype);
   // The processor cannot foresee the jump to a tile's next row.
   if (schedule.kind == ScheduleKind::transposed)
     return 2 * stride(operand, axes_[schedule.row_axis].source) * size;
   // Staging short rows interrupts the stream that it follows, and it falls behind with many.
   constexpr int64_t kManyStreams = 5;
-  const bool falls_behind = std::ranges::count(schedule.operands, CpuAccess::contiguous,
-                                               &CpuOperand::access) >= kManyStreams;
-  if (schedule.kind != ScheduleKind::short_rows && !falls_behind) return {};
+  int streams = 0;
+  for (size_t i = 0; i < region.operands.size(); ++i) {
+    if (schedule.operands[i].access == CpuAccess::contiguous && region.first_of_tensor(i) == i)
+      ++streams;
+  }
+  if (schedule.kind != ScheduleKind::short_rows && streams < kManyStreams) return {};
   return 14 * kCacheLineBytes;
 }
 

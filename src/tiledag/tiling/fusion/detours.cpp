@@ -13,6 +13,8 @@ namespace {
 struct Detours {
   uint64_t inputs = 0;
   uint64_t outputs = 0;
+  /// Outputs of which only a part is written, and only that part takes the detour.
+  uint64_t parts = 0;
 
   bool operator==(const Detours&) const = default;
   void add(const Operand& operand) {
@@ -79,8 +81,48 @@ class DetourFinder {
 
     for (CallStep& step : make_({inputs, outputs, aliases}, temporaries))
       steps.push_back(std::move(step));
+    for (CallStep& step : steps) {
+      Region* region = std::get_if<Region>(&step);
+      if (region == nullptr) continue;
+      if (auto copy = put_off_writes(*region, detours.parts, temporaries))
+        copies_out.push_back(*std::move(copy));
+    }
     for (Region& region : copies_out) steps.emplace_back(std::move(region));
     return {std::move(steps), temporaries.bytes()};
+  }
+
+  /// Sends a region's writes to those outputs into temporaries, and gives what copies them on.
+  std::optional<Region> put_off_writes(Region& region, uint64_t outputs,
+                                       Temporaries& temporaries) const {
+    std::optional<RegionBuilder> copy;
+    for (size_t i = region.input_count(); i < region.operands.size(); ++i) {
+      Operand& written = region.operands[i];
+      if (written.storage != Storage::output || !has_bit(outputs, written.number)) continue;
+      Operand temporary = temporaries.add(written.dtype, region.extents);
+      temporary.strides = row_major_strides(region.extents);
+      if (!copy) copy.emplace(graph_, region.extents, 0);
+      copy->store(copy->load(temporary, "source"), written, "copy");
+      written = temporary;
+    }
+    if (!copy) return std::nullopt;
+    Region made = std::move(*copy).finish();
+    made.notes.emplace_back("copies",
+                            "a result that would have overwritten what is still to be read");
+    return made;
+  }
+
+  /// Whether elementwise steps write the output, and no step reads it.
+  static bool can_put_off(const std::vector<CallStep>& steps, int output) {
+    for (const CallStep& step : steps) {
+      const Region* region = std::get_if<Region>(&step);
+      const std::vector<Operand> operands = operands_of(step);
+      for (size_t i = 0; i < operands.size(); ++i) {
+        if (operands[i].storage == Storage::output && operands[i].number == output &&
+            (region == nullptr || region->reduced != 0 || !region->is_output(i)))
+          return false;
+      }
+    }
+    return true;
   }
 
   /// A hand-written node reads other elements than the one being written, as the product does in
@@ -89,7 +131,7 @@ class DetourFinder {
     const std::vector<NodeId> readers = reading_nodes(shaped_);
     Detours detours;
     for (size_t i = 0; i < outputs_.size(); ++i) {
-      if (is_updated_in_place(i)) continue;
+      if (writes_only_a_part(i)) continue;
       for (size_t input = 0; input < readers.size(); ++input) {
         if (readers[input] >= 0 && has_bit(outputs_[i].aliases, input))
           detours.inputs |= uint64_t{1} << input;
@@ -98,12 +140,9 @@ class DetourFinder {
     return detours;
   }
 
-  bool is_updated_in_place(size_t output) const {
-    return is_update(graph_, graph_.outputs[output].value);
-  }
-
   bool writes_only_a_part(size_t output) const {
-    return is_updated_in_place(output) || graph_[graph_.outputs[output].value].op == Op::with_slice;
+    const NodeId value = graph_.outputs[output].value;
+    return is_update(graph_, value) || graph_[value].op == Op::with_slice;
   }
 
   const TensorLayout& layout_of(Storage storage, size_t number) const {
@@ -137,8 +176,8 @@ class DetourFinder {
   }
 
   /// An output may overwrite an input only where nothing reads that element afterwards. Else the
-  /// output goes through a temporary; or for an update, which would then be copied twice, the
-  /// input.
+  /// output goes through a temporary. If only a part of it is written, then that part does; or
+  /// where that cannot wait, the input.
   void add_early_writes(const std::vector<CallStep>& steps, Detours& detours) const {
     // A node may run its slots in any order, so each is a part by itself.
     struct Part {
@@ -163,10 +202,29 @@ class DetourFinder {
             if (input.storage != Storage::input ||
                 !has_bit(outputs_[output.number].aliases, input.number))
               continue;
-            const bool is_same_element = &reader == &writer && input.strides == output.strides &&
-                                         input.offset == output.offset &&
-                                         input.packed == output.packed;
-            if (!is_same_element) detours.add(writes_only_a_part(output.number) ? input : output);
+            // A region writes each element once, so one that the reader itself writes, after it has
+            // read it, is safe from all other boxes too.
+            const auto is_overwritten_by = [&](Operand written) {
+              if (written.storage != Storage::output || written.number != output.number)
+                return false;
+              written.storage = input.storage;
+              written.number = input.number;
+              return is_same_place(written, input);
+            };
+            const Region* region = std::get_if<Region>(&steps[reader.step]);
+            if (region != nullptr && std::holds_alternative<Region>(steps[writer.step])
+                    ? std::ranges::any_of(
+                          std::span(region->operands).subspan(region->input_count()),
+                          is_overwritten_by)
+                    : &reader == &writer && is_overwritten_by(output))
+              continue;
+            if (!writes_only_a_part(output.number)) {
+              detours.add(output);
+            } else if (can_put_off(steps, output.number)) {
+              detours.parts |= uint64_t{1} << output.number;
+            } else {
+              detours.add(input);
+            }
           }
         }
       }

@@ -5,6 +5,7 @@
 // input that would be overwritten before it is read.
 //
 //   w -= x @ w    ->    t = a copy of w;  w = w - x @ t
+//   u[1:] = u[:-1]    ->    t = u[:-1];  u[1:] = t
 
 #include <functional>
 #include <vector>

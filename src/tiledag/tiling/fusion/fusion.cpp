@@ -4,13 +4,17 @@
 #include <set>
 #include <tuple>
 
+#include <fmt/core.h>
+
 #include <tiledag/dag/ir/node_use.h>
 #include <tiledag/dag/shapes/layout.h>
 #include <tiledag/dag/shapes/shaped_builder.h>
+#include <tiledag/tiling/fusion/gather_once.h>
 #include <tiledag/tiling/fusion/node_analysis.h>
 #include <tiledag/tiling/fusion/node_step_builder.h>
 #include <tiledag/tiling/fusion/placed_values.h>
 #include <tiledag/tiling/graph_analysis.h>
+#include <tiledag/tiling/strands.h>
 
 namespace tiledag::detail {
 namespace {
@@ -77,13 +81,16 @@ class Fusion {
                  stored_.try_emplace(output.value, outputs[i]).second) {
         // What follows a write to a slice reads the tensor itself.
         misfits_.insert(output.value);
-        add_sink(output.value, outputs[i], output.name).stored = output.value;
+        const auto [patch, memory] =
+            shifting_patch(output.value, outputs[i]).value_or(std::pair(output.value, outputs[i]));
+        add_sink(patch, memory, output.name).stored = output.value;
       } else {
         add_sink(output.value, outputs[i], output.name);
       }
     }
     place_all();
     separate_boxes();
+    if (depends_on_positions()) drop_moves();
     find_hosts();
     for (const auto& [node, of_node] : updates_)
       sinks_.insert(sinks_.end(), of_node.begin(), of_node.end());
@@ -95,7 +102,8 @@ class Fusion {
 
     std::vector<CallStep> steps;
     for (const Group& group : grouped()) steps.push_back(build(group));
-    return steps;
+    if (!has_views_) return steps;
+    return gather_once(std::move(steps), temporaries_);
   }
 
  private:
@@ -131,15 +139,19 @@ class Fusion {
     }
   }
 
-  /// Where a view's elements are, given where its operand's are.
+  /// Where a view's elements are, given where its operand's are. Of a with_slice, its patch's.
   std::optional<Operand> view_of(Operand memory, NodeId id) const {
     const Node& node = graph_[id];
     Dims& strides = memory.strides;
     if (node.op == Op::transpose) {
       std::swap(strides[std::countr_zero(node.immediate)],
                 strides[std::bit_width(node.immediate) - 1]);
-    } else if (node.op == Op::slice || node.op == Op::window) {
+    } else if (node.op == Op::slice || node.op == Op::with_slice || node.op == Op::window) {
       const AxisRange range = range_of(shaped_, id);
+      if (range.position != 0) {
+        while (std::ssize(memory.moves) < range.position) memory.moves.push_back(0);
+        memory.moves[range.position - 1] += strides[range.axis];
+      }
       if (node.op == Op::window) strides.push_back(strides[range.axis]);
       memory.offset += range.start * strides[range.axis];
       strides[range.axis] *= range.stride;
@@ -157,19 +169,85 @@ class Fusion {
   /// A transpose or a reshape at the end is done by the stores, so that what comes before it keeps
   /// its own loops, and may stay in a node's store slot.
   Sink& add_sink(NodeId id, Operand memory, std::string name) {
-    for (; !memory.packed && !views_of_inputs_.contains(id); id = graph_[id].args[0]) {
-      const Node& node = graph_[id];
-      if (node.op == Op::transpose) {
-        memory = *view_of(memory, id);
-        continue;
-      }
-      if (node.op != Op::reshape_like) break;
-      const auto strides =
-          reshaped_strides(shaped_.shapes[id], memory.strides, shaped_.shapes[node.args[0]]);
-      if (!strides) break;
-      memory.strides = *strides;
+    while (!memory.packed && !views_of_inputs_.contains(id) &&
+           (graph_[id].op == Op::transpose || graph_[id].op == Op::reshape_like)) {
+      const std::optional<Operand> before = before_view(memory, id);
+      if (!before) break;
+      memory = *before;
+      id = graph_[id].args[0];
     }
     return sinks_.emplace_back(Sink{id, memory, std::move(name)});
+  }
+
+  /// Where to write the operand of a view that keeps all elements, to have the view in `memory`.
+  std::optional<Operand> before_view(Operand memory, NodeId id) const {
+    const Node& node = graph_[id];
+    if (node.op == Op::transpose) return view_of(memory, id);
+    if (node.op != Op::reshape_like && node.op != Op::unsqueeze && node.op != Op::broadcast)
+      return std::nullopt;
+    const Dims& operand = shaped_.shapes[node.args[0]];
+    if (element_count(operand) != element_count(shaped_.shapes[id])) return std::nullopt;
+    const auto strides = reshaped_strides(shaped_.shapes[id], memory.strides, operand);
+    if (!strides) return std::nullopt;
+    memory.strides = *strides;
+    return memory;
+  }
+
+  /// In place, x[b, t] = v is no more than v stored to a view of x. If a position shifts that view,
+  /// this gives the two, since boxes around it would hold for one position only.
+  std::optional<std::pair<NodeId, Operand>> shifting_patch(NodeId id, Operand memory) const {
+    const NodeId input = graph_[id].args[0];
+    if (!starts_with(memory, input)) return std::nullopt;
+    Operand there = inputs_[graph_[input].immediate];
+    const auto is_there = [&](NodeId value) {
+      if (value != input && !views_of_inputs_.contains(value)) return false;
+      Operand own = value == input ? inputs_[graph_[input].immediate] : stored_.at(value);
+      for (size_t axis = 0; axis < own.strides.size(); ++axis) {
+        if (shaped_.shapes[value][axis] == 1) own.strides[axis] = there.strides[axis];
+      }
+      return is_same_place(own, there);
+    };
+    std::optional<std::pair<NodeId, Operand>> found;
+    for (;;) {
+      const Node& node = graph_[id];
+      const bool writes = node.op == Op::with_slice && is_there(node.args[0]);
+      const auto next = writes ? view_of(memory, id) : before_view(memory, id);
+      const auto next_there = writes ? view_of(there, id) : before_view(there, id);
+      if (!next || !next_there) return found;
+      memory = *next;
+      there = *next_there;
+      id = node.args[writes ? 1 : 0];
+      if (writes && !memory.moves.empty()) found = {id, memory};
+    }
+  }
+
+  bool has_position(NodeId id) const {
+    return (graph_[id].op == Op::slice || graph_[id].op == Op::with_slice) &&
+           range_of(shaped_, id).position != 0;
+  }
+
+  /// Whether a position has done more than move an operand, as by cutting a loop.
+  bool depends_on_positions() const {
+    const auto walks_one = [&](const Placement& placement, const auto& is_stored) {
+      return std::ranges::any_of(placement.uses, [&](const auto& use) {
+        return has_position(use.first) && !is_stored(use.first);
+      });
+    };
+    for (const Sink& sink : sinks_) {
+      if (walks_one(sink.placement, [&](NodeId id) { return is_read(id, sink); })) return true;
+    }
+    for (const auto& [node, placements] : loads_) {
+      for (size_t i = 0; i < placements.size(); ++i) {
+        const NodeId root = graph_[node].args[i];
+        if (walks_one(placements[i], [&](NodeId id) { return is_outside(id, root); })) return true;
+      }
+    }
+    return left_out_at_position_;
+  }
+
+  void drop_moves() {
+    for (auto& [id, memory] : stored_) memory.moves = {};
+    for (Sink& sink : sinks_) sink.operand.moves = {};
   }
 
   /// Places each sink and each load slot, and adds a sink for each value that they need stored.
@@ -194,9 +272,9 @@ class Fusion {
     std::vector<Placement> boxes = placer_.place(sink.node, is_stored);
     for (const Placement& box : boxes) {
       // A reshape that no loops can walk is stored densely first, where it moves nothing.
-      if (std::ranges::count(box.misfits, sink.node) != 0 &&
-          graph_[sink.node].op == Op::reshape_like) {
+      if (box.misfits.contains(sink.node) && graph_[sink.node].op == Op::reshape_like) {
         sinks_[i].is_copy = true;
+        reasons_.try_emplace(sink.node, box.misfits.at(sink.node));
         return place_sink(i);
       }
     }
@@ -216,26 +294,33 @@ class Fusion {
     }
   }
 
-  bool keeps_what_is_there(const Sink& sink, const Placement& box) const {
+  bool keeps_what_is_there(const Sink& sink, const Placement& box) {
     const Operand& memory = sink.operand;
     if (memory.storage != Storage::output || graph_.outputs[memory.number].value != sink.node)
       return false;
     NodeId id = sink.node;
+    bool passes_position = false;
     // x[a, b] = v is x with x[a] written, which in turn is x[a] with its part b written.
     for (IndexMap map = box.root; is_view(graph_[id].op);) {
       const auto uses = operand_uses(shaped_, id, map, box.space);
       if (uses.index() != 0) return false;
       const OperandUse& use = std::get<0>(uses)[0];
+      passes_position = passes_position || has_position(id);
       id = graph_[id].args[use.operand];
       map = use.map;
-      if (starts_with(memory, id))
-        return map == box.root && shaped_.shapes[id] == shaped_.shapes[sink.node];
+      if (!starts_with(memory, id)) continue;
+      const bool keeps = map == box.root && shaped_.shapes[id] == shaped_.shapes[sink.node];
+      left_out_at_position_ = left_out_at_position_ || (keeps && passes_position);
+      return keeps;
     }
     return false;
   }
 
   void note_needs(const Placement& placement, const std::function<bool(NodeId)>& is_stored) {
-    misfits_.insert(placement.misfits.begin(), placement.misfits.end());
+    for (const auto& [id, reason] : placement.misfits) {
+      misfits_.insert(id);
+      reasons_.try_emplace(id, reason);
+    }
     for (const auto& [id, maps] : placement.uses) {
       if (is_result(id)) {
         need_node(last_nodes_[id]);
@@ -301,9 +386,10 @@ class Fusion {
       Placement& placement = loads_.at(node)[i];
       placement = placer_.place_as_it_is(root, is_stored);
       const NodeId narrow = before_widening(graph_, root);
-      if (!is_stored(narrow) && std::ranges::count(placement.misfits, narrow) == 0 &&
+      if (!is_stored(narrow) && !placement.misfits.contains(narrow) &&
           data_operand_count(shaped_, narrow) > 0 && !is_worth_fusing(node, i, placement)) {
         misfits_.insert(narrow);
+        reasons_.try_emplace(narrow, "a node's loads would compute it at a higher cost");
         placement = placer_.place_as_it_is(root, is_stored);
       }
       note_needs(placement, is_stored);
@@ -383,6 +469,15 @@ class Fusion {
     return slot;
   }
 
+  /// The top and the left edge of a square have equal loops, but no one schedule suits both.
+  static bool crosses(const Group& group, const Sink& sink) {
+    return std::ranges::any_of(group.sinks, [&](const Sink* other) {
+      return other->node == sink.node &&
+             !std::ranges::equal(other->placement.root, sink.placement.root, {},
+                                 &Coordinate::strides, &Coordinate::strides);
+    });
+  }
+
   std::vector<Group> grouped() const {
     std::vector<Group> groups;
     std::map<NodeId, size_t> written_by;
@@ -400,6 +495,7 @@ class Fusion {
         const LoopSpace& own = groups[index].space;
         return sink.host >= 0 ||
                (index >= earliest && own.extents == space.extents &&
+                !crosses(groups[index], sink) &&
                 (own.reduced == space.reduced || own.reduced == 0 || space.reduced == 0));
       };
       std::vector<size_t>& candidates =
@@ -424,12 +520,28 @@ class Fusion {
     if (group.host < 0) {
       PlacedValues values(shaped_, inputs_, stored_, group.space);
       for (const Sink* sink : group.sinks) store(*sink, values);
-      return std::move(values.region).finish();
+      Region region = std::move(values.region).finish();
+      if (!has_views_) return region;
+      for (const Sink* sink : group.sinks) explain(*sink, region);
+      return unroll_tiny_loops(std::move(region), on_gpu_);
     }
     NodeStepBuilder step(shaped_, group.host, on_gpu_);
     for (size_t i = 0; i < graph_[group.host].args.size(); ++i) add_load(step, group, i);
     for (size_t slot = 0; slot < step.result_shapes().size(); ++slot) add_store(step, group, slot);
     return std::move(step).finish();
+  }
+
+  void explain(const Sink& sink, Region& region) const {
+    const auto note = [&](std::string name, std::string text) {
+      const std::pair line(std::move(name), std::move(text));
+      if (std::ranges::count(region.notes, line) == 0) region.notes.push_back(line);
+    };
+    if (sink.operand.storage == Storage::temporary && reasons_.contains(sink.stored))
+      note("stores " + sink.name, std::string(reasons_.at(sink.stored)));
+    if (const auto [id, times] = sink.placement.repeated; id >= 0) {
+      note("recomputes", fmt::format("{}, {:.2g} times over, which costs less than to store it",
+                                     primitive(graph_[id].op).name, times));
+    }
   }
 
   void store(const Sink& sink, PlacedValues& values) const {
@@ -490,6 +602,9 @@ class Fusion {
   Placer placer_;
   const bool has_views_ = has_views(graph_);
   std::set<NodeId> views_of_inputs_;
+  bool left_out_at_position_ = false;  ///< a box was, and at another position might not be
+  /// For the plan: why views have made each of these a misfit.
+  std::map<NodeId, std::string_view> reasons_;
   std::vector<Sink> sinks_;
   /// Reductions that fit no user's loops, and operands that a node's loads should not compute.
   std::set<NodeId> misfits_;

@@ -1,5 +1,7 @@
 #include <tiledag/tiling/fusion/placed_values.h>
 
+#include <algorithm>
+
 #include <tiledag/dag/interpreter/evaluate.h>
 #include <tiledag/dag/shapes/layout.h>
 
@@ -29,7 +31,13 @@ NodeId PlacedValues::add(NodeId root, const Placement& placement,
 }
 
 NodeId PlacedValues::load(const Operand& stored, const IndexMap& map) {
-  return region.load(along_loops(stored, map), name_of_stored(graph_, stored));
+  return load_once(along_loops(stored, map), name_of_stored(graph_, stored));
+}
+
+NodeId PlacedValues::load_once(const Operand& operand, std::string name) {
+  const auto known = std::ranges::find(loaded_, operand, &std::pair<Operand, NodeId>::first);
+  if (known != loaded_.end()) return known->second;
+  return loaded_.emplace_back(operand, region.load(operand, std::move(name))).second;
 }
 
 void PlacedValues::store(NodeId value, const Operand& operand, const IndexMap& map,
@@ -54,8 +62,8 @@ NodeId PlacedValues::compute(NodeId id, const IndexMap& map) {
   if (is_view(node.op)) return node.args[uses[0].operand];
   switch (node.op) {
     case Op::input:
-      return region.load(along_loops(inputs_[node.immediate], map),
-                         graph_.inputs[node.immediate].name);
+      return load_once(along_loops(inputs_[node.immediate], map),
+                       graph_.inputs[node.immediate].name);
     case Op::var:
       return region.scalar({.var = static_cast<int>(node.immediate)}, node.dtype,
                            graph_.vars[node.immediate].name);

@@ -28,6 +28,8 @@ class PlacedValues {
 
  private:
   NodeId compute(NodeId id, const IndexMap& map);
+  /// Several views may lead to the same elements.
+  NodeId load_once(const Operand& operand, std::string name);
   Operand along_loops(Operand operand, const IndexMap& map) const;
 
   const ShapedGraph& shaped_;
@@ -37,6 +39,7 @@ class PlacedValues {
   LoopSpace space_;
   std::map<NodeId, NodeId> given_;
   std::map<std::pair<NodeId, IndexMap>, NodeId> built_;
+  std::vector<std::pair<Operand, NodeId>> loaded_;
 };
 
 }  // namespace tiledag::detail

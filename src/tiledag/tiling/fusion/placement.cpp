@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <ranges>
 #include <set>
 
 #include <tiledag/dag/shapes/layout.h>
@@ -41,16 +42,21 @@ Placer::Placer(const ShapedGraph& shaped) : shaped_(shaped) {
 }
 
 // A stencil takes each element of its operand several times. The two halves of a row take it once.
+double Placer::times_computed(NodeId id, const std::vector<IndexMap>& maps,
+                              const LoopSpace& space) const {
+  if (costs_.empty() || data_operand_count(shaped_, id) == 0 || is_view(shaped_.graph[id].op))
+    return 1;
+  double computed = 0;
+  for (const IndexMap& map : maps)
+    computed += static_cast<double>(count_along(space.extents, loops_of(map)));
+  return computed / static_cast<double>(element_count(shaped_.shapes[id]));
+}
+
 bool Placer::repeats_too_much(NodeId id, const std::vector<IndexMap>& maps,
                               const LoopSpace& space) const {
   if (costs_.empty() || data_operand_count(shaped_, id) == 0) return false;
   if (maps.size() > kMostMapsOfAValue) return costs_[id] > 1;
-  if (is_view(shaped_.graph[id].op)) return false;
-  double computed = 0;
-  for (const IndexMap& map : maps)
-    computed += static_cast<double>(count_along(space.extents, loops_of(map)));
-  const double repeats = computed / static_cast<double>(element_count(shaped_.shapes[id])) - 1;
-  return repeats * static_cast<double>(costs_[id]) > kCostOfStoring;
+  return (times_computed(id, maps, space) - 1) * static_cast<double>(costs_[id]) > kCostOfStoring;
 }
 
 std::variant<Placement, Placer::Request> Placer::walk(NodeId root, const Box& box,
@@ -62,21 +68,27 @@ std::variant<Placement, Placer::Request> Placer::walk(NodeId root, const Box& bo
   for (auto use = placement.uses.end(); use != placement.uses.begin();) {
     const auto& [id, maps] = *--use;
     if (is_stored(id)) continue;
-    bool fits = id == root || !repeats_too_much(id, maps, box.space);
+    if (id != root && repeats_too_much(id, maps, box.space)) {
+      placement.misfits[id] = "to compute it again for each use would cost more";
+      continue;
+    }
     std::vector<OperandUse> needed;
-    for (size_t i = 0; fits && i < maps.size(); ++i) {
-      auto uses = operand_uses(shaped_, id, maps[i], box.space);
+    for (const IndexMap& map : maps) {
+      auto uses = operand_uses(shaped_, id, map, box.space);
       if (const Refinement* change = std::get_if<Refinement>(&uses)) {
         if (may_refine && change->kind != Refinement::impossible) return Request{id, *change};
-        fits = false;
+        placement.misfits[id] = is_reduction(shaped_.graph[id].op)
+                                    ? "it is a reduction that its users' loops cannot hold"
+                                : may_refine ? "it is a view that would cut a reduction's loop"
+                                             : "it is a view that would change a node's loops";
         break;
       }
       std::ranges::move(std::get<0>(uses), std::back_inserter(needed));
     }
-    if (!fits) {
-      placement.misfits.push_back(id);
-      continue;
-    }
+    if (placement.misfits.contains(id)) continue;
+    const double times = times_computed(id, maps, box.space);
+    if (times > 1 && placement.repeated.first < 0 && instruction_cost(shaped_.graph[id]) > 0)
+      placement.repeated = {id, times};
     for (auto& [operand, map] : needed) {
       std::vector<IndexMap>& known = placement.uses[shaped_.graph[id].args[operand]];
       if (std::ranges::find(known, map) == known.end()) known.push_back(std::move(map));
@@ -88,7 +100,7 @@ std::variant<Placement, Placer::Request> Placer::walk(NodeId root, const Box& bo
 /// The loops become those of the last reduction that the root has the shape of, before or after.
 std::optional<Box> Placer::with_loops_of_reduction(const Placement& placement) const {
   const AxisMask all = all_axes(placement.space.extents.size());
-  for (const NodeId id : placement.misfits) {
+  for (const NodeId id : placement.misfits | std::views::keys | std::views::reverse) {
     const Node& node = shaped_.graph[id];
     const std::vector<IndexMap>& maps = placement.uses.at(id);
     if (!is_reduction(node.op) || maps.size() > 1 || group_size(shaped_, id) == 1) continue;
@@ -153,7 +165,8 @@ std::vector<Placement> Placer::place(NodeId root, const IsStored& is_stored) con
       }
     }
     for (const NodeId id : given_up) {
-      if (placement.uses.contains(id)) placement.misfits.push_back(id);
+      if (placement.uses.contains(id))
+        placement.misfits[id] = "it is a view that would need too many boxes";
     }
     cost += cost_of(shaped_.graph, placement);
     placed.push_back(std::move(placement));

@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <map>
+#include <string_view>
 #include <vector>
 
 #include <tiledag/tiling/fusion/index_map.h>
@@ -18,8 +19,10 @@ struct Placement {
   /// Each node that is needed, with every way in which it is laid along the loops.
   std::map<NodeId, std::vector<IndexMap>> uses = {};
   /// What must be computed first, and stored: reductions and views that do not fit these loops, and
-  /// values that would be computed too often.
-  std::vector<NodeId> misfits = {};
+  /// values that would be computed too often. Each has its reason, for the plan.
+  std::map<NodeId, std::string_view> misfits = {};
+  /// Of the values that are computed more than once for each element, the last, and how often.
+  std::pair<NodeId, double> repeated = {-1, 0};
 };
 
 class Placer {
@@ -44,6 +47,7 @@ class Placer {
 
   std::variant<Placement, Request> walk(NodeId root, const Box& box, const IsStored& is_stored,
                                         bool may_refine) const;
+  double times_computed(NodeId id, const std::vector<IndexMap>& maps, const LoopSpace& space) const;
   bool repeats_too_much(NodeId id, const std::vector<IndexMap>& maps, const LoopSpace& space) const;
   std::optional<Box> with_loops_of_reduction(const Placement& placement) const;
 

@@ -25,7 +25,9 @@ std::string describe_gpu_access(const GpuOperand& operand, int size, int width) 
     text += fmt::format(", {} bytes off a multiple of {}, so vectors are split",
                         operand.misalignment, operand.alignment);
   }
-  if (operand.paired) text += fmt::format(", {} bytes a vector, stored in pairs", size * width);
+  if (operand.paired)
+    text += fmt::format(", {} bytes a vector, stored in pairs",
+                        size * width * std::max(operand.strand.count, 1));
   return text;
 }
 

@@ -5,8 +5,8 @@
 namespace tiledag::detail {
 
 std::string_view access_name(GpuAccess access) {
-  constexpr std::string_view kNames[] = {"uniform", "constant",   "contiguous", "periodic",
-                                         "strided", "transposed", "interleaved"};
+  constexpr std::string_view kNames[] = {"uniform", "constant",   "contiguous",  "periodic",
+                                         "strided", "transposed", "interleaved", "woven"};
   return kNames[static_cast<int>(access)];
 }
 
@@ -41,6 +41,9 @@ std::string GpuSchedule::key() const {
     note("layout", operand.layout);
     note("staged_width", operand.staged_width);
     note("padding", operand.padding);
+    note("strands", operand.strand.count);
+    note("phase", operand.strand.phase);
+    note("first", operand.strand.first);
   }
   return text;
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <tiledag/dag/shapes/axis_set.h>
+#include <tiledag/tiling/strands.h>
 #include <tiledag/tiling/target.h>
 
 namespace tiledag::detail {
@@ -22,6 +23,7 @@ enum class GpuAccess : uint8_t {
   strided,      ///< a load or store for each lane
   transposed,   ///< through a tile of shared memory
   interleaved,  ///< one run of vectors holds all the elements of a thread's groups
+  woven,        ///< a strand of a run, which moves whole in vectors
 };
 
 std::string_view access_name(GpuAccess access);
@@ -46,6 +48,8 @@ struct GpuOperand {
   /// Of a transposed operand: the lanes of its own vectors, and the elements that pad its tile.
   int staged_width = 0;
   int padding = 0;
+  /// Of a woven operand. The alignment of a run is that of its first strand.
+  Strand strand = {};
 };
 
 /// A member of the Params struct: an index, or three for a divisor (value, multiplier, shift).

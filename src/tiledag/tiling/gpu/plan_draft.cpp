@@ -70,7 +70,7 @@ bool may_alias(const Region& region, size_t index) {
 
 bool moves_in_vectors(GpuAccess access) {
   return access == GpuAccess::contiguous || access == GpuAccess::interleaved ||
-         access == GpuAccess::transposed;
+         access == GpuAccess::transposed || access == GpuAccess::woven;
 }
 
 }  // namespace

@@ -60,7 +60,11 @@ ScheduleKind choose_kind(const PlanDraft& draft) {
   if (across >= 0 && row >= kLeastTileRow && row * draft.extent(across) >= kLeastTileArea) {
     return ScheduleKind::transposed;
   }
-  if (row % draft.full_width() != 0 && has_dense_tensor(draft)) return ScheduleKind::short_rows;
+  // Vectors that span rows would take the strands of a run one element at a time.
+  const bool has_strands =
+      any_operand(draft, [](size_t, const GpuOperand& operand) { return operand.strand.leads(); });
+  if (row % draft.full_width() != 0 && has_dense_tensor(draft) && !has_strands)
+    return ScheduleKind::short_rows;
   return has_gathers(draft) ? ScheduleKind::general : ScheduleKind::rows;
 }
 
@@ -69,6 +73,7 @@ void span_short_rows(PlanDraft& draft) {
   const size_t inner = draft.rank() - 1;
   for (GpuOperand& operand : schedule.operands) {
     if (operand.dense || !has_axis(operand.axes, inner)) continue;
+    operand.strand = {};
     operand.access =
         operand.axes == AxisMask{1} << inner ? GpuAccess::periodic : GpuAccess::strided;
   }
@@ -108,10 +113,26 @@ int64_t head_of(const PlanDraft& draft) {
   return (bytes - draft.region.operands[output].misalignment % bytes) % bytes / draft.size(output);
 }
 
+/// Whether threads 2i and 2i + 1 always take vectors that lie side by side in a row.
+bool has_adjacent_threads(const PlanDraft& draft) {
+  return draft.rank() == 1 || draft.extent(draft.rank() - 1) % (2 * draft.schedule.width) == 0;
+}
+
+void align_run(PlanDraft& draft, size_t first, int64_t head) {
+  GpuOperand& operand = draft.schedule.operands[first];
+  const int lanes = draft.schedule.width * operand.strand.count;
+  draft.align(first, lanes, AxisMask{1} << (draft.rank() - 1), head * operand.strand.count);
+  operand.paired = draft.region.is_output(first) && operand.alignment == kVectorBytes &&
+                   operand.misalignment == 0 && draft.schedule.width > 1 &&
+                   lanes * draft.size(first) % (2 * kVectorBytes) == 0 &&
+                   has_adjacent_threads(draft);
+}
+
 void align_vectors(PlanDraft& draft, int64_t head) {
   GpuSchedule& schedule = draft.schedule;
   for (size_t index = 0; index < draft.operand_count(); ++index) {
     GpuOperand& operand = schedule.operands[index];
+    if (operand.strand.leads()) align_run(draft, index, head);
     if (operand.access != GpuAccess::contiguous || !draft.is_plain(index)) continue;
     draft.align(index, schedule.width,
                 operand.dense ? all_axes(draft.rank()) : AxisMask{1} << (draft.rank() - 1), head);
@@ -158,8 +179,11 @@ GpuPlan plan_elementwise(PlanDraft draft) {
   GpuSchedule& schedule = draft.schedule;
   const size_t inner = draft.rank() - 1;
   draft.run_vectors_along(inner);
+  const std::vector<Strand> strands = strands_of(draft.region);
   for (size_t operand = 0; operand < draft.operand_count(); ++operand) {
     schedule.operands[operand].dense = draft.is_dense(operand);
+    schedule.operands[operand].strand = strands[operand];
+    if (strands[operand]) schedule.operands[operand].access = GpuAccess::woven;
   }
   if (forced && !is_legal(draft, *forced)) throw IllegalSchedule(*forced);
   schedule.kind = forced ? *forced : choose_kind(draft);
