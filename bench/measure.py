@@ -74,6 +74,8 @@ class Contest:
             batches["c++ into"] = self.native.threshold_grad(inputs, results[0], into=True)
 
         read, written = ([bytes_touched(array) for array in side] for side in (inputs, results))
+        for result, i in enumerate(formula.updates):
+            read[i] = written[result] = bytes_touched(formula.updated_part(inputs[i]))
         rooflines = self.native.rooflines(read, written, formula.updates)
         if workload.multiply_adds:
             batches["FMA peak"] = self.native.fma_peak(workload.multiply_adds)

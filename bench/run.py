@@ -43,7 +43,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--avx2", action="store_true", help="hold every runtime to AVX2")
     parser.add_argument("--seed", type=int, default=0, help="of the sweep; default: %(default)s")
     parser.add_argument(
-        "--cases", type=int, nargs="+", default=range(200), help="of the sweep; default: 0 to 199"
+        "--cases", type=int, nargs="+", default=range(260), help="of the sweep; default: 0 to 259"
     )
     parser.add_argument("--bf16", action="store_true", help="of the models; default: f32")
     parser.add_argument("--output", type=Path, help="a folder; default: bench-results in the build")

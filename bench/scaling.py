@@ -15,6 +15,7 @@ import tiledag as td
 from arrays import Array
 from timing import Batch, called_from_python, race
 from workload import M
+from workloads.views import periodic_heat, rope_of_pairs
 
 SIZES = 1000
 LONGEST = 4096
@@ -36,6 +37,8 @@ LAYOUTS: dict[str, tuple[Callable[..., Any], Callable[[int, int], list[Array]]]]
     "transposed": (_added, lambda m, n: [_dense(m, n), _dense(n, m).T]),
     "sum over axis 0": (lambda a: td.sum(a, 0), lambda m, n: [_dense(m, n)]),
     "sum over axis 1": (lambda a: td.sum(a, 1), lambda m, n: [_dense(m, n)]),
+    "rope of pairs": (rope_of_pairs, lambda m, n: [_dense(m, n // 2 * 2), *[_dense(n // 2)] * 2]),
+    "heat stencil, by roll": (periodic_heat, lambda m, n: [_dense(m, n)]),
     "softmax": (lambda a: td.softmax(a, 1), lambda m, n: [_dense(m, n)]),
 }
 

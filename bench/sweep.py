@@ -25,6 +25,8 @@ FLOATS = ("f32", "f32", "f16", "bf16")
 NUMBERS = (*FLOATS, "f64", "i8", "i32", "i64")
 LAYOUTS = ("dense", "broadcast", "broadcast", "permuted", "sliced", "stepped", "reversed")
 OF_ROOFLINE = 0.7
+# From this case on, the formula also takes a view of each operand.
+FIRST_WITH_VIEWS = 200
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,14 @@ class Recipe:
     dtypes: Sequence[str] = FLOATS
     is_memory_bound: bool = True
     reduces: bool = False
+
+    def after(self, view: str, axis: int) -> "Recipe":
+        def formula(space: Any, *rest: Any) -> Any:
+            viewed = (VIEWS[view](a, axis) for a in rest[: self.arity])
+            return self.formula(space, *viewed, *rest[self.arity :])
+
+        name = f"{self.name} of {view} along {axis}"
+        return dataclasses.replace(self, name=name, formula=formula, is_memory_bound=False)
 
     def instance(self, axis: int) -> Formula:
         def bind(space: Any) -> Callable[..., Any]:
@@ -84,6 +94,24 @@ RECIPES = [
     Recipe("sum(a * b)", 2, lambda f, a, b, axis: f.sum(a * b, axis), reduces=True),
     Recipe("softmax(a)", 1, lambda f, a, n: f.softmax(a, n), is_memory_bound=False, reduces=True),
 ]
+
+
+def _along(a: Any, axis: int, places: slice) -> Any:
+    return a[(slice(None),) * axis + (places,)]
+
+
+# Each keeps the rank. Both runtimes are given PyTorch's spelling.
+VIEWS: dict[str, Callable[[Any, int], Any]] = {
+    "every other": lambda a, n: _along(a, n, slice(None, None, 2)),
+    "flip": lambda a, n: torch.flip(a, (n,)),
+    "roll": lambda a, n: torch.roll(a, 1, n),
+    "cat": lambda a, n: torch.cat((a, _along(a, n, slice(a.shape[n] // 2, None))), n),
+    "interleaving": lambda a, n: torch.flatten(torch.stack((a, -a), n + 1), n, n + 1),
+    "pad": lambda a, n: functional.pad(a, (0, 0) * (a.ndim - 1 - n) + (1, 2)),
+    "repeat": lambda a, n: a.repeat_interleave(2, n),
+    "transpose": lambda a, n: torch.transpose(a, n, -1),
+    "windows": lambda a, n: a.unfold(n, min(a.shape[n], 3), 1).amax(-1),
+}
 
 
 def _random_shape(random: Random) -> tuple[int, ...]:
@@ -148,6 +176,9 @@ def measure_case(contest: Contest, seed: int, number: int) -> Result:
     layouts = [random.choice(LAYOUTS) if random.random() < 0.7 else "dense" for _ in dtypes]
     if layouts[0] == "broadcast":
         layouts[0] = "dense"
+    if number >= FIRST_WITH_VIEWS:
+        layouts = ["dense" if how == "broadcast" else how for how in layouts]
+        recipe = recipe.after(random.choice(list(VIEWS)), random.randrange(len(shape)))
     views = [_random_view(random, d, shape, how) for d, how in zip(dtypes, layouts, strict=True)]
     formula = recipe.instance(random.randrange(len(shape)))
 

@@ -63,6 +63,8 @@ class Formula:
     accepts: Callable[[Sequence[Array], Sequence[Array]], bool] | None = None
     # The operands that it overwrites, which are then its results.
     updates: tuple[int, ...] = ()
+    # What it touches of those.
+    updated_part: Callable[[Array], Array] = lambda whole: whole
     # It has so little arithmetic that it should keep up with the roofline.
     is_memory_bound: bool = True
 
@@ -81,6 +83,7 @@ class Target:
 
 
 FUSED = Target("elementwise and reductions", 0.97, geometric_mean=1.5, of_roofline=0.9)
+VIEWS = Target("views", 0.97, geometric_mean=1.5)
 MATH = Target("math functions", 0.97)
 NODES = Target("pooling, sampling and accuracy", 5, or_of_roofline=0.8)
 PRODUCTS = Target("matrix products", 0.9, geometric_mean=1.1)
