@@ -158,7 +158,7 @@ class CudaStepWriter {
     if (schedule_.kind == ScheduleKind::short_rows)
       define("last_row", product_of(extents_, 0, inner_) + " - 1");
     if (schedule_.row_length != 0)
-      define("row_step", fmt::format("items * {} / {}", schedule_.width, schedule_.row_length));
+      define("row_stride", fmt::format("items * {} / {}", schedule_.width, schedule_.row_length));
     define("blocks", fmt::format("$_divide_up(items + $_divide_up(elements - body, {}), {})",
                                  writes_bits ? 8 : 1, plan_.threads));
   }

@@ -25,8 +25,10 @@ struct OperatorDefinition;
 
 namespace tiledag::ops {
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the name is being declared
 #define TILEDAG_ROW(name, schema) \
   inline constexpr detail::FunctionOf<detail::form_of(schema)> name{detail::name##_operator};
+// NOLINTEND(bugprone-macro-parentheses)
 #include <tiledag/ops/library/table.inc>
 #undef TILEDAG_ROW
 

@@ -191,7 +191,7 @@ void copy_origins(const Lines& marked, Lines& plain, Stage stage) {
 
 }  // namespace
 
-Listing listing_of(const PlannedRegion& step, Stage stage, NodeId host, const Listing* cuda) {
+Listing listing_of(const PlannedStep& step, Stage stage, NodeId host, const Listing* cuda) {
   Listing listing;
   Lines marked;
   try {

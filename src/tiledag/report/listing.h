@@ -23,6 +23,6 @@ struct Listing {
 /// The lines are those of an ordinary compile. A second one, with line information, says where
 /// they come from. `cuda` is the step's source, which PTX and SASS refer to. Code that no
 /// node accounts for is `host`'s: a hand-written node's, or -1.
-Listing listing_of(const PlannedRegion& step, Stage stage, NodeId host, const Listing* cuda);
+Listing listing_of(const PlannedStep& step, Stage stage, NodeId host, const Listing* cuda);
 
 }  // namespace tiledag::detail::report

@@ -42,7 +42,7 @@ Work work_of(const NodeStep& step) {
 }
 
 StepReport step_report(const Side& side, const std::string& target, const CallStep& step,
-                       const PlannedRegion& planned) {
+                       const PlannedStep& planned) {
   Work work = std::visit([](const auto& of) { return work_of(of); }, step);
   StepReport report = {describe_step(step, planned), std::move(work.graphs), {}, {}, {}};
   const auto draw = [&](const auto& machine, const Peaks& peaks) {

@@ -20,9 +20,9 @@ class Launcher {
   virtual void launch(void* const* operands, const uint64_t* scalars, void* stream) const = 0;
 };
 
-class PlannedRegion {
+class PlannedStep {
  public:
-  virtual ~PlannedRegion() = default;
+  virtual ~PlannedStep() = default;
   /// The runtime adds the loop nest and the bytes moved to the details.
   virtual Plan::Step describe() const = 0;
   /// Device memory for each launch, whose address follows the operands'.
@@ -45,8 +45,8 @@ class Backend {
   /// answer decides the order of a sum, so it must not depend on threads or addresses.
   virtual int64_t reduction_pieces(const Region& region) const = 0;
   /// Plans, and generates nothing yet.
-  virtual std::unique_ptr<PlannedRegion> plan(Region region) const = 0;
-  virtual std::unique_ptr<PlannedRegion> plan(NodeStep step) const = 0;
+  virtual std::unique_ptr<PlannedStep> plan(Region region) const = 0;
+  virtual std::unique_ptr<PlannedStep> plan(NodeStep step) const = 0;
 };
 
 }  // namespace tiledag::detail

@@ -120,7 +120,7 @@ inline NodePlanners planners_of(const NodeDefinition& definition) {
 
 /// A node's step on any device: its kernels in order, and then the check for faults. The back end
 /// adds each kernel, in the form that it gives a region's.
-class PlannedNode final : public PlannedRegion {
+class PlannedNode final : public PlannedStep {
  public:
   template <class NodeKernel>
   PlannedNode(const NodeStep& step, const NodePlan<NodeKernel>& plan, Device device)
@@ -138,7 +138,7 @@ class PlannedNode final : public PlannedRegion {
 
   Plan::Step description;
   /// Of each one's description, only the details count.
-  std::vector<std::unique_ptr<PlannedRegion>> kernels;
+  std::vector<std::unique_ptr<PlannedStep>> kernels;
 
   Plan::Step describe() const override;
   int64_t workspace_bytes() const override { return workspace_bytes_; }

@@ -13,7 +13,7 @@ struct PlannedCall {
   Graph graph;
   std::vector<TensorSpec> outputs = {};
   Partition partition = {};
-  std::vector<std::unique_ptr<PlannedRegion>> steps = {};  ///< one for each of the partition's
+  std::vector<std::unique_ptr<PlannedStep>> steps = {};  ///< one for each of the partition's
   std::string target = {};
   /// The plan holds for the values that its Vars had. If it `shifts`, then also wherever these
   /// hold.

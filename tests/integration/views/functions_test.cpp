@@ -258,6 +258,22 @@ TEST_P(Views, ACatOfHundredsOfParts) {
   EXPECT_LE(detail::compile_count() - compiled, 40);
 }
 
+// Each box would have a copy of the formula.
+TEST_P(Views, ALongFormulaAfterALongCatIsNotCopiedForEachPart) {
+  const Kernel kernel = fuse([](const Value& x) {
+    std::vector<Value> parts = chunk(x, 0, 60);
+    std::ranges::reverse(parts);
+    Value y = cat(parts, 0);
+    for (int i = 0; i < 1000; ++i) y = y + 1;
+    return y;
+  });
+  const Tensor x = counting({120});
+  const std::vector<float> result = values_of<float>(kernel({x})[0]);
+  for (int i = 0; i < 120; ++i) ASSERT_EQ(result[i], 2 * (59 - i / 2) + i % 2 + 1001);
+  const std::string code = kernel.inspect(Stage::cuda, {x});
+  EXPECT_LT(std::ranges::count(code, '+'), 12 * 1000);
+}
+
 // Fused whole, the last turn would read 3^40 paths.
 TEST_P(Views, ALongChainOfStencils) {
   constexpr int kTurns = 40;

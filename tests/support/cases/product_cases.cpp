@@ -14,11 +14,11 @@ std::vector<ProductSize> sizes_around(ProductSize tile, const ProductCase& produ
   const int64_t step = product.alignment;
   const bool is_thin = tile.m <= 16;
   // Rows that no vector runs along may be odd, and yet share the kernel.
-  const int64_t row_step = product.layouts[0] != 'T' && product.layouts[2] != 'T' ? 1 : step;
-  const int64_t fewer_rows = tile.m > row_step ? tile.m - row_step : tile.m;
-  const int64_t more_rows = tile.m == 4 ? 4 + row_step
-                            : is_thin   ? row_step + 2 * (row_step % 2)
-                                        : tile.m + row_step;
+  const int64_t row_stride = product.layouts[0] != 'T' && product.layouts[2] != 'T' ? 1 : step;
+  const int64_t fewer_rows = tile.m > row_stride ? tile.m - row_stride : tile.m;
+  const int64_t more_rows = tile.m == 4 ? 4 + row_stride
+                            : is_thin   ? row_stride + 2 * (row_stride % 2)
+                                        : tile.m + row_stride;
   std::vector<ProductSize> sizes = {
       {fewer_rows, tile.n + step, 4 * tile.k + step},
       {tile.m == 1 ? 1 : more_rows, tile.n - step, product.pieces * tile.k - step}};

@@ -75,11 +75,11 @@ void emit_elementwise(const RegionFrame& frame) {
       Scope scope = outermost;
       frame.provide_scalars(scope, CpuAccess::per_row, addresses);
       scope.compute_ready_part_of(wanted);
-      const Row steps(frame, addresses);
-      steps.loop(scope, short_row > 0 ? ir.mul(tile.rows, short_row) : tile.columns, outputs, true,
+      const Row turns(frame, addresses);
+      turns.loop(scope, short_row > 0 ? ir.mul(tile.rows, short_row) : tile.columns, outputs, true,
                  [&](Scope&, IrValue at, IrValue) {
                    for (size_t i = 0; i < frame.operand_count(); ++i) {
-                     if (frame.schedule.operands[i].prefetches) steps.prefetch(i, at);
+                     if (frame.schedule.operands[i].prefetches) turns.prefetch(i, at);
                    }
                  });
     });

@@ -122,7 +122,7 @@ class InnerReduction {
   IrValue repeated_lanes(IrValue like, IrValue at, IrValue due) const {
     if (at == due) return nullptr;
     const int bits = Ir::element_bits(like);
-    return ir_.compare(LLVMIntSLT, in_step_order(frame_, ir_.lane_numbers(bits, lanes_)),
+    return ir_.compare(LLVMIntSLT, in_turn_order(frame_, ir_.lane_numbers(bits, lanes_)),
                        ir_.splat(ir_.resize(ir_.sub(due, at), bits, true), lanes_));
   }
 

@@ -56,7 +56,7 @@ IrValue RegionFrame::column_stride(size_t operand, CpuAccess access) const {
   switch (access) {
     case CpuAccess::strided: return stride(operand, schedule.column_axis);
     case CpuAccess::reversed: return ir.i64(-size);
-    case CpuAccess::spaced: return ir.i64(size * how.step);
+    case CpuAccess::spaced: return ir.i64(size * how.stride);
     case CpuAccess::woven: return ir.i64(size * how.strand.count);
     default: return ir.i64(size);
   }

@@ -6,23 +6,23 @@
 namespace tiledag::detail {
 namespace {
 
-IrValue in_column_order(const RegionFrame& frame, IrValue step) {
-  if (!frame.schedule.pairs_lanes) return step;
+IrValue in_column_order(const RegionFrame& frame, IrValue turn) {
+  if (!frame.schedule.pairs_lanes) return turn;
   const Ir& ir = frame.ir;
-  const int half = Ir::lanes_of(step) / 2;
-  if (Ir::element_bits(step) != 16)
-    return ir.shuffle(step, nullptr, 2 * half,
+  const int half = Ir::lanes_of(turn) / 2;
+  if (Ir::element_bits(turn) != 16)
+    return ir.shuffle(turn, nullptr, 2 * half,
                       [&](int lane) { return lane % 2 * half + lane / 2; });
-  IrValue wide = ir.resize(step, 32, false);
+  IrValue wide = ir.resize(turn, 32, false);
   IrValue odd = ir.subvector(wide, half, half);
   IrValue pairs = ir.binary(LLVMOr, ir.subvector(wide, 0, half),
                             ir.binary(LLVMShl, odd, ir.constant_like(odd, 16)));
-  return ir.bitcast(pairs, LLVMTypeOf(step));
+  return ir.bitcast(pairs, LLVMTypeOf(turn));
 }
 
 }  // namespace
 
-IrValue in_step_order(const RegionFrame& frame, IrValue columns) {
+IrValue in_turn_order(const RegionFrame& frame, IrValue columns) {
   if (!frame.schedule.pairs_lanes) return columns;
   const Ir& ir = frame.ir;
   const int half = Ir::lanes_of(columns) / 2;
@@ -61,7 +61,7 @@ IrValue Row::load(size_t operand, IrValue at) const {
                                [&](int lane) { return lane / abreast; }));
   }
   const VectorPlace place = {address(operand, at), strides_[operand]};
-  return in_step_order(frame_, how.is_index && !is_staged(how.access)
+  return in_turn_order(frame_, how.is_index && !is_staged(how.access)
                                    ? load_indices(ir_, lanes_, place)
                                    : load_vector(ir_, frame_.dtype_of(operand), lanes_, place));
 }
@@ -160,7 +160,7 @@ void Row::write(Scope& scope, const std::vector<size_t>& outputs, IrValue at) co
   }
 }
 
-/// The step that ends where the first streamed output is aligned starts before the row, if at all.
+/// The turn that ends where the first streamed output is aligned starts before the row, if at all.
 IrValue Row::first_due(const std::vector<size_t>& outputs) const {
   const auto streamed =
       std::ranges::find_if(outputs, [&](size_t i) { return frame_.schedule.operands[i].streams; });
@@ -171,14 +171,14 @@ IrValue Row::first_due(const std::vector<size_t>& outputs) const {
 }
 
 void Row::loop(const Scope& outer, IrValue columns, const std::vector<size_t>& outputs,
-               bool may_align, const Body& step) const {
+               bool may_align, const Body& body) const {
   IrValue last = ir_.sub(columns, ir_.i64(lanes_));
   const bool has_tail = frame_.schedule.has_tail && lanes_ > 1;
   IrValue start = may_align ? first_due(outputs) : ir_.i64(0);
   const bool aligns = start != ir_.i64(0);
   const auto clamped = [&](IrValue due) { return has_tail || aligns ? ir_.min(due, last) : due; };
 
-  // In place, an overlapping step must read its inputs before the step before it writes.
+  // In place, an overlapping turn must read its inputs before the turn before it writes.
   std::vector<size_t> early;
   if (frame_.schedule.loads_ahead && has_tail && !outputs.empty()) early = unread_inputs(outer);
   std::erase_if(early, [&](size_t i) { return frame_.schedule.operands[i].counts_up(); });
@@ -187,7 +187,7 @@ void Row::loop(const Scope& outer, IrValue columns, const std::vector<size_t>& o
   for (IrValue first : load_all(early, ir_.i64(0))) ahead.push_back(ir_.variable(first, "ahead"));
 
   const Ir::Variable next = ir_.variable(start, "due");
-  ir_.repeat("step", [&] {
+  ir_.repeat("turn", [&] {
     IrValue due = ir_.get(next);
     IrValue at = Ir::named(clamped(aligns ? ir_.max(due, ir_.i64(0)) : due), "column");
     ir_.set(next, ir_.add(due, ir_.i64(lanes_)));
@@ -199,7 +199,7 @@ void Row::loop(const Scope& outer, IrValue columns, const std::vector<size_t>& o
       ir_.set(ahead[k], coming[k]);
     }
     read(scope, at);
-    step(scope, at, due);
+    body(scope, at, due);
     write(scope, outputs, at);
     return ir_.compare(LLVMIntSLT, due, last);
   });

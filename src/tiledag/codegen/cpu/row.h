@@ -1,6 +1,6 @@
 #pragma once
 
-// Vector loads and stores along one row of a tile, and the loop over its steps.
+// Vector loads and stores along one row of a tile, and the loop over its turns.
 
 #include <functional>
 #include <vector>
@@ -9,8 +9,8 @@
 
 namespace tiledag::detail {
 
-/// The lanes of neighbouring columns, in the order in which a step holds them.
-IrValue in_step_order(const RegionFrame& frame, IrValue columns);
+/// The lanes of neighbouring columns, in the order in which a turn holds them.
+IrValue in_turn_order(const RegionFrame& frame, IrValue columns);
 
 class Row {
  public:
@@ -22,18 +22,18 @@ class Row {
   void read_row_invariants(Scope& scope, IrValue at) const;
   /// Provides the inputs that have one element for each group of a reduction.
   void read_group_inputs(Scope& scope, IrValue at) const;
-  /// Asks for the lines that will be read in place of the step at `at`, some way ahead.
+  /// Asks for the lines that will be read in place of the turn at `at`, some way ahead.
   void prefetch(size_t operand, IrValue at) const;
   /// Computes these outputs, and only then stores them.
   void write(Scope& scope, const std::vector<size_t>& outputs, IrValue at) const;
 
-  /// `at` is the step's first column. Its first `due - at` lanes repeat the step before, but for a
-  /// loop that aligns its stores, whose steps may overlap in other ways.
+  /// `at` is the turn's first column. Its first `due - at` lanes repeat the turn before, but for a
+  /// loop that aligns its stores, whose turns may overlap in other ways.
   using Body = std::function<void(Scope& scope, IrValue at, IrValue due)>;
-  /// Steps over `columns`: reads the inputs, calls `step`, and writes the outputs. The last step
+  /// Walks over `columns`: reads the inputs, calls `body`, and writes the outputs. The last turn
   /// ends with the row, so nothing outside is touched and there is no second copy of the formula.
   void loop(const Scope& outer, IrValue columns, const std::vector<size_t>& outputs, bool may_align,
-            const Body& step) const;
+            const Body& body) const;
 
  private:
   void read(Scope& scope, const std::vector<size_t>& inputs, IrValue at) const;

@@ -156,13 +156,14 @@ class Mover {
   IrValue buffer_pitch() const { return ir_.mul(frame_.word(CpuParams::pitch, "pitch"), size_); }
 
   void interleave() const {
-    const Weave rows = {dtype_, buffer_, {tensor_, column_stride_}, tile_.rows, length_, how_.step};
+    const Weave rows = {dtype_,     buffer_, {tensor_, column_stride_},
+                        tile_.rows, length_, how_.stride};
     is_output_ ? unweave(ir_, rows) : weave(ir_, rows, how_.access == CpuAccess::expanded);
   }
 
   void separate() const {
-    const Weave groups = {dtype_,        tensor_,   {buffer_, buffer_pitch()},
-                          tile_.columns, how_.step, how_.across};
+    const Weave groups = {dtype_,        tensor_,     {buffer_, buffer_pitch()},
+                          tile_.columns, how_.stride, how_.across};
     is_output_ ? weave(ir_, groups) : unweave(ir_, groups);
   }
 
@@ -176,7 +177,7 @@ class Mover {
                       {buffer_, buffer_pitch()},
                       tile_.rows,
                       tile_.columns,
-                      how_.step,
+                      how_.stride,
                       how_.across,
                       ahead},
                      is_output_ ? Toward::tensor : Toward::buffer);

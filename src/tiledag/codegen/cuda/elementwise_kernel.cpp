@@ -47,11 +47,11 @@ class ElementwiseWriter {
   }
 
   void find_row() {
-    code_.line("// All of this thread's vectors lie in one row, `step` elements apart.");
-    code_.line("const Index step = params.row_items.value * kWidth;");
+    code_.line("// All of this thread's vectors lie in one row, `stride` elements apart.");
+    code_.line("const Index stride = params.row_items.value * kWidth;");
     code_.line("Index row = item;");
     code_.line("const Index column = take_remainder(row, params.row_items) * kWidth;");
-    code_.line("const Index first = row * kUnroll * step + column;");
+    code_.line("const Index first = row * kUnroll * stride + column;");
     code_.line("const Place start = locate(first, params);");
   }
 
@@ -103,7 +103,7 @@ class ElementwiseWriter {
   void write_vectors() {
     code_.blank();
     if (spans_rows_ && schedule_.row_length != 0) {
-      code_.line("// The step between this thread's vectors is a whole number of rows.");
+      code_.line("// The stride between this thread's vectors is a whole number of rows.");
       code_.line("constexpr Index row_length = {};", schedule_.row_length);
       code_.line("const Index column = item * kWidth % row_length;");
     } else if (spans_rows_) {
@@ -134,7 +134,7 @@ class ElementwiseWriter {
     }
     if (needs_element) {
       code_.line("const Index element = {};",
-                 schedule_.same_row ? "first + k * step"
+                 schedule_.same_row ? "first + k * stride"
                  : inner_ == 0 && schedule_.has_edges()
                      ? "params.head + (item + k * params.items) * kWidth"
                      : "(item + k * params.items) * kWidth");
@@ -175,7 +175,7 @@ class ElementwiseWriter {
   std::string vector_offset(size_t index) const {
     if (kernel_.operand(index).dense) return "element";
     if (!schedule_.same_row) return kernel_.offset(index, "at");
-    return kernel_.advance(index, kernel_.offset(index, "start"), "k * step", inner_);
+    return kernel_.advance(index, kernel_.offset(index, "start"), "k * stride", inner_);
   }
 
   // A lane is in one of two rows that are known when compiling, so each costs one select, and an
@@ -192,7 +192,7 @@ class ElementwiseWriter {
       code_.line("Index row = element;");
       code_.line("const Index column = take_remainder(row, params.extent{});", inner_);
     } else if (needs_rows) {
-      code_.line("const Index row = item * kWidth / row_length + k * params.row_step;");
+      code_.line("const Index row = item * kWidth / row_length + k * params.row_stride;");
     }
     if (needs_rows) {
       code_.line("constexpr int kRows = {};", is_tiny ? "(kWidth - 1) / row_length + 2" : "2");

@@ -149,10 +149,10 @@ std::string KernelWriter::stride(size_t index, int axis) const {
 
 std::string KernelWriter::advance(size_t index, std::string offset, std::string_view coordinate,
                                   int axis) const {
-  const std::string step = stride(index, axis);
-  if (step == "0") return offset;
+  const std::string distance = stride(index, axis);
+  if (distance == "0") return offset;
   const std::string term =
-      step == "1" ? std::string(coordinate) : fmt::format("{} * {}", coordinate, step);
+      distance == "1" ? std::string(coordinate) : fmt::format("{} * {}", coordinate, distance);
   return offset == "0" ? term : fmt::format("{} + {}", offset, term);
 }
 

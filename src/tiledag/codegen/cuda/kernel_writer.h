@@ -38,7 +38,7 @@ class KernelWriter {
   /// An operand's member of a Place.
   std::string offset(size_t index, std::string_view place) const;
   std::string stride(size_t index, int axis) const;
-  /// Adds `coordinate` steps along an axis to an offset.
+  /// Adds `coordinate` places along an axis to an offset.
   std::string advance(size_t index, std::string offset, std::string_view coordinate,
                       int axis) const;
   /// One element, which may be assigned to.

@@ -46,7 +46,6 @@ void RowTeams::share(int turns, int most_threads) {
 }
 
 uint32_t RowTeams::threads() const { return std::max(128, team * abreast); }
-int64_t RowTeams::steps() const { return ceil_div(length, span()); }
 int64_t RowTeams::teams_among_neighbours() const {
   return is_along ? neighbours : ceil_div(neighbours, vector);
 }

@@ -43,16 +43,3 @@ __device__ __forceinline__ void read_vector(const Slot& slot, T (&lanes)[kVector
   for (int i = 0; i < kVector - 1; ++i)
     lanes[i] = slot.template moved<kVectorAxis>(i).get(i < inside);
 }
-
-template <class Slot, class... T>
-__device__ __forceinline__ void write_vector(const Slot& slot, int inside,
-                                             const T (&... results)[kVector]) {
-  if (inside == kVector) {
-    slot.template store<kVectorAxis>(results...);
-  } else if (kRagged) {
-#pragma unroll
-    for (int i = 0; i < kVector - 1; ++i) {
-      if (i < inside) slot.template moved<kVectorAxis>(i).put(results[i]...);
-    }
-  }
-}

@@ -20,8 +20,6 @@ struct RowTeams {
   /// `most_threads`.
   void share(int turns, int most_threads);
   uint32_t threads() const;
-  /// The vectors of a row that each member has.
-  int64_t steps() const;
   /// The places that a team covers in one turn.
   int64_t span() const { return is_along ? team * vector : team; }
   int64_t teams_among_neighbours() const;

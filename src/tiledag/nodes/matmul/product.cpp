@@ -67,11 +67,11 @@ Slot laid_along(Slot slot, int which, const std::vector<StridedLoop>& loops) {
 }  // namespace
 
 Product Product::transposed() const {
-  Slot turned = out;
-  std::swap(turned.shape[kRows], turned.shape[kColumns]);
-  for (Operand& operand : turned.operands)
+  Slot swapped = out;
+  std::swap(swapped.shape[kRows], swapped.shape[kColumns]);
+  for (Operand& operand : swapped.operands)
     std::swap(operand.strides[kRows], operand.strides[kColumns]);
-  return {batch, summed, n, m, k, dtype, y, x, std::move(turned)};
+  return {batch, summed, n, m, k, dtype, y, x, std::move(swapped)};
 }
 
 Product product_of(const NodeStep& step) {

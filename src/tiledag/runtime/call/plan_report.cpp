@@ -35,7 +35,7 @@ Target target_of_stage(Stage stage, Target target, Device device) {
 
 }  // namespace
 
-Plan::Step describe_step(const CallStep& work, const PlannedRegion& planned) {
+Plan::Step describe_step(const CallStep& work, const PlannedStep& planned) {
   Plan::Step step = planned.describe();
   if (const Region* region = std::get_if<Region>(&work)) {
     step.details.insert(step.details.begin(), {"loops", describe_loops(*region)});

@@ -8,7 +8,7 @@
 
 namespace tiledag::detail {
 
-Plan::Step describe_step(const CallStep& work, const PlannedRegion& planned);
+Plan::Step describe_step(const CallStep& work, const PlannedStep& planned);
 
 /// Such as "(grad f32[4,3], x f32[3]) -> dx f32[4,3]".
 std::string describe_operands(const FlatGraph& graph, const std::vector<TensorSpec>& inputs,

@@ -62,7 +62,7 @@ class ReferenceLauncher : public Launcher {
   NodeStep step_;
 };
 
-class InterpretedNode : public PlannedRegion {
+class InterpretedNode : public PlannedStep {
  public:
   InterpretedNode(NodeStep step, std::string reason)
       : step_(std::move(step)), reason_(std::move(reason)) {}
@@ -92,7 +92,7 @@ Elements read_operand(const Operand& operand, const Dims& extents, const void* a
   return indices;
 }
 
-std::unique_ptr<PlannedRegion> interpreted_node(NodeStep step, std::string reason) {
+std::unique_ptr<PlannedStep> interpreted_node(NodeStep step, std::string reason) {
   return std::make_unique<InterpretedNode>(std::move(step), std::move(reason));
 }
 

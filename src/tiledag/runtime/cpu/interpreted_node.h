@@ -11,6 +11,6 @@ namespace tiledag::detail {
 Elements read_operand(const Operand& operand, const Dims& extents, const void* address);
 
 /// A step that interprets the slots, and runs the node's reference between them.
-std::unique_ptr<PlannedRegion> interpreted_node(NodeStep step, std::string reason);
+std::unique_ptr<PlannedStep> interpreted_node(NodeStep step, std::string reason);
 
 }  // namespace tiledag::detail

@@ -61,7 +61,7 @@ class InterpretedLauncher : public Launcher {
   Region region_;
 };
 
-class InterpretedRegion : public PlannedRegion {
+class InterpretedRegion : public PlannedStep {
  public:
   explicit InterpretedRegion(Region region) : region_(std::move(region)) {}
 
@@ -79,10 +79,10 @@ class InterpreterBackend : public Backend {
  public:
   std::string name() const override { return "cpu (interpreter)"; }
   int64_t reduction_pieces(const Region& /*region*/) const override { return 1; }
-  std::unique_ptr<PlannedRegion> plan(Region region) const override {
+  std::unique_ptr<PlannedStep> plan(Region region) const override {
     return std::make_unique<InterpretedRegion>(std::move(region));
   }
-  std::unique_ptr<PlannedRegion> plan(NodeStep step) const override {
+  std::unique_ptr<PlannedStep> plan(NodeStep step) const override {
     return interpreted_node(std::move(step), "this build has no LLVM");
   }
 };

@@ -49,7 +49,7 @@ class CudaBackend : public Backend {
     return gpu_reduction_pieces(region, destination_.target);
   }
 
-  std::unique_ptr<PlannedRegion> plan(Region given) const override {
+  std::unique_ptr<PlannedStep> plan(Region given) const override {
     const auto region = std::make_shared<const Region>(std::move(given));
     const GpuPlan plan = plan_for_gpu(*region, destination_.target);
     const auto key = [region, schedule = plan.schedule.key()] {
@@ -68,7 +68,7 @@ class CudaBackend : public Backend {
         Plan::Step{std::string(schedule_name(plan.schedule.kind)), plan.reason, plan.details});
   }
 
-  std::unique_ptr<PlannedRegion> plan(NodeStep given) const override {
+  std::unique_ptr<PlannedStep> plan(NodeStep given) const override {
     CudaNodePlanner* const planner = planners_of(*given.definition).cuda;
     if (planner == nullptr)
       fail("{}: the node has no CUDA kernel; move the tensors to the CPU", given.site.who);

@@ -34,7 +34,7 @@ struct CudaLaunch {
 
 /// One CUDA kernel, of a region or of a node, with one call's launch. Its source is generated only
 /// when it is shown or is not in memory.
-class CudaCode final : public PlannedRegion {
+class CudaCode final : public PlannedStep {
  public:
   /// `key` gives all that `source` depends on, but for the destination.
   CudaCode(const CudaDestination& destination, std::function<std::string()> key,

@@ -11,18 +11,19 @@
 namespace tiledag::detail {
 namespace {
 
-/// Decides whether the sum of step * count, each count from 0 to its limit, can be a given total.
+/// Decides whether the sum of distance * count, each count from 0 to its limit, can be a given
+/// total.
 class BoundedSum {
  public:
-  void add(int64_t step, int64_t limit) {
-    if (limit <= 0 || step == 0) return;
-    step = std::abs(step);
+  void add(int64_t distance, int64_t limit) {
+    if (limit <= 0 || distance == 0) return;
+    distance = std::abs(distance);
     Term* const end = terms_.data() + size_;
-    Term* const place =
-        std::find_if(terms_.data(), end, [&](const Term& term) { return term.step <= step; });
-    if (place == end || place->step != step) {
+    Term* const place = std::find_if(terms_.data(), end,
+                                     [&](const Term& term) { return term.distance <= distance; });
+    if (place == end || place->distance != distance) {
       std::move_backward(place, end, end + 1);
-      *place = {.step = step};
+      *place = {.distance = distance};
       ++size_;
     }
     place->limit += limit;
@@ -30,8 +31,8 @@ class BoundedSum {
 
   Overlap reaches(__int128 total) {
     for (size_t i = size_; i-- > 0;) {
-      terms_[i].reach = terms_[i + 1].reach + terms_[i].limit * terms_[i].step;
-      terms_[i].divisor = std::gcd(terms_[i + 1].divisor, terms_[i].step);
+      terms_[i].reach = terms_[i + 1].reach + terms_[i].limit * terms_[i].distance;
+      terms_[i].divisor = std::gcd(terms_[i + 1].divisor, terms_[i].distance);
     }
     if (search(0, total)) return Overlap::some;
     return steps_left_ < 0 ? Overlap::undecided : Overlap::none;
@@ -40,7 +41,7 @@ class BoundedSum {
  private:
   struct Term {
     __int128 limit = 0;
-    int64_t step = 0;
+    int64_t distance = 0;
     // Of this term and the later ones together.
     __int128 reach = 0;
     int64_t divisor = 0;
@@ -50,15 +51,15 @@ class BoundedSum {
     if (i == size_) return total == 0;
     const Term& term = terms_[i];
     if (total < 0 || total > term.reach || total % term.divisor != 0) return false;
-    for (__int128 count = std::min(term.limit, total / term.step); count >= 0; --count) {
-      const __int128 rest = total - count * term.step;
+    for (__int128 count = std::min(term.limit, total / term.distance); count >= 0; --count) {
+      const __int128 rest = total - count * term.distance;
       if (rest > terms_[i + 1].reach || --steps_left_ < 0) break;
       if (search(i + 1, rest)) return true;
     }
     return false;
   }
 
-  std::array<Term, 2 * kMaxRank + 2> terms_ = {};  ///< largest step first
+  std::array<Term, 2 * kMaxRank + 2> terms_ = {};  ///< largest distance first
   size_t size_ = 0;
   int64_t steps_left_ = 100'000;
 };

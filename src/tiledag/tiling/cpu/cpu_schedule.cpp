@@ -37,10 +37,10 @@ std::string CpuSchedule::key() const {
       schedule_name(kind), lanes, axes, unit_axes, row_axis, column_axis, row_length, abreast,
       has_tail, loads_ahead, pairs_lanes, has_pieces, has_segments, memo_bytes);
   for (const CpuOperand& operand : operands) {
-    text +=
-        fmt::format(" {}.{}.{}.{}.{:d}{:d}{:d}{:d}{:d}", static_cast<int>(operand.access),
-                    operand.step, operand.across, static_cast<int>(operand.along), operand.is_index,
-                    operand.is_of_group, operand.streams, operand.prefetches, operand.draws);
+    text += fmt::format(" {}.{}.{}.{}.{:d}{:d}{:d}{:d}{:d}", static_cast<int>(operand.access),
+                        operand.stride, operand.across, static_cast<int>(operand.along),
+                        operand.is_index, operand.is_of_group, operand.streams, operand.prefetches,
+                        operand.draws);
     if (down_columns) text += fmt::format(".down{}", operand.rows_like);
     if (const auto [count, phase, first] = operand.strand; count != 0)
       text += fmt::format(".{}/{}@{}", phase, count, first);

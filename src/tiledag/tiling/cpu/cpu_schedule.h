@@ -20,7 +20,7 @@ enum class CpuAccess : uint8_t {
   per_row,    ///< one value along a row
   contiguous,
   reversed,
-  spaced,   ///< a small stride, `step`: whole vectors are read, and shuffled
+  spaced,   ///< a small stride: whole vectors are read, and shuffled
   woven,    ///< a strand of a run, which is read or written whole
   strided,  ///< element by element
 
@@ -43,7 +43,7 @@ constexpr bool is_fixed_along_row(CpuAccess access) { return access <= CpuAccess
 struct CpuOperand {
   CpuAccess access = CpuAccess::contiguous;
   /// spaced: the stride. Otherwise the rows that staging moves at once.
-  int step = 0;
+  int stride = 0;
   bool is_index = false;
   /// Of a reduction: it has one element for each group.
   bool is_of_group = false;
@@ -53,7 +53,7 @@ struct CpuOperand {
   bool prefetches = false;
   /// transposed and separated: the columns that are moved at once.
   int across = 0;
-  /// scattered: how each row is accessed, with `step`.
+  /// scattered: how each row is accessed, with `stride`.
   CpuAccess along = CpuAccess::strided;
   /// Of a staged index that only random numbers depend on: the buffer holds those numbers. They are
   /// drawn in the stream's order, where neighbours share a counter, and transposed if need be.
@@ -69,7 +69,7 @@ struct CpuOperand {
 /// With the region's graph and the target, all that a kernel is compiled for.
 struct CpuSchedule {
   ScheduleKind kind = ScheduleKind::flat;
-  int lanes = 1;  ///< elements in one step, which may fill several registers
+  int lanes = 1;  ///< elements in one turn, which may fill several registers
   /// The axes of the walk, outermost first. A unit of work is a point of the first `unit_axes`;
   /// a segment of a reduction is a point of the rest.
   int axes = 1;
@@ -81,11 +81,11 @@ struct CpuSchedule {
   /// The groups in a unit of an inner reduction. Several interleave with no gap, as the columns of
   /// f32[1000,4] do. Their elements are then walked as one run, and lane i has group i % abreast.
   int abreast = 1;
-  /// The last step of a row may overlap the one before it.
+  /// The last turn of a row may overlap the one before it.
   bool has_tail = true;
-  /// An output is an input, so each step's loads come before the previous step's stores.
+  /// An output is an input, so each turn's loads come before the previous turn's stores.
   bool loads_ahead = false;
-  /// A step takes its even columns first, and then its odd ones. A pair of bf16 then becomes two
+  /// A turn takes its even columns first, and then its odd ones. A pair of bf16 then becomes two
   /// f32 by a shift and a mask, with no shuffle.
   bool pairs_lanes = false;
   /// A vector goes down all of a tile's rows before the next one does. So what is the same in each
@@ -124,7 +124,7 @@ class CpuParams {
     memo_rows,  ///< that an outer reduction keeps of each group
     kHeaderWords,
   };
-  /// The last block of an axis takes all that is left, which is never less than a step needs.
+  /// The last block of an axis takes all that is left, which is never less than a turn needs.
   enum AxisWord : uint8_t { extent, block, count, kAxisWords };
 
   CpuParams(int axes, size_t operands) : axes_(axes), operands_(operands) {}

@@ -43,7 +43,7 @@ struct CpuTarget : MachineTarget {
   }
   std::string name() const {
     constexpr const char* kNames[] = {"SSE2", "AVX2", "AVX-512", "NEON"};
-    const std::string name = processor + ", " + kNames[static_cast<int>(instructions)];
+    std::string name = processor + ", " + kNames[static_cast<int>(instructions)];
     if (!registers) return name;
     return name + " as " + std::to_string(registers->count) + " x " +
            std::to_string(registers->bytes) + " bytes";

@@ -58,7 +58,7 @@ class ElementwisePlanner {
     return walk_.stride(i, inner_) == stride && walk_.stride(i, inner_ - 1) == stride * length_;
   }
 
-  /// Short rows would stage a tensor once for each of its views, as nine times for a stencil. Steps
+  /// Short rows would stage a tensor once for each of its views, as nine times for a stencil. Turns
   /// that overlap cost less than that.
   bool would_stage_views() const {
     constexpr int64_t kLeastRow = 4;
@@ -140,7 +140,7 @@ class ElementwisePlanner {
   }
 
   /// Where a large operand's short rows go on along an outer axis, that is walked inside a block of
-  /// rows, and each row's lines must still be in the cache at its next step.
+  /// rows, and each row's lines must still be in the cache at its next turn.
   int64_t rows_in_tile(int64_t wanted) const {
     for (size_t i = 0; i < region_.operands.size(); ++i) {
       const auto jump = [&](int axis) {
@@ -200,7 +200,7 @@ class ElementwisePlanner {
     access_directly(inner_);
     schedule.lanes = walk_.lanes_for(length_);
     if (gains_by_going_down()) return down_columns(std::move(reason));
-    // A row that its registers divide is better served by narrower steps than by an overlap.
+    // A row that its registers divide is better served by narrower turns than by an overlap.
     while (inner_ > 0 && length_ <= kLongestShortRow && schedule.lanes > walk_.register_lanes() &&
            length_ % schedule.lanes != 0) {
       schedule.lanes /= 2;
@@ -258,10 +258,10 @@ class ElementwisePlanner {
     if (const auto transposed = walk_.transposed_access(i, inner_ - 1, inner_)) return *transposed;
     if (shuffles) return {along == 0 ? CpuAccess::expanded : CpuAccess::interleaved, group};
     if (along == 0 || along == 1) return {along == 0 ? CpuAccess::repeated : CpuAccess::padded};
-    return {.access = CpuAccess::scattered, .step = direct.step, .along = direct.access};
+    return {.access = CpuAccess::scattered, .stride = direct.stride, .along = direct.access};
   }
 
-  /// Whether a step along an outer axis finds staged what a step along the rows would not, as with
+  /// Whether a move along an outer axis finds staged what a move along the rows would not, as with
   /// a value for each channel of a batch of small planes. Such axes are walked inside the rows'.
   bool keeps_buffers(int axis) const {
     bool saves = false;
@@ -284,10 +284,10 @@ class ElementwisePlanner {
       const CpuOperand operand = schedule.operands.emplace_back(short_row_access(i));
       if (is_staged(operand.access)) staged_bytes += size_of(region_.operands[i].dtype);
       if (is_staged(operand.access) && operand.access != CpuAccess::scattered)
-        least_rows = std::max<int64_t>(least_rows, operand.step);
+        least_rows = std::max<int64_t>(least_rows, operand.stride);
     }
     // The buffers take a quarter of L1. But if all the rows fit L2 and serve again, they are staged
-    // once, and the other operands are read without a jump. Whole steps of rows keep the tiles
+    // once, and the other operands are read without a jump. Whole blocks of rows keep the tiles
     // aligned as the tensor is.
     staged_bytes = std::max<int64_t>(staged_bytes, 1);
     const bool stages_once = inner_ == 2 && keeps_buffers(0) && region_.extents[0] >= 16 &&
@@ -327,7 +327,7 @@ class ElementwisePlanner {
       crossing_bytes += size_of(region_.operands[i].dtype);
       operand = walk_.transposed_access(i, row_axis, inner_).value_or(operand);
       if (!is_staged(operand.access)) continue;
-      least_rows = std::max<int64_t>(least_rows, operand.step);
+      least_rows = std::max<int64_t>(least_rows, operand.stride);
       least_columns = std::max<int64_t>(least_columns, operand.across);
     }
 

@@ -69,7 +69,7 @@ Walk::Walk(const Region& region, const CpuTarget& target)
   }
   if (has_math_) live += 2 * widest_bytes_;  // the temporaries of a polynomial
 
-  // Independent registers in a step hide the latency of a formula, and share the loop's overhead.
+  // Independent registers in a turn hide the latency of a formula, and share the loop's overhead.
   // Only a long chain of few values gains more by that than spills cost it, and a very long one has
   // no time to be compiled several times over.
   constexpr int kMostLanes = 64;
@@ -102,21 +102,21 @@ int Walk::lanes_for(int64_t row_length) const {
 CpuOperand Walk::direct_access(size_t operand, int axis) const {
   constexpr int64_t kMostShuffledStride = 4;
   const bool is_index = region.operands[operand].storage == Storage::index;
-  const int64_t step = stride(operand, axis);
+  const int64_t distance = stride(operand, axis);
   const bool is_of_group = region.reduced != 0 && !region.is_full(operand);
   const auto as = [&](CpuAccess access, int64_t spacing = 0) {
     return CpuOperand{access, static_cast<int>(spacing), is_index, is_of_group};
   };
   if (!region.varies_along(operand, all_axes(region.rank()))) return as(CpuAccess::uniform);
-  if (step == 0) return as(CpuAccess::per_row);
+  if (distance == 0) return as(CpuAccess::per_row);
   // In a loop of its own, the generator has the registers to itself, and can take more counters.
-  if (step == 1 && region.reduced != 0 && !is_of_group && is_only_drawn_from(region, operand))
+  if (distance == 1 && region.reduced != 0 && !is_of_group && is_only_drawn_from(region, operand))
     return {.access = CpuAccess::drawn, .is_index = true, .draws = true};
-  if (step == 1) return as(CpuAccess::contiguous);
+  if (distance == 1) return as(CpuAccess::contiguous);
   if (is_index) return as(CpuAccess::strided);
-  if (step == -1) return as(CpuAccess::reversed);
-  if (step > 1 && step <= kMostShuffledStride && !region.is_output(operand))
-    return as(CpuAccess::spaced, step);
+  if (distance == -1) return as(CpuAccess::reversed);
+  if (distance > 1 && distance <= kMostShuffledStride && !region.is_output(operand))
+    return as(CpuAccess::spaced, distance);
   return as(CpuAccess::strided);
 }
 
@@ -138,7 +138,7 @@ std::optional<CpuOperand> Walk::transposed_access(size_t operand, int rows, int 
   const int lanes = block_of(columns, target.vector_bytes() / size);
   if (length < side && length <= kLongestShuffledRow && stride(operand, columns) == length)
     return CpuOperand{.access = CpuAccess::separated,
-                      .step = static_cast<int>(length),
+                      .stride = static_cast<int>(length),
                       .is_index = draws,
                       .across = lanes,
                       .draws = draws};
@@ -147,7 +147,7 @@ std::optional<CpuOperand> Walk::transposed_access(size_t operand, int rows, int 
   int down = block_of(rows, kCacheLineBytes / size);
   while (down > side && round_up(length, down) * 4 > length * 5) down /= 2;
   return CpuOperand{.access = CpuAccess::transposed,
-                    .step = down,
+                    .stride = down,
                     .is_index = draws,
                     .across = std::max(lanes, block_of(columns, down)),
                     .draws = draws};
@@ -183,7 +183,7 @@ void Walk::order_for_locality() {
     }
     return jump;
   };
-  // An axis of one block is never stepped along, so it keeps its place, and the schedule its key.
+  // An axis of one block is never walked along, so it keeps its place, and the schedule its key.
   std::vector<int> places;
   std::vector<std::pair<int64_t, int>> ranked;
   for (int place = 0; place < std::ssize(axes_); ++place) {

@@ -40,9 +40,9 @@ class Walk {
   int64_t stride(size_t operand, int axis) const { return region.operands[operand].strides[axis]; }
   /// The elements of the widest varying value that one register holds.
   int register_lanes() const { return target.vector_bytes() / widest_bytes_; }
-  /// Whether a step waits on the latency of its formula.
+  /// Whether a turn waits on the latency of its formula.
   bool is_long_chain() const;
-  /// The lanes of a step, for rows of that length: as many as the registers hold live values of.
+  /// The lanes of a turn, for rows of that length: as many as the registers hold live values of.
   int lanes_for(int64_t row_length) const;
   /// How an operand is read or written where it lies, by vectors along `axis`.
   CpuOperand direct_access(size_t operand, int axis) const;

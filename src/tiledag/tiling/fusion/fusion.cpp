@@ -40,7 +40,7 @@ struct Sink {
 };
 
 /// The sinks of one step.
-struct Group {
+struct StepSinks {
   LoopSpace space;
   NodeId host;
   std::vector<const Sink*> sinks = {};
@@ -95,13 +95,14 @@ class Fusion {
     for (const auto& [node, of_node] : updates_)
       sinks_.insert(sinks_.end(), of_node.begin(), of_node.end());
     // A node runs after all that does not depend on it, and before all else that does.
-    std::ranges::stable_sort(sinks_, {}, [&](const Sink& sink) {
+    std::ranges::sort(sinks_, {}, [&](const Sink& sink) {
       return std::tuple(last_nodes_[sink.node], sink.host < 0, std::max(sink.node, sink.stored),
-                        sink.is_copy, sink.operand.storage, sink.operand.number);
+                        sink.is_copy, sink.operand.storage, sink.operand.number,
+                        sink.placement.root, sink.operand.offset);
     });
 
     std::vector<CallStep> steps;
-    for (const Group& group : grouped()) steps.push_back(build(group));
+    for (const StepSinks& group : grouped()) steps.push_back(build(group));
     if (!has_views_) return steps;
     return gather_once(std::move(steps), temporaries_);
   }
@@ -112,7 +113,8 @@ class Fusion {
   /// Whether `id` comes from outside the loops in which `root` is used.
   bool is_outside(NodeId id, NodeId root) const {
     return is_result(id) || misfits_.contains(id) || views_of_inputs_.contains(id) ||
-           (sections_[id] != sections_[root] && data_operand_count(shaped_, id) > 0);
+           (sections_[id] != sections_[root] && data_operand_count(shaped_, id) > 0 &&
+            graph_[id].op != Op::window);
   }
   bool is_read(NodeId id, const Sink& sink) const {
     return id == sink.node ? sink.is_copy || views_of_inputs_.contains(id)
@@ -470,7 +472,7 @@ class Fusion {
   }
 
   /// The top and the left edge of a square have equal loops, but no one schedule suits both.
-  static bool crosses(const Group& group, const Sink& sink) {
+  static bool crosses(const StepSinks& group, const Sink& sink) {
     return std::ranges::any_of(group.sinks, [&](const Sink* other) {
       return other->node == sink.node &&
              !std::ranges::equal(other->placement.root, sink.placement.root, {},
@@ -478,8 +480,8 @@ class Fusion {
     });
   }
 
-  std::vector<Group> grouped() const {
-    std::vector<Group> groups;
+  std::vector<StepSinks> grouped() const {
+    std::vector<StepSinks> groups;
     std::map<NodeId, size_t> written_by;
     std::map<std::pair<NodeId, int>, std::vector<size_t>> by_host_or_section;
     for (const Sink& sink : sinks_) {
@@ -516,7 +518,7 @@ class Fusion {
     return groups;
   }
 
-  CallStep build(const Group& group) const {
+  CallStep build(const StepSinks& group) const {
     if (group.host < 0) {
       PlacedValues values(shaped_, inputs_, stored_, group.space);
       for (const Sink* sink : group.sinks) store(*sink, values);
@@ -550,7 +552,7 @@ class Fusion {
     values.store(value, sink.operand, sink.placement.root, sink.name);
   }
 
-  void add_load(NodeStepBuilder& step, const Group& group, size_t operand) const {
+  void add_load(NodeStepBuilder& step, const StepSinks& group, size_t operand) const {
     const NodeId root = graph_[group.host].args[operand];
     const Placement& placement = loads_.at(group.host)[operand];
     PlacedValues values(shaped_, inputs_, stored_, loops_over(shaped_.shapes[root]));
@@ -564,7 +566,7 @@ class Fusion {
     step.add_load(std::move(values.region), value);
   }
 
-  void add_store(NodeStepBuilder& step, const Group& group, size_t slot) const {
+  void add_store(NodeStepBuilder& step, const StepSinks& group, size_t slot) const {
     const Dims& shape = step.result_shapes()[slot];
     PlacedValues values(shaped_, inputs_, stored_, loops_over(shape));
     values.region.graph().set_origin(graph_[group.host].origin);

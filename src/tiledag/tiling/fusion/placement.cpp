@@ -135,41 +135,52 @@ std::vector<Placement> Placer::place(NodeId root, const IsStored& is_stored) con
   std::set<NodeId> given_up;
   const IsStored is_loaded = [&](NodeId id) { return given_up.contains(id) || is_stored(id); };
 
+  // The root's own slice needs only a few boxes, and cannot be had in another way.
+  const auto is_own_slice = [&](NodeId id) {
+    return id == root && shaped_.graph[root].op == Op::with_slice;
+  };
+
   std::vector<Placement> placed;
+  std::vector<Box> waiting = {whole};
   int64_t cost = 0;
-  for (std::vector<Box> waiting = {whole}; !waiting.empty();) {
+  NodeId last_to_ask = -1;
+  bool may_reduce = true;
+  const auto begin_again = [&] {
+    placed.clear();
+    waiting = {whole};
+    cost = 0;
+    last_to_ask = -1;
+  };
+  while (!waiting.empty()) {
     const Box box = std::move(waiting.back());
     waiting.pop_back();
     auto walked = walk(root, box, is_loaded, /*may_refine=*/true);
     if (const Request* request = std::get_if<Request>(&walked)) {
-      const size_t boxes = placed.size() + waiting.size();
-      const bool is_too_much =
-          boxes >= kMostBoxes || (boxes >= kFewBoxes && cost > kMostCostOfBoxes);
-      // The root's own slice needs only a few, and cannot be had in another way.
-      if (is_too_much && (request->node != root || shaped_.graph[root].op != Op::with_slice)) {
-        given_up.insert(request->node);
-        placed.clear();
-        cost = 0;
-        waiting = {whole};
-        continue;
-      }
+      if (!is_own_slice(request->node)) last_to_ask = request->node;
       const std::vector<Box> parts = box.refined(request->change);
       waiting.insert(waiting.end(), parts.rbegin(), parts.rend());
-      continue;
-    }
-    Placement& placement = std::get<Placement>(walked);
-    if (box.space.reduced == 0) {
-      if (std::optional<Box> reducing = with_loops_of_reduction(placement)) {
-        waiting.push_back(*std::move(reducing));
-        continue;
+    } else if (Placement& placement = std::get<Placement>(walked);
+               box.space.reduced != 0 && is_own_slice(root) && placement.misfits.contains(root)) {
+      may_reduce = false;  // a reduction has taken a loop that the slice must cut
+      begin_again();
+    } else if (auto reducing = may_reduce && box.space.reduced == 0
+                                   ? with_loops_of_reduction(placement)
+                                   : std::nullopt) {
+      waiting.push_back(*std::move(reducing));
+    } else {
+      for (const NodeId id : given_up) {
+        if (placement.uses.contains(id))
+          placement.misfits[id] = "it is a view that would need too many boxes";
       }
+      cost += cost_of(shaped_.graph, placement);
+      placed.push_back(std::move(placement));
     }
-    for (const NodeId id : given_up) {
-      if (placement.uses.contains(id))
-        placement.misfits[id] = "it is a view that would need too many boxes";
+    const size_t boxes = placed.size() + waiting.size();
+    if (last_to_ask >= 0 &&
+        (boxes > kMostBoxes || (boxes > kFewBoxes && cost > kMostCostOfBoxes))) {
+      given_up.insert(last_to_ask);
+      begin_again();
     }
-    cost += cost_of(shaped_.graph, placement);
-    placed.push_back(std::move(placement));
   }
   return placed;
 }

@@ -121,8 +121,8 @@ bool PlanDraft::is_dense(size_t operand) const {
 int PlanDraft::closest_axis(size_t operand) const {
   int closest = -1;
   for (size_t axis = 0; axis < rank(); ++axis) {
-    const int64_t step = std::abs(stride(operand, axis));
-    if (step != 0 && (closest < 0 || step <= std::abs(stride(operand, closest)))) {
+    const int64_t distance = std::abs(stride(operand, axis));
+    if (distance != 0 && (closest < 0 || distance <= std::abs(stride(operand, closest)))) {
       closest = static_cast<int>(axis);
     }
   }
@@ -228,15 +228,15 @@ int PlanDraft::best_unroll() const {
 
 void PlanDraft::align(size_t operand, int64_t run, AxisMask within, int64_t head) {
   if (!is_plain(operand)) return;
-  // Every run starts a sum of these steps away from the first.
-  int64_t steps = run | region.operands[operand].piece_stride;
+  // Every run starts a sum of these distances away from the first.
+  int64_t distances = run | region.operands[operand].piece_stride;
   for (size_t axis = 0; axis < rank(); ++axis) {
     const int64_t peeled = schedule.peeled_for < 0 ? 0 : stride(schedule.peeled_for, axis);
-    if (!has_axis(within, axis)) steps |= stride(operand, axis) - peeled;
+    if (!has_axis(within, axis)) distances |= stride(operand, axis) - peeled;
   }
   GpuOperand& planned = schedule.operands[operand];
   planned.alignment =
-      static_cast<int>(std::min<int64_t>(kVectorBytes, power_dividing(steps) * size(operand)));
+      static_cast<int>(std::min<int64_t>(kVectorBytes, power_dividing(distances) * size(operand)));
   planned.misalignment = static_cast<int>(
       (region.operands[operand].misalignment + head * size(operand)) % planned.alignment);
 }

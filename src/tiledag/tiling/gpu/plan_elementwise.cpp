@@ -1,5 +1,5 @@
 // The flat, rows, short rows and general schedules. In each, a thread takes `unroll` vectors that
-// are a fixed step apart, and neighbouring threads take neighbouring vectors.
+// are a fixed distance apart, and neighbouring threads take neighbouring vectors.
 
 #include <algorithm>
 #include <numeric>
@@ -141,7 +141,7 @@ void align_vectors(PlanDraft& draft, int64_t head) {
   }
 }
 
-/// How many threads take vectors. It is also the step between a thread's own.
+/// How many threads take vectors. It is also the distance between a thread's own.
 int64_t vector_threads(const PlanDraft& draft, int64_t elements) {
   const GpuSchedule& schedule = draft.schedule;
   const int64_t threads = elements / (schedule.width * schedule.unroll);
@@ -212,7 +212,7 @@ GpuPlan plan_elementwise(PlanDraft draft) {
   if (schedule.kind == ScheduleKind::short_rows) {
     draft.add_index("last_row", draft.count(0, inner) - 1);
     if (schedule.row_length != 0) {
-      draft.add_index("row_step", items * schedule.width / schedule.row_length);
+      draft.add_index("row_stride", items * schedule.width / schedule.row_length);
     }
   }
   draft.add_extents(0, draft.rank());

@@ -86,7 +86,7 @@ class CpuLauncher : public Launcher {
   int threads_;
 };
 
-class PlannedCpuCode final : public PlannedRegion {
+class PlannedCpuCode final : public PlannedStep {
  public:
   PlannedCpuCode(CpuCode code, const CpuTarget& target, bool can_launch)
       : code_(std::move(code)), target_(target), can_launch_(can_launch) {}
@@ -135,8 +135,8 @@ class PlannedCpuCode final : public PlannedRegion {
 
 }  // namespace
 
-std::unique_ptr<PlannedRegion> planned_cpu_code(CpuCode code, const CpuTarget& target,
-                                                bool can_launch) {
+std::unique_ptr<PlannedStep> planned_cpu_code(CpuCode code, const CpuTarget& target,
+                                              bool can_launch) {
   return std::make_unique<PlannedCpuCode>(std::move(code), target, can_launch);
 }
 

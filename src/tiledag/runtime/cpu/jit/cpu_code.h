@@ -27,7 +27,7 @@ struct CpuCode {
 };
 
 /// If the code cannot be launched, compiling it only fills the disk cache.
-std::unique_ptr<PlannedRegion> planned_cpu_code(CpuCode code, const CpuTarget& target,
-                                                bool can_launch);
+std::unique_ptr<PlannedStep> planned_cpu_code(CpuCode code, const CpuTarget& target,
+                                              bool can_launch);
 
 }  // namespace tiledag::detail

@@ -100,10 +100,10 @@ class JitBackend : public Backend {
   int64_t reduction_pieces(const Region& region) const override {
     return cpu_reduction_pieces(region, target_);
   }
-  std::unique_ptr<PlannedRegion> plan(Region region) const override {
+  std::unique_ptr<PlannedStep> plan(Region region) const override {
     return planned(code_of_region(std::make_shared<const Region>(std::move(region)), target_));
   }
-  std::unique_ptr<PlannedRegion> plan(NodeStep given) const override {
+  std::unique_ptr<PlannedStep> plan(NodeStep given) const override {
     CpuNodePlanner* const planner = planners_of(*given.definition).cpu;
     if (planner == nullptr)
       return interpreted_node(std::move(given), "the node has only its reference");
@@ -122,7 +122,7 @@ class JitBackend : public Backend {
   }
 
  private:
-  std::unique_ptr<PlannedRegion> planned(CpuCode code) const {
+  std::unique_ptr<PlannedStep> planned(CpuCode code) const {
     return planned_cpu_code(std::move(code), target_, can_launch_);
   }
 
