@@ -1,5 +1,6 @@
 """Dtypes by our names, and by those of the frameworks."""
 
+import functools
 import sys
 from typing import Any
 
@@ -24,6 +25,8 @@ class DType:
     name: str
 
     def __new__(cls, dtype: object) -> "DType":
+        if type(dtype) is str and dtype in _KNOWN:  # a trace asks many times for each operation
+            return _KNOWN[dtype]
         name = _core.parse_dtype(_name_of(dtype))
         made = super().__new__(cls)
         made.name = name
@@ -71,6 +74,7 @@ def is_float(dtype: str) -> bool:
     return dtype.startswith(("f", "bf"))
 
 
+@functools.cache
 def long_name(dtype: str) -> str:
     if dtype == "boolean":
         return "bool"

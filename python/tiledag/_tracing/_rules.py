@@ -159,7 +159,7 @@ class Call:
             self._follow_default_dtype()
 
     def _take_huge_integers_as_floats(self) -> None:
-        if self._kind is _DIVIDE or any(map(is_float, self._dtypes())):
+        if self._numbers and (self._kind is _DIVIDE or any(map(is_float, self._dtypes()))):
             for key, number in zip(self._numbers, self._examples(), strict=True):
                 if type(number) is int and number not in _RANGE_OF_VARS:
                     given = self.arguments[key]
@@ -176,6 +176,8 @@ class Call:
             return
         if not _NUMPY_LACKS.isdisjoint(dtypes + typed):
             return
+        if not numbers and len(set(dtypes)) == 1 and is_float(dtypes[0]):
+            return  # floats of one dtype stay as they are
         weak = [_as_builtin(x) for x in numbers if not _kinds.is_numpy_scalar(x)]
         strong = [numpy_dtype(dtype) for dtype in dtypes + typed]
         common = numpy.result_type(*strong, *weak)
