@@ -67,13 +67,14 @@ Value group_norm_by_reshape(V x) {
 
 std::vector<TensorSpec> specs_of(const std::vector<Dims>& shapes, DType dtype = f32) {
   std::vector<TensorSpec> specs;
+  specs.reserve(shapes.size());
   for (const Dims& shape : shapes) specs.emplace_back(dtype, shape);
   return specs;
 }
 
 detail::Partition steps_of(const Kernel& kernel, const std::vector<Dims>& shapes,
                            const char* target = "sm_90", bool in_place = false,
-                           std::vector<Scalar> values = {}) {
+                           const std::vector<Scalar>& values = {}) {
   detail::CallSpec call = {.inputs = specs_of(shapes), .values = values};
   if (in_place) call.outputs = {{{call.inputs[0], false, 1}}};
   if (!values.empty()) call.vars = std::vector(values.size(), i64);
@@ -215,6 +216,7 @@ TEST_P(ViewKernels, StrandsOfAnyCountAndWidthGiveTheInterpretersBits) {
     const int count = choices.among({2, 2, 2, 3, 4, 5, 8});
     const Kernel kernel = fuse([&](V x, V y) {
       std::vector<Value> parts;
+      parts.reserve(count);
       for (int phase = 0; phase < count; ++phase)
         parts.push_back(max(strand(x, phase, count), y) - strand(x, (phase + 1) % count, count));
       return flatten(stack(parts, -1), -2);

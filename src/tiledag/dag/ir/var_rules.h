@@ -12,6 +12,22 @@
 
 namespace tiledag::detail {
 
+/// What a named number must be. For a rule that depends on dtypes, the formula calls
+/// require_number.
+struct NumberRule {
+  std::string_view parameter;
+  NumberSet holds;
+  std::string_view words;  ///< completes "must be"
+};
+
+inline NumberRule positive_and_finite(std::string_view parameter) {
+  using Limits = std::numeric_limits<double>;
+  return {parameter, {Limits::denorm_min(), Limits::max()}, "positive and finite"};
+}
+inline NumberRule not_negative(std::string_view parameter) {
+  return {parameter, {.least = 0}, "0 or more"};
+}
+
 /// Holds a number to a rule: now if it is written in the source, and at each call if it is a Var,
 /// a tensor of rank 0, or computed from those. A tensor with axes is no number, and is left
 /// alone. `text` is like "tau must be positive".

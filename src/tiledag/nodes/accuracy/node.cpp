@@ -56,7 +56,7 @@ class AccuracyNode : public FormulaNode {
                              std::span<const Value> operands) const override {
     const Value& rows = operands[kRows];
     const Value label = as_column(operands[kLabel]);
-    const Value total = sum(label == label);
+    const Value total = sum(label == label);  // NOLINT(misc-redundant-expression)
     if (!has_scores_) return {sum(any(rows == label, {1}, true) & (label >= 0)), total};
 
     const Value place = iota(rows, 1);

@@ -3,10 +3,14 @@
 #include <array>
 #include <cmath>
 
+#include <tiledag/base/fail.h>
+#include <tiledag/dag/formulas/functions.h>
+#include <tiledag/dag/formulas/value_access.h>
 #include <tiledag/dag/ir/formula_node.h>
+#include <tiledag/dag/ir/var_rules.h>
 #include <tiledag/dag/math/functions.h>
+#include <tiledag/dag/numbers/element.h>
 #include <tiledag/dag/shapes/axis_set.h>
-#include <tiledag/ops/framework/define.h>
 
 namespace tiledag::detail {
 namespace gumbel {

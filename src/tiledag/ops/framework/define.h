@@ -61,12 +61,4 @@ size_t choice_of(std::string_view parameter, std::string_view given,
 
 void require_dtype(std::string_view parameter, DType given, std::span<const DType> choices);
 
-inline NumberRule positive_and_finite(std::string_view parameter) {
-  using Limits = std::numeric_limits<double>;
-  return {parameter, {Limits::denorm_min(), Limits::max()}, "positive and finite"};
-}
-inline NumberRule not_negative(std::string_view parameter) {
-  return {parameter, {.least = 0}, "0 or more"};
-}
-
 }  // namespace tiledag::detail

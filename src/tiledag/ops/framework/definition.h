@@ -11,7 +11,7 @@
 #include <vector>
 
 #include <tiledag/base/list.h>
-#include <tiledag/dag/numbers/number_set.h>
+#include <tiledag/dag/ir/var_rules.h>
 #include <tiledag/ops/framework/argument.h>
 
 namespace tiledag::detail {
@@ -83,13 +83,6 @@ class OperatorFormula {
   size_t arity_;
   Erased function_;
   std::vector<Value> (*call_)(Erased, Arguments);
-};
-
-/// What a number must be. For a rule that depends on dtypes, the formula calls require_number.
-struct NumberRule {
-  std::string_view parameter;
-  NumberSet holds;
-  std::string_view words;  ///< completes "must be"
 };
 
 /// The functions refuse with `fail`, and the operator's name is put before their message.

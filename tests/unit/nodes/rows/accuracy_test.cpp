@@ -59,7 +59,8 @@ TEST_P(Accuracy, TheLowerIndexWinsATieAndNanIsTheLargest) {
 }
 
 TEST(AccuracyInTheInterpreter, HasTheSameOrderAndErrors) {
-  const auto correct = [](const auto& function, const Tensor& rows, std::vector<int64_t> labels) {
+  const auto correct = [](const auto& function, const Tensor& rows,
+                          const std::vector<int64_t>& labels) {
     const std::vector<Tensor> inputs = {rows, tensor_of(labels, {labels.size(), 1})};
     const std::vector<detail::Elements> elements = {download(inputs[0]), download(inputs[1])};
     return detail::interpret(fuse(function).graph(inputs).flat(), elements)[0].bits[0];
