@@ -6,6 +6,7 @@
 #include <tiledag/base/fail.h>
 #include <tiledag/dag/numbers/element.h>
 #include <tiledag/runtime/call/compile_log.h>
+#include <tiledag/runtime/call/kernel_state.h>
 #include <tiledag/runtime/call/seed.h>
 #include <tiledag/runtime/tensor/overlap.h>
 #include <tiledag/runtime/tensor/tensor_access.h>

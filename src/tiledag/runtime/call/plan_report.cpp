@@ -4,6 +4,7 @@
 
 #include <tiledag/base/fail.h>
 #include <tiledag/dag/shapes/layout.h>
+#include <tiledag/runtime/call/kernel_state.h>
 #include <tiledag/runtime/node_plan.h>
 #include <tiledag/runtime/process/interruption.h>
 
