@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include <tiledag/build_config.h>
+#include <tiledag/runtime/call/kernel_state.h>
 
 namespace tiledag::test {
 

@@ -6,6 +6,7 @@
 #include <random>
 
 #include <tiledag/build_config.h>
+#include <tiledag/dag/formulas/value_access.h>
 #include <tiledag/dag/numbers/element.h>
 #include <tiledag/dag/passes/simplify.h>
 #include <tiledag/tiledag.h>
