@@ -77,8 +77,7 @@ PlannedCall plan_call(const KernelState& kernel, const CallSpec& call, const Bac
   }
 
   // The rest is each step's `compile`, and runs only for code that is in no cache:
-  // 6. Lowering: compare_in_sixteen_bits on a CPU, then expand_math and lower
-  // (dag/lowering/lower.h).
+  // 6. Lowering (dag/lowering/): compare_in_sixteen_bits on a CPU, then expand_math and lower.
   // 7. Code: emit_cpu and LLVM, or emit_cuda and NVRTC (codegen/).
   return planned;
 }
@@ -90,7 +89,8 @@ Partition cut_into_steps(ShapedGraph shaped, const CallLayouts& layouts,
   std::vector<int> sections = sections_of(shaped);
   const SectionedGraph cut = with_recomputed_values(std::move(shaped), std::move(sections));
 
-  // 4b. Fusion forms the regions, and runs `simplify` and `canonicalize` on each.
+  // 4b. Fusion forms the regions, and runs `simplify` and `canonicalize` on each. Where the graph
+  //     has views, it also runs `unroll_tiny_loops` on each, and then `gather_once` on all.
   // 4c. A reduction with few groups is cut into pieces.
   // 4d. Copies are added where those steps cannot use the caller's memory as it is.
   Partition partition = with_detours(
